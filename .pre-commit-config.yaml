@@ -1,0 +1,8 @@
+# The hooks use the tools in .venv (`make lint` installs them), so they agree with CI.
+repos:
+  - repo: local
+    hooks:
+      - {id: ruff-check, name: ruff check, entry: .venv/bin/ruff check --fix, language: system, types: [python]}
+      - {id: ruff-format, name: ruff format, entry: .venv/bin/ruff format, language: system, types: [python]}
+      - {id: mypy, name: mypy, entry: .venv/bin/mypy, language: system, types: [python], pass_filenames: false}
+      - {id: imports, name: import rules, entry: .venv/bin/lint-imports, language: system, types: [python], pass_filenames: false}

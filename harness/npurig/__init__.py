@@ -1,0 +1,1 @@
+"""A test and emulation harness for Huawei Ascend NPUs."""

@@ -1,0 +1,3 @@
+from npurig.cli import main
+
+main(prog_name="npurig")

@@ -1,0 +1,1 @@
+"""The device interface: commands, chips, errors, and the wrappers that are written once for every backend."""

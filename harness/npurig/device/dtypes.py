@@ -1,0 +1,65 @@
+"""Element types. Commands name them by numpy's or ml_dtypes' own name."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+import numpy.typing as npt
+
+from npurig.device.errors import InputError, unknown_name
+
+__all__ = ["DTYPES", "POISON_BYTE", "Array", "Bytes", "as_bytes", "is_float", "resolve_dtype"]
+
+Array: TypeAlias = npt.NDArray[Any]
+Bytes: TypeAlias = npt.NDArray[np.uint8]
+
+POISON_BYTE = 0xFF
+"""What fresh emulated memory holds. It reads as NaN in every float type."""
+
+_FLOATS: tuple[Any, ...] = (
+    np.float16,
+    np.float32,
+    np.float64,
+    ml_dtypes.bfloat16,
+    ml_dtypes.float8_e4m3fn,
+    ml_dtypes.float8_e5m2,
+)
+_OTHERS = ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "complex64", "complex128")
+DTYPES: dict[str, np.dtype[Any]] = {dtype.name: dtype for dtype in map(np.dtype, (*_FLOATS, *_OTHERS))}
+
+# As in Ascend C, and unlike numpy, `float` and `int` are 32 bits wide.
+_ALIASES = {
+    **dict.fromkeys(("half", "fp16", "f16"), "float16"),
+    **dict.fromkeys(("float", "fp32", "f32"), "float32"),
+    **dict.fromkeys(("double", "fp64", "f64"), "float64"),
+    **dict.fromkeys(("e4m3", "fp8_e4m3fn", "float8_e4m3"), "float8_e4m3fn"),
+    **dict.fromkeys(("e5m2", "fp8_e5m2"), "float8_e5m2"),
+    "bf16": "bfloat16",
+    "int": "int32",
+}
+
+
+def resolve_dtype(dtype: npt.DTypeLike) -> np.dtype[Any]:
+    """The native-endian dtype for a numpy type, or for a name as users write it (`half`, `BF16`, `int32_t`)."""
+    if isinstance(dtype, str):
+        name = dtype.strip().lower().removesuffix("_t")
+        name = _ALIASES.get(name, name)
+        if name not in DTYPES:
+            raise unknown_name("dtype", dtype, DTYPES)
+        return DTYPES[name]
+    try:
+        return DTYPES[np.dtype(dtype).name]
+    except (KeyError, TypeError):
+        raise InputError(f"a device holds no elements of type {dtype!r}; it has {', '.join(DTYPES)}") from None
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    """True for real floating-point types. numpy's own test misses bfloat16 and fp8."""
+    return dtype.type in _FLOATS
+
+
+def as_bytes(array: Array) -> Bytes:
+    """The elements' bytes in C order, without a copy if the array is contiguous."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)

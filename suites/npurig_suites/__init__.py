@@ -1,0 +1,1 @@
+"""The four suites that `npurig run` runs on any device."""
