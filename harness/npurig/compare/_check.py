@@ -44,7 +44,7 @@ def find_mismatch(
     with np.errstate(all="ignore"):
         output = _as_array("actual", actual)
         reference = _as_array("expected", expected)
-        if type(expected) in (list, tuple, int, float):
+        if _is_literal(expected):
             reference = _adopt_dtype(reference, output)
         if output.shape != reference.shape:
             return incomparable("shape", output, rule, f"actual is {output.shape}, expected is {reference.shape}")
@@ -65,11 +65,17 @@ def _as_array(side: str, values: Any) -> Array:
         raise InputError(f"{side} is not an array of numbers: {error}") from None
 
 
+def _is_literal(values: object) -> bool:
+    return all(map(_is_literal, values)) if isinstance(values, list | tuple) else type(values) in (int, float)
+
+
 def _adopt_dtype(literal: Array, actual: Array) -> Array:
     """Python's own numbers have no width, so they take the output's type if it holds them without loss."""
-    if literal.dtype.name not in ("int64", "float64") or actual.dtype.kind == "b":
+    if actual.dtype.kind == "b":
         return literal
     if literal.dtype.kind == "i" and is_inexact(actual.dtype):
+        if (literal.astype(np.float64).astype(np.int64) != literal).any():
+            return literal
         literal = literal.astype(np.float64)
     if literal.size and is_inexact(literal.dtype) != is_inexact(actual.dtype):
         return literal
