@@ -1,0 +1,1 @@
+"""Work with offline models (.om files)."""

@@ -1,0 +1,76 @@
+"""`npurig model inspect`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.cells import cell_len
+
+from npurig.kernels import Binding, Model, describe_model, read_model
+
+_MOST_PROBLEMS = 50
+_WIDEST_COLUMN = 60
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@click.pass_context
+def command(ctx: click.Context, file: Path, as_json: bool) -> None:
+    """Show which kernel each op of a model will run.
+
+    Exits with 1 if the model has problems that GE would pass over, and with 2 if it cannot be read.
+    """
+    model = read_model(file)
+    summary = describe_model(model)
+    click.echo(json.dumps(summary, indent=2) if as_json else "\n".join(_lines(model, summary)))
+    ctx.exit(1 if model.problems else 0)
+
+
+def _lines(model: Model, summary: dict[str, Any]) -> Iterator[str]:
+    yield from _columns(
+        [
+            ("model", summary["name"]),
+            ("chip", model.soc or "not recorded"),
+            ("ATC", model.atc_version or "not recorded"),
+            *(("input", _tensor(tensor)) for tensor in summary["inputs"]),
+            *(("output", _tensor(tensor)) for tensor in summary["outputs"]),
+        ]
+    )
+    for index, submodel in enumerate(model.submodels):
+        title = f"submodel {index}, {submodel.name!r}: " if len(model.submodels) > 1 else ""
+        counts = f"ops {len(submodel.ops)}, tasks {len(submodel.tasks)}, kernels {len(submodel.kernels)}"
+        yield f"\n{title}{counts}, weights {submodel.partition('weights').size:,} bytes"
+        rows = [row for binding in submodel.bindings for row in _rows(binding)]
+        yield from _columns([("OP", "TYPE", "SLOT", "NAMED BY", "BYTES", "KERNEL"), *rows])
+    yield f"\nproblems: {len(model.problems) or 'none'}"
+    yield from (f"  {problem}" for problem in model.problems[:_MOST_PROBLEMS])
+    if len(model.problems) > _MOST_PROBLEMS:
+        yield f"  and {len(model.problems) - _MOST_PROBLEMS} more; --json lists all"
+
+
+def _tensor(tensor: dict[str, Any]) -> str:
+    return "{name}  {dtype}{shape} {layout}".format_map(tensor)
+
+
+def _rows(binding: Binding) -> list[tuple[str, ...]]:
+    op = binding.op
+    rows: list[tuple[str, ...]] = []
+    for lookup in binding.lookups:
+        kernel = binding.kernels.get(lookup.slot)
+        if kernel or lookup.attr:
+            size = str(kernel.data.size) if kernel else "absent"
+            rows.append((op.name, op.type, lookup.slot, lookup.attr or "op name", size, lookup.name))
+    return rows or [(op.name, op.type, "", "", "", "")]
+
+
+def _columns(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Aligned lines. Nothing wraps or is cut, so that a kernel's name can be copied and searched for."""
+    cells = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
+    widths = [min(max(map(cell_len, column)), _WIDEST_COLUMN) for column in zip(*cells, strict=True)]
+    for row in cells:
+        yield "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()

@@ -1,0 +1,64 @@
+"""A model as the JSON object that `npurig model inspect --json` prints."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from npurig.kernels._graph import TensorDesc
+from npurig.kernels._model import Model, Submodel
+from npurig.kernels._store import Kernel
+
+_FORMAT_VERSION = 1
+_INPUT_TYPES = ("Data", "AippData", "RefData")
+
+
+def describe_model(model: Model) -> dict[str, Any]:
+    """Plain data about `model`: its ops with their kernels, its submodels and its problems."""
+    top = model.root.graphs[0].ops
+    return {
+        "format_version": _FORMAT_VERSION,
+        "name": model.root.name,
+        "soc": model.soc,
+        "atc_version": model.atc_version,
+        "header": asdict(model.header),
+        "inputs": [_tensor(op.name, desc) for op in top if op.type in _INPUT_TYPES for desc in op.output_descs[:1]],
+        "outputs": [each for op in top if op.type == "NetOutput" for each in _tensors(op.inputs, op.input_descs)],
+        "ops": [
+            {
+                "name": binding.op.name,
+                "type": binding.op.type,
+                "kernels": {slot: _kernel(kernel) for slot, kernel in binding.kernels.items()},
+            }
+            for binding in model.bindings
+        ],
+        "submodels": [_submodel(submodel) for submodel in model.submodels],
+        "problems": [asdict(problem) for problem in model.problems],
+    }
+
+
+def _tensor(name: str, desc: TensorDesc) -> dict[str, Any]:
+    return {"name": name, "dtype": desc.dtype, "shape": list(desc.shape), "layout": desc.layout}
+
+
+def _tensors(edges: Sequence[str], descs: Sequence[TensorDesc]) -> list[dict[str, Any]]:
+    # Control edges follow the data edges and have no descriptor.
+    return [_tensor(edge, desc) for edge, desc in zip(edges, descs, strict=False)]
+
+
+def _kernel(kernel: Kernel) -> dict[str, Any]:
+    return {"name": kernel.name, "size": kernel.data.size, "sha256": kernel.sha256}
+
+
+def _submodel(submodel: Submodel) -> dict[str, Any]:
+    return {
+        "name": submodel.name,
+        "op_count": len(submodel.ops),
+        "kernel_count": len(submodel.kernels),
+        "task_counts": dict(Counter(task.kind for task in submodel.tasks)),
+        "partitions": [
+            {"kind": each.kind, "offset": each.data.offset, "size": each.data.size} for each in submodel.partitions
+        ],
+    }

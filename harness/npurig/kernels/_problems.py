@@ -1,0 +1,59 @@
+"""What can be wrong with a model: errors, which stop GE's loader, and problems, which it passes over."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from npurig.device.errors import InputError
+
+BAD_TABLE = 145000
+BAD_PATH = 145002
+BAD_SIZE = 145006
+BAD_GRAPH = 545002
+BAD_TASKS = 545004
+
+_LONGEST_QUOTE = 200
+
+ProblemKind = Literal[
+    "truncated-store",
+    "bad-item-magic",
+    "duplicate-kernel",
+    "missing-kernel",
+    "unused-kernel",
+    "task-mismatch",
+    "weight-out-of-range",
+    "duplicate-partition",
+    "partition-offset",
+    "trailing-bytes",
+    "graph-only",
+]
+
+
+class ModelError(InputError):
+    """A file that cannot be read as a model. `acl_code` is what loading it through ACL returns, where that is known."""
+
+    def __init__(self, origin: str, detail: str, acl_code: int | None = None) -> None:
+        self.detail = detail
+        self.acl_code = acl_code
+        super().__init__(f"{origin} is not a readable model: {detail}")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something wrong in a model that can still be read. `op` and `kernel` name what it concerns."""
+
+    kind: ProblemKind
+    detail: str
+    op: str | None = None
+    kernel: str | None = None
+    submodel: int = 0
+
+    def __str__(self) -> str:
+        place = f"submodel {self.submodel}: " if self.submodel else ""
+        return f"{place}{self.kind}: {self.detail}"
+
+
+def quoted(name: str) -> str:
+    """A name from a file, fit for a message. Damage can make it binary data of any length."""
+    return repr(name[:_LONGEST_QUOTE]) + ("..." if len(name) > _LONGEST_QUOTE else "")
