@@ -1,0 +1,1 @@
+"""Reading offline models and binding their kernels to ops."""
