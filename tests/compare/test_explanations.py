@@ -119,3 +119,8 @@ def test_pytest_shows_the_callers_line_and_not_ours(pytester):
     output = pytester.runpytest().stdout.str()
     assert "actual 1, expected 2" in output
     assert "_check.py" not in output
+
+
+def test_a_bool_never_written_is_not_true():
+    mismatch = find_mismatch(np.uint8([0xFF]).view(bool), np.array([True]), "exact")
+    assert "actual True (0xFF), expected True (0x01)" in str(mismatch)

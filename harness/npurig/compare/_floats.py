@@ -71,16 +71,17 @@ def steps_apart(actual: Array, expected: Array) -> Array:
     if actual.dtype.kind == "c":
         real, imaginary = steps_apart(actual.real, expected.real), steps_apart(actual.imag, expected.imag)
         return np.asarray(np.maximum(real, imaginary))
-    return distance(_rank(actual, actual.dtype), _rank(expected, actual.dtype))
+    ranks = _rank(actual, actual.dtype), _rank(expected, actual.dtype)
+    # Only float64 has so many values that the difference of two ranks can overflow.
+    return distance(*ranks) if actual.itemsize == 8 else np.asarray(np.abs(ranks[0] - ranks[1]))
 
 
 def _rank(values: Array, dtype: DType) -> Array:
     """The place of each value, once rounded, among those of `dtype`. Both zeros have place 0."""
     if values.dtype == dtype:
-        signed = values.view(f"i{dtype.itemsize}").astype(np.int64)
-        rank = signed & ((1 << (8 * dtype.itemsize - 1)) - 1)
-        sign = signed >> 63
-        return np.asarray((rank ^ sign) - sign)
+        signed, sign_bit = values.view(f"i{dtype.itemsize}"), 8 * dtype.itemsize - 1
+        rank, sign = signed & ((1 << sign_bit) - 1), signed >> sign_bit
+        return np.asarray((rank ^ sign) - sign, np.int64)
     # A cast would round twice for bfloat16 and fp8, and would put every overflow one step past the largest value.
     info = _finfo(dtype)
     size = np.abs(values)

@@ -61,7 +61,7 @@ def explain(scan: Scan, tally: Tally, asked: Rule) -> Mismatch:
         "why": "; ".join(filter(None, [special, scan.rule._objection(tally, dtype)])),
         "where": describe_places(wrong) if actual.size > 1 else None,
         "pattern": pattern,
-        "worst": f"at {format_index(worst, actual.shape) if actual.ndim else '[]'}, "
+        "worst": f"at {format_index(worst, actual.shape)}, "
         + _describe_pair(worst_actual, worst_expected, show_bits=isinstance(scan.rule, Exact)),
         "rule": f"{asked}: {limits}",
         "note": None if tally.special else _rounding_note(actual, expected, wrong),
@@ -92,7 +92,8 @@ def _plain(element: Array) -> complex:
 
 def _describe_pair(actual: Array, expected: Array, *, show_bits: bool) -> str:
     def show(element: Array) -> str:
-        pattern = f" (0x{bits(element)[0]:0{2 * element.itemsize}X})" if show_bits and is_float(element.dtype) else ""
+        hides_bits = is_float(element.dtype) or element.dtype.kind == "b"
+        pattern = f" (0x{bits(element)[0]:0{2 * element.itemsize}X})" if show_bits and hides_bits else ""
         # numpy's shortest form of a 16-bit float hides digits that a float64 reference beside it shows.
         return f"{_plain(element):.7g}{pattern}" if _is_short(element) else f"{element[0]!s}{pattern}"
 
