@@ -1,0 +1,157 @@
+"""Finding a capture, and reading its sliced files as whole records. Nothing here writes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from npurig.device.dtypes import Array, Bytes
+from npurig.device.errors import InputError
+from npurig.profiling._layouts import Layout
+from npurig.profiling._problems import Problem, ProblemKind
+
+_SEARCH_DEPTH = 4
+_SLICE = re.compile(r"(.+)\.slice_([0-9]+)")
+
+
+def _is_capture(folder: Path) -> bool:
+    return (folder / "host" / "info.json").is_file() or any(folder.glob("device_*/info.json.*"))
+
+
+def find_capture(path: Path) -> Path:
+    """`path` if it is a capture, else the only capture below it."""
+    if not path.is_dir():
+        raise InputError(f"{path} {'is not a folder' if path.exists() else 'does not exist'}; give a PROF_* folder")
+    if _is_capture(path):
+        return path
+    patterns = ("*/" * depth + "PROF_*" for depth in range(_SEARCH_DEPTH))
+    found = sorted(folder for pattern in patterns for folder in path.glob(pattern) if _is_capture(folder))
+    if not found:
+        raise InputError(f"{path} is no capture, and has no PROF_* folder within {_SEARCH_DEPTH} levels below it")
+    if len(found) > 1:
+        names = "".join(f"\n  {folder}" for folder in found[:10])
+        raise InputError(f"{path} holds {len(found)} captures; name one, such as:{names}")
+    return found[0]
+
+
+class DataFolder:
+    """The `data` folder of the host or of one device. Damage is appended to `problems`, and the rest is read."""
+
+    def __init__(self, capture: Path, side: str, problems: list[Problem]) -> None:
+        self._capture = capture
+        self._folder = capture / side / "data"
+        self._problems = problems
+        self._slices: dict[str, dict[int, Path]] = {}
+        for path in self._folder.glob("*.slice_*"):
+            if match := _SLICE.fullmatch(path.name):
+                self._slices.setdefault(match[1], {})[int(match[2])] = path
+            elif path.suffix == ".done" and not path.with_suffix("").exists():
+                self.report("missing-file", "only its .done file is left", path.with_suffix(""))
+
+    def report(self, kind: ProblemKind, detail: str, path: Path, offset: int | None = None) -> None:
+        self._problems.append(Problem(kind, detail, path.relative_to(self._capture).as_posix(), offset))
+
+    def report_on(self, kind: ProblemKind, stem: str, detail: str) -> None:
+        """Report something that is true of the files of `stem` together."""
+        self.report(kind, detail, self._folder / f"*.{stem}.*")
+
+    def require(self, *stems: str) -> None:
+        for stem in stems:
+            if not any(name.endswith(stem) for name in self._slices):
+                self.report_on("missing-file", stem, "every capture that has tasks has one")
+
+    def records(self, layout: Layout, *names: str) -> Array:
+        """The intact records of the files called `names`, each joined from its slices."""
+        size = layout.dtype.itemsize
+        parts = [part for name in names for part in self._whole_records(layout, name)]
+        # Joined as bytes, because numpy repacks a structured dtype that has gaps.
+        rows = parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, size), np.uint8), *parts])
+        return rows.reshape(-1).view(layout.dtype)
+
+    def entries(self, *names: str) -> dict[str, str]:
+        """The `key:value` lines of a dictionary."""
+        entries: dict[str, str] = {}
+        for name in names:
+            rest, headless = b"", False
+            for path, data, lost, last in self._read(name):
+                *lines, rest = (rest + data.tobytes()).split(b"\n")
+                pairs = [line.decode(errors="replace").rstrip("\r").partition(":") for line in lines]
+                entries.update((key, value) for key, colon, value in pairs if colon)
+                if broken := sum(bool(key) and not colon for key, colon, _ in pairs[headless:]):
+                    self.report("bad-record", f"skipped {broken} line(s) with no colon", path)
+                if rest and last and not lost:
+                    self.report("truncated", "the last line has no end", path, max(0, data.size - len(rest)))
+                headless = bool(lost)
+                rest = b"" if lost else rest
+        return entries
+
+    def _read(self, name: str) -> Iterator[tuple[Path, Bytes, int, bool]]:
+        """Each slice in order: its path, its bytes, how many its end lacks, and whether no slice follows it."""
+        slices = self._slices.get(name, {})
+        for number, path in sorted(slices.items()):
+            before = path.with_name(f"{name}.slice_{number - 1}")
+            if number and number - 1 not in slices and not Path(f"{before}.done").exists():
+                self.report("missing-file", "a later slice exists, so this one was lost or aged out", before)
+            data = np.fromfile(path, np.uint8)
+            lost = max(0, _declared_size(path) - data.size)
+            if lost:
+                self.report("truncated", f"{lost} bytes fewer than its .done file declares", path, data.size)
+            yield path, data, lost, number + 1 not in slices
+
+    def _whole_records(self, layout: Layout, name: str) -> Iterator[Bytes]:
+        size = layout.dtype.itemsize
+        nothing = np.empty(0, np.uint8)
+        begun, skip = nothing, 0  # the start of a record that straddles slices; the tail of one whose start is lost
+        for path, data, lost, last in self._read(name):
+            expected = skip or -begun.size % size
+            start = _first_record(layout, data, expected)
+            if start != expected:
+                self.report("truncated", "it does not go on where the slice before it stops", path, 0)
+            if start == expected and begun.size:
+                data, start = np.concatenate([begun, data]), -begun.size
+            else:
+                data = data[start:]
+            count = data.size // size
+            rows, begun, skip = data[: count * size].reshape(count, size), data[count * size :], 0
+            if layout.magic is not None and not (good := _marked(layout, rows)).all():
+                detail = f"skipped {np.count_nonzero(~good)} record(s) without the mark {layout.magic:#x}"
+                self.report("bad-record", detail, path, max(0, start + int(good.argmin()) * size))
+                rows = rows[good]
+            yield rows
+            if lost:
+                begun, skip = nothing, -(begun.size + lost) % size
+            elif last and begun.size:
+                detail = f"the last record has {begun.size} of its {size} bytes"
+                self.report("truncated", detail, path, max(0, start + count * size))
+                begun = nothing
+
+
+def _declared_size(path: Path) -> int:
+    done = Path(f"{path}.done")
+    match = re.search(rb"filesize:([0-9]{1,18})", done.read_bytes()) if done.is_file() else None
+    return int(match[1]) if match else 0
+
+
+def _marked(layout: Layout, rows: Bytes) -> Array:
+    marked: Array = rows.reshape(-1).view(layout.dtype)["magic"] == layout.magic
+    return marked
+
+
+def _first_record(layout: Layout, data: Bytes, expected: int) -> int:
+    """Where records start in a slice: at `expected`, unless their marks show that bytes were lost before it."""
+    if layout.magic is None:
+        return expected
+    size = layout.dtype.itemsize
+
+    def share_marked(start: int) -> float:
+        count = min(64, (data.size - start) // size)
+        rows = data[start : start + count * size]
+        return float(_marked(layout, rows).mean()) if count > 0 else 0.0
+
+    if share_marked(expected) > 0:
+        return expected
+    best = max(range(size), key=share_marked)
+    return best if share_marked(best) > 0.5 else expected

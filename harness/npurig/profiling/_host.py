@@ -1,0 +1,140 @@
+"""The host's side of a capture: which tasks were issued, by which launch, with which tensors."""
+
+from __future__ import annotations
+
+import numpy as np
+import polars as pl
+
+from npurig.device.dtypes import Array
+from npurig.profiling import _enums as enums
+from npurig.profiling import _layouts as layouts
+from npurig.profiling._columns import frame, named, with_batches
+from npurig.profiling._folder import DataFolder
+
+_LIFETIMES = ("unaging", "aging")
+_KERNEL_TYPES = "^(KERNEL|FFTS_PLUS|STARS_COMMON)"
+
+
+class Host:
+    """The host's records as tables. `launch` numbers the op launches, and ties the tables together."""
+
+    def __init__(self, data: DataFolder, family: layouts.Family) -> None:
+        self._data = data
+        self._family = family
+        self._strings = data.entries(*(f"{lifetime}.{layouts.HASHES}" for lifetime in _LIFETIMES))
+        self._type_names = data.entries(*(f"{lifetime}.{layouts.TYPE_NAMES}" for lifetime in _LIFETIMES))
+        self.wide_streams = bool(self._records(layouts.STREAM_SPEC)["wide"].any())
+
+        api = frame(self._records(layouts.API), "level", "type", "thread", "begin", "end", "item")
+        api = api.filter(pl.col("begin") > 0, pl.col("end") != layouts.POINT_EVENT).sort("begin")
+        self._launches = api.filter(level=layouts.LEVEL_NODE, type=layouts.TYPE_LAUNCH).with_row_index("launch")
+        is_aclnn = (pl.col("type") // 2**16).is_in([layouts.ACLNN_BUILTIN, layouts.ACLNN_CUSTOM])
+        self._calls = api.filter(is_aclnn, level=layouts.LEVEL_ACL)
+
+    def strings(self, hashes: pl.Series) -> pl.Series:
+        """The strings of `hashes`. One that the dictionary lacks stays a number."""
+        return named(hashes, lambda value: self._strings.get(str(value), str(value)))
+
+    def knows(self, value: int) -> bool:
+        return str(value) in self._strings
+
+    def tasks(self) -> pl.DataFrame:
+        """Every task issued. `name` is a hash, and null unless the task is a kernel that has a name."""
+        records = self._records(self._family.task_track)
+        if records.size:
+            self._data.require(layouts.API.stem, layouts.TYPE_NAMES)
+        tasks = frame(records, "thread", "time", "device", "stream", "task", "task_type", "kernel")
+        tasks = tasks.with_columns(
+            pl.col("device", "stream", "task").cast(pl.UInt32),
+            task_type=self._type_name(layouts.LEVEL_RUNTIME, tasks["task_type"]),
+            flip=0 if self._family.device_wide_ids else frame(records, "flip")["flip"],
+        ).filter(pl.col("device") < 2**12)  # the top four bits mark a task of a network card
+        is_flip = pl.col("task_type").eq_missing("FLIP_TASK")
+        flips = tasks.clear() if self._family.device_wide_ids else tasks.filter(is_flip)
+        tasks = pl.concat(
+            with_batches(own, flips.filter(device=device), "time")
+            for (device,), own in (tasks.filter(~is_flip).partition_by("device", as_dict=True) or {(0,): tasks}).items()
+        )
+
+        # Only the outermost calls are the user's: steps such as tiling are recorded inside them.
+        calls = self._calls.filter((pl.col("end") > pl.col("end").cum_max().shift(1).over("thread")).fill_null(True))
+        calls = calls.with_columns(call=self._type_name(layouts.LEVEL_ACL, calls["type"])).with_row_index("call_id")
+        tasks = _inside(_inside(tasks, self._launches, "launch", "item"), calls, "call_id", "call")
+        is_kernel = pl.col("task_type").str.contains(_KERNEL_TYPES).fill_null(True)
+        name = pl.coalesce("item", pl.when(pl.col("kernel") != 0).then("kernel"))
+        return tasks.with_columns(name=pl.when(is_kernel).then(name)).drop("item", "kernel", "flip", "thread")
+
+    def nodes(self) -> pl.DataFrame:
+        """What level 1 adds about an op, for each `launch` and `name`."""
+        fields = ("thread", "time", "name", "core", "op_type", "blocks", "mix_ratio", "hf32")
+        nodes = pl.concat(
+            frame(self._records(layouts.NODE, lifetime), *fields).with_columns(state=pl.lit(state))
+            for lifetime, state in zip(_LIFETIMES, ("static", "dynamic"), strict=True)
+        )
+        nodes = self._launched(nodes).unique(["launch", "name"], keep="last")
+        blocks = pl.col("blocks").cast(pl.UInt32)
+        return nodes.select(
+            "launch",
+            "name",
+            "state",
+            blocks,
+            op_type=self.strings(nodes["op_type"]),
+            core=named(nodes["core"], lambda code: enums.CORES.get(code, str(code))),
+            mix_blocks=blocks * pl.col("mix_ratio"),
+            hf32=pl.col("hf32") & 1 == 1,
+        )
+
+    def contexts(self) -> pl.DataFrame:
+        """The name of the op that each sub-task of a launch runs."""
+        owners, ids = self._entries(layouts.CONTEXTS)
+        contexts = self._launched(owners.with_columns(context=pl.Series(ids)))
+        return contexts.select("launch", "context", context_name="name").unique(["launch", "context"], keep="last")
+
+    def tensors(self) -> pl.DataFrame:
+        """Each tensor of each `launch` and `name`, in the order recorded."""
+        owners, entries = self._entries(layouts.TENSORS)
+        dims = np.ascontiguousarray(entries["dims"])
+        rank = np.logical_and.accumulate(dims != 0, axis=1).sum(axis=1)
+        codes = frame(entries, "role", "dtype", "format")
+        raw_dims = pl.Series(dims.reshape(-1)).reshape((-1, layouts.MAX_RANK))
+        tensors = owners.with_columns(
+            role=named(codes["role"], lambda code: enums.ROLES.get(code, str(code))),
+            dtype=named(codes["dtype"], lambda code: enums.DTYPES.get(code, str(code))),
+            format=named(codes["format"], enums.format_name),
+            rank=pl.Series(rank),
+            raw_dims=raw_dims,
+            ambiguous=pl.Series(np.count_nonzero(dims, axis=1) > rank),
+        ).with_row_index("order")
+        return self._launched(tensors).with_columns(shape=pl.col("raw_dims").arr.to_list().list.head(pl.col("rank")))
+
+    def _records(self, layout: layouts.Layout, *lifetimes: str) -> Array:
+        return self._data.records(layout, *(f"{lifetime}.{layout.stem}" for lifetime in lifetimes or _LIFETIMES))
+
+    def _entries(self, layout: layouts.Layout) -> tuple[pl.DataFrame, Array]:
+        """The used entries of records that hold several, and beside each the head of its record."""
+        records = self._records(layout)
+        room = records["entries"].shape[1]
+        if overfull := np.count_nonzero(records["count"] > room):
+            self._data.report_on(
+                "bad-record", layout.stem, f"skipped {overfull} record(s) that claim more than {room} entries"
+            )
+        used = np.arange(room) < np.where(records["count"] > room, 0, records["count"])[:, None]
+        return frame(records, "thread", "time", "name")[np.nonzero(used)[0]], records["entries"][used]
+
+    def _launched(self, records: pl.DataFrame) -> pl.DataFrame:
+        return _inside(records, self._launches, "launch").drop_nulls("launch")
+
+    def _type_name(self, level: int, codes: pl.Series) -> pl.Series:
+        return named(codes, lambda code: self._type_names.get(f"{level}_{code}"))
+
+
+def _inside(records: pl.DataFrame, spans: pl.DataFrame, *columns: str) -> pl.DataFrame:
+    """Add `columns` of the span that was open on the record's thread at its time, or nulls. `spans` is sorted."""
+    joined = records.sort("time", maintain_order=True).join_asof(
+        spans.select("thread", "begin", "end", *columns),
+        left_on="time",
+        right_on="begin",
+        by="thread",
+        check_sortedness=False,
+    )
+    return joined.with_columns(pl.when(pl.col("time") <= pl.col("end")).then(pl.col(columns))).drop("begin", "end")

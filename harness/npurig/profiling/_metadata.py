@@ -1,0 +1,119 @@
+"""What the small files of a capture say: the chip, and how to turn ticks into time."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from npurig.device.dtypes import Array
+from npurig.device.errors import InputError
+from npurig.profiling._layouts import FAMILIES, LABEL_KEY, Family
+
+_GIGA = 10**9
+_T = TypeVar("_T")
+
+
+class _Cpu(msgspec.Struct):
+    mhz: str = msgspec.field(default="", name="Frequency")
+
+
+class _DeviceInfo(msgspec.Struct):
+    hwts_frequency: str = ""
+
+
+class _Label(msgspec.Struct):
+    synthetic: bool = False
+
+
+class _Info(msgspec.Struct):
+    platform_version: int
+    cpus: list[_Cpu] = msgspec.field(default_factory=list, name="CPU")
+    devices: list[_DeviceInfo] = msgspec.field(default_factory=list, name="DeviceInfo")
+    label: _Label = msgspec.field(default_factory=_Label, name=LABEL_KEY)
+
+
+class _StartInfo(msgspec.Struct):
+    epoch_us: int = msgspec.field(name="collectionTimeBegin")
+    monotonic_ns: int = msgspec.field(name="clockMonotonicRaw")
+
+
+@dataclass(frozen=True)
+class Clock:
+    """A counter that read `tick` at `epoch_ns`. A double cannot hold nanoseconds since 1970, so all is integer."""
+
+    tick: int
+    epoch_ns: int
+    hertz: int
+
+    def to_epoch_ns(self, ticks: Array) -> Array:
+        seconds, rest = np.divmod((ticks - np.uint64(self.tick)).astype(np.int64), self.hertz)
+        times: Array = seconds * _GIGA + (rest * _GIGA + self.hertz // 2) // self.hertz + self.epoch_ns
+        return times
+
+
+def hertz(mhz: str) -> int:
+    """Raises ValueError unless `mhz` is a rate that `Clock` can work with in 64 bits."""
+    if not 0.001 <= float(mhz) <= 9000:
+        raise ValueError(mhz)
+    return round(float(mhz) * 10**6)
+
+
+class Metadata:
+    """The files beside the `data` folder of the host or of one device. Raises InputError for one that is unusable."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._suffix = "" if folder.name == "host" else "." + folder.name.removeprefix("device_")
+        self._info = self._json("info.json", _Info)
+        self.synthetic = self._info.label.synthetic
+
+    @property
+    def family(self) -> Family:
+        platform = self._info.platform_version
+        if platform not in FAMILIES:
+            known = ", ".join(f"{number} ({family.name})" for number, family in FAMILIES.items())
+            raise InputError(f"{self._path('info.json')}: cannot decode platform_version {platform}; known: {known}")
+        return FAMILIES[platform]
+
+    def device_clock(self) -> Clock:
+        host_hertz = self._hertz((self._info.cpus[0].mhz if self._info.cpus else "") or "1000")
+        mhz = self._info.devices[0].hwts_frequency if self._info.devices else ""
+        start = self._json("start_info", _StartInfo)
+        delay = (self._logged("host_start.log", "cntvct_diff", 0) * _GIGA + host_hertz // 2) // host_hertz
+        monotonic = self._logged("host_start.log", "clock_monotonic_raw") + delay
+        epoch_ns = start.epoch_us * 1000 - start.monotonic_ns + monotonic
+        if not 0 <= epoch_ns < 2**63:
+            raise InputError(f"{self._path('start_info')}: with host_start.log it gives an impossible start time")
+        return Clock(self._logged("dev_start.log", "cntvct"), epoch_ns, self._hertz(mhz or self.family.tick_mhz))
+
+    def _hertz(self, mhz: str) -> int:
+        try:
+            return hertz(mhz)
+        except ValueError:
+            raise InputError(f"{self._path('info.json')}: {mhz!r} is no clock rate in MHz") from None
+
+    def _path(self, name: str) -> Path:
+        return self._folder / f"{name}{self._suffix}"
+
+    def _text(self, name: str) -> str:
+        try:
+            return self._path(name).read_text(encoding="utf-8-sig", errors="replace")
+        except OSError as error:
+            raise InputError(f"{self._path(name)}: {error.strerror}") from None
+
+    def _json(self, name: str, shape: type[_T]) -> _T:
+        try:
+            return msgspec.json.decode(self._text(name), type=shape, strict=False)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise InputError(f"{self._path(name)}: {error}") from None
+
+    def _logged(self, name: str, key: str, default: Any = None) -> int:
+        match = re.search(rf"^{key}: *([0-9]{{1,19}})\s*$", self._text(name), re.MULTILINE)
+        if match is None and default is None:
+            raise InputError(f"{self._path(name)}: no line gives {key} as a number")
+        return int(match[1] if match else default)

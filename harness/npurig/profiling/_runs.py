@@ -1,0 +1,79 @@
+"""The device's side of a capture: when each task started and ended."""
+
+from __future__ import annotations
+
+import numpy as np
+import polars as pl
+
+from npurig.device.dtypes import Array
+from npurig.profiling import _layouts as layouts
+from npurig.profiling._columns import frame, with_batches
+from npurig.profiling._folder import DataFolder
+from npurig.profiling._metadata import Clock
+
+_FIRST_CONTROL_ENTRY = 3  # on every chip, the queue entry types below it run kernels
+_NEVER_SWAPPED = (3, 4)  # queue entry types: placeholder, event record
+
+
+def stars_ids(stream: Array, task: Array, entry_type: Array, wide: bool) -> tuple[Array, Array]:
+    """Stream and task ids from a record's two words, which the scheduler swaps in part for some tasks."""
+    if wide:
+        swapped = (stream & 0x8000 != 0) & ~np.isin(entry_type, _NEVER_SWAPPED)
+        return np.where(swapped, task, stream) & 0x7FFF, np.where(swapped, task & 0x8000 | stream & 0x7FFF, task)
+    extended = stream & 0x1000 != 0
+    swapped = (stream & 0x2000 != 0) & ~extended
+    ids = np.select([extended, swapped], [task & 0x1FFF | stream & 0xE000, stream & 0xFFF | task & 0xF000], task)
+    return np.where(swapped, task, stream) & 0x7FF, ids
+
+
+def _events(log: Array, layout: layouts.Layout, wide: bool) -> pl.DataFrame:
+    """The starts and ends in a task log, whatever its layout. Where it names no stream, `stream` is 0."""
+    function = log["head"] & (0x7 if layout is layouts.HWTS else 0x3F)
+    wanted = np.isin(function, (layouts.TASK_START, layouts.TASK_END))
+    stream, task, context = np.zeros(log.size, np.uint32), log["task"], np.full(log.size, layouts.NO_ID, np.uint32)
+    entry_type = log["entry_type"] if layout is layouts.HWTS else log["head"] >> 10
+    if layout is layouts.HWTS:
+        stream = log["stream"] & 0x7FF
+    elif layout is layouts.STARS:
+        stream, task = stars_ids(log["stream"], task, entry_type, wide)
+        subtask = np.isin(function, (layouts.SUBTASK_START, layouts.SUBTASK_END))
+        context[subtask] = log["context"][subtask]
+        wanted |= subtask
+    return pl.DataFrame(
+        {
+            "stream": stream[wanted].astype(np.uint32),
+            "task": task[wanted].astype(np.uint32),
+            "context": context[wanted],
+            "tick": log["tick"][wanted],
+            "is_end": function[wanted] & 1 == 1,
+            "on_core": entry_type[wanted] < _FIRST_CONTROL_ENTRY,
+        }
+    )
+
+
+def read_runs(data: DataFolder, device: int, family: layouts.Family, clock: Clock, wide: bool) -> pl.DataFrame:
+    """One row for each run of a task: `stream`, `task`, `batch`, `context`, `on_core`, `start_ns` and `end_ns`.
+
+    A time is null if its record is not there. A task that has sub-tasks is represented by them.
+    """
+    log = data.records(family.task_log, f"{family.task_log.stem}.{device}")
+    events = _events(log, family.task_log, wide).sort("stream", "task", "context", maintain_order=True)
+    events = events.with_columns(time=pl.Series(clock.to_epoch_ns(events["tick"].to_numpy())))
+
+    is_end, time = pl.col("is_end"), pl.col("time")
+    same_task = pl.all_horizontal(pl.col(name) == pl.col(name).shift(-1) for name in ("stream", "task", "context"))
+    paired = (same_task & ~is_end & is_end.shift(-1) & (time.shift(-1) >= time)).fill_null(False)
+    runs = events.with_columns(
+        start_ns=pl.when(~is_end).then(time),
+        end_ns=pl.when(paired).then(time.shift(-1)).when(is_end).then(time),
+    ).filter(~paired.shift(1, fill_value=False))
+    runs = runs.with_columns(context=pl.when(pl.col("context") != layouts.NO_ID).then("context"))
+
+    track = data.records(layouts.TS_TRACK, f"{layouts.TS_TRACK.stem}.{device}")
+    flips = frame(track, "tag", "stream", "task", "flip", "tick").filter(tag=layouts.TAG_FLIP)
+    runs = with_batches(runs, flips.clear() if family.device_wide_ids else flips, "tick")
+
+    key = ["stream", "task", "batch"]
+    subtasks = runs.filter(pl.col("context").is_not_null())
+    whole = runs.filter(pl.col("context").is_null()).join(subtasks, on=key, how="anti")
+    return pl.concat([whole, subtasks]).select(*key, "context", "on_core", "start_ns", "end_ns")
