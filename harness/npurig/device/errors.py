@@ -44,6 +44,10 @@ class NotModelledError(RigError):
     """Something that a card could run and the emulator does not model."""
 
 
+class UnsupportedError(RigError):
+    """Something that the chosen chip lacks."""
+
+
 class BackendUnavailableError(RigError):
     """The backend that was asked for cannot run on this host."""
 

@@ -1,0 +1,165 @@
+"""Defining an operator."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy.typing as npt
+
+from npurig.compare import parse_rule
+from npurig.device import _code
+from npurig.device._handles import ShapeLike, Tensor, as_host_array, as_shape
+from npurig.device._signature import TENSOR, TENSOR_LIST, host_value, parse_signature
+from npurig.device.chips import FAMILIES, find_chip
+from npurig.device.commands import Access, Argument, CallOperator, Definition, OperandList, Parameter
+from npurig.device.dtypes import resolve_dtype
+from npurig.device.errors import InputError, UnsupportedError, unknown_name
+
+if TYPE_CHECKING:
+    from npurig.device._staging import Staging
+
+_Layout: TypeAlias = str | Callable[..., tuple[ShapeLike, npt.DTypeLike]]
+
+
+class Operator:
+    """An aclnn operator, and the numpy function that stands for it on the emulator.
+
+    The callables all take the inputs (every parameter that is not in `outputs`) by position, in signature order.
+
+    :param signature: the C declaration. The one of `...GetWorkspaceSize` may be pasted from its header.
+    :param outputs: for each output, the name of an input that it is shaped like, or a function that gives its
+        (shape, dtype) from the inputs' `shape` and `dtype`.
+    :param in_place: tensors that the operator reads and also changes. The body changes them where they are.
+    :param dtypes: the element types that a tensor parameter accepts.
+    :param chips: the families that have the operator.
+    :param rule: how what it writes is compared between backends.
+    :param body: returns the outputs. Without one the operator runs only on a card, and is not compared.
+    :param reference: returns all that is written, from inputs widened to float64. It says which side of a
+        divergence is off, so it should share no code with the body.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        signature: str,
+        *,
+        outputs: Mapping[str, _Layout] | None = None,
+        in_place: Iterable[str] = (),
+        defaults: Mapping[str, Any] | None = None,
+        dtypes: Mapping[str, Iterable[npt.DTypeLike]] | None = None,
+        chips: Iterable[str] = FAMILIES,
+        rule: str = "exact",
+        body: Callable[..., Any] | None = None,
+        reference: Callable[..., Any] | None = None,
+    ) -> None:
+        self.name = name
+        self.chips = tuple(dict.fromkeys(find_chip(chip).family for chip in _several(chips)))
+        self.rule = str(parse_rule(rule))
+        self._symbol, self._ctypes = parse_signature(signature)
+        self._outputs = dict(outputs or {})
+        self._in_place = tuple(_several(in_place))
+        self._defaults = dict(defaults or {})
+        self._inputs = [parameter for parameter in self._ctypes if parameter not in self._outputs]
+        allowed = {
+            key: tuple(resolve_dtype(each).name for each in _several(kinds)) for key, kinds in (dtypes or {}).items()
+        }
+        self._check_names(allowed)
+        self._parameters = tuple(Parameter(key, ctype, allowed.get(key, ())) for key, ctype in self._ctypes.items())
+        self._functions = body, reference
+        self._module_globals = sys._getframe(1).f_globals
+        self._definition()  # publishes the functions, for a worker that has just imported the module
+
+    def __repr__(self) -> str:
+        return f"<Operator {self.name}: {self._symbol}>"
+
+    def _check_names(self, typed: Iterable[str]) -> None:
+        tensors = [name for name, ctype in self._ctypes.items() if ctype == TENSOR]
+        input_tensors = [name for name in tensors if name in self._inputs]
+        lists = [name for name, ctype in self._ctypes.items() if ctype == TENSOR_LIST]
+        for what, names, known in (
+            ("output tensor", self._outputs, tensors),
+            ("input tensor", [like for like in self._outputs.values() if isinstance(like, str)], input_tensors),
+            ("input tensor", self._in_place, input_tensors + lists),
+            ("tensor", typed, tensors + lists),
+            ("input", self._defaults, self._inputs),
+        ):
+            for name in names:
+                if name not in known:
+                    raise unknown_name(f"{what} of {self._symbol}:", name, known)
+        if not self._outputs and not self._in_place:
+            raise InputError(f"operator {self.name} writes nothing: name its `outputs` or its `in_place` tensors")
+
+    def _definition(self) -> Definition:
+        # Published at each call, because a test may make several operators of one name.
+        body, reference = (
+            None if function is None else _code.publish(f"the {role} of {self.name}", function, self._module_globals)
+            for role, function in zip(("body", "reference"), self._functions, strict=True)
+        )
+        return Definition(self.name, self._symbol, self._parameters, body, reference)
+
+    def _command(self, staging: Staging, args: Sequence[Any], kwargs: Mapping[str, Any], stream: int) -> CallOperator:
+        chip = staging.device.chip
+        if chip.family not in self.chips:
+            raise UnsupportedError(f"{chip.name} has no operator {self.name}; it needs one of {', '.join(self.chips)}")
+        values = self._bind(args, kwargs)
+        for name in self._outputs:
+            values[name] = self._output(staging, name, values)
+        arguments = tuple(self._argument(staging, name, values[name]) for name in self._ctypes)
+        return CallOperator(self._definition(), arguments, stream=stream)
+
+    def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        given = dict(zip(self._inputs, args, strict=False))
+        values = {**self._defaults, **given, **kwargs}
+        for name in kwargs:
+            if name not in self._ctypes:
+                raise unknown_name(f"argument of {self.name}:", name, self._ctypes)
+        if len(args) > len(self._inputs) or given.keys() & kwargs.keys() or not values.keys() >= set(self._inputs):
+            got = ", ".join([f"{len(args)} by position", *kwargs])
+            raise InputError(f"{self.name} takes ({', '.join(self._inputs)}) once each, and got {got}")
+        for name in self._inputs:
+            value, ctype = values[name], self._ctypes[name]
+            if ctype == TENSOR and value is not None:
+                values[name] = _shaped(value)
+            elif ctype == TENSOR_LIST and value is not None:
+                values[name] = [_shaped(member) for member in value]
+            else:
+                host_value(name, ctype, value)  # refuse it before a shape function trips over it
+        return values
+
+    def _output(self, staging: Staging, name: str, values: Mapping[str, Any]) -> Tensor:
+        layout = self._outputs[name]
+        try:
+            if isinstance(layout, str):
+                shape, dtype = values[layout].shape, values[layout].dtype
+            else:
+                shape, dtype = layout(*(values[key] for key in self._inputs))
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise InputError(f"{self.name}: cannot shape output {name!r} for these inputs: {error}") from error
+        given = values.get(name)
+        if given is None:
+            return staging.empty(name, shape, dtype)
+        if not isinstance(given, Tensor) or (given.shape, given.dtype) != (as_shape(shape), resolve_dtype(dtype)):
+            wanted = f"{resolve_dtype(dtype)}{list(as_shape(shape))}"
+            raise InputError(f"{self.name}: output {name!r} must be a device tensor of {wanted}")
+        return given
+
+    def _argument(self, staging: Staging, name: str, value: Any) -> Argument:
+        ctype = self._ctypes[name]
+        access: Access = "out" if name in self._outputs else "inout" if name in self._in_place else "in"
+        if value is None or ctype not in (TENSOR, TENSOR_LIST):
+            return host_value(name, ctype, value)
+        if ctype == TENSOR:
+            return staging.operand(name, value, access, self.rule)
+        members = (staging.operand(f"{name}[{index}]", each, access, self.rule) for index, each in enumerate(value))
+        return OperandList(name, tuple(members))
+
+
+def _shaped(value: Any) -> Any:
+    return value if isinstance(value, Tensor) else as_host_array(value)
+
+
+def _several(values: Iterable[Any]) -> Iterable[Any]:
+    """A lone name, typed where several are expected, is not a sequence of letters."""
+    return (values,) if isinstance(values, str) else values

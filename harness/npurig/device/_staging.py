@@ -1,0 +1,66 @@
+"""Putting a call's arguments on the device, and fetching its results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy.typing as npt
+
+from npurig.device._handles import ShapeLike, Tensor
+from npurig.device.commands import Access, Operand, Work
+
+if TYPE_CHECKING:
+    from npurig.device._device import Device
+
+_T = TypeVar("_T")
+
+
+class Staging:
+    """The tensors of one operator call or kernel launch."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self._temporaries: list[Tensor] = []
+        self._written: list[Tensor] = []
+
+    def operand(self, name: str, value: Tensor | npt.ArrayLike, access: Access = "in", rule: str = "exact") -> Operand:
+        """Use a tensor where it is, or upload an array."""
+        if isinstance(value, Tensor):
+            tensor = self.device._own(value)
+        else:
+            tensor = self.device.tensor(value, label=name)
+            self._temporaries.append(tensor)
+        if access != "in":
+            self._written.append(tensor)
+        return Operand(name, tensor.ref, access, rule)
+
+    def empty(self, name: str, shape: ShapeLike, dtype: npt.DTypeLike) -> Tensor:
+        self._temporaries.append(self.device.empty(shape, dtype, label=name))
+        return self._temporaries[-1]
+
+    def enqueue(self, build: Callable[[Staging], Work]) -> Any:
+        """Queue the work and return the tensors that it writes. What was staged lasts until the test ends."""
+        with self.device._lock:
+            self.device.execute(build(self))
+        return _one_or_all(self._written)
+
+    def run(self, build: Callable[[Staging], Work]) -> Any:
+        """Queue the work, wait for it, free what was staged and return what it wrote, as arrays."""
+        failure = None
+        with self.device._lock:
+            try:
+                self.device.execute(build(self))
+                self.device.default_stream.synchronize()
+                return _one_or_all([tensor.read() for tensor in self._written])
+            except BaseException as error:
+                failure = error
+                raise
+            finally:
+                with self.device._cleanup(after=failure):
+                    for tensor in self._temporaries:
+                        tensor.free()
+
+
+def _one_or_all(results: Sequence[_T]) -> _T | tuple[_T, ...] | None:
+    return tuple(results) if len(results) > 1 else next(iter(results), None)

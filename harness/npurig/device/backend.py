@@ -1,0 +1,55 @@
+"""What a backend implements. A wrapper is a backend that holds other backends."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+import msgspec
+
+from npurig.device.chips import Chip
+from npurig.device.commands import Command
+
+__all__ = ["Backend", "BackendInfo", "BackendOptions", "Handlers", "Provider"]
+
+Handlers: TypeAlias = dict[type[Command], Callable[[Any], Any]]
+"""The function that carries out each kind of command."""
+
+
+class BackendInfo(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    chip: Chip
+    versions: dict[str, str] = {}
+    """Of what lies below the backend, such as CANN and the driver."""
+    caveat: str = ""
+    """What every report must say of results from this backend, such as that no card was involved."""
+    lockstep: bool = False
+
+
+class Backend(Protocol):
+    """Runs commands. It is called by one thread at a time, though not always the same one."""
+
+    @property
+    def info(self) -> BackendInfo: ...
+
+    def execute(self, command: Command) -> Any:
+        """Carry out one command and return its result, or raise a `RigError`."""
+
+    def close(self) -> None: ...
+
+
+class BackendOptions(msgspec.Struct, frozen=True, kw_only=True):
+    soc: str | None = None
+    """The full name of the chip that was asked for. A backend that can detect its chip ignores this."""
+    argument: str = ""
+    """What followed the colon in the device's name, as in `replay:FILE`."""
+
+
+@dataclass(frozen=True)
+class Provider:
+    """What an entry point of the group `npurig.backends` refers to."""
+
+    open: Callable[[BackendOptions], Backend]
+    describe: Callable[[BackendOptions], BackendInfo]
+    """What `open` would give, keeping no card. Raises `BackendUnavailableError` if it would fail on this host."""

@@ -1,0 +1,78 @@
+"""Commands: everything that a backend can be asked to do, as plain data.
+
+Buffers, streams, events, programs and modules are named by ids that the `Device` hands out, never by address.
+"""
+
+from npurig.device.commands._base import (
+    Access,
+    Argument,
+    Command,
+    Operand,
+    OperandList,
+    RawValue,
+    TensorRef,
+    Value,
+    Work,
+    operands_among,
+)
+from npurig.device.commands._codec import decode_command, encode_command
+from npurig.device.commands._inspection import Adopt, Observe, Unmodelled
+from npurig.device.commands._lifecycle import Begin, End, Outcome
+from npurig.device.commands._memory import Allocate, Contents, Copy, Fill, Free, Read, Write, WritePointer
+from npurig.device.commands._operators import CallOperator, CodeRef, Definition, Parameter
+from npurig.device.commands._profiling import StartProfiling, StopProfiling
+from npurig.device.commands._programs import Compile, Launch, Load, Source, Unload
+from npurig.device.commands._streams import (
+    CreateStream,
+    DestroyStream,
+    RecordEvent,
+    Synchronize,
+    SynchronizeEvent,
+    WaitEvent,
+)
+
+__all__ = [
+    "Access",
+    "Adopt",
+    "Allocate",
+    "Argument",
+    "Begin",
+    "CallOperator",
+    "CodeRef",
+    "Command",
+    "Compile",
+    "Contents",
+    "Copy",
+    "CreateStream",
+    "Definition",
+    "DestroyStream",
+    "End",
+    "Fill",
+    "Free",
+    "Launch",
+    "Load",
+    "Observe",
+    "Operand",
+    "OperandList",
+    "Outcome",
+    "Parameter",
+    "RawValue",
+    "Read",
+    "RecordEvent",
+    "Source",
+    "StartProfiling",
+    "StopProfiling",
+    "Synchronize",
+    "SynchronizeEvent",
+    "TensorRef",
+    "Unload",
+    "Unmodelled",
+    "Value",
+    "WaitEvent",
+    "Work",
+    "Write",
+    "WritePointer",
+    "decode_command",
+    "encode_command",
+    "operands_among",
+]

@@ -1,0 +1,115 @@
+"""What commands are made of."""
+
+from __future__ import annotations
+
+import math
+from typing import Literal, TypeAlias
+
+import msgspec
+import numpy as np
+
+from npurig.device.dtypes import DTYPES, Array, Bytes
+
+Access: TypeAlias = Literal["in", "out", "inout"]
+
+
+class TensorRef(msgspec.Struct, frozen=True):
+    """Contiguous elements in a buffer, `offset` bytes from its start."""
+
+    buffer: int
+    offset: int
+    dtype: str
+    shape: tuple[int, ...]
+    format: str = "ND"
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * DTYPES[self.dtype].itemsize
+
+    def overlaps(self, other: TensorRef) -> bool:
+        shared = min(self.offset + self.nbytes, other.offset + other.nbytes) - max(self.offset, other.offset)
+        return self.buffer == other.buffer and shared > 0
+
+    def view(self, data: memoryview | Bytes) -> Array:
+        """`data` as this tensor's elements, without a copy."""
+        return np.frombuffer(data, DTYPES[self.dtype]).reshape(self.shape)
+
+    def __str__(self) -> str:
+        return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
+
+
+class _Argument(msgspec.Struct, frozen=True, tag=True):
+    name: str
+
+
+class Operand(_Argument, frozen=True):
+    """Device memory that a command touches. What it writes there is compared under `rule`."""
+
+    tensor: TensorRef
+    access: Access = "in"
+    rule: str = "exact"
+
+    @property
+    def reads(self) -> bool:
+        return self.access != "out"
+
+    @property
+    def writes(self) -> bool:
+        return self.access != "in"
+
+    def __str__(self) -> str:
+        return f"{self.name}={self.tensor}"
+
+
+class OperandList(_Argument, frozen=True):
+    members: tuple[Operand, ...]
+
+    def __str__(self) -> str:
+        return f"{self.name}=[{', '.join(str(member.tensor) for member in self.members)}]"
+
+
+class Value(_Argument, frozen=True):
+    """A host value: a number, numbers or a text of one `dtype`, or None for an optional argument left out."""
+
+    dtype: str
+    value: bool | int | float | str | tuple[bool | int | float, ...] | None
+
+    def __str__(self) -> str:
+        return f"{self.name}={self.value!r}"
+
+
+class RawValue(_Argument, frozen=True):
+    """A struct passed by value."""
+
+    data: bytes
+
+    def __str__(self) -> str:
+        return f"{self.name}=<{len(self.data)} bytes>"
+
+
+Argument: TypeAlias = Operand | OperandList | Value | RawValue
+
+
+def operands_among(arguments: tuple[Argument, ...]) -> tuple[Operand, ...]:
+    groups = (argument.members if isinstance(argument, OperandList) else (argument,) for argument in arguments)
+    return tuple(member for group in groups for member in group if isinstance(member, Operand))
+
+
+class Command(msgspec.Struct, frozen=True, tag=True):
+    """One request to a backend. It returns None unless its description says otherwise."""
+
+    def __str__(self) -> str:
+        return repr(self)
+
+
+class Work(Command, frozen=True, kw_only=True):
+    """A command that is queued on a stream. Its results exist only after the host has waited for that stream.
+
+    A wrapper needs nothing but `operands` to handle work, so it knows no operator or kernel by name.
+    """
+
+    stream: int = 0
+
+    @property
+    def operands(self) -> tuple[Operand, ...]:
+        raise NotImplementedError

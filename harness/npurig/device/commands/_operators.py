@@ -1,0 +1,45 @@
+"""Operator calls. The definition travels with the call, so a backend needs no registry."""
+
+from __future__ import annotations
+
+import msgspec
+
+from npurig.device.commands._base import Argument, Operand, Work, operands_among
+
+
+class Parameter(msgspec.Struct, frozen=True):
+    name: str
+    ctype: str
+    """The C type with no `const` and no spaces, such as `aclTensor*` or `int64_t`."""
+    dtypes: tuple[str, ...] = ()
+    """The element types that a tensor may have. Empty allows all that the chip has."""
+
+
+class CodeRef(msgspec.Struct, frozen=True):
+    """The name of a user's function, and the module whose import makes it known in another process."""
+
+    name: str
+    module: str
+    path: str | None = None
+
+
+class Definition(msgspec.Struct, frozen=True):
+    name: str
+    symbol: str
+    """The second-phase C function. The first is this name plus `GetWorkspaceSize`."""
+    parameters: tuple[Parameter, ...]
+    body: CodeRef | None = None
+    reference: CodeRef | None = None
+
+
+class CallOperator(Work, frozen=True):
+    operator: Definition
+    arguments: tuple[Argument, ...]
+    """One for each parameter, in order."""
+
+    @property
+    def operands(self) -> tuple[Operand, ...]:
+        return operands_among(self.arguments)
+
+    def __str__(self) -> str:
+        return f"{self.operator.name}({', '.join(map(str, self.arguments))})"

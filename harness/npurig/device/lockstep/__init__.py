@@ -1,0 +1,5 @@
+"""Run each command on a subject and on the emulator, and stop where they first disagree."""
+
+from npurig.device.lockstep._lockstep import Lockstep
+
+__all__ = ["Lockstep"]

@@ -1,0 +1,61 @@
+"""What the subject ran inside a profile, kept until the control can run it too."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from npurig.device import commands as cmd
+
+
+@dataclass
+class Entry:
+    step: int
+    command: cmd.Command
+    result: Any
+    overwritten: set[cmd.Operand] = field(default_factory=set)
+    """Outputs that a later command wrote over, so that the subject no longer has them."""
+
+
+class Journal:
+    def __init__(self) -> None:
+        self._entries: list[Entry] = []
+        self._intact: defaultdict[int, list[tuple[Entry, cmd.Operand]]] = defaultdict(list)
+
+    def add(self, step: int, command: cmd.Command, result: Any) -> None:
+        # Both belong to the caller, who may change them before the profile stops.
+        if isinstance(command, cmd.Write):
+            command = msgspec.structs.replace(command, data=memoryview(bytes(command.data)))
+        if isinstance(result, cmd.Contents):
+            result = cmd.Contents(memoryview(bytes(result.data)))
+        entry = Entry(step, command, result)
+        self._entries.append(entry)
+        if isinstance(command, cmd.Write):
+            self._overwrite(command.tensor)
+        elif isinstance(command, cmd.WritePointer):
+            self._overwrite(command.field)
+        elif isinstance(command, cmd.Work):
+            outputs = [operand for operand in command.operands if operand.writes]
+            for output in outputs:
+                self._overwrite(output.tensor)
+            for output in outputs:
+                self._intact[output.tensor.buffer].append((entry, output))
+
+    def entries(self) -> list[Entry]:
+        return self._entries
+
+    def frees(self) -> list[cmd.Free]:
+        """The subject is spared these until the end, so that its outputs can still be read."""
+        return [entry.command for entry in self._entries if isinstance(entry.command, cmd.Free)]
+
+    def _overwrite(self, written: cmd.TensorRef) -> None:
+        still_intact = []
+        for entry, output in self._intact[written.buffer]:
+            if output.tensor.overlaps(written):
+                entry.overwritten.add(output)
+            else:
+                still_intact.append((entry, output))
+        self._intact[written.buffer] = still_intact

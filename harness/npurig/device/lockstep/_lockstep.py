@@ -1,0 +1,190 @@
+"""The order in which the two sides run a command, and what happens when only one of them can."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from npurig.device import commands as cmd
+from npurig.device.backend import Backend, BackendInfo
+from npurig.device.errors import (
+    AclError,
+    CompileError,
+    DeviceFaultError,
+    Divergence,
+    InputError,
+    NotModelledError,
+    RigError,
+)
+from npurig.device.lockstep._journal import Entry, Journal
+from npurig.device.lockstep._judge import Expectation, check_contents, expect, observe
+
+# Errors that a card raises too, without harm. The subject must then refuse the command in the same way.
+_REFUSALS = (AclError, CompileError)
+
+
+class Lockstep:
+    """A backend whose results are the subject's, each checked against the control, which is an emulator.
+
+    The control goes first. It is the stricter, so a command that would fault a shared card never reaches it.
+    """
+
+    def __init__(self, subject: Backend, control: Backend) -> None:
+        if subject.info.chip != control.info.chip:
+            raise InputError(f"lockstep needs one chip, and has {subject.info.chip.name} and {control.info.chip.name}")
+        self._subject = subject
+        self._control = control
+        self._start_test()
+
+    def _start_test(self) -> None:
+        self._step = 0
+        self._compared = 0
+        self._not_compared: list[str] = []
+        self._stopped_by: RigError | None = None
+        self._journal: Journal | None = None
+
+    @property
+    def info(self) -> BackendInfo:
+        return msgspec.structs.replace(self._subject.info, lockstep=True)
+
+    def close(self) -> None:
+        try:
+            self._subject.close()
+        finally:
+            self._control.close()
+
+    def execute(self, command: cmd.Command) -> Any:
+        if isinstance(command, cmd.Begin):
+            self._start_test()
+            self._control.execute(command)
+            return self._subject.execute(command)
+        if isinstance(command, cmd.End):
+            return self._end(command)
+        if self._stopped_by is not None:
+            raise self._stopped_by
+        self._step += 1
+        try:
+            if self._journal is not None:
+                return self._run_profiled(self._journal, command)
+            if isinstance(command, cmd.StartProfiling):
+                self._subject.execute(command)
+                self._journal = Journal()
+                return None
+            return self._run_on_both(command)
+        except (Divergence, DeviceFaultError) as error:
+            self._stopped_by = error
+            raise
+
+    def _end(self, command: cmd.End) -> cmd.Outcome:
+        if self._journal is not None:
+            self._not_compared.append("a profile that was never stopped, and all that ran in it")
+        control: cmd.Outcome = self._control.execute(command)
+        subject: cmd.Outcome = self._subject.execute(command)
+        return cmd.Outcome(
+            leaks=control.leaks or subject.leaks,
+            compared=self._compared,
+            not_compared=tuple(self._not_compared),
+            labels=subject.labels,
+        )
+
+    def _run_on_both(self, command: cmd.Command) -> Any:
+        try:
+            expectation = self._run_on_control(self._step, command)
+        except _REFUSALS as refusal:
+            if isinstance(refusal, DeviceFaultError):
+                raise
+            raise self._confirm_refusal(command, refusal) from None
+        try:
+            result = self._subject.execute(command)
+            self._compare(self._step, command, expectation, result, expectation.outputs)
+        except Divergence:
+            raise
+        except RigError as error:
+            error.args = (f"step {self._step}, {command}: {error}",)
+            if expectation.modelled or isinstance(command, cmd.Work):
+                self._stopped_by = error  # the control has carried it out, so the two states now differ
+            raise
+        return result
+
+    def _run_on_control(self, step: int, command: cmd.Command) -> Expectation:
+        try:
+            return expect(self._control, command)
+        except NotModelledError as error:
+            if not isinstance(command, cmd.Work):
+                return Expectation(modelled=False)
+            stand_in = cmd.Unmodelled(str(command), command.operands, stream=command.stream)
+            outputs = expect(self._control, stand_in).outputs
+            self._not_compared.append(f"step {step}, {command}: {error}")
+            return Expectation(modelled=False, outputs=outputs)
+
+    def _confirm_refusal(self, command: cmd.Command, expected: RigError) -> RigError:
+        try:
+            self._subject.execute(command)
+        except _REFUSALS as actual:
+            if type(actual) is type(expected) and getattr(actual, "code", 0) == getattr(expected, "code", 0):
+                return actual
+            reaction = f"raised: {actual}"
+        else:
+            reaction = "accepted it"
+        detail = f"the emulator refused it: {expected}\n{self._subject.info.name} {reaction}"
+        return Divergence(self._step, str(command), detail)
+
+    def _compare(
+        self, step: int, command: cmd.Command, expectation: Expectation, result: Any, outputs: tuple[cmd.Operand, ...]
+    ) -> None:
+        """Check what the subject returned and wrote to `outputs`, then give the control the subject's values."""
+        subject = self._subject.info.name
+        if isinstance(command, cmd.Read):
+            check_contents(step, command, subject, result, expectation.result)
+        if not isinstance(command, cmd.Work):
+            return
+        actual = observe(self._subject, outputs)
+        if expectation.modelled and outputs:
+            expectation.check(step, command, subject, actual)
+            self._compared += 1
+        for operand, contents in actual.items():
+            self._control.execute(cmd.Adopt(operand.tensor, contents.data))
+
+    def _run_profiled(self, journal: Journal, command: cmd.Command) -> Any:
+        """A read-back would show in the profile, so the subject runs alone and the control catches up after."""
+        if not isinstance(command, cmd.StopProfiling):
+            result = None if isinstance(command, cmd.Free) else self._subject.execute(command)
+            journal.add(self._step, command, result)
+            return result
+        self._journal = None
+        try:
+            capture = self._subject.execute(command)
+            self._catch_up(journal, Path(capture))
+        except RigError as error:
+            self._stopped_by = error
+            raise
+        return capture
+
+    def _catch_up(self, journal: Journal, capture: Path) -> None:
+        from npurig.profiling import structural_differences  # its table library is slow to import
+
+        with tempfile.TemporaryDirectory(prefix="npurig-control-") as folder:
+            self._control.execute(cmd.StartProfiling(folder))
+            modelled = [self._catch_up_on(entry) for entry in journal.entries()]
+            expected = Path(self._control.execute(cmd.StopProfiling()))
+            for free in journal.frees():
+                self._subject.execute(free)
+            if not all(modelled):
+                self._not_compared.append(f"step {self._step}, the profile: it holds work that is not modelled")
+            elif differences := structural_differences(capture, expected):
+                raise Divergence(self._step, "stop profiling", "\n".join(differences), output="capture")
+
+    def _catch_up_on(self, entry: Entry) -> bool:
+        try:
+            expectation = self._run_on_control(entry.step, entry.command)
+        except _REFUSALS as refusal:
+            detail = f"the emulator refused it: {refusal}\n{self._subject.info.name} accepted it"
+            raise Divergence(entry.step, str(entry.command), detail) from None
+        intact = tuple(operand for operand in expectation.outputs if operand not in entry.overwritten)
+        if expectation.modelled and entry.overwritten:
+            self._not_compared.append(f"step {entry.step}, {entry.command}: overwritten before the profile stopped")
+        self._compare(entry.step, entry.command, expectation, entry.result, intact)
+        return expectation.modelled
