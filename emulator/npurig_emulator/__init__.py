@@ -1,1 +1,6 @@
-"""The numpy backend."""
+"""The numpy backend. Only the names below are public: the modules inside may change in any release."""
+
+from npurig_emulator._backend import PROVIDER, Emulator
+from npurig_emulator._options import EmulatorOptions
+
+__all__ = ["PROVIDER", "Emulator", "EmulatorOptions"]

@@ -1,0 +1,93 @@
+"""The commands that allocate, copy and inspect memory."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from npurig.device import commands
+from npurig.device.backend import Handlers
+from npurig.device.errors import Finding
+from npurig_emulator._machine import Machine
+from npurig_emulator.memory import POINTER_BYTES, Region
+
+
+class Transfers:
+    def __init__(self, machine: Machine) -> None:
+        self._memory = machine.memory
+        self._streams = machine.streams
+
+    def handlers(self) -> Handlers:
+        return {
+            commands.Allocate: self._memory.allocate,
+            commands.Free: self._free,
+            commands.Write: self._write,
+            commands.WritePointer: self._write_pointer,
+            commands.Read: self._read,
+            commands.Copy: self._copy,
+            commands.Fill: self._fill,
+            commands.Observe: self._observe,
+            commands.Adopt: self._adopt,
+            commands.Unmodelled: self._unmodelled,
+        }
+
+    def _for_host(self, tensor: commands.TensorRef, action: str, *, writes: bool) -> Region:
+        region = self._memory.region(tensor, f"the host's {action}")
+        self._streams.check_host_access(region, writes=writes, action=action)
+        return region
+
+    def _free(self, command: commands.Free) -> None:
+        self._streams.check_host_access(self._memory.whole(command.buffer), writes=True, action="free")
+        self._memory.free(command.buffer)
+
+    def _write(self, command: commands.Write) -> None:
+        self._for_host(command.tensor, "write", writes=True).store(np.frombuffer(command.data, np.uint8))
+
+    def _write_pointer(self, command: commands.WritePointer) -> None:
+        address = self._memory.region(command.target, "a pointer").address
+        field = self._for_host(command.field, "write", writes=True)
+        field.store(np.array([address], "<u8").view(np.uint8))
+        field.allocation.pointers.add(field.start)
+
+    def _read(self, command: commands.Read) -> commands.Contents:
+        return _contents(self._for_host(command.tensor, "read", writes=False))
+
+    def _copy(self, command: commands.Copy) -> None:
+        source, target = (self._memory.region(tensor, command) for tensor in (command.source, command.target))
+        if command.source.overlaps(command.target):
+            raise Finding("missing-sync", f"{command} reads {source} while it writes {target}, in no defined order")
+
+        def run() -> None:
+            target.store(source.data, source.defined())
+            whole = (offset for offset in source.pointers() if 0 <= offset <= source.data.size - POINTER_BYTES)
+            target.allocation.pointers.update(target.start + offset for offset in whole)
+
+        self._streams.submit(command, run)
+
+    def _fill(self, command: commands.Fill) -> None:
+        target = self._memory.region(command.target, command)
+        self._streams.submit(
+            command, lambda: target.store(np.broadcast_to(np.uint8(command.byte), command.target.nbytes))
+        )
+
+    def _observe(self, command: commands.Observe) -> tuple[commands.Contents, ...]:
+        self._streams.finish_queued()
+        return tuple(_contents(self._memory.region(tensor, "a command")) for tensor in command.tensors)
+
+    def _adopt(self, command: commands.Adopt) -> None:
+        region = self._memory.region(command.tensor, "lockstep")
+        comparable = region.comparable()
+        np.copyto(region.data, np.frombuffer(command.data, np.uint8), where=True if comparable is None else comparable)
+
+    def _unmodelled(self, command: commands.Unmodelled) -> None:
+        outputs = [self._memory.region(operand.tensor, command) for operand in command.operands if operand.writes]
+
+        def run() -> None:
+            for output in outputs:
+                output.define()
+
+        self._streams.submit(command, run)
+
+
+def _contents(region: Region) -> commands.Contents:
+    comparable = region.comparable()
+    return commands.Contents(region.data.copy().data, None if comparable is None else comparable.view(np.uint8).data)

@@ -1,0 +1,193 @@
+"""Global memory: allocations with addresses, and what is known of each of their bytes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+
+from npurig.device.chips import Chip
+from npurig.device.commands import Allocate, TensorRef
+from npurig.device.dtypes import POISON_BYTE, Bytes
+from npurig.device.errors import AclError, Finding, InputError
+
+Flags = npt.NDArray[np.bool_]
+
+_ALIGNMENT = 64
+_GAP = 4096  # between allocations, so that a pointer a little past one lies in no other
+POINTER_BYTES = 8
+
+
+class Allocation:
+    def __init__(self, request: Allocate, address: int) -> None:
+        self.name = f"buffer {request.buffer}" + (f" '{request.label}'" if request.label else "")
+        self.address = address
+        self.nbytes = request.nbytes
+        self.must_free = request.must_free
+        self.pointers: set[int] = set()
+        """The offsets of fields that hold an address."""
+        self._data = np.empty(request.nbytes, np.uint8)
+        self._poisoned = False
+        # Most buffers are written whole, so flags per byte exist only while one is partly defined.
+        self._undefined_count = request.nbytes
+        self._flags: Flags | None = None
+
+    @property
+    def data(self) -> Bytes:
+        if not self._poisoned:
+            self._data.fill(POISON_BYTE)
+            self._poisoned = True
+        return self._data
+
+    def defined(self, start: int, stop: int) -> Flags | None:
+        """A copy of the flags of these bytes, or None if all are defined."""
+        if not self._undefined_count or start == stop:
+            return None
+        if self._flags is None:
+            return np.zeros(stop - start, np.bool_)
+        flags = self._flags[start:stop]
+        return None if flags.all() else flags.copy()
+
+    def define(self, start: int, stop: int, flags: Flags | None = None) -> None:
+        """Record which of these bytes are defined: all of them, unless `flags` says otherwise."""
+        if flags is None and (not self._undefined_count or stop - start == self.nbytes):
+            self._undefined_count, self._flags = 0, None
+            return
+        if self._flags is None:
+            self._flags = (np.zeros if self._undefined_count else np.ones)(self.nbytes, np.bool_)
+        window = self._flags[start:stop]
+        self._undefined_count += int(np.count_nonzero(window))
+        window[:] = True if flags is None else flags
+        self._undefined_count -= int(np.count_nonzero(window))
+        if not self._undefined_count:
+            self._flags = None
+
+    def store(self, start: int, data: Bytes, flags: Flags | None = None) -> None:
+        stop = start + data.size
+        self._poisoned |= data.size == self.nbytes
+        self.data[start:stop] = data
+        self.define(start, stop, flags)
+        if self.pointers and data.size:
+            self.pointers -= {offset for offset in self.pointers if start - POINTER_BYTES < offset < stop}
+
+
+@dataclass(frozen=True)
+class Region:
+    """Bytes of one allocation whose bounds have been checked."""
+
+    allocation: Allocation
+    start: int
+    stop: int
+
+    @property
+    def address(self) -> int:
+        return self.allocation.address + self.start
+
+    @property
+    def data(self) -> Bytes:
+        """The memory itself. After writing to it directly, call `define`."""
+        return self.allocation.data[self.start : self.stop]
+
+    def defined(self) -> Flags | None:
+        return self.allocation.defined(self.start, self.stop)
+
+    def define(self, flags: Flags | None = None) -> None:
+        self.allocation.define(self.start, self.stop, flags)
+
+    def store(self, data: Bytes, flags: Flags | None = None) -> None:
+        if data.size != self.stop - self.start:
+            raise InputError(f"{data.size} bytes were given for {self}")
+        self.allocation.store(self.start, data, flags)
+
+    def pointers(self) -> list[int]:
+        """The offsets, from the region's start, of the pointer fields that touch it."""
+        return [at - self.start for at in self.allocation.pointers if self.start - POINTER_BYTES < at < self.stop]
+
+    def comparable(self) -> Flags | None:
+        """Which bytes must equal those of another backend. None if all must."""
+        flags = self.defined()
+        for offset in self.pointers():
+            flags = np.ones(self.stop - self.start, np.bool_) if flags is None else flags
+            flags[max(offset, 0) : offset + POINTER_BYTES] = False
+        return flags
+
+    def __str__(self) -> str:
+        return f"bytes {self.start}..{self.stop} of {self.allocation.name}"
+
+
+class Memory:
+    def __init__(self, chip: Chip, address_base: int) -> None:
+        self._chip = chip
+        self._next_address = address_base  # never reused, so that a stale pointer cannot hit a newer allocation
+        self._used = 0
+        self._live: dict[int, Allocation] = {}
+        self._freed: dict[int, tuple[str, range]] = {}
+
+    def allocate(self, request: Allocate) -> None:
+        if request.buffer in self._live or request.buffer in self._freed:
+            raise InputError(f"the id of buffer {request.buffer} has been used before")
+        if request.nbytes <= 0:
+            raise AclError(100000, "aclrtMalloc", f"the size must be above 0, and is {request.nbytes}")
+        left = self._chip.memory_bytes - self._used
+        if request.nbytes > left:
+            raise AclError(
+                207001,
+                "aclrtMalloc",
+                f"{request.nbytes:,} bytes were asked for, and {self._chip.name} has {left:,} left",
+            )
+        try:
+            self._live[request.buffer] = Allocation(request, self._next_address)
+        except MemoryError:
+            raise AclError(
+                207001, "aclrtMalloc", f"this host has no room to emulate {request.nbytes:,} bytes"
+            ) from None
+        self._used += request.nbytes
+        self._next_address += -(-request.nbytes // _ALIGNMENT) * _ALIGNMENT + _GAP
+
+    def whole(self, buffer: int) -> Region:
+        """All of a buffer that is about to be freed."""
+        if buffer in self._freed:
+            raise Finding("double-free", f"{self._freed[buffer][0]} has already been freed")
+        allocation = self._find(buffer, "free")
+        return Region(allocation, 0, allocation.nbytes)
+
+    def free(self, buffer: int) -> None:
+        allocation = self.whole(buffer).allocation
+        del self._live[buffer]
+        self._used -= allocation.nbytes
+        self._freed[buffer] = allocation.name, range(allocation.address, allocation.address + allocation.nbytes)
+
+    def region(self, tensor: TensorRef, user: object) -> Region:
+        """The bytes of a tensor. `user` says, in a finding, what wanted them."""
+        return _checked(self._find(tensor.buffer, user), tensor.offset, tensor.nbytes, user)
+
+    def region_at(self, address: int, nbytes: int, user: object) -> Region:
+        """The bytes that a pointer leads to."""
+        for allocation in self._live.values():
+            if 0 <= address - allocation.address < allocation.nbytes + _GAP:
+                return _checked(allocation, address - allocation.address, nbytes, user)
+        for name, addresses in self._freed.values():
+            if address in addresses:
+                raise Finding("use-after-free", f"{user} follows a pointer into {name}, which has been freed")
+        raise Finding("out-of-bounds", f"{user} follows a pointer to {address:#x}, which lies in no buffer")
+
+    def leaks(self) -> tuple[str, ...]:
+        return tuple(f"{each.name} ({each.nbytes} bytes)" for each in self._live.values() if each.must_free)
+
+    def release(self) -> None:
+        self._live.clear()
+
+    def _find(self, buffer: int, user: object) -> Allocation:
+        if buffer in self._freed:
+            raise Finding("use-after-free", f"{user} uses {self._freed[buffer][0]}, which has been freed")
+        if buffer not in self._live:
+            raise InputError(f"{user} uses buffer {buffer}, which was never allocated")
+        return self._live[buffer]
+
+
+def _checked(allocation: Allocation, start: int, nbytes: int, user: object) -> Region:
+    region = Region(allocation, start, start + nbytes)
+    if start < 0 or region.stop > allocation.nbytes:
+        raise Finding("out-of-bounds", f"{user} touches {region}, which has {allocation.nbytes} bytes")
+    return region

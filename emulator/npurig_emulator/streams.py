@@ -1,0 +1,157 @@
+"""Streams that hold work back until the host waits, and the check that every access is ordered.
+
+Each stream has a vector clock. Two accesses to the same bytes, one of them a write, must be ordered by a stream, an
+event or a wait of the host. Since that is checked when work is queued, the order of submission is as good as any.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from npurig.device import commands
+from npurig.device.backend import Handlers
+from npurig.device.errors import AclError, Finding
+from npurig_emulator.memory import Allocation, Memory, Region
+
+_Clock: TypeAlias = dict[int, int]
+"""For each stream, how many of its tasks are known to have finished."""
+
+
+class Kernel(NamedTuple):
+    """What a profiler sees of a task that runs on the cores."""
+
+    name: str
+    op_type: str
+    blocks: int | None = None
+    """None where CANN would choose."""
+
+
+@dataclass
+class Task:
+    work: commands.Work
+    run: Callable[[], None]
+    kernel: Kernel | None
+    number: int
+    """Its place in its stream, from 1."""
+    dropped: bool = False
+
+
+class _Access(NamedTuple):
+    stream: int
+    start: int
+    stop: int
+    writes: bool
+
+
+class Streams:
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self._clocks: dict[int, _Clock] = {0: {}}
+        self._host: _Clock = {}
+        self._events: dict[int, _Clock] = {}
+        self._queue: deque[Task] = deque()
+        self._unwaited: defaultdict[Allocation, dict[_Access, Task]] = defaultdict(dict)
+        self.observers: list[Callable[[Task], None]] = []
+        """Each is called with every task that has run."""
+
+    def handlers(self) -> Handlers:
+        return {
+            commands.CreateStream: self._create,
+            commands.DestroyStream: self._destroy,
+            commands.Synchronize: self._synchronize,
+            commands.RecordEvent: self._record,
+            commands.WaitEvent: self._wait,
+            commands.SynchronizeEvent: lambda command: self._wait_on_host([self._event(command.event)]),
+        }
+
+    def submit(self, work: commands.Work, run: Callable[[], None], kernel: Kernel | None = None) -> None:
+        """Check the work's operands now, and call `run` when the host next waits."""
+        clock = self._clock(work.stream)
+        _merge(clock, self._host)
+        regions = [(self._memory.region(operand.tensor, work), operand.writes) for operand in work.operands]
+        for region, writes in regions:
+            advice = "make one stream wait for an event of the other"
+            self._check_order(region, writes, clock, f"{work} on stream {work.stream}", advice)
+        clock[work.stream] = clock.get(work.stream, 0) + 1
+        task = Task(work, run, kernel, clock[work.stream])
+        self._queue.append(task)
+        for region, writes in regions:
+            self._unwaited[region.allocation][_Access(work.stream, region.start, region.stop, writes)] = task
+
+    def check_host_access(self, region: Region, *, writes: bool, action: str) -> None:
+        self._check_order(region, writes, self._host, f"the host's {action}", "synchronize that stream first")
+
+    def finish_queued(self) -> None:
+        """Run what is queued. This alone does not count as the host waiting for it."""
+        while self._queue:
+            task = self._queue.popleft()
+            try:
+                task.run()
+            except BaseException:
+                # As on a stream in stop mode, nothing after a fault runs, so the first error is the one reported.
+                for lost in (task, *self._queue):
+                    lost.dropped = True
+                self._queue.clear()
+                raise
+            for observer in self.observers:
+                observer(task)
+
+    def _check_order(self, region: Region, writes: bool, known: _Clock, actor: str, advice: str) -> None:
+        for access, task in self._unwaited.get(region.allocation, {}).items():
+            overlap = min(access.stop, region.stop) > max(access.start, region.start)
+            if overlap and (writes or access.writes) and not _finished(task, known):
+                verb = "writing" if access.writes else "reading"
+                rival = f"{task.work} on stream {access.stream} may still be {verb} them"
+                raise Finding("missing-sync", f"{actor} touches {region} while {rival}; {advice}")
+
+    def _wait_on_host(self, clocks: Iterable[_Clock]) -> None:
+        for clock in clocks:
+            _merge(self._host, clock)
+        for allocation, accesses in list(self._unwaited.items()):
+            self._unwaited[allocation] = {
+                key: task for key, task in accesses.items() if not _finished(task, self._host)
+            }
+            if not self._unwaited[allocation]:
+                del self._unwaited[allocation]
+        self.finish_queued()
+
+    def _create(self, command: commands.CreateStream) -> None:
+        self._clocks[command.stream] = {}
+
+    def _destroy(self, command: commands.DestroyStream) -> None:
+        if command.stream == 0:
+            raise AclError(107000, "aclrtDestroyStream", "the default stream cannot be destroyed")
+        clock = self._clock(command.stream)
+        del self._clocks[command.stream]
+        self._wait_on_host([clock])
+
+    def _synchronize(self, command: commands.Synchronize) -> None:
+        self._wait_on_host(self._clocks.values() if command.stream is None else [self._clock(command.stream)])
+
+    def _record(self, command: commands.RecordEvent) -> None:
+        self._events[command.event] = dict(self._clock(command.stream))
+
+    def _wait(self, command: commands.WaitEvent) -> None:
+        _merge(self._clock(command.stream), self._event(command.event))
+
+    def _clock(self, stream: int) -> _Clock:
+        if stream not in self._clocks:
+            raise AclError(107003, f"using stream {stream}", "it was destroyed or never created")
+        return self._clocks[stream]
+
+    def _event(self, event: int) -> _Clock:
+        if event not in self._events:
+            raise AclError(107000, f"using event {event}", "it was never recorded")
+        return self._events[event]
+
+
+def _merge(clock: _Clock, other: _Clock) -> None:
+    for stream, count in other.items():
+        clock[stream] = max(clock.get(stream, 0), count)
+
+
+def _finished(task: Task, known: _Clock) -> bool:
+    return task.dropped or known.get(task.work.stream, 0) >= task.number
