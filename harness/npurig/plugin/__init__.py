@@ -1,1 +1,30 @@
-"""The pytest plugin."""
+"""The pytest plugin. pytest loads it in every project, so it imports the rest of npurig only when a test needs it."""
+
+from __future__ import annotations
+
+import pytest
+
+from npurig.plugin._cases import pytest_runtest_call, pytest_runtest_makereport, pytest_runtest_setup
+from npurig.plugin._fixtures import _npurig_backend, device, rng
+from npurig.plugin._rig import MARKER, RIG, Rig, pytest_addoption
+from npurig.plugin._summary import Summary
+
+__all__ = [
+    "_npurig_backend",
+    "device",
+    "pytest_addoption",
+    "pytest_configure",
+    "pytest_runtest_call",
+    "pytest_runtest_makereport",
+    "pytest_runtest_setup",
+    "rng",
+]
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", f"{MARKER}(*needs): skip unless the chip has all of these features, dtypes, operators or its family"
+    )
+    config.stash[RIG] = Rig(config)
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(Summary(config), "npurig-summary")

@@ -1,0 +1,79 @@
+"""The hooks around one case: what it needs, which error it reports, and how to run it again."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+
+import pytest
+
+from npurig.plugin._fixtures import CUT_SHORT, DEVICE
+from npurig.plugin._names import case_name, rerun_command, suite_path
+from npurig.plugin._rig import MARKER, RIG
+
+CASE_PROPERTY = "npu.case"
+_BAD_MARK = pytest.StashKey[str]()
+
+
+def uses_npurig(item: pytest.Item) -> bool:
+    # A project's own fixture may be called `device` too, so look for the one that only ours depends on.
+    return (
+        item.config.stash[RIG].requested
+        or "_npurig_backend" in getattr(item, "fixturenames", ())
+        or item.get_closest_marker(MARKER) is not None
+        or suite_path(item) is not None
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
+    if uses_npurig(item):
+        item.user_properties.append((CASE_PROPERTY, case_name(item)))
+        _skip_if_lacking(item)
+    return (yield)
+
+
+def _skip_if_lacking(item: pytest.Item) -> None:
+    from npurig.device._needs import missing
+    from npurig.device.errors import InputError
+
+    chip = item.config.stash[RIG].info.chip
+    marks = list(item.iter_markers(MARKER))
+    try:
+        if any(mark.kwargs or not mark.args for mark in marks):
+            raise InputError(f'it takes one or more needs by position, as in {MARKER}("register-api", "bfloat16")')
+        lacking = missing(chip, [need for mark in marks for need in mark.args])
+    except InputError as error:
+        item.stash[_BAD_MARK] = f"{MARKER}: {error}"
+        return
+    if lacking:
+        item.add_marker(pytest.mark.skip(reason=f"{chip.name} lacks {' and '.join(lacking)}"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    if _BAD_MARK in item.stash:
+        pytest.fail(item.stash[_BAD_MARK], pytrace=False)
+    try:
+        yield
+    except Exception as error:
+        device = item.stash.get(DEVICE, None)
+        if device is None or device.callback_error in (None, error) or isinstance(error, AssertionError):
+            raise
+        assert device.callback_error is not None
+        raise device.callback_error from None  # the framework's own error says only that a callback failed
+    device = item.stash.get(DEVICE, None)
+    if device is not None and not device.closed:
+        device.synchronize()  # so that a fault in work that nothing waited for fails this test
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if not report.passed and uses_npurig(item):
+        item.stash[CUT_SHORT] = True
+        if report.failed:
+            command = rerun_command(item)
+            report.sections.append(("to run it again", command))
+            for properties in (item.user_properties, report.user_properties):
+                properties.append(("npu.rerun", command))
+    return report

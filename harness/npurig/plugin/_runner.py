@@ -1,0 +1,40 @@
+"""Starting pytest on the shipped suites, on users' own tests, or on both."""
+
+from __future__ import annotations
+
+import importlib.resources
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import pytest
+
+from npurig.device.errors import unknown_name
+from npurig.plugin._names import SUITES_PACKAGE
+
+SUITES = ("embedding", "kernel_loading", "microapi", "profiling")
+
+
+def pytest_arguments(targets: Sequence[str]) -> list[str]:
+    """A target is a suite, a file or case in one (`embedding/test_dense.py::test_x`), or a path."""
+    root = Path(str(importlib.resources.files(SUITES_PACKAGE)))
+    paths = [_locate(root, target) for target in targets or SUITES]
+    if any(not Path(path).is_relative_to(root) for path in paths):
+        return paths
+    # The suites alone must run the same from any folder, whatever pytest configuration lies around.
+    return [*paths, "-c", os.devnull, f"--rootdir={root}", f"--confcutdir={root}", "-p", "no:cacheprovider"]
+
+
+def run_pytest(arguments: list[str]) -> int:
+    return int(pytest.main(arguments))
+
+
+def _locate(root: Path, target: str) -> str:
+    path, separator, case = target.partition("::")
+    first, _, rest = path.partition("/")
+    suite = first.lower().replace("-", "_")
+    if suite in SUITES and (root / suite / rest).exists():
+        return f"{root / suite / rest}{separator}{case}"
+    if path and Path(path).exists():
+        return target
+    raise unknown_name("suite or path", target, SUITES)

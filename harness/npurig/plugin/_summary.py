@@ -1,0 +1,91 @@
+"""What the run as a whole reports: the header, the JUnit properties, the summary and the exit status."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import pytest
+
+from npurig.plugin._cases import CASE_PROPERTY, uses_npurig
+from npurig.plugin._rig import RIG
+
+_LISTED = 10
+
+
+class Summary:
+    """It works from test reports, which is all that the controller of an xdist run sees."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._rig = config.stash[RIG]
+        self._used = False
+        self._executed = False
+        self._compared = 0
+        self._not_compared: list[str] = []
+        self._labels: Counter[str] = Counter()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        if self._rig.requested:
+            self._rig.info  # noqa: B018 - a backend that cannot run stops the run here, once
+
+    def pytest_report_header(self) -> list[str]:
+        return self._header() if self._rig.requested else []
+
+    def pytest_report_collectionfinish(self, items: list[pytest.Item]) -> list[str]:
+        unannounced = not self._rig.requested and self._config.get_verbosity() >= 0 and any(map(uses_npurig, items))
+        return self._header() if unannounced else []
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when == "call" and (not report.skipped or hasattr(report, "wasxfail")):
+            self._executed = True
+        if report.when != "teardown":
+            return
+        for name, value in report.user_properties:
+            if name == CASE_PROPERTY:
+                self._used = True
+            elif name == "npu.compared":
+                self._compared += int(str(value))
+            elif name == "npu.not_compared":
+                self._not_compared.append(f"{report.nodeid}: {value}")
+            elif name == "npu.label":
+                self._labels[str(value)] += 1
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if not (self._used or self._rig.requested):
+            return
+        if self._all_skipped() and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        # pytest's fixture for these does nothing under xdist, so go to the JUnit writer itself.
+        for plugin in self._config.pluginmanager.get_plugins():
+            if type(plugin).__name__ == "LogXML":
+                for name, value in self._rig.properties().items():
+                    plugin.add_global_property(f"npu.{name}", value)
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if not self._used:
+            return
+        write = terminalreporter.write_line
+        terminalreporter.section("npurig")
+        write(self._header()[0].removeprefix("npurig: "))
+        if self._rig.info.lockstep:
+            write(f"lockstep: {self._compared} commands compared, {len(self._not_compared)} not compared")
+        for command in self._not_compared[:_LISTED]:
+            write(f"  not compared: {command}")
+        for label, count in sorted(self._labels.items()):
+            write(f"in {count} case{'s' * (count != 1)}: {label}")
+        if self._all_skipped():
+            write("nothing was executed, so this run fails", red=True, bold=True)
+
+    def _all_skipped(self) -> bool:
+        return self._used and not self._executed and not self._config.getoption("setuponly", False)
+
+    def _header(self) -> list[str]:
+        run = self._rig.properties()
+        caveat = f" ({run['caveat']})" if run["caveat"] else ""
+        lockstep = ", in lockstep with the emulator" if self._rig.info.lockstep else ""
+        return [
+            f"npurig: backend {run['backend']}{caveat}, chip {run['chip']}{lockstep}, seed {run['seed']}",
+            f"npurig versions: {run['versions']}",
+        ]

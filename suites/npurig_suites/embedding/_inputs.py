@@ -1,0 +1,39 @@
+"""Inputs that expose faults in data movement."""
+
+import math
+
+import numpy as np
+import pytest
+
+import npurig
+from npurig.device.dtypes import resolve_dtype
+
+ELEMENT_TYPES = [
+    pytest.param(name, marks=pytest.mark.npu_needs(name))
+    for name in (
+        "float16",
+        "bfloat16",
+        "float32",
+        "float64",
+        "int8",
+        "uint8",
+        "int16",
+        "int32",
+        "int64",
+        "bool",
+        "complex64",
+    )
+]
+
+
+def random_bits(rng, shape, dtype):
+    """Every bit pattern, so NaN payloads, subnormals and -0 too: a lookup that computes with its rows changes them."""
+    dtype = resolve_dtype(dtype)
+    if dtype.kind == "b":
+        return rng.integers(0, 2, shape).astype(dtype)
+    return rng.integers(0, 256, math.prod(shape) * dtype.itemsize, np.uint8).view(dtype).reshape(shape)
+
+
+def assert_same_bits(actual, expected):
+    npurig.assert_close(actual, expected, rule="exact")
+    assert actual.tobytes() == expected.tobytes(), "the values are equal, but a NaN's payload changed"
