@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+import npurig
+
+WEIGHT = np.arange(12, dtype=np.float32).reshape(4, 3)
+
+
+@pytest.mark.parametrize("bad", [-1, 4, 2**32, -(2**63)])
+def test_an_id_out_of_range_is_never_wrapped(emulator, bad):
+    ids = np.array([[0, 3], [bad, 1]])
+    for lookup in (lambda: emulator.ops.embedding(WEIGHT, ids), lambda: emulator.ops.gather(WEIGHT, 0, ids)):
+        with pytest.raises(npurig.Finding, match=rf"\[1, 0\] is {bad}; 1 of 4 ids are outside \[0, 4\)"):
+            lookup()
+
+
+def test_gather_gives_the_example_in_huawei_s_manual(emulator):
+    data = np.arange(1, 10, dtype=np.int32).reshape(3, 3)
+    assert emulator.ops.gather(data, 1, np.array([1, 0])).tolist() == [[2, 1], [5, 4], [8, 7]]
+
+
+@pytest.mark.parametrize(("soc", "overflowed"), [("910B", np.inf), ("950", np.inf), ("310P", 65504), ("310B", 65504)])
+def test_overflow_follows_the_chip(soc, overflowed):
+    large = np.float16([60000, -60000])
+    with npurig.open_device(soc=soc) as device:
+        assert device.ops.add(large, large).tolist() == [overflowed, -overflowed]
+
+
+def test_what_a_chip_lacks_is_refused():
+    with npurig.open_device(soc="310B") as device:
+        with pytest.raises(npurig.UnsupportedError, match="Ascend310B1 has no operator gather"):
+            device.ops.gather(WEIGHT, 0, np.array([0]))
+        with pytest.raises(npurig.AclError, match="weight is bfloat16; on Ascend310B1 it may be float16, float32"):
+            device.ops.embedding(WEIGHT.astype("bfloat16"), np.array([0]))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"), [((WEIGHT, WEIGHT, 0.3), "0.3"), ((np.int8([1]), np.int8([1])), "int8")]
+)
+def test_what_is_not_modelled_is_refused_by_name(emulator, arguments, named):
+    with pytest.raises(npurig.NotModelledError, match=named):
+        emulator.ops.add(*arguments)

@@ -1,0 +1,55 @@
+"""`npurig run`, and the report that it writes."""
+
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+ONE_CASE = "embedding/test_dense.py::test_lookup_keeps_every_bit[bfloat16-int32]"
+
+
+def npurig_run(folder, *arguments):
+    command = [sys.executable, "-m", "npurig", "run", *arguments]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+def test_the_suites_run_from_any_folder_whatever_lies_in_it(tmp_path):
+    (tmp_path / "pytest.ini").write_text("[pytest]\naddopts = --no-such-option")
+    (tmp_path / "conftest.py").write_text("raise SystemExit(9)")
+    result = npurig_run(tmp_path, ONE_CASE, "Kernel-Loading", "--report", "out/报告", "--", "-v")
+    assert result.returncode == 0, result.stdout
+    assert "PASSED" in result.stdout
+    assert "warning" not in result.stdout
+    cases = ElementTree.parse(tmp_path / "out/报告/junit.xml").findall(".//property[@name='npu.case']")
+    assert {case.get("value").split("/")[0] for case in cases} == {"embedding", "kernel_loading"}
+    assert "The run passed" in (tmp_path / "out/报告/index.html").read_text()
+
+
+def test_a_failure_of_a_user_s_test_reaches_the_page_as_text(tmp_path):
+    (tmp_path / "test_mine.py").write_text("def test_it(device):\n    raise ValueError('<script>é</script>')", "utf-8")
+    assert npurig_run(tmp_path, "test_mine.py", "--report", "out", "--seed", "3").returncode == 1
+    page = (tmp_path / "out/index.html").read_text("utf-8")
+    assert "The run failed" in page
+    assert "&lt;script&gt;é" in page
+    assert "<script>" not in page
+    assert "test_mine.py::test_it --npu-device=emulator --npu-soc=Ascend950PR_9599 --npu-seed=3" in page
+
+
+def test_a_run_of_skips_is_red_on_the_page_too(tmp_path):
+    assert npurig_run(tmp_path, ONE_CASE, "--soc", "310P", "--report", "out").returncode == 1
+    page = (tmp_path / "out/index.html").read_text()
+    assert "The run failed" in page
+    assert "Ascend310P3 lacks the dtype bfloat16" in page
+
+
+def test_a_run_that_cannot_start_leaves_no_older_verdict(tmp_path):
+    (tmp_path / "index.html").write_text("The run passed")
+    assert npurig_run(tmp_path, "--device", "gpu", "--report", ".").returncode == 4
+    assert not (tmp_path / "index.html").exists()
+
+
+def test_a_mistyped_suite(tmp_path):
+    result = npurig_run(tmp_path, "embeding")
+    assert (result.returncode, result.stderr) == (
+        2,
+        "npurig: unknown suite or path 'embeding'; did you mean embedding?\n",
+    )
