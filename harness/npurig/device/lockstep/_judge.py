@@ -52,13 +52,11 @@ class Expectation:
             return f"The float64 reference failed, so it cannot say which side is off: {error!r}"
         expected = output.tensor.view(self.written[output].data)
         subject_error, control_error = (_largest_error(side[wrong], reference[wrong]) for side in (actual, expected))
-        errors = (
-            f"on these elements the largest error is {subject_error:.3g} there and {control_error:.3g} on the emulator"
-        )
+        errors = f"the largest error is {subject_error:.3g} on {subject} and {control_error:.3g} on the emulator"
         if subject_error == control_error:
-            return f"The float64 reference cannot tell which side is off: against {subject}, {errors}."
+            return f"The float64 reference cannot tell which side is off: {errors}."
         culprit = f"the subject ({subject})" if subject_error > control_error else "the emulator"
-        return f"The float64 reference says that {culprit} is off: against {subject}, {errors}."
+        return f"The float64 reference says that {culprit} is off: {errors}."
 
     def _reference(self, call: cmd.CallOperator) -> tuple[Any, ...]:
         assert self.control is not None
