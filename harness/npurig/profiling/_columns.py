@@ -7,8 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from npurig.device.dtypes import Array
-from npurig.profiling._layouts import STREAM_DESTROYED
+from npurig.profiling._layouts import STREAM_DESTROYED, Array
 
 
 def frame(records: Array, *fields: str) -> pl.DataFrame:

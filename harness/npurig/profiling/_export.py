@@ -25,8 +25,9 @@ def ops_with_descriptions(profile: Profile) -> pl.DataFrame:
     ops = profile.ops
     tensors = profile.tensors.with_columns(pl.col("shape").cast(pl.List(pl.String)).list.join(","))
     for role in _ROLES:
-        joined = pl.col("shape", "dtype", "format").str.join(";").name.prefix(f"{role}_")
-        ops = ops.join(tensors.filter(role=role).group_by("op").agg(joined), on="op", how="left")
+        lists = tensors.filter(role=role).group_by("op").agg("shape", "dtype", "format")
+        joined = lists.select("op", pl.exclude("op").list.join(";").name.prefix(f"{role}_"))
+        ops = ops.join(joined, on="op", how="left")
     return ops.sort("op")
 
 

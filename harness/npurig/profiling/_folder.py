@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from npurig.device.dtypes import Array, Bytes
 from npurig.device.errors import InputError
-from npurig.profiling._layouts import Layout
+from npurig.profiling._layouts import Array, Bytes, Layout
 from npurig.profiling._problems import Problem, ProblemKind
 
 _SEARCH_DEPTH = 4

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 import polars as pl
 
-from npurig.device.dtypes import Array
 from npurig.profiling import _enums as enums
 from npurig.profiling import _layouts as layouts
 from npurig.profiling._columns import frame, named, with_batches
 from npurig.profiling._folder import DataFolder
+from npurig.profiling._layouts import Array
 
 _LIFETIMES = ("unaging", "aging")
 _KERNEL_TYPES = "^(KERNEL|FFTS_PLUS|STARS_COMMON)"

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+import numpy.typing as npt
+
+# Not those of npurig.device.dtypes, whose import of ml_dtypes would take longer than most decoding does.
+Array: TypeAlias = npt.NDArray[Any]
+Bytes: TypeAlias = npt.NDArray[np.uint8]
 
 LEVEL_ACL, LEVEL_NODE, LEVEL_RUNTIME = 20000, 10000, 5000
 TYPE_LAUNCH = 5
@@ -35,7 +40,7 @@ class Layout:
     level: int | None = None
     type: int | None = None
 
-    def blank(self, count: int, **columns: Any) -> np.ndarray[Any, Any]:
+    def blank(self, count: int, **columns: Any) -> Array:
         """New records with the fixed values and `columns` filled in."""
         records = np.zeros(count, self.dtype)
         for name, value in {"magic": self.magic, "level": self.level, "type": self.type, **columns}.items():

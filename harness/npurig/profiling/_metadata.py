@@ -10,9 +10,8 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from npurig.device.dtypes import Array
 from npurig.device.errors import InputError
-from npurig.profiling._layouts import FAMILIES, LABEL_KEY, Family
+from npurig.profiling._layouts import FAMILIES, LABEL_KEY, Array, Family
 
 _GIGA = 10**9
 _T = TypeVar("_T")

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 import polars as pl
 
-from npurig.device.dtypes import Array
 from npurig.profiling import _layouts as layouts
 from npurig.profiling._columns import frame, with_batches
 from npurig.profiling._folder import DataFolder
+from npurig.profiling._layouts import Array
 from npurig.profiling._metadata import Clock
 
 _FIRST_CONTROL_ENTRY = 3  # on every chip, the queue entry types below it run kernels

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from npurig.device.dtypes import Array
 from npurig.profiling import _enums as enums
 from npurig.profiling import _layouts as layouts
+from npurig.profiling._layouts import Array
 from npurig.profiling._metadata import hertz
 
 _SLICE_BYTES = 2 * 2**20
