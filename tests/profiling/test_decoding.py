@@ -43,14 +43,26 @@ def test_every_family_reads_back(write, platform):
     ]
 
 
-def test_ids_wrap_and_records_straddle_slices(write):
+def test_ids_wrap(write):
     names = [f"k{index % 7}" for index in range(66_000)]
     folder = write([KernelRecord(name, "K", 1000) for name in names])
-    assert (folder / "host/data/aging.api_event.data.slice_0").stat().st_size % 40
+    assert (folder / "host/data/aging.api_event.data.slice_0").stat().st_size % 40 == 0
     profile = read_profile(folder)
     assert profile.ops["name"].to_list() == names
     assert profile.ops["task"].n_unique() < len(names)
     assert not profile.problems
+
+
+def test_records_and_lines_straddle_slices(write):
+    folder = write([KernelRecord(f"k{index}", "K", 1000, inputs=[("int8", (4,))]) for index in range(3)])
+    whole = read_profile(folder)
+    for path in list(folder.rglob("*.slice_0")):
+        data = path.read_bytes()
+        path.with_name(f"{path.name}.done").unlink()
+        for number, start in enumerate(range(0, len(data), 17)):
+            path.with_suffix(f".slice_{number}").write_bytes(data[start : start + 17])
+    sliced = read_profile(folder)
+    assert (sliced.ops.rows(), sliced.tensors.rows(), sliced.problems) == (whole.ops.rows(), whole.tensors.rows(), ())
 
 
 def test_several_devices(write):

@@ -19,7 +19,8 @@ from npurig.profiling import _layouts as layouts
 from npurig.profiling._layouts import Array
 from npurig.profiling._metadata import hertz
 
-_SLICE_BYTES = 2 * 2**20
+# Near 2 MiB, and a multiple of every record's size: Huawei's parser drops an API record if one straddles slices.
+_SLICE_BYTES = 1638 * 1280
 _IDS_PER_BATCH = 0xFFFE  # a flip takes id 0, and 0xFFFF is no id
 _DRIVER_VERSION = 467992  # new enough that task ids are told apart by flips
 _START = 10**9  # what every clock of the capture reads when it begins
