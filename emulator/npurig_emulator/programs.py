@@ -2,21 +2,126 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import msgspec
+import numpy as np
+
+from npurig.device import commands
 from npurig.device.backend import Handlers
+from npurig.device.chips import find_chip
+from npurig.device.dtypes import DTYPES
+from npurig.device.errors import InputError, NotModelledError, StaleHandleError
 from npurig_emulator._machine import Machine
+from npurig_emulator.memory import Allocation, Flags, Region
+from npurig_emulator.streams import Kernel
+
+if TYPE_CHECKING:
+    from npurig_emulator import ascendc
+
+
+@lru_cache(maxsize=64)
+def _compiled(encoded_source: bytes, soc: str) -> ascendc.Program:
+    """A program holds no device state, so tests that compile the same source share one."""
+    from npurig_emulator import ascendc  # most users of the emulator never need the parser
+
+    source = msgspec.json.decode(encoded_source, type=commands.Source)
+    program = ascendc.Program(source, find_chip(soc))
+    program.check()
+    for entry in source.entries:
+        program.kernel(entry)
+    return program
 
 
 class Programs:
     """Handles Compile, Load, Unload and Launch.
 
-    Raise `CompileError` only for what CANN's compiler would reject: lockstep demands the same of the subject. What is
-    merely not modelled raises `NotModelledError`, and must raise it again at the Load and Launch of that program, since
-    lockstep carries on with the subject alone. A launch goes through `machine.streams.submit(command, run, Kernel(...))`,
-    and `machine.memory.region(operand.tensor, command)` gives `.address`, `.data`, `.defined()` and `.define(flags)`.
+    Lockstep carries on with the subject alone when a program is not modelled, so its Load and Launch are refused too.
     """
 
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
+        self._programs: dict[int, commands.Compile] = {}
+        self._modules: dict[int, commands.Compile] = {}
 
     def handlers(self) -> Handlers:
-        return {}
+        return {
+            commands.Compile: self._compile,
+            commands.Load: self._load,
+            commands.Unload: self._unload,
+            commands.Launch: self._launch,
+        }
+
+    @staticmethod
+    def _program(command: commands.Compile) -> ascendc.Program:
+        return _compiled(msgspec.json.encode(command.source), command.soc)
+
+    def _compile(self, command: commands.Compile) -> None:
+        try:
+            self._program(command)
+        except NotModelledError:
+            self._programs[command.program] = command
+            raise
+        self._programs[command.program] = command
+
+    def _load(self, command: commands.Load) -> None:
+        if command.program not in self._programs:
+            raise InputError(f"program {command.program} was never compiled")
+        compiled, chip = self._programs[command.program], self._machine.chip
+        if find_chip(compiled.soc).arch != chip.arch:
+            raise InputError(f"{compiled.source.name} was compiled for {compiled.soc}, and this is {chip.name}")
+        self._modules[command.module] = compiled
+        self._program(compiled)
+
+    def _loaded(self, module: int) -> commands.Compile:
+        if module not in self._modules:
+            raise StaleHandleError(f"module {module} has been unloaded, or was never loaded")
+        return self._modules[module]
+
+    def _unload(self, command: commands.Unload) -> None:
+        self._loaded(command.module)
+        del self._modules[command.module]
+
+    def _launch(self, command: commands.Launch) -> None:
+        compiled = self._loaded(command.module)
+        kernel = self._program(compiled).kernel(command.function)
+        if "<" in command.function and command.function not in compiled.source.entries:
+            raise InputError(
+                f"a compiler must know a template's instances: compile with entries=[{command.function!r}]"
+            )
+        kernel.check(self._arguments(command, {}), command.blocks)
+
+        def run() -> None:
+            flags: dict[Allocation, Flags] = {}
+            try:
+                kernel.launch(self._arguments(command, flags), command.blocks)
+            finally:
+                for allocation, defined in flags.items():
+                    allocation.define(0, allocation.nbytes, defined)
+
+        self._machine.streams.submit(command, run, Kernel(command.function, kernel.name, command.blocks))
+
+    def _arguments(self, command: commands.Launch, flags: dict[Allocation, Flags]) -> list[ascendc.Argument]:
+        """`flags` gets one array for each allocation, so that arguments which overlap see each other's writes."""
+        from npurig_emulator import ascendc
+
+        arguments: list[ascendc.Argument] = []
+        for argument in command.arguments:
+            if isinstance(argument, commands.Operand):
+                region = self._machine.memory.region(argument.tensor, command)
+                defined = _flags_of(region, flags)
+                arguments.append(ascendc.Buffer(argument.name, region.address, region.data, defined, argument.writes))
+            elif isinstance(argument, commands.RawValue):
+                arguments.append(argument.data)
+            else:
+                arguments.append(DTYPES[argument.dtype].type(argument.value))
+        return arguments
+
+
+def _flags_of(region: Region, flags: dict[Allocation, Flags]) -> Flags:
+    allocation = region.allocation
+    if allocation not in flags:
+        known = allocation.defined(0, allocation.nbytes)
+        flags[allocation] = np.ones(allocation.nbytes, np.bool_) if known is None else known
+    return flags[allocation][region.start : region.stop]

@@ -1,0 +1,1 @@
+"""The C++ front end: source text to the typed form. It knows no Ascend C call by name."""

@@ -1,0 +1,195 @@
+"""Entering declarations in their scopes. Nothing is resolved until it is used."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from tree_sitter import Node
+
+from npurig.device.errors import NotModelledError
+from npurig_emulator.ascendc._front import expressions, initializers, names, operators, records
+from npurig_emulator.ascendc._front.scope import Context, Declaration, Entity, Lazy, Overloads, Scope, Template
+from npurig_emulator.ascendc._front.syntax import declared_name, first_error, function_declarator, part, text
+from npurig_emulator.ascendc._typed import types
+
+TYPE_DEFINITIONS = ("struct_specifier", "class_specifier", "union_specifier", "enum_specifier")
+Make = Callable[[Context, tuple[Entity, ...]], Entity]
+
+
+def declare(context: Context, node: Node) -> None:
+    """Enter what a node declares. Whatever declares nothing that a kernel could name is passed over."""
+    if node.type in RULES:
+        RULES[node.type](context, node)
+    elif node.type in ("translation_unit", "declaration_list", "linkage_specification", "ERROR"):
+        if node.is_error:
+            context.compilation.hints.append(f"there is a syntax error at {context.place(first_error(node))}")
+        for child in node.named_children:
+            declare(context, child)
+
+
+def _template_parameters(node: Node) -> list[Node] | None:
+    parent = node.parent
+    return part(parent, "parameters").named_children if parent and parent.type == "template_declaration" else None
+
+
+def _enter(context: Context, node: Node, name: Node, make: Make) -> None:
+    """Enter a type, alias or constant, which may be a template."""
+
+    def checked(inner: Context, arguments: tuple[Entity, ...]) -> Entity:
+        if node.type not in TYPE_DEFINITIONS:  # a class's methods are judged one by one
+            context.unit.require_valid(node)
+        return make(inner, arguments)
+
+    if name.type.startswith("template_"):
+        _refuse_later(context, part(name, "name"), "specialisations of a template")
+    elif (parameters := _template_parameters(node)) is not None:
+        context.scope.names[text(name)] = Template(text(name), context, parameters, checked)
+    elif context.function:  # a later local of the same name must not change its meaning
+        context.scope.names[text(name)] = checked(context, ())
+    else:
+        context.scope.names[text(name)] = Lazy(partial(checked, context, ()))
+
+
+def _refuse_later(context: Context, name: Node, what: str) -> None:
+    def refuse() -> Entity:
+        raise context.place(name).refuse(f"{what} ('{text(name)}')")
+
+    context.scope.names[text(name)] = Lazy(refuse)
+
+
+def _namespace(context: Context, node: Node) -> None:
+    scope, name = context.scope, node.child_by_field_name("name")
+    for word in text(name).split("::") if name and node.children[0].type != "inline" else ():
+        scope = scope.namespace(word.strip())
+    declare(replace(context, scope=scope), part(node, "body"))
+
+
+def _outside_directives(context: Context) -> Context:
+    """The scope as it is now, so that a `using` is not looked up through itself."""
+    snapshot = Scope(context.scope.parent)
+    snapshot.names, snapshot.used = dict(context.scope.names), list(context.scope.used)
+    return replace(context, scope=snapshot)
+
+
+def _using(context: Context, node: Node) -> None:
+    name, before = node.named_children[-1], _outside_directives(context)
+    if any(child.type == "namespace" for child in node.children):
+        scope = Scope()
+        with suppress(NotModelledError):  # a host or CANN namespace that we lack; its names are refused when used
+            scope = names.resolve(before, name)
+        context.scope.used.append(Lazy(lambda: scope))
+    else:
+        context.scope.names[text(name).split("::")[-1].strip()] = Lazy(partial(names.resolve, before, name))
+
+
+def _namespace_alias(context: Context, node: Node) -> None:
+    target = Lazy(partial(names.resolve, _outside_directives(context), node.named_children[-1]))
+    context.scope.names[text(part(node, "name"))] = target
+
+
+def _aliased(node: Node, declarator: Node | None, context: Context, arguments: tuple[Entity, ...]) -> types.Type:
+    found = names.declared(context, node, declarator)
+    if found.reference:
+        raise context.place(node).refuse("an alias of a reference type")
+    return found.type
+
+
+def _alias(context: Context, node: Node) -> None:
+    target = part(node, "type")
+    _enter(context, node, part(node, "name"), partial(_aliased, target, target.child_by_field_name("declarator")))
+
+
+def _typedef(context: Context, node: Node) -> None:
+    for declarator in node.children_by_field_name("declarator"):
+        _enter(context, node, declared_name(declarator) or declarator, partial(_aliased, node, declarator))
+
+
+def _type_definition(context: Context, node: Node) -> None:
+    name = node.child_by_field_name("name")
+    if node.child_by_field_name("body") is None:
+        return
+    if node.type == "enum_specifier":
+        records.declare_enum(context, node)
+    elif name:
+        _enter(context, node, name, partial(records.define, node))
+
+
+def defined_type(context: Context, node: Node) -> types.Type:
+    """The type that `struct S` or `struct { ... }` stands for inside another declaration."""
+    name = node.child_by_field_name("name")
+    if name and (node.child_by_field_name("body") is None or text(name) in context.scope.names):
+        return names.base_type(context, name)
+    if node.type == "enum_specifier":
+        raise context.place(node).refuse("an enum defined inside another declaration")
+    return records.define(node, context, ())
+
+
+def _global(node: Node, declarator: Node, written: Node | None, context: Context, _: tuple[Entity, ...]) -> Entity:
+    place = context.place(node)
+    declared = names.declared(context, node, declarator)
+    if not declared.const or written is None:
+        raise place.refuse(f"the global variable '{text(declared_name(declarator) or declarator)}'")
+    value = expressions.argument(context, written)
+    type_ = initializers.completed(declared, value, place).type
+    return operators.constant(initializers.initialize(context, type_, value, place), place)
+
+
+def initialised_declarators(node: Node) -> list[tuple[Node, Node | None]]:
+    """Each declarator of a declaration or a field declaration, with its initialiser."""
+    found: list[tuple[Node, Node | None]] = []
+    for index, child in enumerate(node.children):
+        if node.field_name_for_child(index) == "declarator":
+            found.append((child, child.child_by_field_name("value")))
+        elif node.field_name_for_child(index) == "default_value" and found:
+            found[-1] = (found[-1][0], child)
+    return found
+
+
+def _variables(context: Context, node: Node) -> None:
+    if (type_ := node.child_by_field_name("type")) and type_.type in TYPE_DEFINITIONS:
+        _type_definition(context, type_)
+    if function_declarator(node):
+        return
+    for declarator, value in initialised_declarators(node):
+        _enter(context, node, declared_name(declarator) or declarator, partial(_global, node, declarator, value))
+
+
+def function(context: Context, node: Node, owner: types.Record | None = None) -> Declaration | None:
+    name = declared_name(function_declarator(node))
+    if name is None or name.type == "qualified_identifier":
+        return None
+    parameters = _template_parameters(node)
+    if parameters == []:
+        bare = part(name, "name") if name.type.startswith("template_") else name
+        _refuse_later(context, bare, "specialisations of a template")
+        return None
+    if "static" in context.unit.qualifiers(node):
+        owner = None
+    spelling = text(name).replace(" ", "")
+    declaration = Declaration(spelling, context, node, parameters or [], owner)
+    earlier = context.scope.names.setdefault(spelling, Overloads(spelling, []))
+    if isinstance(earlier, Overloads):
+        earlier.declarations.append(declaration)
+    return declaration
+
+
+def _function(context: Context, node: Node) -> None:
+    if declaration := function(context, node):
+        context.compilation.functions.append(declaration)
+
+
+RULES: dict[str, Callable[[Context, Node], None]] = {
+    "namespace_definition": _namespace,
+    "namespace_alias_definition": _namespace_alias,
+    "using_declaration": _using,
+    "alias_declaration": _alias,
+    "type_definition": _typedef,
+    "declaration": _variables,
+    "field_declaration": _variables,
+    "function_definition": _function,
+    "template_declaration": lambda context, node: declare(context, node.named_children[-1]),
+    **dict.fromkeys(TYPE_DEFINITIONS, _type_definition),
+}

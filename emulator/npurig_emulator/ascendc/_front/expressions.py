@@ -1,0 +1,288 @@
+"""Expressions, from syntax to the typed form. `_RULES` has one entry for each kind of syntax node."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from tree_sitter import Node
+
+from npurig_emulator.ascendc._front import calls, initializers, names, operators
+from npurig_emulator.ascendc._front.scope import Context, Entity, Field, Form, Overloads
+from npurig_emulator.ascendc._front.syntax import part, text
+from npurig_emulator.ascendc._place import Place
+from npurig_emulator.ascendc._typed import tree, types
+
+_WORDS = {"and": "&&", "or": "||", "not": "!", "bitand": "&", "bitor": "|", "xor": "^", "compl": "~", "not_eq": "!="}
+_INTEGER = re.compile(r"(0x[0-9a-f]+|0b[01]+|0[0-7]*|[1-9]\d*)(u?l{0,2}|l{1,2}u)")
+_FLOAT = re.compile(r"(0x[0-9a-f.]+p[-+]?\d+|(?:\d+\.\d*|\.\d+|\d+(?=e))(?:e[-+]?\d+)?)(f?)")
+
+
+def lower(context: Context, node: Node) -> tree.Expr:
+    if node.type in names.NAMES:
+        return _value_of(context, names.resolve(context, node), node)
+    if node.type not in _RULES:
+        raise context.place(node).refuse(f"the {node.type.replace('_', ' ')} '{text(node)[:40]}'")
+    return _RULES[node.type](context, node)
+
+
+def argument(context: Context, node: Node) -> initializers.Argument:
+    """An expression, or a list in braces or parentheses."""
+    if node.type not in ("initializer_list", "argument_list"):
+        return lower(context, node)
+    braces = initializers.Braces()
+    for child in node.named_children:
+        if child.type == "initializer_pair":
+            braces.named[text(part(child, "designator")).lstrip(". ")] = argument(context, part(child, "value"))
+        else:
+            braces.items.append(argument(context, child))
+    return braces
+
+
+def discarded(context: Context, node: Node) -> tree.Expr:
+    """An expression whose value is not used."""
+    return _update(context, node, used=False) if node.type == "update_expression" else lower(context, node)
+
+
+def _value_of(context: Context, entity: Entity, node: Node) -> tree.Expr:
+    place = context.place(node)
+    if isinstance(entity, Field):
+        return _member(this_object(context, place), entity.name, place)
+    if isinstance(entity, tree.Deref):
+        return replace(entity, place=place)
+    if not isinstance(entity, tree.Expr):
+        raise place.reject(f"'{text(node)}' is not a value")
+    return entity
+
+
+def this_object(context: Context, place: Place) -> tree.Expr:
+    pointer = context.scope.lookup("this")
+    if pointer is None:
+        raise place.reject("a member is used without an object")
+    return operators.dereference(pointer, place)
+
+
+def _member(owner: tree.Expr, name: str, place: Place) -> tree.Expr:
+    if not isinstance(owner.type, types.Record) or name not in owner.type.fields:
+        raise place.reject(f"{owner.type} has no field '{name}'")
+    return tree.Member(owner.type.fields[name], owner, list(owner.type.fields).index(name), name, place)
+
+
+def _selection(context: Context, node: Node) -> tuple[tree.Expr, Entity]:
+    """The object and the member of `a.b` or `a->b`."""
+    owner, place = lower(context, part(node, "argument")), context.place(node)
+    if text(part(node, "operator")) == "->":
+        owner = operators.dereference(owner, place)
+    if not isinstance(owner.type, types.Record):
+        raise place.reject(f"{owner.type} has no members")
+    return owner, names.resolve(context, part(node, "field"), context.compilation.members[owner.type])
+
+
+def _field(context: Context, node: Node) -> tree.Expr:
+    owner, entity = _selection(context, node)
+    if isinstance(entity, Field):
+        return _member(owner, entity.name, context.place(node))
+    return _value_of(context, entity, node)
+
+
+def _number(context: Context, node: Node) -> tree.Expr:
+    spelling, place = text(node).lower().replace("'", ""), context.place(node)
+    digits = spelling.lstrip("+-")
+    if match := _INTEGER.fullmatch(digits):
+        value = _integer(match[1], match[2], place)
+    elif match := _FLOAT.fullmatch(digits):
+        value = tree.Const(types.DOUBLE, float.fromhex(match[1]) if "x" in digits else float(match[1]))
+        value = operators.constant(operators.convert(value, types.FLOAT if match[2] else types.DOUBLE, place), place)
+    else:
+        raise place.refuse(f"the literal '{text(node)}'")
+    return operators.unary("-", value, place) if spelling[0] == "-" else value
+
+
+def _integer(digits: str, suffix: str, place: Place) -> tree.Const:
+    value = int(digits[:80], 8 if digits[0] == "0" and digits.isdigit() else 0)
+    signs = (False,) if "u" in suffix else (True, False) if digits[0] == "0" else (True,)
+    for bits in (64,) if "l" in suffix else (32, 64):
+        for signed in signs:
+            if value <= types.integer(bits, signed).limits[1]:
+                return tree.Const(types.integer(bits, signed), value)
+    raise place.reject(f"{digits} is too large for any integer type")
+
+
+def _operator(node: Node) -> str:
+    spelling = text(part(node, "operator"))
+    return _WORDS.get(spelling, spelling)
+
+
+def _type_in_parentheses(context: Context, node: Node) -> types.Type | None:
+    """The type in `(T)`, which the grammar takes for a value in `(T)(x)`, `(T)-1` and `sizeof(T)`."""
+    if node.type == "parenthesized_expression" and node.named_children[0].type in names.NAMES:
+        entity = names.resolve(context, node.named_children[0])
+        return entity if isinstance(entity, types.Type) else None
+    return None
+
+
+def _unary(context: Context, node: Node) -> tree.Expr:
+    return operators.unary(_operator(node), lower(context, part(node, "argument")), context.place(node))
+
+
+def _binary(context: Context, node: Node) -> tree.Expr:
+    left, right, operator, place = part(node, "left"), part(node, "right"), _operator(node), context.place(node)
+    if operator in ("+", "-") and right.type != "binary_expression" and (to := _type_in_parentheses(context, left)):
+        return operators.cast(operators.unary(operator, lower(context, right), place), to, place)
+    return operators.binary(operator, lower(context, left), lower(context, right), place)
+
+
+def _pointer(context: Context, node: Node) -> tree.Expr:
+    operand, place = lower(context, part(node, "argument")), context.place(node)
+    if _operator(node) == "*":
+        return operators.dereference(operand, place)
+    return operand.pointer if isinstance(operand, tree.Deref) else operators.reference_to(operand)
+
+
+def _assignment(context: Context, node: Node) -> tree.Expr:
+    target, place = lower(context, part(node, "left")), context.place(node)
+    value = argument(replace(context, destination=text(part(node, "left"))), part(node, "right"))
+    if isinstance(value, initializers.Braces):
+        value = initializers.initialize(context, target.type, value, place)
+    if _operator(node) == "=":
+        return operators.assign(target, value, place)
+    return operators.update(_operator(node)[:-1], target, value, place)
+
+
+def _update(context: Context, node: Node, used: bool = True) -> tree.Expr:
+    target = part(node, "argument")
+    postfix = used and target.start_byte == node.start_byte
+    one = tree.Const(types.INT32, 1)
+    return operators.update(_operator(node)[0], lower(context, target), one, context.place(node), postfix=postfix)
+
+
+def _conditional(context: Context, node: Node) -> tree.Expr:
+    if node.child_by_field_name("consequence") is None:
+        raise context.place(node).refuse("'?:' without a middle operand")
+    condition, then, otherwise = (lower(context, part(node, f)) for f in ("condition", "consequence", "alternative"))
+    return operators.choice(condition, then, otherwise, context.place(node))
+
+
+def _comma(context: Context, node: Node) -> tree.Expr:
+    parts = [discarded(context, part(node, "left")), lower(context, part(node, "right"))]
+    return tree.Sequence(parts[-1].type, parts)
+
+
+def _subscript(context: Context, node: Node) -> tree.Expr:
+    owner, place = lower(context, part(node, "argument")), context.place(node)
+    indices = [lower(context, child) for child in part(node, "indices").named_children]
+    if isinstance(owner.type, types.Record):
+        if method := context.compilation.members[owner.type].member("operator[]"):
+            return calls.call(context, method, indices, place, owner)
+        raise place.reject(f"{owner.type} has no operator[]")
+    if len(indices) != 1:
+        raise place.reject("a subscript takes one index")
+    return operators.dereference(operators.binary("+", owner, indices[0], place), place)
+
+
+def _cast(context: Context, node: Node) -> tree.Expr:
+    to = names.template_argument(context, part(node, "type"))
+    return named_cast(context, context.place(node), (to,), [lower(context, part(node, "value"))])
+
+
+def named_cast(
+    context: Context, place: Place, template: tuple[Entity, ...], arguments: list[initializers.Argument]
+) -> tree.Expr:
+    match template, arguments:
+        case [names.Declared(to)], [tree.Expr() as value]:
+            return operators.cast_reference(value, to, place)
+        case [types.Type() as to], [tree.Expr() as value]:
+            return operators.cast(value, to, place)
+    raise place.reject("a cast takes one type and one value")
+
+
+def _sizeof(context: Context, node: Node) -> tree.Expr:
+    if written := node.child_by_field_name("type"):
+        entity = names.template_argument(context, written)
+    else:
+        entity = _type_in_parentheses(context, part(node, "value")) or lower(context, part(node, "value"))
+    type_ = entity if isinstance(entity, types.Type) else entity.type
+    return tree.Const(types.UINT64, operators.size_of(type_, context.place(node)))
+
+
+def _compound_literal(context: Context, node: Node) -> tree.Expr:
+    written = part(node, "type")
+    type_ = names.base_type(context, part(written, "type") if written.type == "type_descriptor" else written)
+    return initializers.initialize(context, type_, argument(context, part(node, "value")), context.place(node))
+
+
+def _call(context: Context, node: Node) -> tree.Expr:
+    callee, place = part(node, "function"), context.place(node)
+    if callee.type == "field_expression":
+        owner, entity = _selection(context, callee)
+        return _apply(context, entity, _arguments(context, node), place, owner)
+    if callee.type not in names.NAMES:
+        return _apply(context, _type_in_parentheses(context, callee), _arguments(context, node), place)
+    name = part(callee, "name") if callee.type == "template_function" else callee
+    if name.type != "identifier":
+        return _apply(context, names.resolve(context, callee), _arguments(context, node), place)
+    entity, arguments = context.scope.lookup(text(name)), _arguments(context, node)
+    if entity is None or isinstance(entity, Overloads):
+        entity = calls.with_argument_namespaces(context, text(name), entity, arguments) or names.resolve(context, name)
+    return _apply(
+        context, entity if name is callee else names.with_arguments(context, callee, entity), arguments, place
+    )
+
+
+def _arguments(context: Context, call: Node) -> list[initializers.Argument]:
+    return [argument(context, child) for child in part(call, "arguments").named_children]
+
+
+def _apply(
+    context: Context,
+    entity: Entity,
+    arguments: list[initializers.Argument],
+    place: Place,
+    owner: tree.Expr | None = None,
+) -> tree.Expr:
+    if isinstance(entity, Overloads):
+        return calls.call(context, entity, arguments, place, owner)
+    if isinstance(entity, Form):
+        return entity.lower(context, place, entity.template_arguments, arguments)
+    if not isinstance(entity, types.Type):
+        raise place.refuse("a call of anything but a named function")
+    if len(arguments) == 1 and not entity.is_object:
+        return named_cast(context, place, (entity,), arguments)
+    return initializers.initialize(context, entity, initializers.Braces(arguments), place)
+
+
+def misparsed_arguments(context: Context, declarator: Node) -> list[initializers.Argument]:
+    """The values in `f(a, b)` where the grammar saw a function's parameter types."""
+    parameters = part(declarator, "parameters").named_children
+    if any(each.type != "parameter_declaration" or each.named_child_count != 1 for each in parameters):
+        raise context.place(declarator).refuse(f"'{text(declarator)}', which reads as a function's declaration")
+    return [lower(context, part(each, "type")) for each in parameters]
+
+
+def misparsed_call(context: Context, node: Node, declarator: Node) -> tree.Expr:
+    entity = names.resolve(context, part(node, "type"))
+    return _apply(context, entity, misparsed_arguments(context, declarator), context.place(node))
+
+
+_RULES: dict[str, Callable[[Context, Node], tree.Expr]] = {
+    "number_literal": _number,
+    "true": lambda context, node: tree.Const(types.BOOL, True),
+    "false": lambda context, node: tree.Const(types.BOOL, False),
+    "null": lambda context, node: tree.Const(types.NULLPTR, 0),
+    "this": lambda context, node: operators.reference_to(this_object(context, context.place(node))),
+    "parenthesized_expression": lambda context, node: lower(context, node.named_children[0]),
+    "unary_expression": _unary,
+    "binary_expression": _binary,
+    "pointer_expression": _pointer,
+    "assignment_expression": _assignment,
+    "update_expression": _update,
+    "conditional_expression": _conditional,
+    "comma_expression": _comma,
+    "subscript_expression": _subscript,
+    "field_expression": _field,
+    "cast_expression": _cast,
+    "sizeof_expression": _sizeof,
+    "compound_literal_expression": _compound_literal,
+    "call_expression": _call,
+}

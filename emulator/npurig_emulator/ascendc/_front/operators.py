@@ -1,0 +1,194 @@
+"""C's rules for conversions and operators, on typed expressions."""
+
+from __future__ import annotations
+
+from npurig_emulator.ascendc._place import Place
+from npurig_emulator.ascendc._typed import emit, tree, types
+
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+_INTEGER_ONLY = ("%", "&", "|", "^", "<<", ">>", "~")
+
+
+def is_constant(expression: tree.Expr) -> bool:
+    return not any(
+        isinstance(node, tree.Variable | tree.Intrinsic)
+        or (isinstance(node, tree.Call) and "constexpr" not in node.function.qualifiers)
+        or (isinstance(node, tree.Expr) and isinstance(node.type, types.Pointer) and node.type.space != "stack")
+        for node in expression.walk()
+    )
+
+
+def constant(expression: tree.Expr, place: Place) -> tree.Const:
+    if isinstance(expression, tree.Const):
+        return expression
+    if not is_constant(expression):
+        raise place.reject("a constant expression is needed here")
+    return tree.Const(expression.type, emit.evaluate(expression))
+
+
+def number(type_: types.Type) -> types.Scalar | None:
+    """The arithmetic type that a value converts to by itself, if any."""
+    if isinstance(type_, types.Enum):
+        return None if type_.scoped else type_.underlying
+    return type_ if isinstance(type_, types.Scalar) and type_.kind != "void" else None
+
+
+def _promoted(scalar: types.Scalar) -> types.Scalar:
+    return types.INT32 if scalar.kind != "float" and scalar.size < 4 else scalar
+
+
+def _common(left: types.Scalar, right: types.Scalar) -> types.Scalar:
+    return max(_promoted(left), _promoted(right), key=lambda each: (each.kind == "float", each.size, not each.signed))
+
+
+def decayed(type_: types.Type) -> types.Type:
+    return types.Pointer(type_.of, "stack") if isinstance(type_, types.Array) else type_
+
+
+def conversion_cost(source: types.Type, to: types.Type) -> int | None:
+    """0 for none, 1 for a promotion, 2 for another implicit conversion, and None if there is no such conversion."""
+    if to in (source, decayed(source)):
+        return 0
+    if (scalar := number(source)) and isinstance(to, types.Scalar) and to.kind != "void":
+        return 1 if to is _promoted(scalar) or (scalar, to) == (types.FLOAT, types.DOUBLE) else 2
+    if isinstance(source, types.Pointer):
+        to_pointer = isinstance(to, types.Pointer) and source == types.NULLPTR
+        return 2 if to_pointer or to in (types.BOOL, types.Pointer(types.VOID, source.space)) else None
+    return None
+
+
+def convert(value: tree.Expr, to: types.Type, place: Place) -> tree.Expr:
+    if value.type == to:
+        return value
+    if conversion_cost(value.type, to) is None:
+        raise place.reject(f"cannot convert {value.type} to {to}")
+    converted = tree.Convert(to, value, place)
+    exact = isinstance(value, tree.Const) and isinstance(value.value, int) and number(to)
+    return constant(converted, place) if exact else converted
+
+
+def cast(value: tree.Expr, to: types.Type, place: Place) -> tree.Expr:
+    source = value.type
+    if conversion_cost(source, to) is not None:
+        return convert(value, to, place)
+    scalars = [each for each in (source, to) if isinstance(each, types.Enum) or number(each)]
+    memory = [each for each in (source, to) if isinstance(each, types.Pointer) and each.space != "stack"]
+    if len(memory) == 2 and memory[0].space != memory[1].space:
+        raise place.reject(f"cannot cast {source} to {to}, which points into another memory")
+    if to is types.VOID or len(scalars) + len(memory) == 2:
+        return tree.Convert(to, value, place)
+    raise place.refuse(f"a cast from {source} to {to}")
+
+
+def cast_reference(value: tree.Expr, to: types.Type, place: Place) -> tree.Expr:
+    """`(To&)value`. A library object holds raw bytes whatever its element type, so it is only relabelled."""
+    source = value.type
+    relabelled = isinstance(source, types.Record) and isinstance(to, types.Record) and source.native is to.native
+    if source != to and not (relabelled and isinstance(to, types.Record) and to.native):
+        raise place.refuse(f"reading the bytes of a {source} as a {to}")
+    return tree.Deref(to, reference_to(value), place)
+
+
+def reference_to(value: tree.Expr) -> tree.Address:
+    if isinstance(value, tree.Variable):
+        value.address_taken = True
+    return tree.Address(types.Pointer(value.type, "stack"), value)
+
+
+def dereference(pointer: tree.Expr, place: Place) -> tree.Deref:
+    pointer = convert(pointer, decayed(pointer.type), place)
+    if not isinstance(pointer.type, types.Pointer):
+        raise place.reject(f"{pointer.type} is not a pointer or an array")
+    if pointer.type.space != "stack" and not number(pointer.type.to):
+        raise place.refuse(f"reading a {pointer.type.to} in device memory")
+    return tree.Deref(pointer.type.to, pointer, place)
+
+
+def size_of(type_: types.Type, place: Place) -> int:
+    shape = types.layout(type_)
+    if shape is None:
+        raise place.refuse(f"the size of {type_}")
+    return shape[0]
+
+
+def unary(operator: str, operand: tree.Expr, place: Place) -> tree.Expr:
+    if operator == "!":
+        return tree.Unary(types.BOOL, "!", convert(operand, types.BOOL, place))
+    scalar = number(operand.type)
+    if scalar is None or (scalar.kind == "float" and operator in _INTEGER_ONLY):
+        raise place.reject(f"'{operator}' does not apply to {operand.type}")
+    return tree.Unary(_promoted(scalar), operator, convert(operand, _promoted(scalar), place))
+
+
+def binary(operator: str, left: tree.Expr, right: tree.Expr, place: Place) -> tree.Expr:
+    if operator in ("&&", "||"):
+        left, right = convert(left, types.BOOL, place), convert(right, types.BOOL, place)
+        return tree.Binary(types.BOOL, operator, left, right, place)
+    if any(isinstance(decayed(side.type), types.Pointer) for side in (left, right)):
+        return _with_pointer(operator, left, right, place)
+    if operator in _COMPARISONS and isinstance(left.type, types.Enum) and left.type is right.type:
+        return tree.Binary(types.BOOL, operator, left, right, place)
+    first, second = number(left.type), number(right.type)
+    if left.type.is_object or right.type.is_object:
+        raise place.refuse(f"operator{operator} on {left.type} and {right.type}")
+    if not first or not second or (operator in _INTEGER_ONLY and "float" in (first.kind, second.kind)):
+        raise place.reject(f"'{operator}' does not apply to {left.type} and {right.type}")
+    if operator in ("<<", ">>"):
+        return tree.Binary(_promoted(first), operator, convert(left, _promoted(first), place), right, place)
+    common = _common(first, second)
+    result = types.BOOL if operator in _COMPARISONS else common
+    return tree.Binary(result, operator, convert(left, common, place), convert(right, common, place), place)
+
+
+def _with_pointer(operator: str, left: tree.Expr, right: tree.Expr, place: Place) -> tree.Expr:
+    if operator == "+" and number(left.type):
+        left, right = right, left
+    left = convert(left, decayed(left.type), place)
+    pointer, step = left.type, number(right.type)
+    if isinstance(pointer, types.Pointer):
+        if operator in ("+", "-") and step and step.kind != "float":
+            scale = 1 if pointer.space == "stack" else size_of(pointer.to, place)
+            factor = tree.Const(types.INT64, scale if operator == "+" else -scale)
+            distance = binary("*", convert(right, types.INT64, place), factor, place)
+            return tree.Binary(pointer, "+", left, distance, place)
+        if operator in ("==", "!=") and right.type == types.NULLPTR:
+            return binary(operator, convert(left, types.BOOL, place), tree.Const(types.BOOL, False), place)
+        if operator in ("-", *_COMPARISONS) and pointer == right.type and pointer.space != "stack":
+            result = binary(operator, cast(left, types.INT64, place), cast(right, types.INT64, place), place)
+            size = tree.Const(types.INT64, size_of(pointer.to, place))
+            return binary("/", result, size, place) if operator == "-" else result
+    raise place.refuse(f"'{operator}' on {left.type} and {right.type}")
+
+
+def choice(condition: tree.Expr, then: tree.Expr, otherwise: tree.Expr, place: Place) -> tree.Expr:
+    first, second = number(then.type), number(otherwise.type)
+    result = otherwise.type if then.type == types.NULLPTR else then.type
+    if first and second and then.type != otherwise.type:
+        result = _common(first, second)
+    branches = convert(then, result, place), convert(otherwise, result, place)
+    return tree.Choice(result, convert(condition, types.BOOL, place), *branches)
+
+
+def assign(target: tree.Expr, value: tree.Expr, place: Place) -> tree.Expr:
+    if not tree.is_writable(target):
+        raise place.reject("this cannot be assigned to")
+    return tree.Assign(target.type, target, convert(value, target.type, place))
+
+
+def update(operator: str, target: tree.Expr, operand: tree.Expr, place: Place, *, postfix: bool = False) -> tree.Expr:
+    """`target op= operand`, with the target's own side effects happening once."""
+    parts: list[tree.Expr] = []
+
+    def saved(value: tree.Expr) -> tree.Variable:
+        temporary = tree.Variable(value.type, "", place)
+        parts.append(tree.Assign(value.type, temporary, value))
+        return temporary
+
+    if tree.has_effects(operand):
+        operand = saved(operand)
+    if tree.has_effects(target) and tree.is_writable(target):
+        target = tree.Deref(target.type, saved(reference_to(target)), place)
+    old = saved(target) if postfix else target
+    parts.append(assign(target, binary(operator, old, operand, place), place))
+    parts += [old] if postfix else []
+    return tree.Sequence(target.type, parts) if len(parts) > 1 else parts[0]

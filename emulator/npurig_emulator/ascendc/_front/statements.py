@@ -1,0 +1,136 @@
+"""Statements, from syntax to the typed form. `_RULES` has one entry for each kind of syntax node."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from tree_sitter import Node
+
+from npurig_emulator.ascendc._front import declarations, expressions, initializers, names, operators
+from npurig_emulator.ascendc._front.scope import Context
+from npurig_emulator.ascendc._front.syntax import declared_name, part, text
+from npurig_emulator.ascendc._typed import tree, types
+
+
+def lower(context: Context, node: Node | None) -> list[tree.Node]:
+    if node is None:
+        return []
+    if node.type in _RULES:
+        return _RULES[node.type](context, node)
+    if node.type in declarations.RULES:
+        declarations.RULES[node.type](context, node)
+        return []
+    raise context.place(node).refuse(f"the {node.type.replace('_', ' ')}")
+
+
+def _compound(context: Context, node: Node) -> list[tree.Node]:
+    inner = context.nested()
+    return [statement for child in node.named_children for statement in lower(inner, child)]
+
+
+def _declaration(context: Context, node: Node) -> list[tree.Node]:
+    statements: list[tree.Node] = []
+    words, place = context.unit.qualifiers(node), context.place(node)
+    for declarator in node.children_by_field_name("declarator"):
+        name = text(declared_name(declarator) or declarator)
+        value: initializers.Argument | None = None
+        if written := declarator.child_by_field_name("value"):
+            value = expressions.argument(replace(context, destination=name), written)
+        elif declarator.type == "function_declarator":
+            value = initializers.Braces(expressions.misparsed_arguments(context, declarator))
+        declared = initializers.completed(names.declared(context, node, declarator), value, place)
+        first = initializers.passed(context, declared, value, place)
+        if "constexpr" in words or (declared.const and not declared.reference and _folds(first, words)):
+            target = first.target if declared.reference and isinstance(first, tree.Address) else first
+            context.scope.names[name] = operators.constant(target, place)
+            continue
+        if "static" in words:
+            raise place.refuse(f"the static variable '{name}'")
+        variable = initializers.introduce(context, name, declared, place)
+        variable.starts_unset = value is None and not declared.type.is_object
+        statements.append(tree.Declare(variable, first))
+    return statements
+
+
+def _folds(value: tree.Expr, words: frozenset[str]) -> bool:
+    return ("static" in words or not value.type.is_object) and operators.is_constant(value)
+
+
+def _condition(context: Context, node: Node) -> tree.Expr:
+    if node.type == "condition_clause":
+        if node.child_by_field_name("initializer"):
+            raise context.place(node).refuse("a declaration inside a condition")
+        node = part(node, "value")
+    return operators.convert(expressions.lower(context, node), types.BOOL, context.place(node))
+
+
+def _if(context: Context, node: Node) -> list[tree.Node]:
+    clause, then, otherwise = (
+        part(node, "condition"),
+        part(node, "consequence"),
+        node.child_by_field_name("alternative"),
+    )
+    if text(clause) == "(__VEC_SCOPE__)":
+        return [tree.VectorScope(lower(context.nested(), then), context.place(node))]
+    condition = _condition(context, clause)
+    if any(child.type == "constexpr" for child in node.children):
+        return lower(context.nested(), then if operators.constant(condition, context.place(node)).value else otherwise)
+    return [tree.If(condition, lower(context.nested(), then), lower(context.nested(), otherwise))]
+
+
+def _loop(context: Context, node: Node) -> list[tree.Node]:
+    inner = context.nested(in_loop=True)
+    start, test, update = (node.child_by_field_name(field) for field in ("initializer", "condition", "update"))
+    before: list[tree.Node] = []
+    if start:
+        before = lower(inner, start) if start.type == "declaration" else [expressions.discarded(inner, start)]
+    condition = _condition(inner, test) if test else tree.Const(types.BOOL, True)
+    step: list[tree.Node] = [expressions.discarded(inner, update)] if update else []
+    body = lower(inner.nested(), part(node, "body"))
+    return [*before, tree.Loop(condition, step, body, context.place(node), node.type != "do_statement")]
+
+
+def _jump(context: Context, node: Node) -> list[tree.Node]:
+    if not context.in_loop:
+        raise context.place(node).reject(f"'{text(node)}' is outside a loop")
+    return [tree.Break() if node.type == "break_statement" else tree.Continue()]
+
+
+def _return(context: Context, node: Node) -> list[tree.Node]:
+    function, place = context.function, context.place(node)
+    assert function
+    value = expressions.argument(context, node.named_children[0]) if node.named_children else None
+    if value is None:
+        if function.result not in (types.VOID, names.AUTO):
+            raise place.reject(f"'{function.name}' must return {function.result}")
+        return [tree.Return(None)]
+    if context.returns_reference and isinstance(function.result, types.Pointer):
+        result = names.Declared(function.result.to, reference=True, binds_temporaries=True)
+    else:
+        result = initializers.completed(names.Declared(function.result), value, place)
+        function.result = result.type
+    return [tree.Return(initializers.passed(context, result, value, place))]
+
+
+def static_assert(context: Context, node: Node) -> list[tree.Node]:
+    if not operators.constant(_condition(context, part(node, "condition")), context.place(node)).value:
+        message = node.child_by_field_name("message") or part(node, "condition")
+        raise context.place(node).reject(f"static assertion failed: {text(message)}")
+    return []
+
+
+_RULES: dict[str, Callable[[Context, Node], list[tree.Node]]] = {
+    "compound_statement": _compound,
+    "expression_statement": lambda context, node: [expressions.discarded(context, n) for n in node.named_children],
+    "else_clause": lambda context, node: lower(context, node.named_children[0]),
+    "declaration": _declaration,
+    "if_statement": _if,
+    "for_statement": _loop,
+    "while_statement": _loop,
+    "do_statement": _loop,
+    "break_statement": _jump,
+    "continue_statement": _jump,
+    "return_statement": _return,
+    "static_assert_declaration": static_assert,
+}

@@ -1,0 +1,20 @@
+"""What the modules of the register API share."""
+
+from __future__ import annotations
+
+from npurig_emulator.ascendc._library._table import Library, Site
+from npurig_emulator.ascendc._typed import types
+
+
+def register_library(source: str = "") -> Library:
+    return Library("AscendC::Reg", source, needs="register-api")
+
+
+def lane_type(site: Site, allowed: str = "", *, register: str = "E", spelled: str = "T") -> types.Scalar:
+    """The element type of a call's registers. Callers may also spell it out, and then the two must agree."""
+    element, written = site.element(register, allowed), site.template.get(spelled)
+    if written not in (None, element) and str(written) != "DefaultType":
+        raise site.place.reject(f"{site.name}<{written}> is given a register of {element}")
+    if element.size == 8:
+        raise site.place.refuse(f"{site.name} on 64-bit elements")
+    return element

@@ -1,0 +1,1 @@
+"""What a running kernel acts on: cores, memory, registers and arithmetic."""

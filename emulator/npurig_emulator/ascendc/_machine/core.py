@@ -1,0 +1,150 @@
+"""One vector core running one block. Every access to memory passes through `Core.read` or `Core.write`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import numpy as np
+
+from npurig.device.chips import Chip
+from npurig.device.dtypes import Bytes
+from npurig.device.errors import RigError
+from npurig_emulator.ascendc._machine.arithmetic import Control
+from npurig_emulator.ascendc._machine.memory import Address, Buffer, Flags, Pointer, UnifiedBuffer
+from npurig_emulator.ascendc._place import AICORE_TIMEOUT, Place
+from npurig_emulator.ascendc._typed.types import Space
+
+Pipe = Literal["S", "V", "MTE2", "MTE3"]
+_State = TypeVar("_State")
+
+
+class Access(NamedTuple):
+    pointer: Pointer
+    size: int
+    writes: bool
+    pipe: Pipe
+    place: Place
+    enabled: Flags | None
+    """For a masked store, which of the bytes it touches."""
+
+
+class Flag(NamedTuple):
+    source: str
+    target: str
+    event: int
+
+
+class Observer:
+    """A check that follows a whole launch. It overrides what it needs, and raises a `Finding`."""
+
+    def access(self, core: Core, access: Access) -> None: ...
+    def set_flag(self, core: Core, flag: Flag, place: Place) -> None: ...
+    def wait_flag(self, core: Core, flag: Flag, place: Place) -> None: ...
+    def pipe_barrier(self, core: Core, pipe: str, place: Place) -> None: ...
+    def enter_vector_scope(self, core: Core, place: Place) -> None: ...
+    def leave_vector_scope(self, core: Core, place: Place) -> None: ...
+
+
+class Meter:
+    """The work that code may still do. Loops and calls count it down."""
+
+    def __init__(self, steps: int) -> None:
+        self.steps = self._limit = steps
+
+    def runaway(self, place: Place) -> RigError:
+        return place.fault(f"still running after {self._limit:,} steps; does this loop end?", AICORE_TIMEOUT)
+
+
+class Core(Meter):
+    def __init__(
+        self, chip: Chip, block: int, blocks: int, tensors: Sequence[Buffer], observers: Sequence[Observer], steps: int
+    ) -> None:
+        super().__init__(steps)
+        self.chip, self.block, self.blocks = chip, block, blocks
+        self.ub = UnifiedBuffer(chip.ub_bytes)
+        self.control = Control()
+        self.flags: Counter[Flag] = Counter()
+        self.observers = observers
+        self._tensors = tensors
+        self._states: dict[type[Any], Any] = {}
+
+    def state(self, kind: type[_State]) -> _State:
+        """This core's one instance of a class, for a library module that needs state of its own."""
+        if kind not in self._states:
+            self._states[kind] = kind()
+        found: _State = self._states[kind]
+        return found
+
+    @contextmanager
+    def vector_scope(self, place: Place) -> Iterator[None]:
+        for observer in self.observers:
+            observer.enter_vector_scope(self, place)
+        yield
+        for observer in self.observers:
+            observer.leave_vector_scope(self, place)
+
+    def pointer(self, space: Space, address: int, place: Place) -> Pointer | int:
+        """An integer as a pointer."""
+        if isinstance(address, Address) and address.pointer.buffer.space == space:
+            return address.pointer
+        for buffer in reversed(self.ub.buffers.values()) if space == "ub" else self._tensors:
+            if 0 <= address - buffer.address < buffer.data.size:
+                return Pointer(buffer, address - buffer.address)
+        if space == "gm" and address:
+            raise place.refuse(f"a pointer to {address:#x}, which lies in none of the kernel's arguments")
+        return Pointer(self.ub.whole, address) if space == "ub" else 0
+
+    def read(
+        self, pointer: Pointer, size: int, pipe: Pipe, place: Place, *, alignment: int = 1, overread: bool = False
+    ) -> tuple[Bytes, Flags]:
+        """Views of the bytes and of whether each is defined.
+
+        With `overread`, the access may pass the end of its buffer, though not of the UB, and the result stops short.
+        """
+        if overread and pointer and pointer.offset >= 0 and pointer.address + size <= self.ub.whole.data.size:
+            size = max(min(size, pointer.buffer.data.size - pointer.offset), 0)
+        span = self._touch(Access(pointer, size, False, pipe, place, None), alignment)
+        return pointer.buffer.data[span], pointer.buffer.defined[span]
+
+    def write(
+        self,
+        pointer: Pointer,
+        data: Bytes,
+        pipe: Pipe,
+        place: Place,
+        *,
+        alignment: int = 1,
+        defined: Flags | bool = True,
+        enabled: Flags | None = None,
+    ) -> None:
+        """Only the bytes that `enabled` selects are written, and only they must lie inside the buffer."""
+        if enabled is not None:
+            size = int(np.flatnonzero(enabled).max(initial=-1)) + 1
+            data, enabled = data[:size], enabled[:size]
+            defined = defined if isinstance(defined, bool) else defined[:size]
+        span = self._touch(Access(pointer, data.size, True, pipe, place, enabled), alignment)
+        if not pointer.buffer.writable and data.size:
+            raise place.finding("read-only", f"{pointer} is written, but it was passed as an input; use Out or InOut")
+        where = True if enabled is None else enabled
+        np.copyto(pointer.buffer.data[span], data, where=where)
+        np.copyto(pointer.buffer.defined[span], defined, where=where)
+
+    def _touch(self, access: Access, alignment: int) -> slice:
+        pointer, size, writes, _, place, _ = access
+        verb = "write" if writes else "read"
+        if not pointer:
+            raise place.finding("out-of-bounds", f"a {verb} of {size} bytes goes through a null pointer")
+        buffer, offset = pointer
+        if (buffer.address + offset) % alignment:
+            raise place.finding(
+                "misaligned",
+                f"a {verb} at {pointer} has the address {pointer.address:#x}, which must be a multiple of {alignment}",
+            )
+        if size and not 0 <= offset <= buffer.data.size - size:
+            raise place.finding("out-of-bounds", f"a {verb} of {size} bytes at {pointer}")
+        for observer in self.observers:
+            observer.access(self, access)
+        return slice(offset, offset + size)

@@ -1,0 +1,125 @@
+"""Source text, parsed for one chip."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from npurig.device.chips import Chip
+from npurig.device.commands import Source
+from npurig.device.errors import CompileError, InputError, NotModelledError, unknown_name
+from npurig_emulator.ascendc import _library
+from npurig_emulator.ascendc._front import calls, declarations, names, templates
+from npurig_emulator.ascendc._front.preprocess import preprocess
+from npurig_emulator.ascendc._front.scope import Compilation, Context, Declaration, Entity, Overloads
+from npurig_emulator.ascendc._front.syntax import Unit, part
+from npurig_emulator.ascendc._kernel import Kernel
+from npurig_emulator.ascendc._place import Place
+from npurig_emulator.ascendc._typed import tree
+
+MAX_SOURCE_CHARACTERS = 8_000_000
+_PREDEFINED = {
+    "__cplusplus": "201703L",
+    "GM_ADDR": "__gm__ uint8_t*",
+    "__local_mem__": "__ubuf__",
+    "__inline__": "inline",
+    "ASCEND_IS_AIV": "constexpr (true)",
+    "ASCEND_IS_AIC": "constexpr (false)",
+}
+_CCE_VERSIONS = {3510: "310", 2201: "220", 2002: "200", 3002: "300"}
+
+
+class Program:
+    """Parsing happens here. A function is checked and specialised when it is first asked for."""
+
+    def __init__(self, source: Source, chip: Chip) -> None:
+        self._name, self._chip = source.name, chip
+        if len(source.text) + sum(map(len, source.includes.values())) > MAX_SOURCE_CHARACTERS:
+            raise InputError(f"{source.name} and its headers have more than {MAX_SOURCE_CHARACTERS:,} characters")
+        defines, folders = _options(source.options)
+        built_in = _PREDEFINED | {"__NPU_ARCH__": str(chip.arch), "__CCE_AICORE__": _CCE_VERSIONS[chip.arch]}
+        self._compilation = Compilation(chip)
+        self._kernels: dict[tree.Function, Kernel] = {}
+        with self._bounded():
+            expanded = preprocess(source.text, source.name, source.includes, folders, built_in | defines)
+            self._compilation.hints += [f"the header {name} was not found" for name in expanded.missing_includes]
+            _library.install(self._compilation)
+            unit = Unit(expanded.lines, expanded.places)
+            self._context = Context(self._compilation, unit, self._compilation.root)
+            declarations.declare(self._context, unit.root)
+
+    def declared(self, qualifier: str) -> list[Declaration]:
+        """The functions that are marked, for example, `__global__` or `__simd_vf__`."""
+        functions = self._compilation.functions
+        return [each for each in functions if qualifier in each.context.unit.qualifiers(each.node)]
+
+    def check(self) -> None:
+        """Compile every kernel that is not a template, as a compiler would without being asked."""
+        kernels = self.declared("__global__")
+        for declaration in kernels:
+            if not declaration.template_parameters:
+                self._kernel(self._specialise(declaration, ()))
+        if not kernels:
+            self._context.unit.require_valid(self._context.unit.root)
+
+    def function(self, entry: str) -> tree.Function:
+        """The typed form of a function, such as `add` or `ops::add<half, 128>`."""
+        place = Place(self._name, 1)
+        unit = Unit([f"void entry() {{ {entry}(); }}"], [place])
+        statements = [] if unit.root.has_error else part(unit.root.named_children[0], "body").named_children
+        if len(statements) != 1 or statements[0].named_children[0].type != "call_expression":
+            raise InputError(f"{entry!r} is not the name of a function, such as add or add<half, 128>")
+        known = [each.name for each in self._compilation.functions]
+        if (bare := entry.partition("<")[0].rpartition("::")[2].strip()) not in known:
+            self._context.unit.require_valid(self._context.unit.root)  # it may have been lost in a syntax error
+            raise unknown_name("kernel", bare, [each.name for each in self.declared("__global__")])
+        with self._bounded():
+            found = names.resolve(replace(self._context, unit=unit), part(statements[0].named_children[0], "function"))
+        if not isinstance(found, Overloads) or len(found.declarations) != 1:
+            raise InputError(f"{entry!r} does not name exactly one function of {self._name}")
+        return self._specialise(found.declarations[0], found.template_arguments)
+
+    def kernel(self, entry: str) -> Kernel:
+        function = self.function(entry)
+        if "__global__" not in function.qualifiers:
+            raise InputError(f"{function.place}: '{function.name}' is not __global__, so it cannot be launched")
+        return self._kernel(function)
+
+    def _specialise(self, declaration: Declaration, arguments: tuple[Entity, ...]) -> tree.Function:
+        place = declaration.context.place(declaration.node)
+        with self._bounded():
+            given = templates.by_name(declaration.template_parameters, arguments, place)
+            return calls.specialise(calls.signature(declaration, given, place))
+
+    def _kernel(self, function: tree.Function) -> Kernel:
+        if function not in self._kernels:
+            with self._bounded():
+                self._kernels[function] = Kernel(function, self._chip)
+        return self._kernels[function]
+
+    @contextmanager
+    def _bounded(self) -> Iterator[None]:
+        try:
+            yield
+        except (RecursionError, SyntaxError, MemoryError):  # how Python's compiler meets its limits of nesting
+            raise NotModelledError(
+                f"{self._name}: loops, expressions or definitions nest too deeply for the emulator"
+            ) from None
+
+
+def _options(options: tuple[str, ...]) -> tuple[dict[str, str], list[str]]:
+    """The macros and the include folders. Other options do not change what a program means."""
+    defines, folders = {}, []
+    words = iter(options)
+    for word in words:
+        if word.startswith(("-D", "-I")):
+            value = word[2:] or next(words, "")
+            if not value:
+                raise CompileError(f"the option {word} needs a value")
+            if word.startswith("-I"):
+                folders.append(value)
+            else:
+                name, equals, text = value.partition("=")
+                defines[name] = text if equals else "1"
+    return defines, folders

@@ -1,0 +1,1 @@
+"""The typed form, and the executor that turns it into Python."""
