@@ -48,18 +48,19 @@ class Register(Native):
     def set_lanes(self, lanes: Array, sources: Sequence[Register], enabled: Flags | None, merging: bool) -> None:
         """Take a lane-by-lane result. A lane is undefined if it is so in any source."""
         data, width = lanes.view(np.uint8), lanes.dtype.itemsize
-        flaws, origin = None, None
-        for source in sources:
-            if (found := source.lane_flaws(width)) is not None:
-                found = found.repeat(width, axis=-1)
-                flaws, origin = found if flaws is None else flaws | found, origin or source.origin
+        suspects = [(source, enabled) for source in sources]
         if enabled is not None:
-            chosen, zero = enabled.repeat(width, axis=-1), np.uint8(0)
-            data = np.where(chosen, data, self.data if merging else zero)
-            kept = self.flaws if merging else None
-            if flaws is not None or kept is not None:
-                flaws = np.where(chosen, zero if flaws is None else flaws, zero if kept is None else kept)
-        self.set(data, flaws if flaws is not None and flaws.any() else None, origin)
+            data = np.where(enabled.repeat(width, axis=-1), data, self.data if merging else np.uint8(0))
+            suspects += [(self, ~enabled)] if merging else []
+        flaws, origin, lowest = None, None, VECTOR_BYTES
+        for source, used in suspects:
+            found = source.lane_flaws(width)
+            if found is not None and (found := found if used is None else found * used).any():
+                flaws = found if flaws is None else flaws | found
+                # A finding names the lowest undefined lane, so that is the one to explain.
+                if (first := int(np.nonzero(found)[-1].min())) < lowest:
+                    origin, lowest = source.origin, first
+        self.set(data, None if flaws is None else flaws.repeat(width, axis=-1), origin)
 
     def require_defined(self, flaws: Bytes, use: str, place: Place) -> None:
         """`flaws` are those of the bytes that are about to matter."""

@@ -1,0 +1,1 @@
+"""Generated register-level kernels, run on the device and compared with float64."""
