@@ -145,6 +145,7 @@ def test_places_survive_includes_macros_and_windows_files(run):
         ("bump(3);", npurig.CompileError, "argument 1 must be a variable"),
         ("#error stop", npurig.CompileError, "stop"),
         ("AscendC::Mmad();", npurig.NotModelledError, "'Mmad'"),
+        ("__novel__ __gm__ uint8_t* p, __novel__ int q;", npurig.NotModelledError, "'__novel__'"),
         ("auto f = [] {};", npurig.NotModelledError, "lambda"),
         ("struct S { int x; S() : x(1) {} }; S s;", npurig.NotModelledError, "constructors"),
         ("int z = 0; z = 1 / z;", npurig.DeviceFaultError, "division by zero"),

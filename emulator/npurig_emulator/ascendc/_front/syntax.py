@@ -56,6 +56,10 @@ class Unit:
     def require_valid(self, node: Node) -> None:
         if node.has_error:
             error = first_error(node)
+            # An extension that we lack breaks the parse of code that Huawei's compiler accepts.
+            for word in re.findall(r"\b__\w+__\b", text(node)):
+                if word not in ("__VEC_SCOPE__", "__attribute__", "__restrict__"):
+                    raise self.place(error).refuse(f"the extension '{word}'")
             what = f"expected '{error.type}'" if error.is_missing else f"cannot parse '{text(error)[:60].strip()}'"
             raise self.place(error).reject(f"syntax error: {what}")
 
