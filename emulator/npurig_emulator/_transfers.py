@@ -46,7 +46,7 @@ class Transfers:
         address = self._memory.region(command.target, "a pointer").address
         field = self._for_host(command.field, "write", writes=True)
         field.store(np.array([address], "<u8").view(np.uint8))
-        field.allocation.pointers.add(field.start)
+        field.allocation.mark_pointer(field.start)
 
     def _read(self, command: commands.Read) -> commands.Contents:
         return _contents(self._for_host(command.tensor, "read", writes=False))
@@ -54,12 +54,13 @@ class Transfers:
     def _copy(self, command: commands.Copy) -> None:
         source, target = (self._memory.region(tensor, command) for tensor in (command.source, command.target))
         if command.source.overlaps(command.target):
-            raise Finding("missing-sync", f"{command} reads {source} while it writes {target}, in no defined order")
+            raise Finding("overlap", f"{command} reads {source} while it writes {target}, in no defined order")
 
         def run() -> None:
             target.store(source.data, source.defined())
-            whole = (offset for offset in source.pointers() if 0 <= offset <= source.data.size - POINTER_BYTES)
-            target.allocation.pointers.update(target.start + offset for offset in whole)
+            for offset in source.pointers():
+                if 0 <= offset <= source.data.size - POINTER_BYTES:
+                    target.allocation.mark_pointer(target.start + offset)
 
         self._streams.submit(command, run)
 

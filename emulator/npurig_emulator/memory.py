@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,8 +26,7 @@ class Allocation:
         self.address = address
         self.nbytes = request.nbytes
         self.must_free = request.must_free
-        self.pointers: set[int] = set()
-        """The offsets of fields that hold an address."""
+        self._pointers: list[int] = []  # the offsets of fields that hold an address, in order
         self._data = np.empty(request.nbytes, np.uint8)
         self._poisoned = False
         # Most buffers are written whole, so flags per byte exist only while one is partly defined.
@@ -68,8 +68,19 @@ class Allocation:
         self._poisoned |= data.size == self.nbytes
         self.data[start:stop] = data
         self.define(start, stop, flags)
-        if self.pointers and data.size:
-            self.pointers -= {offset for offset in self.pointers if start - POINTER_BYTES < offset < stop}
+        if data.size:
+            del self._pointers[self._touching(start, stop)]
+
+    def mark_pointer(self, offset: int) -> None:
+        bisect.insort(self._pointers, offset)
+
+    def pointers(self, start: int, stop: int) -> list[int]:
+        return self._pointers[self._touching(start, stop)]
+
+    def _touching(self, start: int, stop: int) -> slice:
+        return slice(
+            bisect.bisect_right(self._pointers, start - POINTER_BYTES), bisect.bisect_left(self._pointers, stop)
+        )
 
 
 @dataclass(frozen=True)
@@ -102,7 +113,7 @@ class Region:
 
     def pointers(self) -> list[int]:
         """The offsets, from the region's start, of the pointer fields that touch it."""
-        return [at - self.start for at in self.allocation.pointers if self.start - POINTER_BYTES < at < self.stop]
+        return [offset - self.start for offset in self.allocation.pointers(self.start, self.stop)]
 
     def comparable(self) -> Flags | None:
         """Which bytes must equal those of another backend. None if all must."""

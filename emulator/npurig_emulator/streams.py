@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from npurig.device import commands
@@ -36,14 +36,31 @@ class Task:
     kernel: Kernel | None
     number: int
     """Its place in its stream, from 1."""
+    after: _Clock
+    """What it is ordered behind."""
     dropped: bool = False
+    """Whether it ended in a fault that has been reported, or was queued behind one."""
 
 
 class _Access(NamedTuple):
-    stream: int
     start: int
     stop: int
     writes: bool
+
+
+@dataclass
+class _Use:
+    """One stream's accesses to one allocation."""
+
+    latest: Task
+    accesses: dict[_Access, Task] = field(default_factory=dict)
+
+
+@dataclass
+class _Fault:
+    error: Exception
+    lost: list[Task]
+    """The task that failed, then those behind it."""
 
 
 class Streams:
@@ -53,7 +70,8 @@ class Streams:
         self._host: _Clock = {}
         self._events: dict[int, _Clock] = {}
         self._queue: deque[Task] = deque()
-        self._unwaited: defaultdict[Allocation, dict[_Access, Task]] = defaultdict(dict)
+        self._unwaited: defaultdict[Allocation, dict[int, _Use]] = defaultdict(dict)
+        self._faults: list[_Fault] = []
         self.observers: list[Callable[[Task], None]] = []
         """Each is called with every task that has run."""
 
@@ -70,53 +88,73 @@ class Streams:
     def submit(self, work: commands.Work, run: Callable[[], None], kernel: Kernel | None = None) -> None:
         """Check the work's operands now, and call `run` when the host next waits."""
         clock = self._clock(work.stream)
-        _merge(clock, self._host)
         regions = [(self._memory.region(operand.tensor, work), operand.writes) for operand in work.operands]
         for region, writes in regions:
             advice = "make one stream wait for an event of the other"
             self._check_order(region, writes, clock, f"{work} on stream {work.stream}", advice)
         clock[work.stream] = clock.get(work.stream, 0) + 1
-        task = Task(work, run, kernel, clock[work.stream])
+        task = Task(work, run, kernel, clock[work.stream], dict(clock))
         self._queue.append(task)
         for region, writes in regions:
-            self._unwaited[region.allocation][_Access(work.stream, region.start, region.stop, writes)] = task
+            use = self._unwaited[region.allocation].setdefault(work.stream, _Use(task))
+            use.latest = use.accesses[_Access(region.start, region.stop, writes)] = task
 
     def check_host_access(self, region: Region, *, writes: bool, action: str) -> None:
         self._check_order(region, writes, self._host, f"the host's {action}", "synchronize that stream first")
 
     def finish_queued(self) -> None:
-        """Run what is queued. This alone does not count as the host waiting for it."""
+        """Run what is queued, and raise any fault. This does not count as the host waiting for it."""
+        self._run_queue()
+        self._raise_first(self._faults)
+
+    def _run_queue(self) -> None:
         while self._queue:
             task = self._queue.popleft()
+            # As on a stream in stop mode, nothing behind a fault runs, so that the first error is the one reported.
+            cause = next((fault for fault in self._faults if _covers(task.after, fault.lost[0])), None)
+            if cause is not None:
+                cause.lost.append(task)
+                continue
             try:
                 task.run()
-            except BaseException:
-                # As on a stream in stop mode, nothing after a fault runs, so the first error is the one reported.
-                for lost in (task, *self._queue):
-                    lost.dropped = True
-                self._queue.clear()
-                raise
-            for observer in self.observers:
-                observer(task)
+            except Exception as error:
+                self._faults.append(_Fault(error, [task]))
+            else:
+                for observer in self.observers:
+                    observer(task)
+
+    def _raise_first(self, faults: list[_Fault]) -> None:
+        if faults:
+            fault = faults[0]
+            self._faults.remove(fault)
+            for task in fault.lost:
+                task.dropped = True
+            raise fault.error
 
     def _check_order(self, region: Region, writes: bool, known: _Clock, actor: str, advice: str) -> None:
-        for access, task in self._unwaited.get(region.allocation, {}).items():
-            overlap = min(access.stop, region.stop) > max(access.start, region.start)
-            if overlap and (writes or access.writes) and not _finished(task, known):
-                verb = "writing" if access.writes else "reading"
-                rival = f"{task.work} on stream {access.stream} may still be {verb} them"
-                raise Finding("missing-sync", f"{actor} touches {region} while {rival}; {advice}")
+        for stream, use in self._unwaited.get(region.allocation, {}).items():
+            if _covers(known, use.latest):
+                continue
+            for access, task in use.accesses.items():
+                overlap = min(access.stop, region.stop) > max(access.start, region.start)
+                ordered = task.dropped or _covers(known, task) or _covers(self._host, task)
+                if overlap and (writes or access.writes) and not ordered:
+                    rival = (
+                        f"{task.work} on stream {stream} may still be {'writing' if access.writes else 'reading'} them"
+                    )
+                    raise Finding("missing-sync", f"{actor} touches {region} while {rival}; {advice}")
 
     def _wait_on_host(self, clocks: Iterable[_Clock]) -> None:
         for clock in clocks:
             _merge(self._host, clock)
-        for allocation, accesses in list(self._unwaited.items()):
+        for allocation, uses in list(self._unwaited.items()):
             self._unwaited[allocation] = {
-                key: task for key, task in accesses.items() if not _finished(task, self._host)
+                stream: use for stream, use in uses.items() if not _covers(self._host, use.latest)
             }
             if not self._unwaited[allocation]:
                 del self._unwaited[allocation]
-        self.finish_queued()
+        self._run_queue()
+        self._raise_first([fault for fault in self._faults if _covers(self._host, fault.lost[0])])
 
     def _create(self, command: commands.CreateStream) -> None:
         self._clocks[command.stream] = {}
@@ -153,5 +191,5 @@ def _merge(clock: _Clock, other: _Clock) -> None:
         clock[stream] = max(clock.get(stream, 0), count)
 
 
-def _finished(task: Task, known: _Clock) -> bool:
-    return task.dropped or known.get(task.work.stream, 0) >= task.number
+def _covers(clock: _Clock, task: Task) -> bool:
+    return clock.get(task.work.stream, 0) >= task.number

@@ -31,7 +31,7 @@ class Planted:
         if not isinstance(command, commands.CallOperator):
             return self.inner.execute(command)
         if command.operator.name == "opaque":
-            command = msgspec.structs.replace(command, operator=NEGATE._definition())
+            command = msgspec.structs.replace(command, operator=NEGATE._definition)
         self.inner.execute(command)
         self.countdown -= 1
         if self.damage and self.countdown == 0:
@@ -187,7 +187,7 @@ def test_inside_a_profile_nothing_is_read_back_and_the_divergence_comes_at_the_s
 def test_inside_a_profile_an_overwritten_output_counts_as_not_compared(tmp_path):
     with lockstep(Planted()) as device, device.profile(tmp_path):
         total = device.enqueue("add", ONES, ONES)
-        device.enqueue("add", total, total, out=total)
+        device.enqueue("add", ONES, -ONES, out=total)
     assert (device.outcome.compared, len(device.outcome.not_compared)) == (1, 1)
     assert "overwritten" in device.outcome.not_compared[0]
 
@@ -204,3 +204,24 @@ def test_a_capture_that_lacks_the_work_diverges(tmp_path):
 
     with pytest.raises(npurig.Divergence, match="output 'capture' diverges"):
         lose_the_work()
+
+
+@pytest.mark.parametrize("first", ["add", OPAQUE])
+def test_inside_a_profile_a_result_that_could_not_be_adopted_causes_no_false_divergence(tmp_path, first):
+    with lockstep(Planted(one_ulp_up)) as device, device.profile(tmp_path):
+        scratch = device.enqueue(first, *[ONES] * (2 if first == "add" else 1))
+        device.ops.add(scratch, 2 * ONES, alpha=-1)
+        scratch.read()
+        scratch.fill_bytes(0)
+        device.ops.add(scratch, ONES)
+    assert device.outcome.compared == 2
+    assert sum("reads a result that was overwritten" in entry for entry in device.outcome.not_compared) == 2
+
+
+def test_a_subject_that_fails_to_begin_costs_one_test():
+    subject = Planted()
+    backend = Lockstep(subject, Emulator())
+    with npurig.Device(subject.inner, keep_backend=True), pytest.raises(npurig.InputError, match="in use"):
+        npurig.Device(backend)
+    with npurig.Device(backend) as device:
+        assert device.tensor([1]).read() == 1

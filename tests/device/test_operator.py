@@ -124,13 +124,14 @@ def test_a_bad_call_is_refused_in_words(call, message):
 def test_another_process_finds_a_body_from_the_command_alone(tmp_path):
     package = tmp_path / "their repo" / "ops"
     package.mkdir(parents=True)
-    (package / "factor.py").write_text("FACTOR = 3")
-    (package / "triple.py").write_text(
-        "import npurig\nfrom ops.factor import FACTOR\n"
-        "TRIPLE = npurig.Operator('triple', 'f(aclTensor *x, aclTensor *y)', outputs={'y': 'x'},"
-        " body=lambda x: FACTOR * x)"
+    (package / "factory.py").write_text(
+        "import npurig\ndef scale(by):\n"
+        "    return npurig.Operator('scale', 'f(aclTensor *x, aclTensor *y)', in_place='x', body=lambda x: by * x)"
     )
-    send = "import msgspec, ops.triple as m; print(msgspec.json.encode(m.TRIPLE._definition().body).decode())"
+    (package / "triple.py").write_text(
+        "from ops.factory import scale\nDOUBLE, TRIPLE, TENFOLD = map(scale, (2, 3, 10))"
+    )
+    send = "import msgspec, ops.triple as m; print(msgspec.json.encode(m.TRIPLE._definition.body).decode())"
     receive = (
         "import sys, msgspec; from npurig.device import _code, commands\n"
         "print(_code.resolve(msgspec.json.decode(sys.stdin.read(), type=commands.CodeRef))(5))"

@@ -40,3 +40,20 @@ def test_what_a_chip_lacks_is_refused():
 def test_what_is_not_modelled_is_refused_by_name(emulator, arguments, named):
     with pytest.raises(npurig.NotModelledError, match=named):
         emulator.ops.add(*arguments)
+
+
+def test_only_the_rows_that_are_looked_up_need_be_written(emulator):
+    table = emulator.empty((4, 3), "float32")
+    table[:2].write(WEIGHT[:2])
+    npurig.assert_close(emulator.ops.embedding(table, np.array([1, 0])), WEIGHT[[1, 0]], rule="exact")
+    with pytest.raises(npurig.Finding, match="uninitialized"):
+        emulator.ops.embedding(table, np.array([1, 2]))
+
+
+def test_an_output_may_overlap_only_exactly_the_input_of_an_elementwise_operator(emulator):
+    table = emulator.tensor(WEIGHT)
+    with pytest.raises(npurig.Finding, match="overlap"):
+        emulator.ops.add(table[:3], table[:3], out=table[1:])
+    with pytest.raises(npurig.Finding, match="overlap"):
+        emulator.ops.embedding(table, np.arange(4), out=table)
+    npurig.assert_close(emulator.ops.add(table, table, out=table), 2 * WEIGHT, rule="exact")

@@ -92,3 +92,18 @@ def test_a_destroyed_stream_takes_no_work(emulator):
     stream.destroy()
     with pytest.raises(npurig.AclError, match="destroyed"):
         emulator.enqueue("add", ONES, ONES, stream=stream)
+
+
+def test_a_fault_belongs_to_its_stream_and_spares_the_others(emulator):
+    faulty, healthy = emulator.stream(), emulator.stream()
+    emulator.enqueue("embedding", np.ones((1, 1), np.float32), np.array([1]), stream=faulty)
+    total = emulator.enqueue("add", ONES, ONES, stream=healthy)
+    healthy.synchronize()
+    assert total.read().tolist() == [2] * 4
+    with pytest.raises(npurig.Finding, match="out-of-bounds"):
+        faulty.synchronize()
+
+
+def test_a_stream_is_no_event(emulator):
+    with pytest.raises(npurig.InputError, match="Event of this device, and got Stream"):
+        emulator.default_stream.wait(emulator.stream())

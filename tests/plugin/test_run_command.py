@@ -53,3 +53,11 @@ def test_a_mistyped_suite(tmp_path):
         2,
         "npurig: unknown suite or path 'embeding'; did you mean embedding?\n",
     )
+
+
+def test_a_folder_of_tests_with_a_suite_s_name_is_not_passed_over(tmp_path):
+    (tmp_path / "embedding").mkdir()
+    (tmp_path / "embedding/test_mine.py").write_text("def test_it(): assert False")
+    assert "both a suite and a path" in npurig_run(tmp_path, "embedding/").stderr
+    assert npurig_run(tmp_path, "./embedding").returncode == 1
+    assert npurig_run(tmp_path, "suite:embedding", "-k", "zipf").returncode == 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -31,6 +32,7 @@ class Operators:
 
     def _call(self, call: CallOperator) -> None:
         self._check_arguments(call)
+        _check_overlap(call)
         body = self._find_body(call)
         symbol = call.operator.symbol
         self._machine.streams.submit(call, lambda: self._run(call, body), Kernel(symbol, symbol.removeprefix("aclnn")))
@@ -55,16 +57,8 @@ class Operators:
         return functools.partial(_BODIES[call.operator.symbol], self._machine)
 
     def _run(self, call: CallOperator, body: Callable[..., Any]) -> None:
-        inputs = input_values(call, lambda operand: self._input(call, operand))
-        try:
-            with np.errstate(all="ignore"):
-                results = results_of(body(*inputs))
-        except Finding as finding:
-            raise Finding(finding.kind, f"{call}: {finding.detail}") from None
-        except RigError:
-            raise
-        except Exception as error:
-            raise InputError(f"{call}: the operator's body raised {error!r}") from error
+        self._check_defined(call, body)
+        results = _evaluate(call, body, input_values(call, lambda operand: self._input(call, operand)))
         outputs = [operand for operand in call.operands if operand.access == "out"]
         if len(results) != len(outputs):
             raise InputError(f"{call}: the operator has {len(outputs)} output(s), and its body returned {len(results)}")
@@ -73,17 +67,54 @@ class Operators:
             self._machine.memory.region(output.tensor, call).store(data)
 
     def _input(self, call: CallOperator, operand: Operand) -> Array:
-        region = self._machine.memory.region(operand.tensor, call)
-        defined = region.defined()
-        if defined is not None:
+        array = operand.tensor.view(self._machine.memory.region(operand.tensor, call).data)
+        array.flags.writeable = operand.writes
+        return array
+
+    def _check_defined(self, call: CallOperator, body: Callable[..., Any]) -> None:
+        # Backwards, so that a lookup's ids are known to be defined before they are used below.
+        for operand in reversed(call.operands):
+            region = self._machine.memory.region(operand.tensor, call)
+            defined = region.defined() if operand.reads else None
+            if defined is None:
+                continue
+            if operand is _table_of(call):
+                # Only the rows that are looked up matter, so look up the flags as well.
+                flags = defined.reshape(*operand.tensor.shape, -1).all(axis=-1)
+                _, *rest = input_values(call, lambda each: self._input(call, each))
+                if _evaluate(call, body, [flags, *rest])[0].all():
+                    continue
             raise Finding(
                 "uninitialized",
                 f"{call} reads {operand.name}, {region}, and {defined.size - np.count_nonzero(defined)} of them "
                 f"were never written, the first at offset {region.start + int(defined.argmin())}",
             )
-        array = operand.tensor.view(region.data)
-        array.flags.writeable = operand.writes
-        return array
+
+
+def _table_of(call: CallOperator) -> Operand | None:
+    """The operand that a lookup picks from."""
+    return call.operands[0] if call.operator.symbol in _lookup.BODIES and call.operator.body is None else None
+
+
+def _check_overlap(call: CallOperator) -> None:
+    """An elementwise operator may write over exactly its input. Any other overlap depends on the order of the cores."""
+    for output, other in itertools.permutations(call.operands, 2):
+        if output.writes and output.tensor.overlaps(other.tensor):
+            if other.tensor == output.tensor and not other.writes and _table_of(call) is None:
+                continue
+            raise Finding("overlap", f"{call} writes {output.name} over {other.name}, in buffer {other.tensor.buffer}")
+
+
+def _evaluate(call: CallOperator, body: Callable[..., Any], inputs: list[Any]) -> tuple[Any, ...]:
+    try:
+        with np.errstate(all="ignore"):
+            return results_of(body(*inputs))
+    except Finding as finding:
+        raise Finding(finding.kind, f"{call}: {finding.detail}") from None
+    except RigError:
+        raise
+    except Exception as error:
+        raise InputError(f"{call}: the operator's body raised {error!r}") from error
 
 
 def _as_declared(call: CallOperator, output: Operand, result: Any) -> Array:

@@ -11,29 +11,35 @@ from typing import Any
 from npurig.device.commands import CodeRef
 from npurig.device.errors import InputError
 
-_published: dict[tuple[str, str], Callable[..., Any]] = {}
+# For each module, its globals (to notice a fresh import) and the functions that it published, in order.
+_published: dict[str, tuple[Mapping[str, Any], list[Callable[..., Any]]]] = {}
 
 
-def publish(name: str, function: Callable[..., Any], module_globals: Mapping[str, Any]) -> CodeRef:
-    """Make `function` known. Another process learns it by importing the module that these globals belong to."""
-    ref = CodeRef(name, module_globals.get("__name__", "__main__"), module_globals.get("__file__"))
-    _published[_key(ref)] = function
-    return ref
+def publish(name: str, function: Callable[..., Any]) -> CodeRef:
+    """Make `function` known. Another process learns it by importing the module whose top level is running now."""
+    frame = sys._getframe()
+    while frame.f_code.co_name != "<module>" and frame.f_back is not None:
+        frame = frame.f_back
+    module, path = frame.f_globals.get("__name__", "__main__"), frame.f_globals.get("__file__")
+    owner, functions = _published.get(path or module, (None, []))
+    if owner is not frame.f_globals:
+        functions = []
+        _published[path or module] = frame.f_globals, functions
+    functions.append(function)
+    return CodeRef(name, len(functions) - 1, module, path)
 
 
 def resolve(ref: CodeRef) -> Callable[..., Any]:
-    if _key(ref) not in _published and ref.path and ref.module != "__main__":
+    key = ref.path or ref.module
+    if key not in _published and ref.path and ref.module != "__main__":
         _import_by_path(ref.module, Path(ref.path))
-    if _key(ref) not in _published:
+    _, functions = _published.get(key, (None, []))
+    if ref.ordinal >= len(functions):
         raise InputError(
-            f"{ref.name} is not known in this process. A device that runs in a worker finds it by importing "
-            f"{ref.path or ref.module}, so define it at the top level of a module other than the main script"
+            f"{ref.name} is not known in this process. A device that runs in a worker finds it by importing its "
+            "module, so define it at the top level of a module other than the main script"
         )
-    return _published[_key(ref)]
-
-
-def _key(ref: CodeRef) -> tuple[str, str]:
-    return ref.path or ref.module, ref.name
+    return functions[ref.ordinal]
 
 
 def _import_by_path(name: str, path: Path) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-import operator
 import os
 import threading
 from collections import defaultdict
@@ -19,7 +18,17 @@ import numpy.typing as npt
 from npurig.device import commands
 from npurig.device._builtins import BUILTIN_OPERATORS
 from npurig.device._capture import Capture
-from npurig.device._handles import Buffer, Handle, ShapeLike, Stream, Tensor, as_host_array, as_shape
+from npurig.device._handles import (
+    Buffer,
+    Handle,
+    ShapeLike,
+    Stream,
+    Tensor,
+    as_host_array,
+    as_integer,
+    as_shape,
+    several,
+)
 from npurig.device._kernels import Module, Program
 from npurig.device._needs import missing
 from npurig.device._operator import Operator
@@ -88,7 +97,7 @@ class Device:
 
     def allocate(self, nbytes: int, *, label: str = "") -> Buffer:
         """Raw memory that must be freed. `label` names it in findings."""
-        return self._allocate(operator.index(nbytes), label, must_free=True)
+        return self._allocate(as_integer("a size", nbytes), label, must_free=True)
 
     def empty(self, shape: ShapeLike, dtype: npt.DTypeLike, *, label: str = "") -> Tensor:
         """An unwritten tensor. It lasts until the test ends, unless it is freed before."""
@@ -136,13 +145,13 @@ class Device:
         if not isinstance(source, str):
             raise InputError(f"compile takes the text of a kernel, not {type(source).__name__}")
         program = Program(self, self._next_id("program"))
-        whole = commands.Source(source, name, dict(includes or {}), tuple(options), tuple(entries))
+        whole = commands.Source(source, name, dict(includes or {}), several(options), several(entries))
         self.execute(commands.Compile(program.id, whole, self.chip.name))
         return program
 
     def load(self, program: Program) -> Module:
         module = Module(self, self._next_id("module"))
-        self.execute(commands.Load(module.id, self._own(program).id))
+        self.execute(commands.Load(module.id, self._own(program, Program).id))
         return module
 
     # Profiling
@@ -234,17 +243,17 @@ class Device:
         self.execute(commands.Allocate(buffer.id, nbytes, label, must_free))
         return buffer
 
-    def _own(self, handle: _Owned) -> _Owned:
+    def _own(self, handle: _Owned, kind: type[_Owned]) -> _Owned:
         """Ids repeat from device to device, so a stranger's would name something else here."""
-        if not isinstance(handle, Handle | Tensor):
-            raise InputError(f"expected something made by this device, and got {type(handle).__name__}")
+        if not isinstance(handle, kind):
+            raise InputError(f"expected some {kind.__name__} of this device, and got {type(handle).__name__}")
         if handle.device is not self:
             handle.device._check_open()
             raise InputError(f"{handle!r} belongs to another device")
         return handle
 
     def _stream_id(self, stream: Stream | None) -> int:
-        return 0 if stream is None else self._own(stream).id
+        return 0 if stream is None else self._own(stream, Stream).id
 
     def _cleanup(self, *, after: BaseException | None) -> AbstractContextManager[None]:
         """While cleaning up after an error, a second one must not take its place."""

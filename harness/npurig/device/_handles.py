@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -19,6 +19,18 @@ if TYPE_CHECKING:
     from npurig.device._device import Device
 
 ShapeLike: TypeAlias = int | Sequence[int]
+
+
+def several(values: Iterable[Any]) -> tuple[Any, ...]:
+    """A lone name, typed where several are expected, is not a sequence of letters."""
+    return (values,) if isinstance(values, str) else tuple(values)
+
+
+def as_integer(what: str, value: Any) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise InputError(f"{what} must be an integer, not {value!r}") from None
 
 
 def as_shape(shape: ShapeLike) -> tuple[int, ...]:
@@ -50,7 +62,7 @@ class Buffer(Handle):
 
     def view(self, shape: ShapeLike, dtype: npt.DTypeLike, offset: int = 0) -> Tensor:
         """A tensor `offset` bytes into the buffer. Its bounds are checked when it is used."""
-        return Tensor(self, as_shape(shape), resolve_dtype(dtype), operator.index(offset))
+        return Tensor(self, as_shape(shape), resolve_dtype(dtype), as_integer("an offset", offset))
 
     def free(self) -> None:
         self.device.execute(commands.Free(self.id))
@@ -115,14 +127,13 @@ class Tensor:
         """Store the device address of `target` in this tensor, which must be eight bytes long."""
         if self.nbytes != 8:
             raise InputError(f"a pointer takes 8 bytes, and {self.ref} has {self.nbytes}")
-        self.device.execute(commands.WritePointer(self.ref, self.device._own(target).ref))
+        self.device.execute(commands.WritePointer(self.ref, self.device._own(target, Tensor).ref))
 
     def copy_from(self, source: Tensor, *, stream: Stream | None = None) -> None:
         """Queue a copy within the device."""
-        if source.nbytes != self.nbytes:
+        if self.device._own(source, Tensor).nbytes != self.nbytes:
             raise InputError(f"cannot copy {source.ref} ({source.nbytes} bytes) to {self.ref} ({self.nbytes} bytes)")
-        device = self.device
-        device.execute(commands.Copy(device._own(source).ref, self.ref, stream=device._stream_id(stream)))
+        self.device.execute(commands.Copy(source.ref, self.ref, stream=self.device._stream_id(stream)))
 
     def fill_bytes(self, byte: int = 0, *, stream: Stream | None = None) -> None:
         """Queue a memset."""
@@ -153,7 +164,7 @@ class Stream(Handle):
         return event
 
     def wait(self, event: Event) -> None:
-        self.device.execute(commands.WaitEvent(self.id, self.device._own(event).id))
+        self.device.execute(commands.WaitEvent(self.id, self.device._own(event, Event).id))
 
     def destroy(self) -> None:
         self.device.execute(commands.DestroyStream(self.id))

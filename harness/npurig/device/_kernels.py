@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy.typing as npt
 
 from npurig.compare import parse_rule
 from npurig.device import commands
-from npurig.device._handles import Handle, ShapeLike, Stream, Tensor
+from npurig.device._handles import Handle, ShapeLike, Stream, Tensor, as_integer
 from npurig.device._staging import Staging
 from npurig.device.dtypes import resolve_dtype
 from npurig.device.errors import InputError
@@ -72,7 +71,7 @@ class Module(Handle):
         self, staging: Staging, function: str, values: Sequence[Any], blocks: int, stream: int
     ) -> commands.Launch:
         arguments = tuple(_argument(staging, f"arg{index}", value) for index, value in enumerate(values))
-        return commands.Launch(self.id, function, operator.index(blocks), arguments, stream=stream)
+        return commands.Launch(self.id, function, as_integer("blocks", blocks), arguments, stream=stream)
 
 
 def _argument(staging: Staging, name: str, value: Any) -> commands.Operand | commands.Value | commands.RawValue:

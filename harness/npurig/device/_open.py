@@ -67,6 +67,6 @@ def _check_chip(info: BackendInfo, soc: str | None) -> None:
     if soc is None:
         return
     asked = find_chip(soc)
-    any_member = soc.strip().upper().removeprefix("ASCEND") in FAMILIES
+    any_member = str(soc).strip().upper().removeprefix("ASCEND") in FAMILIES
     if info.chip.name != asked.name and not (any_member and info.chip.family == asked.family):
         raise BackendUnavailableError(f"{soc} was asked for, but the chip of backend {info.name} is {info.chip.name}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -10,7 +9,7 @@ import numpy.typing as npt
 
 from npurig.compare import parse_rule
 from npurig.device import _code
-from npurig.device._handles import ShapeLike, Tensor, as_host_array, as_shape
+from npurig.device._handles import ShapeLike, Tensor, as_host_array, as_shape, several
 from npurig.device._signature import TENSOR, TENSOR_LIST, host_value, parse_signature
 from npurig.device.chips import FAMILIES, find_chip
 from npurig.device.commands import Access, Argument, CallOperator, Definition, OperandList, Parameter
@@ -55,21 +54,25 @@ class Operator:
         reference: Callable[..., Any] | None = None,
     ) -> None:
         self.name = name
-        self.chips = tuple(dict.fromkeys(find_chip(chip).family for chip in _several(chips)))
+        self.chips = tuple(dict.fromkeys(find_chip(chip).family for chip in several(chips)))
         self.rule = str(parse_rule(rule))
         self._symbol, self._ctypes = parse_signature(signature)
         self._outputs = dict(outputs or {})
-        self._in_place = tuple(_several(in_place))
+        self._in_place = tuple(several(in_place))
         self._defaults = dict(defaults or {})
         self._inputs = [parameter for parameter in self._ctypes if parameter not in self._outputs]
         allowed = {
-            key: tuple(resolve_dtype(each).name for each in _several(kinds)) for key, kinds in (dtypes or {}).items()
+            key: tuple(resolve_dtype(each).name for each in several(kinds)) for key, kinds in (dtypes or {}).items()
         }
         self._check_names(allowed)
-        self._parameters = tuple(Parameter(key, ctype, allowed.get(key, ())) for key, ctype in self._ctypes.items())
-        self._functions = body, reference
-        self._module_globals = sys._getframe(1).f_globals
-        self._definition()  # publishes the functions, for a worker that has just imported the module
+        parameters = tuple(Parameter(key, ctype, allowed.get(key, ())) for key, ctype in self._ctypes.items())
+        self._definition = Definition(
+            name,
+            self._symbol,
+            parameters,
+            body=None if body is None else _code.publish(f"the body of {name}", body),
+            reference=None if reference is None else _code.publish(f"the reference of {name}", reference),
+        )
 
     def __repr__(self) -> str:
         return f"<Operator {self.name}: {self._symbol}>"
@@ -91,14 +94,6 @@ class Operator:
         if not self._outputs and not self._in_place:
             raise InputError(f"operator {self.name} writes nothing: name its `outputs` or its `in_place` tensors")
 
-    def _definition(self) -> Definition:
-        # Published at each call, because a test may make several operators of one name.
-        body, reference = (
-            None if function is None else _code.publish(f"the {role} of {self.name}", function, self._module_globals)
-            for role, function in zip(("body", "reference"), self._functions, strict=True)
-        )
-        return Definition(self.name, self._symbol, self._parameters, body, reference)
-
     def _command(self, staging: Staging, args: Sequence[Any], kwargs: Mapping[str, Any], stream: int) -> CallOperator:
         chip = staging.device.chip
         if chip.family not in self.chips:
@@ -107,7 +102,7 @@ class Operator:
         for name in self._outputs:
             values[name] = self._output(staging, name, values)
         arguments = tuple(self._argument(staging, name, values[name]) for name in self._ctypes)
-        return CallOperator(self._definition(), arguments, stream=stream)
+        return CallOperator(self._definition, arguments, stream=stream)
 
     def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         given = dict(zip(self._inputs, args, strict=False))
@@ -158,8 +153,3 @@ class Operator:
 
 def _shaped(value: Any) -> Any:
     return value if isinstance(value, Tensor) else as_host_array(value)
-
-
-def _several(values: Iterable[Any]) -> Iterable[Any]:
-    """A lone name, typed where several are expected, is not a sequence of letters."""
-    return (values,) if isinstance(values, str) else values

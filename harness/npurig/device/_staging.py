@@ -27,7 +27,7 @@ class Staging:
     def operand(self, name: str, value: Tensor | npt.ArrayLike, access: Access = "in", rule: str = "exact") -> Operand:
         """Use a tensor where it is, or upload an array."""
         if isinstance(value, Tensor):
-            tensor = self.device._own(value)
+            tensor = self.device._own(value, Tensor)
         else:
             tensor = self.device.tensor(value, label=name)
             self._temporaries.append(tensor)

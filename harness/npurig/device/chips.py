@@ -100,7 +100,7 @@ _BY_SPELLING = {
 
 def find_chip(name: str) -> Chip:
     """The chip with this name, in any letter case and with or without `Ascend`. A family gives its usual member."""
-    spelling = name.strip().lower()
+    spelling = str(name).strip().lower()
     if spelling == "ascend910b":
         raise InputError(
             f"{name!r} is ambiguous: with no digit, CANN means the first-generation 910, which npurig does not model. "
@@ -109,4 +109,4 @@ def find_chip(name: str) -> Chip:
     try:
         return _BY_SPELLING[spelling.removeprefix("ascend")]
     except KeyError:
-        raise unknown_name("chip", name, [*CHIPS, *FAMILIES]) from None
+        raise unknown_name("chip", str(name), [*CHIPS, *FAMILIES]) from None

@@ -19,6 +19,7 @@ FindingKind = Literal[
     "double-free",
     "leak",
     "read-only",
+    "overlap",
 ]
 
 

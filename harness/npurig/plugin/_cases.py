@@ -7,10 +7,9 @@ from collections.abc import Generator
 import pytest
 
 from npurig.plugin._fixtures import CUT_SHORT, DEVICE
-from npurig.plugin._names import case_name, rerun_command, suite_path
+from npurig.plugin._names import name_case, rerun_command, suite_path
 from npurig.plugin._rig import MARKER, RIG
 
-CASE_PROPERTY = "npu.case"
 _BAD_MARK = pytest.StashKey[str]()
 
 
@@ -19,6 +18,7 @@ def uses_npurig(item: pytest.Item) -> bool:
     return (
         item.config.stash[RIG].requested
         or "_npurig_backend" in getattr(item, "fixturenames", ())
+        or DEVICE in item.stash
         or item.get_closest_marker(MARKER) is not None
         or suite_path(item) is not None
     )
@@ -27,7 +27,7 @@ def uses_npurig(item: pytest.Item) -> bool:
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
     if uses_npurig(item):
-        item.user_properties.append((CASE_PROPERTY, case_name(item)))
+        name_case(item)
         _skip_if_lacking(item)
     return (yield)
 
@@ -60,7 +60,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         if device is None or device.callback_error in (None, error) or isinstance(error, AssertionError):
             raise
         assert device.callback_error is not None
-        raise device.callback_error from None  # the framework's own error says only that a callback failed
+        raise device.callback_error from error  # the framework's own error says only that a callback failed
     device = item.stash.get(DEVICE, None)
     if device is not None and not device.closed:
         device.synchronize()  # so that a fault in work that nothing waited for fails this test

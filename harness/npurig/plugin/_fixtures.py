@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from npurig.plugin._names import case_name, name_in_file
+from npurig.plugin._names import case_name, name_case, name_in_file
 from npurig.plugin._rig import RIG
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ def device(request: pytest.FixtureRequest, _npurig_backend: Backend) -> Iterator
     item: pytest.Item = request.node
     opened = Device(_npurig_backend, case=case_name(item), seed=item.config.stash[RIG].seed, keep_backend=True)
     item.stash[DEVICE] = opened
+    name_case(item)  # a test may have asked for this fixture only once it was running
     yield opened
     del item.stash[DEVICE]
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import shlex
 import shutil
@@ -13,6 +14,7 @@ import pytest
 from npurig.plugin._rig import RIG
 
 SUITES_PACKAGE = "npurig_suites"
+CASE_PROPERTY = "npu.case"
 
 
 def name_in_file(item: pytest.Item) -> str:
@@ -28,8 +30,24 @@ def suite_path(item: pytest.Item) -> str | None:
 
 
 def case_name(item: pytest.Item) -> str:
-    """The same wherever the suites are installed."""
-    return f"{suite_path(item) or item.nodeid.partition('::')[0]}::{name_in_file(item)}"
+    """The same wherever the suites are installed or a project is checked out, and wherever pytest is started."""
+    if inside := suite_path(item):
+        return f"{inside}::{name_in_file(item)}"
+    project = _project_root(item.path.parent)
+    path = item.path.relative_to(project).as_posix() if project else item.nodeid.partition("::")[0]
+    return f"{path}::{name_in_file(item)}"
+
+
+@functools.cache
+def _project_root(folder: Path) -> Path | None:
+    markers = ("pyproject.toml", "setup.py", ".git")
+    return next((each for each in (folder, *folder.parents) if any((each / name).exists() for name in markers)), None)
+
+
+def name_case(item: pytest.Item) -> None:
+    """Mark the test's reports as npurig's."""
+    if (named := (CASE_PROPERTY, case_name(item))) not in item.user_properties:
+        item.user_properties.append(named)
 
 
 def rerun_command(item: pytest.Item) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from npurig.device.errors import unknown_name
+from npurig.device.errors import InputError, unknown_name
 from npurig.plugin._names import SUITES_PACKAGE
 
 SUITES = ("embedding", "kernel_loading", "microapi", "profiling")
@@ -30,11 +30,17 @@ def run_pytest(arguments: list[str]) -> int:
 
 
 def _locate(root: Path, target: str) -> str:
-    path, separator, case = target.partition("::")
+    path, separator, case = target.removeprefix("suite:").partition("::")
     first, _, rest = path.partition("/")
     suite = first.lower().replace("-", "_")
     if suite in SUITES and (root / suite / rest).exists():
+        if not target.startswith("suite:") and _holds_other_tests(Path(path), root):
+            raise InputError(f"{path} is both a suite and a path here: write ./{path} for yours, or suite:{path}")
         return f"{root / suite / rest}{separator}{case}"
     if path and Path(path).exists():
         return target
     raise unknown_name("suite or path", target, SUITES)
+
+
+def _holds_other_tests(path: Path, root: Path) -> bool:
+    return not path.resolve().is_relative_to(root.resolve()) and (path.is_file() or any(path.rglob("*test*.py")))

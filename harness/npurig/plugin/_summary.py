@@ -6,7 +6,8 @@ from collections import Counter
 
 import pytest
 
-from npurig.plugin._cases import CASE_PROPERTY, uses_npurig
+from npurig.plugin._cases import uses_npurig
+from npurig.plugin._names import CASE_PROPERTY
 from npurig.plugin._rig import RIG
 
 _LISTED = 10

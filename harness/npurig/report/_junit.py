@@ -42,14 +42,18 @@ def read_run(path: Path) -> Run:
     if suite is None:
         raise InputError(f"{path} holds no <testsuite>, so pytest did not write it")
     properties = {name: values[-1] for name, values in _properties(suite).items()}
-    return Run(suite.get("timestamp", ""), properties, [_case(element) for element in suite.iter("testcase")])
+    # pytest writes a second element for a test that fails and then errs in its teardown.
+    elements = defaultdict(list)
+    for element in suite.iter("testcase"):
+        elements["::".join(filter(None, (element.get("classname"), element.get("name"))))].append(element)
+    return Run(suite.get("timestamp", ""), properties, [_case(*each) for each in elements.items()])
 
 
-def _case(element: ElementTree.Element) -> Case:
-    properties = _properties(element)
-    name = properties.get("case", ["::".join(filter(None, (element.get("classname"), element.get("name"))))])[0]
-    problems = [*element.findall("failure"), *element.findall("error")]
-    remarks = problems or element.findall("skipped")
+def _case(junit_name: str, elements: list[ElementTree.Element]) -> Case:
+    properties = {name: values for element in elements for name, values in _properties(element).items()}
+    name = properties.get("case", [junit_name])[0]
+    problems = [child for element in elements for child in element if child.tag in ("failure", "error")]
+    remarks = problems or elements[0].findall("skipped")
     return Case(
         name,
         "failed" if problems else "skipped" if remarks else "passed",

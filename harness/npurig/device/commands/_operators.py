@@ -19,6 +19,8 @@ class CodeRef(msgspec.Struct, frozen=True):
     """The name of a user's function, and the module whose import makes it known in another process."""
 
     name: str
+    ordinal: int
+    """Its place among the functions that the module published, since names can repeat."""
     module: str
     path: str | None = None
 

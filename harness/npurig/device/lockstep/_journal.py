@@ -59,3 +59,30 @@ class Journal:
             else:
                 still_intact.append((entry, output))
         self._intact[written.buffer] = still_intact
+
+
+class Doubts:
+    """Where the control may rightly differ from the subject: inexact results that it had no chance to adopt."""
+
+    def __init__(self) -> None:
+        self.unmodelled = False
+        self._tensors: defaultdict[int, set[cmd.TensorRef]] = defaultdict(set)
+
+    def affect(self, command: cmd.Command) -> bool:
+        read = [command.tensor] if isinstance(command, cmd.Read) else []
+        if isinstance(command, cmd.Work):
+            read = [operand.tensor for operand in command.operands if operand.reads]
+        return any(tensor.overlaps(doubted) for tensor in read for doubted in self._tensors[tensor.buffer])
+
+    def update(self, entry: Entry, *, modelled: bool, inputs_in_doubt: bool) -> None:
+        command = entry.command
+        if isinstance(command, cmd.Write):
+            self._tensors[command.tensor.buffer].discard(command.tensor)
+        if not isinstance(command, cmd.Work):
+            return
+        self.unmodelled |= not modelled
+        for output in (operand for operand in command.operands if operand.writes):
+            if output in entry.overwritten and (inputs_in_doubt or not modelled or output.rule != "exact"):
+                self._tensors[output.tensor.buffer].add(output.tensor)
+            else:
+                self._tensors[output.tensor.buffer].discard(output.tensor)

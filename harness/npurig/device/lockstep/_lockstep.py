@@ -19,7 +19,7 @@ from npurig.device.errors import (
     NotModelledError,
     RigError,
 )
-from npurig.device.lockstep._journal import Entry, Journal
+from npurig.device.lockstep._journal import Doubts, Entry, Journal
 from npurig.device.lockstep._judge import Expectation, check_contents, expect, observe
 
 # Errors that a card raises too, without harm. The subject must then refuse the command in the same way.
@@ -58,9 +58,7 @@ class Lockstep:
 
     def execute(self, command: cmd.Command) -> Any:
         if isinstance(command, cmd.Begin):
-            self._start_test()
-            self._control.execute(command)
-            return self._subject.execute(command)
+            return self._begin(command)
         if isinstance(command, cmd.End):
             return self._end(command)
         if self._stopped_by is not None:
@@ -76,6 +74,15 @@ class Lockstep:
             return self._run_on_both(command)
         except (Divergence, DeviceFaultError) as error:
             self._stopped_by = error
+            raise
+
+    def _begin(self, command: cmd.Begin) -> None:
+        self._control.execute(command)
+        self._start_test()
+        try:
+            self._subject.execute(command)
+        except BaseException:
+            self._control.execute(cmd.End())
             raise
 
     def _end(self, command: cmd.End) -> cmd.Outcome:
@@ -115,10 +122,12 @@ class Lockstep:
         except NotModelledError as error:
             if not isinstance(command, cmd.Work):
                 return Expectation(modelled=False)
-            stand_in = cmd.Unmodelled(str(command), command.operands, stream=command.stream)
-            outputs = expect(self._control, stand_in).outputs
-            self._not_compared.append(f"step {step}, {command}: {error}")
-            return Expectation(modelled=False, outputs=outputs)
+            return self._stand_in(step, command, str(error))
+
+    def _stand_in(self, step: int, work: cmd.Work, reason: str) -> Expectation:
+        outputs = expect(self._control, cmd.Unmodelled(str(work), work.operands, stream=work.stream)).outputs
+        self._not_compared.append(f"step {step}, {work}: {reason}")
+        return Expectation(modelled=False, outputs=outputs)
 
     def _confirm_refusal(self, command: cmd.Command, expected: RigError) -> RigError:
         try:
@@ -137,7 +146,7 @@ class Lockstep:
     ) -> None:
         """Check what the subject returned and wrote to `outputs`, then give the control the subject's values."""
         subject = self._subject.info.name
-        if isinstance(command, cmd.Read):
+        if isinstance(command, cmd.Read) and expectation.modelled:
             check_contents(step, command, subject, result, expectation.result)
         if not isinstance(command, cmd.Work):
             return
@@ -168,23 +177,34 @@ class Lockstep:
 
         with tempfile.TemporaryDirectory(prefix="npurig-control-") as folder:
             self._control.execute(cmd.StartProfiling(folder))
-            modelled = [self._catch_up_on(entry) for entry in journal.entries()]
+            doubts = Doubts()
+            for entry in journal.entries():
+                self._catch_up_on(entry, doubts)
             expected = Path(self._control.execute(cmd.StopProfiling()))
             for free in journal.frees():
                 self._subject.execute(free)
-            if not all(modelled):
+            if doubts.unmodelled:
                 self._not_compared.append(f"step {self._step}, the profile: it holds work that is not modelled")
             elif differences := structural_differences(capture, expected):
                 raise Divergence(self._step, "stop profiling", "\n".join(differences), output="capture")
 
-    def _catch_up_on(self, entry: Entry) -> bool:
+    def _catch_up_on(self, entry: Entry, doubts: Doubts) -> None:
+        step, command = entry.step, entry.command
+        in_doubt = doubts.affect(command)
+        lost_input = "it reads a result that was overwritten before the profile stopped"
         try:
-            expectation = self._run_on_control(entry.step, entry.command)
+            if in_doubt and doubts.unmodelled and isinstance(command, cmd.Work):
+                expectation = self._stand_in(step, command, lost_input)  # the control has no values to run it on
+            else:
+                expectation = self._run_on_control(step, command)
         except _REFUSALS as refusal:
             detail = f"the emulator refused it: {refusal}\n{self._subject.info.name} accepted it"
-            raise Divergence(entry.step, str(entry.command), detail) from None
+            raise Divergence(step, str(command), detail) from None
+        doubts.update(entry, modelled=expectation.modelled, inputs_in_doubt=in_doubt)
+        if expectation.modelled and (in_doubt or entry.overwritten):
+            reason = lost_input if in_doubt else "overwritten before the profile stopped"
+            self._not_compared.append(f"step {step}, {command}: {reason}")
+        if in_doubt:
+            expectation = Expectation(modelled=False, outputs=expectation.outputs)
         intact = tuple(operand for operand in expectation.outputs if operand not in entry.overwritten)
-        if expectation.modelled and entry.overwritten:
-            self._not_compared.append(f"step {entry.step}, {entry.command}: overwritten before the profile stopped")
-        self._compare(entry.step, entry.command, expectation, entry.result, intact)
-        return expectation.modelled
+        self._compare(step, command, expectation, entry.result, intact)
