@@ -1,6 +1,6 @@
 """Commands: everything that a backend can be asked to do, as plain data.
 
-Buffers, streams, events, programs and modules are named by ids that the `Device` hands out, never by address.
+Buffers, streams, events, programs, modules and models are named by ids that the `Device` hands out, never by address.
 """
 
 from npurig.device.commands._base import (
@@ -19,9 +19,10 @@ from npurig.device.commands._codec import decode_command, encode_command
 from npurig.device.commands._inspection import Adopt, Observe, Unmodelled
 from npurig.device.commands._lifecycle import Begin, End, Outcome
 from npurig.device.commands._memory import Allocate, Contents, Copy, Fill, Free, Read, Write, WritePointer
+from npurig.device.commands._models import ExecuteModel, LoadModel, UnloadModel
 from npurig.device.commands._operators import CallOperator, CodeRef, Definition, Parameter
 from npurig.device.commands._profiling import StartProfiling, StopProfiling
-from npurig.device.commands._programs import Compile, Launch, Load, Source, Unload
+from npurig.device.commands._programs import Compile, FindFunction, Launch, Load, LoadBinary, Source, StandInRef, Unload
 from npurig.device.commands._streams import (
     CreateStream,
     DestroyStream,
@@ -47,10 +48,14 @@ __all__ = [
     "Definition",
     "DestroyStream",
     "End",
+    "ExecuteModel",
     "Fill",
+    "FindFunction",
     "Free",
     "Launch",
     "Load",
+    "LoadBinary",
+    "LoadModel",
     "Observe",
     "Operand",
     "OperandList",
@@ -60,12 +65,14 @@ __all__ = [
     "Read",
     "RecordEvent",
     "Source",
+    "StandInRef",
     "StartProfiling",
     "StopProfiling",
     "Synchronize",
     "SynchronizeEvent",
     "TensorRef",
     "Unload",
+    "UnloadModel",
     "Unmodelled",
     "Value",
     "WaitEvent",

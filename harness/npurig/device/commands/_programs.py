@@ -1,10 +1,11 @@
-"""Kernels. A program is its source: each backend keeps its own binary."""
+"""Kernels. A program is its source, of which each backend keeps its own binary, or machine code from a file."""
 
 from __future__ import annotations
 
 import msgspec
 
 from npurig.device.commands._base import Command, Operand, RawValue, Value, Work, operands_among
+from npurig.device.commands._operators import CodeRef
 
 
 class Source(msgspec.Struct, frozen=True):
@@ -33,13 +34,44 @@ class Load(Command, frozen=True):
     program: int
 
 
+class StandInRef(msgspec.Struct, frozen=True):
+    """The numpy function that an emulator runs in place of machine code. A card ignores it."""
+
+    target: str
+    """The name of a function or a kernel, or the SHA-256 of a binary."""
+    body: CodeRef
+
+
+class LoadBinary(Command, frozen=True):
+    """Load a kernel's ELF file. It becomes a module like one from `Load`."""
+
+    module: int
+    name: str
+    """The file's name, with no folder."""
+    data: memoryview
+    metadata: bytes | None = None
+    """The `.json` that lay beside it."""
+    stand_ins: tuple[StandInRef, ...] = ()
+
+    def __str__(self) -> str:
+        return f"load the binary {self.name}"
+
+
+class FindFunction(Command, frozen=True):
+    """Fails with 107000 unless the module has a function with this name, or this tiling key."""
+
+    module: int
+    function: str | int
+
+
 class Unload(Command, frozen=True):
     module: int
 
 
 class Launch(Work, frozen=True):
     module: int
-    function: str
+    function: str | int
+    """A name, or a tiling key."""
     blocks: int
     arguments: tuple[Operand | Value | RawValue, ...]
 
