@@ -1,7 +1,11 @@
-"""What the vector unit computes, on arrays of any shape. Register and memory-based calls share it."""
+"""What the vector unit computes, on arrays of any shape. Register and memory-based calls share it.
+
+Results are the same bits on every host: each is the exact value rounded once, and NaN has one pattern.
+"""
 
 from __future__ import annotations
 
+import decimal
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,14 +14,27 @@ import ml_dtypes
 import numpy as np
 
 from npurig.device.dtypes import Array, is_float
+from npurig_emulator.ascendc._machine.conversion import (  # noqa: F401
+    ROUNDINGS,
+    bits_of,
+    convert,
+    infinity_bits,
+    is_nan,
+    round_to_float,
+    saturated,
+    settle_nans,
+)
 
 
 @dataclass
 class Control:
-    """The CTRL register."""
+    """The CTRL register, and the AR register that `Squeeze` counts in."""
 
     # Huawei's pages disagree on bit 48 at start-up. This follows the boundary-value page: half is IEEE by default.
     bits: int = 1 << 60 | 1 << 48
+    ar: int = 0
+    squeezed: int | None = None
+    """The bytes that the last `Squeeze` kept, until a store takes them."""
 
     def bit(self, position: int) -> bool:
         return bool(self.bits >> position & 1)
@@ -26,93 +43,190 @@ class Control:
     def saturates_floats(self) -> bool:
         return self.bit(60) and not self.bit(48)
 
+    @property
+    def saturates_integers(self) -> bool:
+        return self.bit(53)
+
+    def saturates(self, to_float: bool, asked: bool) -> bool:
+        """Whether a conversion saturates. What the call asks for counts only while bit 60 is clear."""
+        return not self.bit(48 if to_float else 59) if self.bit(60) else asked
+
 
 @dataclass(frozen=True)
 class Operation:
     compute: Callable[..., Array]
     flushes: bool = False
     """Whether subnormal inputs and results become zero unless a mode says otherwise."""
+    overflows: bool = False
+    """Whether CTRL bit 53 makes it clamp integers."""
+    bitwise: bool = False
+    """Whether it takes floats as bits, so that neither NaN nor saturation means anything."""
 
     def __call__(self, control: Control, *operands: Array, keep_subnormals: bool = False) -> Array:
+        dtype = operands[0].dtype
+        if self.bitwise:
+            return np.asarray(self.compute(*map(bits_of, operands))).view(dtype)
+        if dtype.kind in "iub":
+            if self.overflows and control.saturates_integers and dtype.itemsize < 8:
+                wide = self.compute(*(each.astype(np.float64) for each in operands))
+                return np.asarray(np.clip(wide, np.iinfo(dtype).min, np.iinfo(dtype).max)).astype(dtype)
+            return self.compute(*operands)
         if self.flushes and not keep_subnormals:
-            result = _flushed(self.compute(*map(_flushed, operands)))
+            result = _flushed(np.asarray(self.compute(*map(_flushed, operands))))
         else:
-            result = self.compute(*operands)
-        return saturated(result) if result.dtype == np.float16 and control.saturates_floats else result
+            result = np.asarray(self.compute(*operands))
+        return finish(control, result)
+
+
+def finish(control: Control, fresh: Array) -> Array:
+    """A new float result as it leaves the vector unit."""
+    return saturated(fresh) if fresh.dtype == np.float16 and control.saturates_floats else settle_nans(fresh)
 
 
 def _flushed(values: Array) -> Array:
-    tiny = np.abs(values) < ml_dtypes.finfo(values.dtype).smallest_normal
-    return np.where(tiny, np.copysign(values.dtype.type(0), values), values) if tiny.any() else values
-
-
-def saturated(values: Array) -> Array:
-    """Infinities become the largest finite values, and NaN becomes 0."""
-    largest = ml_dtypes.finfo(values.dtype).max
-    return np.where(np.isnan(values), 0, np.clip(values, -largest, largest)).astype(values.dtype)
+    bits = bits_of(values)
+    exponent = bits & bits.dtype.type(infinity_bits(values.dtype))
+    if exponent.min(initial=1):
+        return values
+    return np.where(exponent, bits, bits & bits.dtype.type(1 << 8 * bits.itemsize - 1)).view(values.dtype)
 
 
 def scalar(value: float, dtype: np.dtype[Any]) -> Array:
     """A C++ number converted to an element type."""
-    return np.asarray(value).astype(dtype)
+    if dtype.kind in "iu":
+        whole = int(value) if abs(value) < np.inf else 0
+        return np.array(whole % (1 << 8 * dtype.itemsize), f"u{dtype.itemsize}").view(dtype)
+    if dtype == ml_dtypes.bfloat16:
+        return round_to_float(np.array(value, np.float64), dtype)
+    return np.array(value).astype(dtype)
 
 
-def _rounded_once(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    # numpy's own float32 functions can be more than 1 ULP off.
-    return lambda values: function(values.astype(np.float64)).astype(values.dtype)
+def _correctly_rounded(
+    estimate: Callable[[Array], Array], precise: Callable[[decimal.Context, decimal.Decimal], decimal.Decimal]
+) -> Callable[[Array], Array]:
+    """numpy's float64 functions differ between hosts in the last place. Where that could show, decimals decide."""
+    doubt = 2.0**-49
+
+    def compute(values: Array) -> Array:
+        wide = estimate(values.astype(np.float64))
+        inner, outer = (round_to_float(wide * (1 + side), values.dtype) for side in (-doubt, doubt))
+        for at in np.flatnonzero(bits_of(inner) != bits_of(outer)):
+            exact = precise(decimal.Context(prec=60), decimal.Decimal(float(values.flat[at])))
+            if exact.copy_abs() > abs(float(inner.flat[at]) + float(outer.flat[at])) / 2:
+                inner.flat[at] = outer.flat[at]
+        return inner
+
+    return compute
+
+
+def ranks(values: Array) -> Array:
+    """Integers in the order of these floats, with -0 below +0."""
+    signed = values.view(f"i{values.dtype.itemsize}")
+    kind = signed.dtype.type
+    return np.asarray(signed ^ (signed >> kind(8 * signed.itemsize - 1)) & kind(np.iinfo(kind).max))
 
 
 def _extreme(pick: Callable[[Array, Array], Array], of_zeros: Callable[[Array, Array], Array]) -> Callable[..., Array]:
     def compute(left: Array, right: Array) -> Array:
         if not is_float(left.dtype):
             return pick(left, right)
+        if left.dtype.itemsize == 2:
+            chosen = ranks(np.asarray(pick(ranks(left), ranks(right)))).view(left.dtype)
+            return np.where(is_nan(left) | is_nan(right), left.dtype.type(np.nan), chosen)
         # Equal values differ at most in the sign of zero, and -0 ranks below +0.
-        bits = f"u{left.dtype.itemsize}"
-        tied = of_zeros(left.view(bits), right.view(bits)).view(left.dtype)
-        return np.where(left == right, tied, pick(left, right))
+        tied, picked = left == right, pick(left, right)
+        if not tied.any():
+            return picked
+        return np.where(tied, of_zeros(bits_of(left), bits_of(right)).view(left.dtype), picked)
 
     return compute
 
 
 _maximum = _extreme(np.maximum, np.bitwise_and)
 
+
+def _divide(left: Array, right: Array) -> Array:
+    if is_float(left.dtype):
+        return np.asarray(left / right)
+    # A zero divisor gives all ones, as Huawei's 64-bit division does.
+    by_zero = right == 0
+    divisor = np.where(by_zero, right.dtype.type(1), right)
+    quotient, remainder = np.divmod(left, divisor)
+    quotient = quotient + ((remainder != 0) & ((left < 0) != (divisor < 0)))
+    return np.where(by_zero, ~left.dtype.type(0), quotient)
+
+
+def _fused_multiply_add(left: Array, right: Array, addend: Array) -> Array:
+    if not is_float(left.dtype) or left.dtype == np.float64:
+        return np.asarray(left * right + addend)
+    product, wide = left.astype(np.float64) * right.astype(np.float64), addend.astype(np.float64)
+    total = np.asarray(product + wide)
+    # The product is exact. A two-sum finds what the sum lost, and a sticky last bit keeps it from rounding twice.
+    share = total - product
+    lost = (product - (total - share)) + (wide - share)
+    inexact = np.abs(lost) > 0
+    if inexact.any():
+        total = ((total.view(np.int64) - (inexact & ((lost < 0) != (total < 0)))) | inexact).view(np.float64)
+    return round_to_float(np.asarray(total), left.dtype)
+
+
+def _shift(values: Array, left_by: Array) -> Array:
+    """A negative count shifts right, which Huawei's 64-bit shifts rely on."""
+    width, kind = 8 * values.dtype.itemsize, values.dtype.type
+    count = np.minimum(np.abs(left_by), width - 1).astype(kind)
+    if not left_by.ndim and abs(left_by) < width:
+        return np.asarray(values >> count if left_by < 0 else values << count)
+    left, right = values << count, values >> count
+    if values.dtype.kind == "u":
+        right = np.where(left_by <= -width, kind(0), right)
+    return np.where(left_by < 0, right, np.where(left_by >= width, kind(0), left))
+
+
+def _count(counts: Array) -> Array:
+    return np.asarray(np.clip(counts.astype(np.int64), -64, 64)).astype(np.int8)
+
+
+def _leaky(values: Array, slope: Array) -> Array:
+    return np.where(values > 0, values, values * slope)
+
+
+def _log2(context: decimal.Context, value: decimal.Decimal) -> decimal.Decimal:
+    return context.divide(context.ln(value), context.ln(2))
+
+
 OPERATIONS = {
-    "add": Operation(np.add),
-    "sub": Operation(np.subtract),
-    "mul": Operation(np.multiply),
-    "div": Operation(np.divide, flushes=True),
+    "add": Operation(np.add, overflows=True),
+    "sub": Operation(np.subtract, overflows=True),
+    "mul": Operation(np.multiply, overflows=True),
+    "div": Operation(_divide, flushes=True),
+    "fma": Operation(_fused_multiply_add, overflows=True),
     "max": Operation(_maximum),
     "min": Operation(_extreme(np.minimum, np.bitwise_or)),
-    "and": Operation(np.bitwise_and),
-    "or": Operation(np.bitwise_or),
-    "xor": Operation(np.bitwise_xor),
-    "not": Operation(lambda values: (~values.view(f"u{values.dtype.itemsize}")).view(values.dtype)),
+    "and": Operation(np.bitwise_and, bitwise=True),
+    "or": Operation(np.bitwise_or, bitwise=True),
+    "xor": Operation(np.bitwise_xor, bitwise=True),
+    "not": Operation(np.invert, bitwise=True),
+    "shift_left": Operation(lambda values, counts: _shift(values, _count(counts))),
+    "shift_right": Operation(lambda values, counts: _shift(values, -_count(counts))),
     "abs": Operation(np.abs),
-    "neg": Operation(np.negative),
+    "abs_sub": Operation(lambda left, right: np.abs(left - right)),
+    "neg": Operation(np.negative, overflows=True),
     "relu": Operation(lambda values: _maximum(values, scalar(0, values.dtype))),
-    "leaky_relu": Operation(lambda values, slope: np.where(values > 0, values, values * slope)),
-    "exp": Operation(_rounded_once(np.exp), flushes=True),
-    "ln": Operation(_rounded_once(np.log), flushes=True),
-    "sqrt": Operation(_rounded_once(np.sqrt), flushes=True),
+    "leaky_relu": Operation(_leaky),
+    "exp": Operation(_correctly_rounded(np.exp, decimal.Context.exp), flushes=True),
+    "ln": Operation(_correctly_rounded(np.log, decimal.Context.ln), flushes=True),
+    "log2": Operation(_correctly_rounded(np.log2, _log2), flushes=True),
+    "log10": Operation(_correctly_rounded(np.log10, decimal.Context.log10), flushes=True),
+    "sqrt": Operation(np.sqrt, flushes=True),
 }
+"""Called as `OPERATIONS[name](control, *operands)`. `fma` is `a * b + c`."""
 
-ROUNDINGS: dict[str, Callable[[Array], Array]] = {
-    "CAST_RINT": np.rint,
-    "CAST_FLOOR": np.floor,
-    "CAST_CEIL": np.ceil,
-    "CAST_TRUNC": np.trunc,
-    "CAST_ROUND": lambda values: np.trunc(values + np.copysign(0.5, values)),
+COMPARISONS: dict[str, Callable[[Array, Array], Array]] = {
+    "LT": np.less,
+    "GT": np.greater,
+    "EQ": np.equal,
+    "LE": np.less_equal,
+    "GE": np.greater_equal,
+    "NE": np.not_equal,
 }
-"""To a whole number. They take float64, in which adding a half to a narrower float is exact wherever it matters."""
-
-
-def convert(values: Array, to: np.dtype[Any], rounding: str, saturate: bool) -> Array:
-    """Between types of at most 32 bits. A float result is rounded to the nearest, ties to even."""
-    wide = values.astype(np.float64)
-    if is_float(to):
-        return saturated(wide.astype(to)) if saturate else wide.astype(to)
-    limits = np.iinfo(to)
-    whole = ROUNDINGS[rounding](wide) if is_float(values.dtype) else wide
-    whole = np.nan_to_num(whole, nan=0, posinf=limits.max, neginf=limits.min)
-    whole = np.clip(whole, limits.min, limits.max) if saturate else np.fmod(whole, 2.0**32)
-    return whole.astype(np.int64).astype(to)
+"""By the names of `CMPMODE`. Only `NE` holds of a NaN."""
