@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from npurig.device._kernels import InOut as InOut
     from npurig.device._kernels import Out as Out
     from npurig.device._open import open_device as open_device
+    from npurig.device._open import open_devices as open_devices
     from npurig.device._operator import Operator as Operator
     from npurig.device.errors import *  # noqa: F403
 
@@ -27,10 +28,10 @@ _EXPORTS = {
     "npurig.device._device": "Device",
     "npurig.device._handles": "Buffer Event Stream Tensor",
     "npurig.device._kernels": "InOut Out",
-    "npurig.device._open": "open_device",
+    "npurig.device._open": "open_device open_devices",
     "npurig.device._operator": "Operator",
-    "npurig.device.errors": "RigError AclError BackendUnavailableError CompileError DeviceFaultError Divergence "
-    "Finding InputError NotModelledError StaleHandleError UnsupportedError",
+    "npurig.device.errors": "RigError AclError BackendUnavailableError CompileError DeviceFaultError DeviceLostError "
+    "Divergence Finding InputError NotModelledError StaleHandleError UnsupportedError",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 

@@ -80,7 +80,7 @@ def test_skips_name_what_is_missing_and_a_mistyped_need_fails(run):
     result.assert_outcomes(passed=1, skipped=2, failed=1)
     for line in (
         "npurig: backend emulator *, chip Ascend310B4, seed 0",
-        "npu_needs: unknown need 'registers-api'; did you mean register-api?",
+        "npurig: unknown need 'registers-api'; did you mean register-api?",
         "SKIPPED *test_mine.py:*: Ascend310B4 lacks the register-level vector API (MicroAPI) and the dtype bfloat16",
         "SKIPPED *: Ascend310B4 lacks the operator gather",
     ):
@@ -173,3 +173,15 @@ def test_a_bad_option_stops_the_run_once(run, option, message):
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     assert (result.stdout.str() + result.stderr.str()).count(message) == 1
     assert "Traceback" not in result.stderr.str()
+
+
+def test_several_cards_and_the_nightly_depth(run):
+    source = """
+        import pytest
+
+        @pytest.mark.npu_cards(3)
+        def test_it(device, devices, npu_depth):
+            assert (len(set(devices)), devices[0], npu_depth) == (3, device, 10)
+            assert [each.tensor([1]).buffer.id for each in devices] == [1, 1, 1]
+    """
+    run(source, "--npu-size=nightly").assert_outcomes(passed=1)

@@ -92,3 +92,7 @@ def explain(code: int) -> str:
         return "a status that npurig has no description of"
     meaning, remedy = _BY_CODE[code]
     return f"{meaning}; {remedy.value}"
+
+
+def remedy_for(code: int) -> Remedy | None:
+    return _BY_CODE[code][1] if code in _BY_CODE else None

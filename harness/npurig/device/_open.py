@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from importlib import metadata
 
 import msgspec
@@ -9,7 +11,7 @@ import msgspec
 from npurig.device._device import Device
 from npurig.device.backend import Backend, BackendInfo, BackendOptions, Provider
 from npurig.device.chips import FAMILIES, find_chip
-from npurig.device.errors import BackendUnavailableError, unknown_name
+from npurig.device.errors import BackendUnavailableError, InputError, unknown_name
 from npurig.device.lockstep import Lockstep
 
 EMULATOR = "emulator"
@@ -29,17 +31,36 @@ def open_device(name: str = EMULATOR, *, soc: str | None = None, lockstep: bool 
         raise
 
 
+@contextmanager
+def open_devices(
+    name: str = EMULATOR, count: int = 2, *, soc: str | None = None, lockstep: bool | None = None, seed: int = 0
+) -> Iterator[list[Device]]:
+    """Open several cards for a `with` block. They are leased all or none."""
+    with ExitStack() as stack:
+        backends = [
+            stack.enter_context(closing(each)) for each in open_backends(name, count, soc=soc, lockstep=lockstep)
+        ]
+        yield [stack.enter_context(Device(backend, seed=seed, keep_backend=True)) for backend in backends]
+
+
 def open_backend(name: str, *, soc: str | None = None, lockstep: bool | None = None) -> Backend:
+    return open_backends(name, 1, soc=soc, lockstep=lockstep)[0]
+
+
+def open_backends(name: str, count: int, *, soc: str | None = None, lockstep: bool | None = None) -> list[Backend]:
+    if not isinstance(count, int) or count < 1:
+        raise InputError(f"the number of cards must be a positive integer, not {count!r}")
     provider, options = _find(name, soc)
-    backend = provider.open(options)
-    try:
-        _check_chip(backend.info, soc)
-        if not _in_lockstep(backend.info, lockstep):
-            return backend
-        return Lockstep(backend, open_backend(EMULATOR, soc=backend.info.chip.name))
-    except BaseException:
-        backend.close()
-        raise
+    with ExitStack() as unless_opened:
+        if count > 1 and provider.open_group is not None:
+            backends = [unless_opened.enter_context(closing(each)) for each in provider.open_group(options, count)]
+        else:
+            backends = [unless_opened.enter_context(closing(provider.open(options))) for _ in range(count)]
+        _check_chip(backends[0].info, soc)
+        if _in_lockstep(backends[0].info, lockstep):
+            backends = [Lockstep(each, open_backend(EMULATOR, soc=each.info.chip.name)) for each in backends]
+        unless_opened.pop_all()
+        return backends
 
 
 def describe_backend(name: str, *, soc: str | None = None, lockstep: bool | None = None) -> BackendInfo:

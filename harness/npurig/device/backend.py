@@ -9,12 +9,15 @@ from typing import Any, Protocol, TypeAlias
 import msgspec
 
 from npurig.device.chips import Chip
-from npurig.device.commands import Command
+from npurig.device.commands import Command, DestroyStream, Free, Synchronize, Unload
 
-__all__ = ["Backend", "BackendInfo", "BackendOptions", "Handlers", "Provider"]
+__all__ = ["CLEANUP", "Backend", "BackendInfo", "BackendOptions", "Handlers", "Provider"]
 
 Handlers: TypeAlias = dict[type[Command], Callable[[Any], Any]]
 """The function that carries out each kind of command."""
+
+CLEANUP = (Free, Unload, DestroyStream, Synchronize)
+"""What succeeds after a fault has taken the device's state, so that the fault is blamed once."""
 
 
 class BackendInfo(msgspec.Struct, frozen=True, kw_only=True):
@@ -25,6 +28,8 @@ class BackendInfo(msgspec.Struct, frozen=True, kw_only=True):
     caveat: str = ""
     """What every report must say of results from this backend, such as that no card was involved."""
     lockstep: bool = False
+    cards: int | None = None
+    """How many cards one test can have. None for any number."""
 
 
 class Backend(Protocol):
@@ -53,3 +58,5 @@ class Provider:
     open: Callable[[BackendOptions], Backend]
     describe: Callable[[BackendOptions], BackendInfo]
     """What `open` would give, keeping no card. Raises `BackendUnavailableError` if it would fail on this host."""
+    open_group: Callable[[BackendOptions, int], list[Backend]] | None = None
+    """Opens several cards that are leased all or none. Without it, `open` is called for each."""

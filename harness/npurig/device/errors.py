@@ -6,7 +6,7 @@ import difflib
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from npurig.device._acl_codes import explain
+from npurig.device._acl_codes import Remedy, explain, remedy_for
 
 FindingKind = Literal[
     "out-of-bounds",
@@ -20,6 +20,12 @@ FindingKind = Literal[
     "leak",
     "read-only",
     "overlap",
+    "race",
+    "deadlock",
+    "queue-misuse",
+    "table-full",
+    "duplicate-key",
+    "table-mismatch",
 ]
 
 
@@ -74,6 +80,14 @@ class DeviceFaultError(AclError):
     exit_code = 1
 
 
+class DeviceLostError(DeviceFaultError):
+    """The process that held the device hung or crashed. CANN returned nothing, so `code` is 0."""
+
+    def __init__(self, call: str, detail: str) -> None:
+        super().__init__(0, call, detail)
+        self.args = (f"the device's process was lost during {call}: {detail}",)
+
+
 class Finding(RigError):
     """A bug that one of the emulator's checks caught, and that a card might hide.
 
@@ -103,6 +117,12 @@ class Divergence(RigError):
         self.output = output
         subject = f"output '{output}' diverges" if output else "the two sides diverge"
         super().__init__(f"step {step}, {command}: {subject}\n{detail}")
+
+
+def is_fault(error: BaseException | None) -> bool:
+    """Whether the device's state is lost, as opposed to one command having been refused."""
+    fatal = (Remedy.REPLACE_PROCESS, Remedy.RETIRE_CARD)
+    return isinstance(error, DeviceFaultError) or (isinstance(error, AclError) and remedy_for(error.code) in fatal)
 
 
 def unknown_name(what: str, name: str, known: Iterable[str]) -> InputError:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import pytest
 
 from npurig.plugin._cases import pytest_runtest_call, pytest_runtest_makereport, pytest_runtest_setup
-from npurig.plugin._fixtures import _npurig_backend, device, rng
-from npurig.plugin._rig import MARKER, RIG, Rig, pytest_addoption
+from npurig.plugin._fixtures import _npurig_backends, _npurig_devices, device, devices, npu_depth, rng
+from npurig.plugin._rig import CARDS_MARKER, MARKER, RIG, Rig, pytest_addoption
 from npurig.plugin._summary import Summary
 
 __all__ = [
-    "_npurig_backend",
+    "_npurig_backends",
+    "_npurig_devices",
     "device",
+    "devices",
+    "npu_depth",
     "pytest_addoption",
     "pytest_configure",
     "pytest_runtest_call",
@@ -25,6 +28,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", f"{MARKER}(*needs): skip unless the chip has all of these features, dtypes, operators or its family"
     )
+    config.addinivalue_line("markers", f"{CARDS_MARKER}(count): how many cards the `devices` fixture gives")
     config.stash[RIG] = Rig(config)
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(Summary(config), "npurig-summary")

@@ -6,7 +6,7 @@ from collections.abc import Generator
 
 import pytest
 
-from npurig.plugin._fixtures import CUT_SHORT, DEVICE
+from npurig.plugin._fixtures import CUT_SHORT, DEVICES, cards_needed
 from npurig.plugin._names import name_case, rerun_command, suite_path
 from npurig.plugin._rig import MARKER, RIG
 
@@ -17,8 +17,8 @@ def uses_npurig(item: pytest.Item) -> bool:
     # A project's own fixture may be called `device` too, so look for the one that only ours depends on.
     return (
         item.config.stash[RIG].requested
-        or "_npurig_backend" in getattr(item, "fixturenames", ())
-        or DEVICE in item.stash
+        or "_npurig_devices" in getattr(item, "fixturenames", ())
+        or DEVICES in item.stash
         or item.get_closest_marker(MARKER) is not None
         or suite_path(item) is not None
     )
@@ -36,17 +36,22 @@ def _skip_if_lacking(item: pytest.Item) -> None:
     from npurig.device._needs import missing
     from npurig.device.errors import InputError
 
-    chip = item.config.stash[RIG].info.chip
+    info = item.config.stash[RIG].info
     marks = list(item.iter_markers(MARKER))
     try:
         if any(mark.kwargs or not mark.args for mark in marks):
-            raise InputError(f'it takes one or more needs by position, as in {MARKER}("register-api", "bfloat16")')
-        lacking = missing(chip, [need for mark in marks for need in mark.args])
+            raise InputError(
+                f'{MARKER} takes one or more needs by position, as in {MARKER}("register-api", "bfloat16")'
+            )
+        lacking = missing(info.chip, [need for mark in marks for need in mark.args])
+        cards = cards_needed(item)
     except InputError as error:
-        item.stash[_BAD_MARK] = f"{MARKER}: {error}"
+        item.stash[_BAD_MARK] = f"npurig: {error}"
         return
     if lacking:
-        item.add_marker(pytest.mark.skip(reason=f"{chip.name} lacks {' and '.join(lacking)}"))
+        item.add_marker(pytest.mark.skip(reason=f"{info.chip.name} lacks {' and '.join(lacking)}"))
+    if info.cards is not None and cards > info.cards:
+        item.add_marker(pytest.mark.skip(reason=f"needs {cards} cards, and the backend has {info.cards}"))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -56,14 +61,13 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     try:
         yield
     except Exception as error:
-        device = item.stash.get(DEVICE, None)
-        if device is None or device.callback_error in (None, error) or isinstance(error, AssertionError):
+        causes = [device.callback_error for device in item.stash.get(DEVICES, []) if device.callback_error]
+        if not causes or error in causes or isinstance(error, AssertionError):
             raise
-        assert device.callback_error is not None
-        raise device.callback_error from error  # the framework's own error says only that a callback failed
-    device = item.stash.get(DEVICE, None)
-    if device is not None and not device.closed:
-        device.synchronize()  # so that a fault in work that nothing waited for fails this test
+        raise causes[0] from error  # the framework's own error says only that a callback failed
+    for device in item.stash.get(DEVICES, []):
+        if not device.closed:
+            device.synchronize()  # so that a fault in work that nothing waited for fails this test
 
 
 @pytest.hookimpl(wrapper=True)

@@ -52,12 +52,13 @@ def name_case(item: pytest.Item) -> None:
 
 def rerun_command(item: pytest.Item) -> str:
     rig = item.config.stash[RIG]
-    settings = {"device": rig.device, "soc": rig.info.chip.name, "seed": rig.seed}
+    settings = [("device", rig.device), ("soc", rig.info.chip.name), ("seed", rig.seed), *rig.own_files]
+    settings += [("size", rig.size)] if rig.depth > 1 else []
     if suite_path(item):
-        words = [*_program("npurig"), "run", case_name(item), *(f"--{key}={value}" for key, value in settings.items())]
+        words = [*_program("npurig"), "run", case_name(item), *(f"--{key}={value}" for key, value in settings)]
     else:
         target = f"{os.path.relpath(item.path, item.config.invocation_params.dir)}::{name_in_file(item)}"
-        words = [*_program("pytest"), target, *(f"--npu-{key}={value}" for key, value in settings.items())]
+        words = [*_program("pytest"), target, *(f"--npu-{key}={value}" for key, value in settings)]
     return shlex.join(words)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import importlib.resources
+import importlib.util
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,7 +17,9 @@ SUITES = ("embedding", "kernel_loading", "microapi", "profiling")
 
 def pytest_arguments(targets: Sequence[str]) -> list[str]:
     """A target is a suite, a file or case in one (`embedding/test_dense.py::test_x`), or a path."""
-    root = Path(str(importlib.resources.files(SUITES_PACKAGE)))
+    package = importlib.util.find_spec(SUITES_PACKAGE)  # not imported, so that pytest can rewrite its assertions
+    assert package is not None
+    root = Path(str(package.origin)).parent
     paths = [_locate(root, target) for target in targets or SUITES]
     if any(not Path(path).is_relative_to(root) for path in paths):
         return paths

@@ -24,6 +24,7 @@ class Summary:
         self._compared = 0
         self._not_compared: list[str] = []
         self._labels: Counter[str] = Counter()
+        self._alarms: set[str] = set()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
@@ -51,12 +52,14 @@ class Summary:
                 self._not_compared.append(f"{report.nodeid}: {value}")
             elif name == "npu.label":
                 self._labels[str(value)] += 1
+            elif name == "npu.alarm":
+                self._alarms.add(str(value))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if not (self._used or self._rig.requested):
             return
-        if self._all_skipped() and session.exitstatus == pytest.ExitCode.OK:
+        if (self._all_skipped() or self._alarms) and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         # pytest's fixture for these does nothing under xdist, so go to the JUnit writer itself.
         for plugin in self._config.pluginmanager.get_plugins():
@@ -76,6 +79,8 @@ class Summary:
             write(f"  not compared: {command}")
         for label, count in sorted(self._labels.items()):
             write(f"in {count} case{'s' * (count != 1)}: {label}")
+        for alarm in sorted(self._alarms):
+            write(f"this run fails, because {alarm}", red=True, bold=True)
         if self._all_skipped():
             write("nothing was executed, so this run fails", red=True, bold=True)
 

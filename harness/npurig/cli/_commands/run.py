@@ -13,6 +13,10 @@ import click
 @click.option("--device", default="emulator", show_default=True, metavar="NAME", help="The backend.")
 @click.option("--soc", metavar="NAME", help="The chip or family to emulate, or that the card must be.")
 @click.option("--seed", type=int, metavar="N", help="The seed of the cases' random inputs.  [default: 0]")
+@click.option("--size", type=click.Choice(["default", "nightly"]), help="nightly goes ten times deeper.")
+@click.option("--model", multiple=True, metavar="PATH", help="An .om file of your own, as cases.")
+@click.option("--kernels", multiple=True, metavar="DIR", help="A folder of your own kernel binaries, as cases.")
+@click.option("--profile", multiple=True, metavar="DIR", help="A capture of your own, as cases.")
 @click.option("-n", "workers", metavar="N", help="Run in N processes, or `auto` for one per core.")
 @click.option("-k", "expression", metavar="EXPR", help="Run only the cases whose names match, as pytest does.")
 @click.option("--report", type=click.Path(file_okay=False, path_type=Path), help="Write junit.xml and index.html here.")
@@ -21,9 +25,11 @@ def command(
     device: str,
     soc: str | None,
     seed: int | None,
+    size: str | None,
     workers: str | None,
     expression: str | None,
     report: Path | None,
+    **own_files: tuple[str, ...],
 ) -> None:
     """Run the suites, and exit as pytest does.
 
@@ -34,9 +40,16 @@ def command(
     from npurig.report import write_report
 
     targets = list(itertools.takewhile(lambda argument: not argument.startswith("-"), arguments))
-    options = {"--npu-device": device, "--npu-soc": soc, "--npu-seed": seed, "--numprocesses": workers}
+    options = {
+        "--npu-device": device,
+        "--npu-soc": soc,
+        "--npu-seed": seed,
+        "--npu-size": size,
+        "--numprocesses": workers,
+    }
     words = [*pytest_arguments(targets), "-rfEs"]
     words += [f"{flag}={value}" for flag, value in options.items() if value is not None]
+    words += [f"--npu-{name}={path}" for name, paths in own_files.items() for path in paths]
     words += ["-k", expression] if expression else []
     if report is not None:
         report = report.resolve()

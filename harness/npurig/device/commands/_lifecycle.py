@@ -25,3 +25,5 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
     """The commands whose outputs lockstep could not compare, each with the reason."""
     labels: tuple[str, ...] = ()
     """What a reader of this test's result must know, such as that its timings are synthetic."""
+    alarms: tuple[str, ...] = ()
+    """What fails the run though it is no fault of this test, such as a retired card."""

@@ -9,15 +9,15 @@ from typing import Any
 import msgspec
 
 from npurig.device import commands as cmd
-from npurig.device.backend import Backend, BackendInfo
+from npurig.device.backend import CLEANUP, Backend, BackendInfo
 from npurig.device.errors import (
     AclError,
     CompileError,
-    DeviceFaultError,
     Divergence,
     InputError,
     NotModelledError,
     RigError,
+    is_fault,
 )
 from npurig.device.lockstep._journal import Doubts, Entry, Journal
 from npurig.device.lockstep._judge import Expectation, check_contents, expect, observe
@@ -61,6 +61,8 @@ class Lockstep:
             return self._begin(command)
         if isinstance(command, cmd.End):
             return self._end(command)
+        if is_fault(self._stopped_by) and isinstance(command, CLEANUP):
+            return None
         if self._stopped_by is not None:
             raise self._stopped_by
         self._step += 1
@@ -72,7 +74,7 @@ class Lockstep:
                 self._journal = Journal()
                 return None
             return self._run_on_both(command)
-        except (Divergence, DeviceFaultError) as error:
+        except Divergence as error:
             self._stopped_by = error
             raise
 
@@ -90,18 +92,18 @@ class Lockstep:
             self._not_compared.append("a profile that was never stopped, and all that ran in it")
         control: cmd.Outcome = self._control.execute(command)
         subject: cmd.Outcome = self._subject.execute(command)
-        return cmd.Outcome(
-            leaks=control.leaks or subject.leaks,
+        return msgspec.structs.replace(
+            subject,
+            leaks=() if self._stopped_by else control.leaks or subject.leaks,
             compared=self._compared,
             not_compared=tuple(self._not_compared),
-            labels=subject.labels,
         )
 
     def _run_on_both(self, command: cmd.Command) -> Any:
         try:
             expectation = self._run_on_control(self._step, command)
         except _REFUSALS as refusal:
-            if isinstance(refusal, DeviceFaultError):
+            if is_fault(refusal):
                 raise
             raise self._confirm_refusal(command, refusal) from None
         try:
@@ -111,8 +113,10 @@ class Lockstep:
             raise
         except RigError as error:
             error.args = (f"step {self._step}, {command}: {error}",)
-            if expectation.modelled or isinstance(command, cmd.Work):
-                self._stopped_by = error  # the control has carried it out, so the two states now differ
+            if expectation.modelled or is_fault(error):
+                self._stopped_by = error  # the two states now differ
+            elif isinstance(command, cmd.Work):
+                self._control.execute(cmd.Synchronize(command.stream))  # its stand-in must not look like work in flight
             raise
         return result
 
@@ -133,6 +137,9 @@ class Lockstep:
         try:
             self._subject.execute(command)
         except _REFUSALS as actual:
+            if is_fault(actual):
+                self._stopped_by = actual
+                return actual
             if type(actual) is type(expected) and getattr(actual, "code", 0) == getattr(expected, "code", 0):
                 return actual
             reaction = f"raised: {actual}"
@@ -160,7 +167,11 @@ class Lockstep:
     def _run_profiled(self, journal: Journal, command: cmd.Command) -> Any:
         """A read-back would show in the profile, so the subject runs alone and the control catches up after."""
         if not isinstance(command, cmd.StopProfiling):
-            result = None if isinstance(command, cmd.Free) else self._subject.execute(command)
+            try:
+                result = None if isinstance(command, cmd.Free) else self._subject.execute(command)
+            except AclError as error:
+                self._stopped_by = error if is_fault(error) else None
+                raise
             journal.add(self._step, command, result)
             return result
         self._journal = None
@@ -206,5 +217,9 @@ class Lockstep:
             self._not_compared.append(f"step {step}, {command}: {reason}")
         if in_doubt:
             expectation = Expectation(modelled=False, outputs=expectation.outputs)
-        intact = tuple(operand for operand in expectation.outputs if operand not in entry.overwritten)
+        intact = tuple(
+            output
+            for output in expectation.outputs
+            if not any(output.tensor.overlaps(lost.tensor) for lost in entry.overwritten)
+        )
         self._compare(step, command, expectation, entry.result, intact)

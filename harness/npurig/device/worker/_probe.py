@@ -1,0 +1,36 @@
+"""The health check that a card passes before any test runs in a new process on it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from npurig.device._acl_codes import Remedy, remedy_for
+from npurig.device._device import Device
+from npurig.device.backend import Backend
+from npurig.device.errors import AclError, BackendUnavailableError, UnsupportedError
+
+PROBE_CASE = "npurig: health probe"
+_DEVICE_DID_NOT_START = 507033
+
+
+def blames_card(error: AclError) -> bool:
+    """As opposed to the installation, for which retiring one card after another would only hide the cause."""
+    not_the_card = (Remedy.FIX_CALL, Remedy.FIX_HOST, Remedy.UNSUPPORTED)
+    return error.code == _DEVICE_DID_NOT_START or remedy_for(error.code) not in not_the_card
+
+
+def probe(backend: Backend) -> str | None:
+    """What the card got wrong, or None."""
+    values = np.arange(256, dtype=np.float16)
+    with Device(backend, case=PROBE_CASE, keep_backend=True) as device:
+        copy = device.empty(values.shape, values.dtype)
+        copy.copy_from(device.tensor(values))
+        device.synchronize()
+        if not np.array_equal(copy.read(), values):
+            return "a copy came back changed"
+        try:
+            return None if np.array_equal(device.ops.add(copy, copy), 2 * values) else "an addition came out wrong"
+        except (AclError, BackendUnavailableError, UnsupportedError) as error:
+            if isinstance(error, AclError) and blames_card(error):
+                raise
+            return None  # a host with no operator package can still run kernels
