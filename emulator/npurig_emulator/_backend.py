@@ -12,12 +12,13 @@ from npurig_emulator._machine import Machine
 from npurig_emulator._options import EmulatorOptions
 from npurig_emulator._transfers import Transfers
 from npurig_emulator.memory import Memory
+from npurig_emulator.models import Models
 from npurig_emulator.operators import Operators
 from npurig_emulator.profiler import Profiler
 from npurig_emulator.programs import Programs
 from npurig_emulator.streams import Streams
 
-_PARTS = (Transfers, Operators, Programs, Profiler)
+_PARTS = (Transfers, Operators, Programs, Models, Profiler)
 
 
 class Emulator:

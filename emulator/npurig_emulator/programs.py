@@ -12,13 +12,16 @@ from npurig.device import commands
 from npurig.device.backend import Handlers
 from npurig.device.chips import find_chip
 from npurig.device.dtypes import DTYPES
-from npurig.device.errors import InputError, NotModelledError, StaleHandleError
+from npurig.device.errors import AclError, CompileError, InputError, NotModelledError, StaleHandleError
 from npurig_emulator._machine import Machine
 from npurig_emulator.memory import Allocation, Flags, Region
 from npurig_emulator.streams import Kernel
 
 if TYPE_CHECKING:
     from npurig_emulator import ascendc
+    from npurig_emulator._machine_code import MachineCode
+
+_BINARY_MARK = b"npurig: source for the emulator, not machine code\n"
 
 
 @lru_cache(maxsize=64)
@@ -35,7 +38,7 @@ def _compiled(encoded_source: bytes, soc: str) -> ascendc.Program:
 
 
 class Programs:
-    """Handles Compile, Load, Unload and Launch.
+    """Handles the commands on programs and modules.
 
     Lockstep carries on with the subject alone when a program is not modelled, so its Load and Launch are refused too.
     """
@@ -43,12 +46,15 @@ class Programs:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self._programs: dict[int, commands.Compile] = {}
-        self._modules: dict[int, commands.Compile] = {}
+        self._modules: dict[int, commands.Compile | MachineCode] = {}
 
     def handlers(self) -> Handlers:
         return {
             commands.Compile: self._compile,
+            commands.ReadBinary: lambda command: _BINARY_MARK + msgspec.json.encode(self._source(command.program)),
             commands.Load: self._load,
+            commands.LoadBinary: self._load_binary,
+            commands.FindFunction: self._find_function,
             commands.Unload: self._unload,
             commands.Launch: self._launch,
         }
@@ -65,16 +71,24 @@ class Programs:
             raise
         self._programs[command.program] = command
 
+    def _source(self, program: int) -> commands.Compile:
+        if program not in self._programs:
+            raise InputError(f"program {program} was never compiled")
+        return self._programs[program]
+
+    def _load_binary(self, command: commands.LoadBinary) -> None:
+        from npurig_emulator._machine_code import MachineCode  # its package is slow to import
+
+        self._modules[command.module] = MachineCode(self._machine, command)
+
     def _load(self, command: commands.Load) -> None:
-        if command.program not in self._programs:
-            raise InputError(f"program {command.program} was never compiled")
-        compiled, chip = self._programs[command.program], self._machine.chip
+        compiled, chip = self._source(command.program), self._machine.chip
         if find_chip(compiled.soc).arch != chip.arch:
             raise InputError(f"{compiled.source.name} was compiled for {compiled.soc}, and this is {chip.name}")
         self._modules[command.module] = compiled
         self._program(compiled)
 
-    def _loaded(self, module: int) -> commands.Compile:
+    def _loaded(self, module: int) -> commands.Compile | MachineCode:
         if module not in self._modules:
             raise StaleHandleError(f"module {module} has been unloaded, or was never loaded")
         return self._modules[module]
@@ -83,13 +97,34 @@ class Programs:
         self._loaded(command.module)
         del self._modules[command.module]
 
+    def _find_function(self, command: commands.FindFunction) -> None:
+        module = self._loaded(command.module)
+        if isinstance(module, commands.Compile):
+            self._kernel(module, command.function)
+        else:
+            module.find(command.function)
+
+    def _kernel(self, compiled: commands.Compile, wanted: str | int) -> tuple[str, ascendc.Kernel]:
+        program = self._program(compiled)
+        name = wanted if isinstance(wanted, str) else _with_key(wanted, program)
+        try:
+            kernel = program.kernel(name)
+        except CompileError:
+            raise
+        except InputError as error:
+            raise AclError(107000, "aclrtBinaryGetFunction", str(error)) from None
+        if "<" in name and name not in compiled.source.entries:
+            raise InputError(f"a compiler must know a template's instances: compile with entries=[{name!r}]")
+        return name, kernel
+
     def _launch(self, command: commands.Launch) -> None:
-        compiled = self._loaded(command.module)
-        kernel = self._program(compiled).kernel(command.function)
-        if "<" in command.function and command.function not in compiled.source.entries:
-            raise InputError(
-                f"a compiler must know a template's instances: compile with entries=[{command.function!r}]"
-            )
+        module = self._loaded(command.module)
+        if not isinstance(module, commands.Compile):
+            module.launch(command)
+            return
+        name, kernel = self._kernel(module, command.function)
+        if command.blocks == 0:
+            raise AclError(107000, "aclrtLaunchKernel", "a launch needs at least 1 block")
         kernel.check(self._arguments(command, {}), command.blocks)
 
         def run() -> None:
@@ -100,7 +135,7 @@ class Programs:
                 for allocation, defined in flags.items():
                     allocation.define(0, allocation.nbytes, defined)
 
-        self._machine.streams.submit(command, run, Kernel(command.function, kernel.name, command.blocks))
+        self._machine.streams.submit(command, run, Kernel(name, kernel.name, command.blocks))
 
     def _arguments(self, command: commands.Launch, flags: dict[Allocation, Flags]) -> list[ascendc.Argument]:
         """`flags` gets one array for each allocation, so that arguments which overlap see each other's writes."""
@@ -117,6 +152,17 @@ class Programs:
             else:
                 arguments.append(DTYPES[argument.dtype].type(argument.value))
         return arguments
+
+
+def _with_key(key: int, program: ascendc.Program) -> str:
+    from npurig.kernels._elf import tiling_key  # its package is slow to import
+    from npurig_emulator._machine_code import no_such_function
+
+    keys = {each.name: tiling_key(each.name) for each in program.declared("__global__")}
+    for name in keys:
+        if keys[name] == key:
+            return name
+    raise no_such_function(key, keys)
 
 
 def _flags_of(region: Region, flags: dict[Allocation, Flags]) -> Flags:

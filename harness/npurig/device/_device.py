@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import numpy.typing as npt
 
@@ -36,7 +36,11 @@ from npurig.device._staging import Staging
 from npurig.device.backend import Backend, BackendInfo
 from npurig.device.chips import Chip
 from npurig.device.dtypes import resolve_dtype
-from npurig.device.errors import Finding, InputError, RigError, StaleHandleError, unknown_name
+from npurig.device.errors import Finding, InputError, RigError, StaleHandleError, UnsupportedError, unknown_name
+
+if TYPE_CHECKING:
+    from npurig.device._loading import FileLike, LoadedModel
+    from npurig.kernels import Binary, Kernel, Model, StandIn
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -58,6 +62,7 @@ class Device:
         self._lock = threading.RLock()
         self._ids: defaultdict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
         self._closed = False
+        self._binaries: dict[bytes, Program] = {}
         self.seed = seed
         self.ops = _Builtins(self)
         """CANN's own operators by name, numpy in and numpy out: `device.ops.embedding(weight, ids)`."""
@@ -144,6 +149,7 @@ class Device:
         """Compile Ascend C text for this device's chip. `commands.Source` describes the arguments."""
         if not isinstance(source, str):
             raise InputError(f"compile takes the text of a kernel, not {type(source).__name__}")
+        self._need_later_chip("compile Ascend C")
         program = Program(self, self._next_id("program"))
         whole = commands.Source(source, name, dict(includes or {}), several(options), several(entries))
         self.execute(commands.Compile(program.id, whole, self.chip.name))
@@ -154,11 +160,24 @@ class Device:
         self.execute(commands.Load(module.id, self._own(program, Program).id))
         return module
 
+    def load_binary(self, source: FileLike | Binary | Kernel, *, stand_ins: Iterable[StandIn] = ()) -> Module:
+        """Load machine code: a `.o` file with its `.json`, its bytes, or a kernel from a model's store."""
+        from npurig.device._loading import load_binary  # protobuf is slow to import
+
+        return load_binary(self, source, stand_ins)
+
+    def load_model(self, source: FileLike | Model, *, stand_ins: Iterable[StandIn] = ()) -> LoadedModel:
+        """Load an `.om` file. One for another chip, or with a kernel missing, is refused before it reaches a card."""
+        from npurig.device._loading import load_model
+
+        return load_model(self, source, stand_ins)
+
     # Profiling
 
     @contextmanager
     def profile(self, folder: str | os.PathLike[str]) -> Iterator[Capture]:
         """Capture the block's work in a new `PROF_*` folder inside `folder`. It waits for all streams at both ends."""
+        self._need_later_chip("profile")
         parent = Path(folder).resolve()
         try:
             parent.mkdir(parents=True, exist_ok=True)
@@ -233,6 +252,10 @@ class Device:
         if self._closed:
             owner = f"the test {self._case}" if self._case else "a device that has been closed"
             raise StaleHandleError(f"this belongs to {owner}. Device state lasts one test: make it again in this one")
+
+    def _need_later_chip(self, action: str) -> None:
+        if self.chip.models_only:
+            raise UnsupportedError(f"on {self.chip.name} npurig runs offline models only, and cannot {action}")
 
     def _next_id(self, kind: str) -> int:
         with self._lock:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -45,22 +46,48 @@ class InOut:
 class Program(Handle):
     """Compiled source. `device.load` makes it launchable."""
 
+    def binary(self) -> bytes:
+        """What the compiler made of it, to put in a kernel store. `load_binary` on this device takes it back."""
+        data = bytes(self.device.execute(commands.ReadBinary(self.id)))
+        self.device._binaries[data] = self
+        return data
+
+
+@dataclass(frozen=True)
+class Function:
+    """A kernel that `Module.function` has found. `launch` and `run` are the module's, without the name."""
+
+    module: Module
+    name: str | int
+
+    def launch(self, *arguments: Any, blocks: int = 1, stream: Stream | None = None) -> Any:
+        return self.module.launch(self.name, *arguments, blocks=blocks, stream=stream)
+
+    def run(self, *arguments: Any, blocks: int = 1) -> Any:
+        return self.module.run(self.name, *arguments, blocks=blocks)
+
 
 class Module(Handle):
-    """A program on the device.
+    """A program or a binary on the device. A function is given by its name or its tiling key.
 
     A kernel's arguments are, in order: an array or a `Tensor` that it only reads, an `Out`, an `InOut`, a numpy scalar
-    of the parameter's type, or a struct by value (`bytes`, or a scalar of a numpy structured type).
+    of the parameter's type, a struct by value (`bytes`, or a scalar of a numpy structured type), or None for a
+    null pointer.
     """
 
-    def launch(self, function: str, *arguments: Any, blocks: int = 1, stream: Stream | None = None) -> Any:
+    def function(self, function: str | int) -> Function:
+        """Fails with 107000 if the module has no such function."""
+        self.device.execute(commands.FindFunction(self.id, _name_or_key(function)))
+        return Function(self, function)
+
+    def launch(self, function: str | int, *arguments: Any, blocks: int = 1, stream: Stream | None = None) -> Any:
         """Queue the kernel. Returns the `Tensor` that it writes, or a tuple if there are several."""
         stream_id = self.device._stream_id(stream)
         return Staging(self.device).enqueue(
             lambda staging: self._command(staging, function, arguments, blocks, stream_id)
         )
 
-    def run(self, function: str, *arguments: Any, blocks: int = 1) -> Any:
+    def run(self, function: str | int, *arguments: Any, blocks: int = 1) -> Any:
         """Launch the kernel and wait. Returns the array that it wrote, or a tuple if there are several."""
         return Staging(self.device).run(lambda staging: self._command(staging, function, arguments, blocks, 0))
 
@@ -68,10 +95,19 @@ class Module(Handle):
         self.device.execute(commands.Unload(self.id))
 
     def _command(
-        self, staging: Staging, function: str, values: Sequence[Any], blocks: int, stream: int
+        self, staging: Staging, function: str | int, values: Sequence[Any], blocks: int, stream: int
     ) -> commands.Launch:
         arguments = tuple(_argument(staging, f"arg{index}", value) for index, value in enumerate(values))
-        return commands.Launch(self.id, function, as_integer("blocks", blocks), arguments, stream=stream)
+        return commands.Launch(self.id, _name_or_key(function), as_integer("blocks", blocks), arguments, stream=stream)
+
+
+def _name_or_key(function: str | int) -> str | int:
+    if isinstance(function, str):
+        return function
+    key = as_integer("a tiling key", function)
+    if not 0 <= key < 2**64:
+        raise InputError(f"a tiling key is an unsigned 64-bit number, not {key}")
+    return key
 
 
 def _argument(staging: Staging, name: str, value: Any) -> commands.Operand | commands.Value | commands.RawValue:
@@ -79,6 +115,8 @@ def _argument(staging: Staging, name: str, value: Any) -> commands.Operand | com
         return value._operand(staging, name)
     if isinstance(value, np.ndarray | np.void) and value.dtype.names and value.ndim == 0:
         return commands.RawValue(name, value.tobytes())
+    if value is None:
+        return commands.Value(name, "uint64", 0)
     if isinstance(value, bytes):
         return commands.RawValue(name, value)
     if isinstance(value, Tensor | np.ndarray):

@@ -10,7 +10,7 @@ import msgspec
 from npurig.device.dtypes import DTYPES
 from npurig.device.errors import InputError, unknown_name
 
-__all__ = ["CHIPS", "DEFAULT_SOC", "FAMILIES", "FEATURES", "Chip", "find_chip"]
+__all__ = ["CHIPS", "DEFAULT_SOC", "FAMILIES", "FEATURES", "Chip", "find_chip", "instruction_set"]
 
 DEFAULT_SOC = "Ascend950PR_9599"
 
@@ -36,6 +36,11 @@ class Chip(msgspec.Struct, frozen=True, kw_only=True):
     features: frozenset[str]
 
     @property
+    def models_only(self) -> bool:
+        """True for the first generation, on which npurig runs offline models and no operators or Ascend C."""
+        return self.family not in FAMILIES
+
+    @property
     def operators(self) -> frozenset[str]:
         """The names of the built-in operators that this chip has."""
         from npurig.device._builtins import BUILTIN_OPERATORS  # they name chip families, so they import this module
@@ -46,6 +51,7 @@ class Chip(msgspec.Struct, frozen=True, kw_only=True):
 _KIB, _GIB = 1 << 10, 1 << 30
 _FP8 = frozenset({"float8_e4m3fn", "float8_e5m2"})
 _NEVER_ON = {2002: _FP8 | {"bfloat16"}, 3002: _FP8 | {"bfloat16"}, 2201: _FP8, 3510: frozenset[str]()}
+_NEVER_ON |= dict.fromkeys((1001, 1002), _NEVER_ON[2002])
 _FEATURES_OF = {2201: {"inf-nan"}, 3510: {"inf-nan", "register-api", "hash-table-operators"}}
 
 
@@ -89,13 +95,25 @@ _ALL = (
     *_family("310P", 2002, 256, "Ascend310P", ("3 5 7", 8, 7, 24 * 10**9), ("1", 10, 8, 24 * 10**9)),
     *_family("310B", 3002, 248, "Ascend310B", ("1 2 3 4", 1, 1, 32 * _GIB)),
 )
-CHIPS: dict[str, Chip] = {chip.name: chip for chip in _ALL}
+_FIRST_GENERATION = (
+    *_family("910", 1001, 256, "Ascend", ("910 910A 910ProA 910PremiumA", 32, 0, 32 * _GIB)),
+    *_family("910", 1001, 256, "Ascend", ("910ProB", 30, 0, 32 * _GIB)),
+    *_family("310", 1002, 248, "Ascend", ("310", 2, 0, 8 * _GIB)),
+)
+CHIPS: dict[str, Chip] = {chip.name: chip for chip in (*_ALL, *_FIRST_GENERATION)}
 FAMILIES: tuple[str, ...] = tuple(dict.fromkeys(chip.family for chip in _ALL))
+"""The families that have operators and Ascend C. The first generation is not among them."""
 
 _BY_SPELLING = {
     **{chip.family.lower(): chip for chip in reversed(_ALL)},
-    **{chip.name.lower().removeprefix("ascend"): chip for chip in _ALL},
+    **{chip.name.lower().removeprefix("ascend"): chip for chip in CHIPS.values()},
 }
+
+
+def instruction_set(soc_version: str) -> int | None:
+    """The `arch` of the chip that a file names, by its exact name. CANN runs a model on any chip of the same `arch`."""
+    chip = CHIPS.get("Ascend910" if soc_version == "Ascend910B" else soc_version)
+    return chip.arch if chip else None
 
 
 def find_chip(name: str) -> Chip:
@@ -103,7 +121,7 @@ def find_chip(name: str) -> Chip:
     spelling = str(name).strip().lower()
     if spelling == "ascend910b":
         raise InputError(
-            f"{name!r} is ambiguous: with no digit, CANN means the first-generation 910, which npurig does not model. "
+            f"{name!r} is ambiguous: with no digit, CANN means the first-generation 910; write Ascend910 for that. "
             "For the Atlas A2 family write 910B, or a full name such as Ascend910B3"
         )
     try:

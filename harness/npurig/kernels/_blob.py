@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import hashlib
 import io
 import threading
 import weakref
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
 from npurig.kernels._problems import BAD_PATH, BAD_SIZE, ModelError
+
+_CHUNK = 1 << 20
 
 
 class _Source:
@@ -31,10 +35,19 @@ class _Source:
 
 
 @dataclass(frozen=True)
+class _Window:
+    whole: Blob
+    origin: str
+
+    def read(self, offset: int, size: int) -> bytes:
+        return self.whole.part(offset, size).read()
+
+
+@dataclass(frozen=True)
 class Blob:
     """`size` bytes at `offset` of a model."""
 
-    _source: _Source = field(repr=False)
+    _source: _Source | _Window = field(repr=False)
     offset: int
     size: int
 
@@ -45,6 +58,21 @@ class Blob:
 
     def read(self) -> bytes:
         return self._source.read(self.offset, self.size)
+
+    def chunks(self) -> Iterator[bytes]:
+        """The bytes, a little at a time."""
+        for start in range(0, self.size, _CHUNK):
+            yield self.part(start, min(_CHUNK, self.size - start)).read()
+
+    def sha256(self) -> str:
+        digest = hashlib.sha256()
+        for chunk in self.chunks():
+            digest.update(chunk)
+        return digest.hexdigest()
+
+    def as_file(self, origin: str) -> Blob:
+        """The same bytes as a file of their own, with offsets from 0."""
+        return Blob(_Window(self, origin), 0, self.size)
 
     def part(self, start: int, size: int) -> Blob:
         """The `size` bytes that begin `start` bytes into this blob."""

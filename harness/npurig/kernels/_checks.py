@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from npurig.kernels._binding import ATOMIC_SLOTS, Binding
-from npurig.kernels._blob import to_bytes
+from npurig.kernels._elf import MAGIC as ELF_MAGIC
+from npurig.kernels._elf import ElfError, read_elf
 from npurig.kernels._graph import Op, Tensor
 from npurig.kernels._problems import Problem, quoted
+from npurig.kernels._store import KernelStore
 from npurig.kernels._tasks import TBE_KERNEL, Task
 
 
-def missing_kernels(bindings: Sequence[Binding], tasks: Sequence[Task], *, dynamic: bool) -> Iterator[Problem]:
+def missing_kernels(bindings: Sequence[Binding], tasks: Sequence[Task]) -> Iterator[Problem]:
     launched = {task.op_id for task in tasks if task.needs_stored_kernel}
     for binding in bindings:
         op = binding.op
-        # A dynamic model repeats ops in submodels that do not run them, so there only a task shows the need.
-        if op.id not in launched and (dynamic or not _was_compiled(binding)):
+        if op.id not in launched and not _was_compiled(binding):
             continue
         misses = {(lookup.name, lookup.attr): None for lookup in binding.lookups if lookup.slot not in binding.kernels}
         for name, attr in misses:
@@ -38,7 +39,24 @@ def unused_kernels(bindings: Sequence[Binding], stored: Iterable[str]) -> Iterat
             yield Problem("unused-kernel", f"no op is bound to {quoted(name)}", kernel=name)
 
 
-def task_mismatches(bindings: Sequence[Binding], tasks: Sequence[Task]) -> Iterator[Problem]:
+def kernel_problems(bindings: Sequence[Binding], tasks: Sequence[Task], store: KernelStore) -> Iterator[Problem]:
+    """What the stored binaries' symbols show: damage, and tasks that disagree with their bindings."""
+    by_digest: dict[str, set[str]] = {}
+    for kernel in store.values():
+        if kernel.sha256 not in by_digest and (data := kernel.data.read()).startswith(ELF_MAGIC):
+            try:
+                functions = read_elf(data).functions
+            except ElfError as error:
+                yield Problem("damaged-kernel", f"{quoted(kernel.name)} will not load: {error}", kernel=kernel.name)
+            else:
+                by_digest[kernel.sha256] = {name for each in functions for name in (each.name, *each.symbols)}
+    symbols = {name: by_digest.get(kernel.sha256, {name}) for name, kernel in store.items()}
+    yield from _task_mismatches(bindings, tasks, symbols)
+
+
+def _task_mismatches(
+    bindings: Sequence[Binding], tasks: Sequence[Task], symbols: Mapping[str, set[str]]
+) -> Iterator[Problem]:
     by_id = {binding.op.id: binding for binding in bindings}
     for index, task in enumerate(tasks):
         if task.op_id is None:
@@ -48,15 +66,17 @@ def task_mismatches(bindings: Sequence[Binding], tasks: Sequence[Task]) -> Itera
             continue
         binding = by_id[task.op_id]
         if task.needs_stored_kernel and binding.kernels:
-            for detail in _disagreements(task, binding):
+            for detail in _disagreements(task, binding, symbols):
                 name = binding.op.name
                 yield Problem("task-mismatch", f"task {index} of op {quoted(name)} {detail}", op=name)
 
 
-def _disagreements(task: Task, binding: Binding) -> Iterator[str]:
+def _disagreements(task: Task, binding: Binding, symbols: Mapping[str, set[str]]) -> Iterator[str]:
     kernels = binding.kernels.values()
-    # Old models store a kernel under its op's name, and only the binary's symbols have the function's.
-    if not any(task.function in ("", each.name) or to_bytes(task.function) in each.data.read() for each in kernels):
+    # A task that launches by handle gives the kernel's name, to which the runtime adds a tiling key.
+    by_key = task.kind.endswith("by-handle")
+    names = [name for each in kernels for name in symbols[each.name]]
+    if task.function and not any(name.startswith(task.function) if by_key else name == task.function for name in names):
         bound = ", ".join(sorted({quoted(kernel.name) for kernel in kernels}))
         yield f"launches {quoted(task.function)}, but the op is bound to {bound}"
     blocks = binding.op.attrs.get("tvm_blockdim")

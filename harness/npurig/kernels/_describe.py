@@ -3,29 +3,26 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from npurig.kernels._graph import TensorDesc
+from npurig.kernels._io import Port
 from npurig.kernels._model import Model, Submodel
 from npurig.kernels._store import Kernel
 
 _FORMAT_VERSION = 1
-_INPUT_TYPES = ("Data", "AippData", "RefData")
 
 
 def describe_model(model: Model) -> dict[str, Any]:
     """Plain data about `model`: its ops with their kernels, its submodels and its problems."""
-    top = model.root.graphs[0].ops
     return {
         "format_version": _FORMAT_VERSION,
         "name": model.root.name,
         "soc": model.soc,
         "atc_version": model.atc_version,
         "header": asdict(model.header),
-        "inputs": [_tensor(op.name, desc) for op in top if op.type in _INPUT_TYPES for desc in op.output_descs[:1]],
-        "outputs": [each for op in top if op.type == "NetOutput" for each in _tensors(op.inputs, op.input_descs)],
+        "inputs": [_port(each) for each in model.inputs],
+        "outputs": [_port(each) for each in model.outputs],
         "ops": [
             {
                 "name": binding.op.name,
@@ -39,13 +36,8 @@ def describe_model(model: Model) -> dict[str, Any]:
     }
 
 
-def _tensor(name: str, desc: TensorDesc) -> dict[str, Any]:
-    return {"name": name, "dtype": desc.dtype, "shape": list(desc.shape), "layout": desc.layout}
-
-
-def _tensors(edges: Sequence[str], descs: Sequence[TensorDesc]) -> list[dict[str, Any]]:
-    # Control edges follow the data edges and have no descriptor.
-    return [_tensor(edge, desc) for edge, desc in zip(edges, descs, strict=False)]
+def _port(port: Port) -> dict[str, Any]:
+    return asdict(port) | {"shape": list(port.shape)}
 
 
 def _kernel(kernel: Kernel) -> dict[str, Any]:

@@ -10,21 +10,25 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from npurig.device.errors import InputError, NotModelledError, unknown_name
+from npurig.device.chips import Chip, instruction_set
+from npurig.device.errors import AclError, InputError, unknown_name
 from npurig.kernels import _checks
 from npurig.kernels._binding import Binding, bind
 from npurig.kernels._blob import Blob, file_blob, memory_blob
 from npurig.kernels._compression import AttrError, expander_for
-from npurig.kernels._container import MAGIC, Partition, read_header, read_tables, table_problems
+from npurig.kernels._container import Partition, read_header, read_tables, table_problems
 from npurig.kernels._decode import decode_attrs, decode_graph
+from npurig.kernels._flow import embedded_model
 from npurig.kernels._graph import Attrs, Graph, Op, Tensor, text_attr
-from npurig.kernels._problems import BAD_GRAPH, ModelError, Problem, quoted
+from npurig.kernels._io import IoDescription, Port, graph_io, io_problems, read_io_description
+from npurig.kernels._problems import BAD_GRAPH, BAD_KERNELS, BAD_TABLE, ModelError, Problem, quoted
 from npurig.kernels._schema import parse_message
 from npurig.kernels._store import KernelStore, read_store
 from npurig.kernels._tasks import Task, read_tasks
 
 PARTITIONED = "_dynamic_shape_partitioned"
 _MAX_FLOW_DEPTH = 4
+_FATAL = {"graph-only": BAD_TABLE, "missing-kernel": BAD_KERNELS, "damaged-kernel": BAD_KERNELS}
 
 
 class Submodel:
@@ -87,8 +91,11 @@ class Submodel:
 
     @cached_property
     def bindings(self) -> tuple[Binding, ...]:
-        """One for each of `ops`."""
-        return tuple(bind(op, self.kernels) for op in self.ops)
+        """One for each of `ops`. A dynamic model repeats ops in parts that do not run them, and those stay unbound."""
+        launched = {task.op_id for task in self.tasks if task.kind != "aicpu"} if self._dynamic else None
+        return tuple(
+            bind(op, self.kernels) if launched is None or op.id in launched else Binding(op, (), {}) for op in self.ops
+        )
 
     def weight(self, op: Op) -> Blob:
         """The bytes of a constant, in the device's layout."""
@@ -99,12 +106,18 @@ class Submodel:
             return memory_blob(value.data, weights.origin)
         return weights.part(value.desc.data_offset, value.desc.weight_size)
 
+    def _launched_ops(self) -> list[Op]:
+        ids = {task.op_id for task in self.tasks if task.needs_stored_kernel}
+        return [op for op in self.ops if op.id in ids]
+
     def _find_problems(self) -> Iterator[Problem]:
         yield from table_problems(self.partitions)
         yield from self.kernels.problems
-        yield from _checks.missing_kernels(self.bindings, self.tasks, dynamic=self._dynamic)
+        yield from _checks.missing_kernels(self.bindings, self.tasks)
         yield from _checks.unused_kernels(self.bindings, self.kernels)
-        yield from _checks.task_mismatches(self.bindings, self.tasks)
+        yield from _checks.kernel_problems(self.bindings, self.tasks, self.kernels)
+        if self._root is None and self.partition("io-description").size:
+            yield from io_problems(self.partition("io-description"), self.graphs[0].ops)
         if self.tasks:  # a submodel with none only outlines the others, which hold the weights
             yield from _checks.misplaced_weights(self.ops, self.partition("weights").size)
 
@@ -113,7 +126,7 @@ class Model:
     """An `.om` file, from `read_model`. Any property may raise `ModelError`, when it is the first to meet damage."""
 
     def __init__(self, file: Blob, depth: int = 0) -> None:
-        self._file = file
+        self.file = file
         self._depth = depth
         self.header = read_header(file)
         first, *others = read_tables(file, self.header)
@@ -130,11 +143,7 @@ class Model:
     def _read_member(self, data: Blob) -> Model:
         if self._depth == _MAX_FLOW_DEPTH:
             raise ModelError(data.origin, f"flow models nest more than {_MAX_FLOW_DEPTH} deep, which is npurig's limit")
-        member = parse_message("FlowSubmodel", data, "flow-submodel", None)
-        origin, content = f"{data.origin} (member {quoted(member.name)})", member.model
-        if not content.startswith(MAGIC):
-            raise NotModelledError(f"{origin} is of type {quoted(member.type)} and embeds no .om for npurig to read")
-        return Model(memory_blob(content, origin), self._depth + 1)
+        return Model(embedded_model(data), self._depth + 1)
 
     @property
     def soc(self) -> str | None:
@@ -144,6 +153,34 @@ class Model:
     @property
     def atc_version(self) -> str | None:
         return text_attr(self.root.attrs, "atc_version")
+
+    @cached_property
+    def inputs(self) -> tuple[Port, ...]:
+        return graph_io(self.root.graphs[0].ops).inputs
+
+    @cached_property
+    def outputs(self) -> tuple[Port, ...]:
+        return graph_io(self.root.graphs[0].ops).outputs
+
+    @cached_property
+    def io_description(self) -> IoDescription | None:
+        """The inputs and outputs as ACL reports them. Models from before ATC 7 have none."""
+        partition = self.root.partition("io-description")
+        return read_io_description(partition) if partition.size else None
+
+    def runs_on(self, chip: Chip) -> bool:
+        """As in GE, a model that names no chip passes, and any other needs the instruction set of the one it names."""
+        return not self.soc or instruction_set(self.soc) == chip.arch
+
+    def check_loadable(self, chip: Chip) -> None:
+        """Raise the `AclError` that loading would end in, with the cause that GE leaves out."""
+        call = f"loading {self.file.origin}"
+        if not self.runs_on(chip):
+            raise AclError(BAD_GRAPH, call, f"it was compiled for {quoted(self.soc or '')}, and this is {chip.name}")
+        launched = {op.name for part in self.submodels for op in part._launched_ops()}
+        for problem in self.problems:
+            if problem.kind in _FATAL and (problem.op is None or problem.op in launched):
+                raise AclError(_FATAL[problem.kind], call, str(problem))
 
     @cached_property
     def bindings(self) -> tuple[Binding, ...]:
@@ -166,15 +203,18 @@ class Model:
             for problem in submodel._find_problems()
         ]
         last = self._parts[-1].partitions[-1].data
-        if (end := last.offset + last.size) < self._file.size:
-            problems.append(Problem("trailing-bytes", f"no partition holds bytes {end} to {self._file.size}"))
+        if (end := last.offset + last.size) < self.file.size:
+            problems.append(Problem("trailing-bytes", f"no partition holds bytes {end} to {self.file.size}"))
         if not self.header.dynamic and len(self.root.partitions) == 1:
             problems.append(Problem("graph-only", "the model has one partition, so it is not compiled and cannot load"))
         return tuple(problems)
 
 
-def read_model(source: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Model:
-    """Open a model from its path or its bytes. A file stays open until nothing that came from it is left."""
+def read_model(source: str | os.PathLike[str] | bytes | bytearray | memoryview, *, name: str = "") -> Model:
+    """Open a model from its path, or from its bytes, which messages call `name`.
+
+    A file stays open until nothing that came from it is left.
+    """
     if isinstance(source, bytes | bytearray | memoryview):
-        return Model(memory_blob(bytes(source), "the data"))
+        return Model(memory_blob(bytes(source), name or "the data"))
     return Model(file_blob(Path(source)))

@@ -1,4 +1,4 @@
-"""What can be wrong with a model: errors, which stop GE's loader, and problems, which it passes over."""
+"""What can be wrong with a file: errors, which stop GE's loader, and problems, which it passes over."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ BAD_PATH = 145002
 BAD_SIZE = 145006
 BAD_GRAPH = 545002
 BAD_TASKS = 545004
+BAD_KERNELS = 545005
 
 _LONGEST_QUOTE = 200
 
@@ -27,6 +28,16 @@ ProblemKind = Literal[
     "partition-offset",
     "trailing-bytes",
     "graph-only",
+    "damaged-kernel",
+    "io-mismatch",
+    "checksum",
+    "bad-json",
+    "bad-metadata",
+    "function-mismatch",
+    "no-function",
+    "unknown-magic",
+    "debug-build",
+    "wrong-chip",
 ]
 
 
@@ -39,9 +50,17 @@ class ModelError(InputError):
         super().__init__(f"{origin} is not a readable model: {detail}")
 
 
+class BinaryError(InputError):
+    """A file that cannot be read as a kernel."""
+
+    def __init__(self, origin: str, detail: str) -> None:
+        self.detail = detail
+        super().__init__(f"{origin} is not a readable kernel: {detail}")
+
+
 @dataclass(frozen=True)
 class Problem:
-    """Something wrong in a model that can still be read. `op` and `kernel` name what it concerns."""
+    """Something wrong in a model or a kernel that can still be read. `op` and `kernel` name what it concerns."""
 
     kind: ProblemKind
     detail: str

@@ -108,7 +108,6 @@ _MESSAGES = {
     "Context": {"kernel_type": (1, "uint32"), "op_id": (4, "uint32"), "args_format": (10, "string")},
     "AicpuLaunch": {"op_id": (4, "uint32")},
     "FftsPlus": {"op_id": (1, "uint32")},
-    "FlowSubmodel": {"name": (1, "string"), "type": (2, "string"), "model": (3, "bytes")},
 }
 
 LIST_KINDS = (None, "string", "int", "float", "bool", "bytes", "desc", "tensor", "graph", "named", "dtype")

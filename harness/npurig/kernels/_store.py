@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import struct
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -25,7 +24,7 @@ class Kernel:
 
     @cached_property
     def sha256(self) -> str:
-        return hashlib.sha256(self.data.read()).hexdigest()
+        return self.data.sha256()
 
 
 class KernelStore(Mapping[str, Kernel]):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from npurig.kernels import Op, SubmodelSpec, Task, build_model, build_store, read_model
+from npurig.kernels import Op, SubmodelSpec, Task, build_binary, build_model, build_store, read_model
 
 FORMS = {
     "atc1.75": {"header_version": 1, "table_bits": 32, "compress": False},
@@ -108,19 +108,33 @@ def test_an_unused_kernel_is_reported(build):
     [
         (Task("kernel", op_id=0, function="add__kernel0", blocks=8), []),
         (Task("kernel", op_id=0, function="mul__kernel0", blocks=8), ["task-mismatch"]),
+        (Task("kernel", op_id=0, function="add__kernel", blocks=8), ["task-mismatch"]),
         (Task("kernel", op_id=0, function="add__kernel0", blocks=4), ["task-mismatch"]),
         (Task("kernel", op_id=1, function="add__kernel0", blocks=8), ["task-mismatch"]),
     ],
-    ids=["agrees", "other-function", "other-blocks", "other-op"],
+    ids=["agrees", "other-function", "part-of-the-name", "other-blocks", "other-op"],
 )
 def test_a_task_is_checked_against_its_binding(build, task, expected):
-    assert kinds(build([Op("add", "Add", {"tvm_blockdim": 8})], {"add": b"\0add__kernel0\0"}, [task])) == expected
+    store = {"add": build_binary(["add__kernel0"])}
+    assert kinds(build([Op("add", "Add", {"tvm_blockdim": 8})], store, [task])) == expected
+
+
+def test_a_damaged_kernel_is_reported(build):
+    assert kinds(build([Op("add", "Add")], {"add": build_binary(["add__kernel0"])[:-40]})) == ["damaged-kernel"]
+
+
+def test_a_dynamic_model_binds_only_the_ops_that_have_a_task():
+    ops = [Op(name, "Add", {"_kernelname": "k"}) for name in ("runs", "outlined")]
+    model = read_model(build_model(SubmodelSpec([]), SubmodelSpec(ops, {"k": b"code"}, [Task("kernel", op_id=0)])))
+    assert [list(binding.kernels) for binding in model.bindings] == [["tbeKernel"], []]
+    assert model.problems == ()
 
 
 @pytest.mark.parametrize("partitioned", [False, True], ids=["own-tables", "shared-tables"])
 def test_each_submodel_binds_from_its_own_store(partitioned):
     root = SubmodelSpec([Op("x", "Data", {"note": "root"})], graph_attrs={"_dynamic_shape_partitioned": partitioned})
-    parts = [SubmodelSpec([Op(name, "Add", {"_kernelname": "k"})], {"k": name.encode()}) for name in ("a", "b")]
+    tasks = [Task("kernel", op_id=0)]
+    parts = [SubmodelSpec([Op(name, "Add", {"_kernelname": "k"})], {"k": name.encode()}, tasks) for name in ("a", "b")]
     model = read_model(build_model(root, *parts))
     assert [model.binding(name).kernels["tbeKernel"].data.read() for name in ("a", "b")] == [b"a", b"b"]
     assert model.problems == ()

@@ -22,7 +22,17 @@ from npurig.device.commands._memory import Allocate, Contents, Copy, Fill, Free,
 from npurig.device.commands._models import ExecuteModel, LoadModel, UnloadModel
 from npurig.device.commands._operators import CallOperator, CodeRef, Definition, Parameter
 from npurig.device.commands._profiling import StartProfiling, StopProfiling
-from npurig.device.commands._programs import Compile, FindFunction, Launch, Load, LoadBinary, Source, StandInRef, Unload
+from npurig.device.commands._programs import (
+    Compile,
+    FindFunction,
+    Launch,
+    Load,
+    LoadBinary,
+    ReadBinary,
+    Source,
+    StandInRef,
+    Unload,
+)
 from npurig.device.commands._streams import (
     CreateStream,
     DestroyStream,
@@ -63,6 +73,7 @@ __all__ = [
     "Parameter",
     "RawValue",
     "Read",
+    "ReadBinary",
     "RecordEvent",
     "Source",
     "StandInRef",

@@ -29,6 +29,12 @@ class Compile(Command, frozen=True):
         return f"compile {self.source.name} for {self.soc}"
 
 
+class ReadBinary(Command, frozen=True):
+    """Returns the `bytes` that the backend's compiler made of a program."""
+
+    program: int
+
+
 class Load(Command, frozen=True):
     module: int
     program: int
