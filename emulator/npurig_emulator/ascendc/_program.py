@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from npurig.device.chips import Chip
 from npurig.device.commands import Source
 from npurig.device.errors import CompileError, InputError, NotModelledError, unknown_name
 from npurig_emulator.ascendc import _library
-from npurig_emulator.ascendc._front import calls, declarations, names, templates
+from npurig_emulator.ascendc._front import calls, declarations, macros, names, templates
 from npurig_emulator.ascendc._front.preprocess import preprocess
 from npurig_emulator.ascendc._front.scope import Compilation, Context, Declaration, Entity, Overloads
 from npurig_emulator.ascendc._front.syntax import Unit, part
@@ -19,15 +19,6 @@ from npurig_emulator.ascendc._place import Place
 from npurig_emulator.ascendc._typed import tree
 
 MAX_SOURCE_CHARACTERS = 8_000_000
-_PREDEFINED = {
-    "__cplusplus": "201703L",
-    "GM_ADDR": "__gm__ uint8_t*",
-    "__local_mem__": "__ubuf__",
-    "__inline__": "inline",
-    "ASCEND_IS_AIV": "constexpr (true)",
-    "ASCEND_IS_AIC": "constexpr (false)",
-}
-_CCE_VERSIONS = {3510: "310", 2201: "220", 2002: "200", 3002: "300"}
 
 
 class Program:
@@ -37,15 +28,16 @@ class Program:
         self._name, self._chip = source.name, chip
         if len(source.text) + sum(map(len, source.includes.values())) > MAX_SOURCE_CHARACTERS:
             raise InputError(f"{source.name} and its headers have more than {MAX_SOURCE_CHARACTERS:,} characters")
-        defines, folders = _options(source.options)
-        built_in = _PREDEFINED | {"__NPU_ARCH__": str(chip.arch), "__CCE_AICORE__": _CCE_VERSIONS[chip.arch]}
+        defines, folders, first = _options(source.options)
+        self._auto_sync = not {"--cce-auto-sync=off", "--cce-auto-sync=false"} & set(source.options)
+        built_in = macros.predefined(chip)
         self._compilation = Compilation(chip)
         self._kernels: dict[tree.Function, Kernel] = {}
         with self._bounded():
-            expanded = preprocess(source.text, source.name, source.includes, folders, built_in | defines)
+            expanded = preprocess(source.text, source.name, source.includes, folders, built_in | defines, first)
             self._compilation.hints += [f"the header {name} was not found" for name in expanded.missing_includes]
             _library.install(self._compilation)
-            unit = Unit(expanded.lines, expanded.places)
+            unit = Unit(expanded.lines, expanded.places, expanded.packings)
             self._context = Context(self._compilation, unit, self._compilation.root)
             declarations.declare(self._context, unit.root)
 
@@ -54,12 +46,20 @@ class Program:
         functions = self._compilation.functions
         return [each for each in functions if qualifier in each.context.unit.qualifiers(each.node)]
 
-    def check(self) -> None:
-        """Compile every kernel that is not a template, as a compiler would without being asked."""
-        kernels = self.declared("__global__")
-        for declaration in kernels:
-            if not declaration.template_parameters:
-                self._kernel(self._specialise(declaration, ()))
+    def check(self, entries: Sequence[str] = ()) -> None:
+        """Compile `entries` and every kernel that is not a template, as a compiler would.
+
+        A kernel that is not modelled is refused here only if all are. Otherwise it is refused when it is launched.
+        """
+        kernels, refusals = self.declared("__global__"), []
+        wanted: list[Declaration | str] = [*entries, *(each for each in kernels if not each.template_parameters)]
+        for each in wanted:
+            try:
+                _ = self.kernel(each) if isinstance(each, str) else self._kernel(self._specialise(each, ()))
+            except NotModelledError as error:
+                refusals.append(error)
+        if refusals and len(refusals) == len(wanted) and (entries or len(wanted) == len(kernels)):
+            raise refusals[0]
         if not kernels:
             self._context.unit.require_valid(self._context.unit.root)
 
@@ -76,9 +76,10 @@ class Program:
             raise unknown_name("kernel", bare, [each.name for each in self.declared("__global__")])
         with self._bounded():
             found = names.resolve(replace(self._context, unit=unit), part(statements[0].named_children[0], "function"))
-        if not isinstance(found, Overloads) or len(found.declarations) != 1:
+        bodies = [each for each in getattr(found, "declarations", []) if each.node.child_by_field_name("body")]
+        if not isinstance(found, Overloads) or len(bodies) != 1:
             raise InputError(f"{entry!r} does not name exactly one function of {self._name}")
-        return self._specialise(found.declarations[0], found.template_arguments)
+        return self._specialise(bodies[0], found.template_arguments)
 
     def kernel(self, entry: str) -> Kernel:
         function = self.function(entry)
@@ -95,7 +96,7 @@ class Program:
     def _kernel(self, function: tree.Function) -> Kernel:
         if function not in self._kernels:
             with self._bounded():
-                self._kernels[function] = Kernel(function, self._chip)
+                self._kernels[function] = Kernel(function, self._chip, auto_sync=self._auto_sync)
         return self._kernels[function]
 
     @contextmanager
@@ -108,12 +109,14 @@ class Program:
             ) from None
 
 
-def _options(options: tuple[str, ...]) -> tuple[dict[str, str], list[str]]:
-    """The macros and the include folders. Other options do not change what a program means."""
-    defines, folders = {}, []
+def _options(options: tuple[str, ...]) -> tuple[dict[str, str], list[str], list[str]]:
+    """The macros, the include folders and the headers to include first."""
+    defines, folders, first = {}, [], []
     words = iter(options)
     for word in words:
-        if word.startswith(("-D", "-I")):
+        if word == "-include":
+            first.append(next(words, ""))
+        elif word.startswith(("-D", "-I")):
             value = word[2:] or next(words, "")
             if not value:
                 raise CompileError(f"the option {word} needs a value")
@@ -122,4 +125,4 @@ def _options(options: tuple[str, ...]) -> tuple[dict[str, str], list[str]]:
             else:
                 name, equals, text = value.partition("=")
                 defines[name] = text if equals else "1"
-    return defines, folders
+    return defines, folders, first

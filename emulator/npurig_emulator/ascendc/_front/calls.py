@@ -5,12 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from tree_sitter import Node
 
 from npurig.device.errors import CompileError, NotModelledError
-from npurig_emulator.ascendc._front import expressions, initializers, names, operators, statements, templates
-from npurig_emulator.ascendc._front.scope import Context, Declaration, Entity, Overloads
+from npurig_emulator.ascendc._front import (
+    constructors,
+    definitions,
+    expressions,
+    initializers,
+    names,
+    operators,
+    statements,
+    templates,
+)
+from npurig_emulator.ascendc._front.scope import CONSTRUCTOR, Context, Declaration, Entity, Overloads
 from npurig_emulator.ascendc._front.syntax import declared_name, function_declarator, part, text
 from npurig_emulator.ascendc._place import Place
 from npurig_emulator.ascendc._typed import tree, types
@@ -27,65 +37,130 @@ class Signature:
     template_arguments: tuple[Entity, ...]
     parameters: list[names.Declared]
 
-    @property
+    @cached_property
     def result(self) -> names.Declared:
-        node = self.declaration.node
+        node, declarator = self.declaration.node, function_declarator(self.declaration.node)
+        if self.declaration.name == CONSTRUCTOR and self.declaration.member_of:
+            return names.Declared(self.declaration.member_of)
+        for child in declarator.named_children if declarator else ():
+            if child.type == "trailing_return_type" and "decltype" not in text(child):
+                written = child.named_children[0]
+                return names.declared(self.context, written, written.child_by_field_name("declarator"))
         return names.declared(self.context, node, part(node, "declarator"))
 
 
-def _parameter_nodes(declaration: Declaration) -> list[Node]:
-    declarator = function_declarator(declaration.node)
+def parameter_nodes(context: Context, function: Node) -> list[Node]:
+    declarator = function_declarator(function)
     assert declarator
-    declaration.context.unit.require_valid(declarator)
+    context.unit.require_valid(declarator)
     nodes = [node for node in part(declarator, "parameters").named_children if text(node) != "void"]
     if any(node.type.startswith("variadic") for node in nodes):
-        raise declaration.context.place(declarator).refuse(f"the parameter pack of '{declaration.name}'")
+        raise context.place(declarator).refuse(f"the parameter pack of '{text(part(declarator, 'declarator'))}'")
     return nodes
 
 
-def _parameter(context: Context, node: Node) -> names.Declared:
+def _parameter_nodes(declaration: Declaration) -> list[Node]:
+    if declaration.parameters is None:
+        declaration.parameters = parameter_nodes(declaration.context, declaration.node)
+    return declaration.parameters
+
+
+def _takes(declaration: Declaration, count: int) -> bool:
+    nodes = _parameter_nodes(declaration)
+    return sum(node.type == "parameter_declaration" for node in nodes) <= count <= len(nodes)
+
+
+def takes_one(constructor: Declaration) -> bool:
+    """Whether a constructor converts a value by itself."""
+    explicit = any(child.type == "explicit_function_specifier" for child in constructor.node.children)
+    return _takes(constructor, 1) and not explicit
+
+
+def parameter(context: Context, node: Node) -> names.Declared:
     found = names.declared(context, node, node.child_by_field_name("declarator"))
-    return replace(found, type=operators.decayed(found.type))
+    if isinstance(found.type, types.Array) and not found.reference:
+        return names.Declared(operators.decayed(found.type))
+    return found
 
 
 def signature(declaration: Declaration, given: dict[str, Entity], place: Place) -> Signature:
-    context, bound = templates.bind(declaration.context, declaration.template_parameters, given, place)
-    return Signature(declaration, context, bound, [_parameter(context, n) for n in _parameter_nodes(declaration)])
+    key = "signature", tuple(given), templates.key(list(given.values()))
+    if key not in declaration.remembered:
+        context, bound = templates.bind(declaration.context, declaration.template_parameters, given, place)
+        found = Signature(declaration, context, bound, [parameter(context, n) for n in _parameter_nodes(declaration)])
+        if (written := declaration.node.child_by_field_name("type")) and "enable_if" in text(written):
+            _ = found.result
+        declaration.remembered[key] = found
+    remembered: Signature = declaration.remembered[key]
+    return remembered
+
+
+def _patterns(declaration: Declaration, given: dict[str, Entity]) -> list[names.Declared | None]:
+    """The parameters' types, with unknowns for what is still to be deduced."""
+    key = "patterns", templates.key(list(given.values()))
+    if key not in declaration.remembered:
+        context = templates.with_unknowns(declaration.context, declaration.template_parameters, given)
+        found: list[names.Declared | None] = []
+        for node in _parameter_nodes(declaration):
+            found.append(None)
+            with suppress(CompileError, NotModelledError):  # a type such as `typename T::U` deduces nothing
+                found[-1] = parameter(context, node)
+        declaration.remembered[key] = found
+    remembered: list[names.Declared | None] = declaration.remembered[key]
+    return remembered
 
 
 def _match(
     declaration: Declaration, explicit: Sequence[Entity], arguments: Sequence[initializers.Argument], place: Place
 ) -> tuple[tuple[int, ...], Signature]:
     """The signature for these arguments, and its rank: lower is better."""
-    nodes = _parameter_nodes(declaration)
-    required = sum(node.type == "parameter_declaration" for node in nodes)
-    if not required <= len(arguments) <= len(nodes):
-        raise place.reject(f"it takes {len(nodes)} arguments")
-    given = templates.by_name(declaration.template_parameters, explicit, place)
-    generic = 0
+    if not _takes(declaration, len(arguments)):
+        raise place.reject(f"it takes {len(_parameter_nodes(declaration))} arguments")
+    context, given = declaration.context, templates.by_name(declaration.template_parameters, explicit, place)
+    bare = set()
     if len(given) < len(declaration.template_parameters):
-        context = declaration.context.nested()
-        for name in map(templates.parameter_name, declaration.template_parameters):
-            context.scope.names[name] = given.get(name, templates.Unknown(name))
-        for node, value in zip(nodes, arguments, strict=False):
-            pattern = None
-            with suppress(CompileError, NotModelledError):  # a type such as `typename T::U` deduces nothing
-                pattern = _parameter(context, node)
+        for position, (pattern, value) in enumerate(zip(_patterns(declaration, given), arguments, strict=False)):
             if pattern and isinstance(value, tree.Expr):
-                generic += isinstance(pattern.type, templates.Unknown)
-                templates.deduce(context, pattern.type, operators.decayed(value.type), given, place)
+                bare |= {position} if isinstance(pattern.type, templates.Unknown) else set()
+                actual = value.type if pattern.reference else operators.decay(value, place).type
+                templates.deduce(context, pattern.type, actual, given, place)
     found = signature(declaration, given, place)
-    total = 0
-    for position, (parameter, value) in enumerate(zip(found.parameters, arguments, strict=False), 1):
-        cost = initializers.cost(parameter, value)
+    total = constants = 0
+    for position, (wanted, value) in enumerate(zip(found.parameters, arguments, strict=False)):
+        if position in bare:
+            wanted = found.parameters[position] = replace(wanted, deduced=True)
+        cost = initializers.cost(context, wanted, value, place)
         if cost is None:
-            wanted = f"a variable of type {parameter.type}" if parameter.reference else parameter.type
-            raise place.reject(f"argument {position} must be {wanted}")
-        total += cost
-    return (total, bool(declaration.template_parameters), generic), found
+            what = f"a variable of type {wanted.type}" if wanted.reference else wanted.type
+            raise place.reject(f"argument {position + 1} must be {what}")
+        total, constants = total + cost, constants + (wanted.reference and wanted.const)
+    return (total, bool(declaration.template_parameters), len(bare), *_tie_breaks(declaration, constants)), found
 
 
-def _choose(overloads: Overloads, arguments: Sequence[initializers.Argument], place: Place) -> Signature:
+def _tie_breaks(declaration: Declaration, constants: int) -> tuple[int, ...]:
+    """The user's copy of a library function wins, and so does a prototype, which holds the defaults."""
+    declarator = function_declarator(declaration.node)
+    const = bool(declarator and "const" in declaration.context.unit.qualifiers(declarator))
+    defined = not declaration.member_of and declaration.node.child_by_field_name("body") is not None
+    return constants, const, declaration.context.unit.is_library, defined
+
+
+def _choose(
+    context: Context, overloads: Overloads, arguments: Sequence[initializers.Argument], place: Place
+) -> Signature:
+    if not all(isinstance(each, tree.Expr) and not isinstance(each.type, types.Array) for each in arguments):
+        return _best(context, overloads, arguments, place)
+    shapes = [(a.type, tree.is_writable(a), getattr(a, "value", 1) == 0) for a in arguments if isinstance(a, tree.Expr)]
+    key = *templates.key([overloads]), *shapes
+    if key not in context.compilation.chosen:
+        context.compilation.chosen[key] = _best(context, overloads, arguments, place)
+    chosen: Signature = context.compilation.chosen[key]
+    return chosen
+
+
+def _best(
+    context: Context, overloads: Overloads, arguments: Sequence[initializers.Argument], place: Place
+) -> Signature:
     matches, reasons = [], []
     for declaration in overloads.declarations:
         try:
@@ -95,27 +170,36 @@ def _choose(overloads: Overloads, arguments: Sequence[initializers.Argument], pl
     written = f"{overloads.name}({', '.join(str(getattr(value, 'type', '{...}')) for value in arguments)})"
     if not matches:
         why = "; or ".join(dict.fromkeys(reasons))
-        if any(declaration.bind for declaration in overloads.declarations):
+        if any(declaration.context.unit.is_library for declaration in overloads.declarations):
             raise place.refuse(written, f", if Ascend C has such a form. Of the forms it knows: {why}")
+        if context.compilation.hints:
+            raise place.refuse(written, f", if a header has such a form. Of the forms it knows: {why}")
         raise place.reject(f"cannot call {written}: {why}")
     matches.sort(key=lambda match: match[0])
-    if len(matches) > 1 and matches[0][0] == matches[1][0]:
-        raise place.reject(f"the call {written} is ambiguous")
-    return matches[0][1]
+    first = matches[0][1]
+    for rank, other in matches[1:]:
+        repeated = not other.declaration.node.child_by_field_name("body") and other.parameters == first.parameters
+        if rank == matches[0][0] and not repeated:  # this ranking is coarser than a compiler's
+            raise place.refuse(f"the choice between the overloads of {written}")
+    return first
 
 
 def with_argument_namespaces(
     context: Context, name: str, found: Overloads | None, arguments: Sequence[initializers.Argument]
 ) -> Overloads | None:
     """Argument-dependent lookup: `Add(a, b, c, mask)` is found in the namespace of its registers."""
-    if found and found.declarations[0].owner:
+    if found and found.declarations[0].member_of:
         return found
     entities: list[Entity] = [found]
     for value in arguments:
         if isinstance(value, tree.Expr) and isinstance(value.type, types.Record):
             template = context.compilation.templates.get(value.type)
             home = template.context.scope if template else context.compilation.members[value.type].parent
-            entities.append(home.names.get(name) if home else None)
+            entities.append(home.member(name) if home and name in home.names else None)
+            if name.startswith("operator"):
+                friends = context.compilation.members[value.type].names.get(name)
+                free = [each for each in friends.declarations if not each.member_of] if friends else []
+                entities.append(Overloads(name, free))
     return Overloads.merge(name, entities)
 
 
@@ -126,17 +210,18 @@ def call(
     place: Place,
     owner: tree.Expr | None = None,
 ) -> tree.Expr:
-    chosen = _choose(overloads, arguments, place)
+    chosen = _choose(context, overloads, arguments, place)
     declaration = chosen.declaration
     defaults = _parameter_nodes(declaration)[len(arguments) :]
     given = [*arguments, *(expressions.argument(chosen.context, part(node, "default_value")) for node in defaults)]
     values = [initializers.passed(context, *pair, place) for pair in zip(chosen.parameters, given, strict=True)]
     if declaration.owner:
-        values.insert(0, operators.reference_to(owner or expressions.this_object(context, place)))
+        whole = owner or expressions.this_object(context, place)
+        values.insert(0, operators.reference_to(operators.as_base(whole, declaration.owner, place)))
     if declaration.bind:
         return declaration.bind(context, chosen, values, place)
     function = specialise(chosen)
-    if function.result is names.AUTO:
+    if names.AUTO in (function.result, getattr(function.result, "to", None)):
         raise place.reject(f"'{function.name}' is called before its return type is known")
     result = tree.Call(function.result, function, values)
     return operators.dereference(result, place) if chosen.result.reference else result
@@ -147,38 +232,44 @@ def specialise(chosen: Signature) -> tree.Function:
     declaration, key = chosen.declaration, templates.key(chosen.template_arguments)
     if key in declaration.instances:
         return declaration.instances[key]
-    unit, place = chosen.context.unit, chosen.context.place(declaration.node)
-    unit.require_valid(declaration.node)
-    qualifiers, result = unit.qualifiers(declaration.node), chosen.result
+    context, node = definitions.find(chosen)
+    place, result = context.place(node), chosen.result
+    qualifiers = context.unit.qualifiers(node) | chosen.context.unit.qualifiers(declaration.node)
     if unmodelled := qualifiers & _UNMODELLED.keys():
         raise place.refuse(f"{_UNMODELLED[min(unmodelled)]} code ('{declaration.name}' is {min(unmodelled)})")
-    if result.reference and result.type is names.AUTO:
-        raise place.refuse("'auto&' as a return type")
+    context.unit.require_valid(node)
     returned = types.Pointer(result.type, "stack") if result.reference else result.type
     function = declaration.instances[key] = tree.Function(declaration.name, place, qualifiers, returned)
     try:
-        _define(function, chosen)
+        _define(function, chosen, context, node)
     except BaseException:
         del declaration.instances[key]
         raise
     return function
 
 
-def _define(function: tree.Function, chosen: Signature) -> None:
+def _define(function: tree.Function, chosen: Signature, home: Context, node: Node) -> None:
     declaration = chosen.declaration
-    context = chosen.context.nested(
+    context = home.nested(
         function=function,
         returns_reference=chosen.result.reference,
         in_loop=False,
+        switch_continues=None,
+        constructed=None,
     )
     if declaration.owner:
         this = names.Declared(types.Pointer(declaration.owner, "stack"))
         function.parameters.append(initializers.introduce(context, "this", this, function.place))
-    for position, (node, parameter) in enumerate(zip(_parameter_nodes(declaration), chosen.parameters, strict=True)):
-        name = declared_name(node.child_by_field_name("declarator"))
+    for position, written in enumerate(parameter_nodes(home, node)):
+        name = declared_name(written.child_by_field_name("declarator"))
         spelling = text(name) if name else f"parameter {position + 1}"
-        function.parameters.append(initializers.introduce(context, spelling, parameter, context.place(node)))
-    body = statements.lower(context, part(declaration.node, "body"))
+        variable = initializers.introduce(context, spelling, chosen.parameters[position], context.place(written))
+        function.parameters.append(variable)
+    if declaration.name == CONSTRUCTOR and declaration.member_of:
+        made, first = constructors.begin(context, declaration.member_of, node)
+        body = [*first, *statements.lower(replace(context, constructed=made), part(node, "body")), tree.Return(made)]
+    else:
+        body = statements.lower(context, part(node, "body"))
     function.body = [tree.VectorScope(body, function.place)] if "__simd_vf__" in function.qualifiers else body
     if function.result is names.AUTO:
         function.result = types.VOID

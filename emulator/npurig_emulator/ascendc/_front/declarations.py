@@ -9,10 +9,29 @@ from functools import partial
 
 from tree_sitter import Node
 
-from npurig.device.errors import NotModelledError
-from npurig_emulator.ascendc._front import expressions, initializers, names, operators, records
-from npurig_emulator.ascendc._front.scope import Context, Declaration, Entity, Lazy, Overloads, Scope, Template
-from npurig_emulator.ascendc._front.syntax import declared_name, first_error, function_declarator, part, text
+from npurig.device.errors import CompileError, NotModelledError
+from npurig_emulator.ascendc._front import enums, expressions, initializers, names, operators, records
+from npurig_emulator.ascendc._front.scope import (
+    CONSTRUCTOR,
+    Context,
+    Declaration,
+    Definition,
+    Entity,
+    Lazy,
+    Overloads,
+    Scope,
+    Template,
+)
+from npurig_emulator.ascendc._front.syntax import (
+    bare,
+    declared_name,
+    first_error,
+    function_declarator,
+    part,
+    split_name,
+    template_heads,
+    text,
+)
 from npurig_emulator.ascendc._typed import types
 
 TYPE_DEFINITIONS = ("struct_specifier", "class_specifier", "union_specifier", "enum_specifier")
@@ -30,9 +49,21 @@ def declare(context: Context, node: Node) -> None:
             declare(context, child)
 
 
-def _template_parameters(node: Node) -> list[Node] | None:
-    parent = node.parent
-    return part(parent, "parameters").named_children if parent and parent.type == "template_declaration" else None
+def _specialisation(primary: Entity, name: Node, special: Template) -> None:
+    if isinstance(primary, Template):
+        primary.specialisations.append((part(name, "arguments"), special))
+
+
+def _qualified(context: Context, name: Node, special: Template) -> None:
+    """`struct ns::S<int> {}`. Any other definition by a qualified name is passed over, and unknown when used."""
+    qualifiers, last = split_name(name)
+    with suppress(NotModelledError, CompileError):
+        if last.type.startswith("template_"):
+            _specialisation(names.scope_of(context, qualifiers).member(bare(last)), last, special)
+
+
+def _undefined(name: Node, context: Context, arguments: tuple[Entity, ...]) -> Entity:
+    raise context.place(name).refuse(f"this instance of '{text(name)}', which is declared and not defined")
 
 
 def _enter(context: Context, node: Node, name: Node, make: Make) -> None:
@@ -43,21 +74,23 @@ def _enter(context: Context, node: Node, name: Node, make: Make) -> None:
             context.unit.require_valid(node)
         return make(inner, arguments)
 
-    if name.type.startswith("template_"):
-        _refuse_later(context, part(name, "name"), "specialisations of a template")
-    elif (parameters := _template_parameters(node)) is not None:
-        context.scope.names[text(name)] = Template(text(name), context, parameters, checked)
+    heads = template_heads(node)
+    if name.type == "qualified_identifier":
+        _qualified(context, name, Template(text(name), context, heads[-1] if heads else [], checked))
+    elif name.type.startswith("template_"):
+        _specialisation(
+            context.scope.lookup(bare(name)), name, Template(bare(name), context, heads[-1] if heads else [], checked)
+        )
+    elif heads:
+        template, earlier = Template(text(name), context, heads[-1], checked), context.scope.names.get(text(name))
+        template.is_class = node.type in TYPE_DEFINITIONS
+        if isinstance(earlier, Template):
+            template.specialisations = earlier.specialisations
+        context.scope.names[text(name)] = template
     elif context.function:  # a later local of the same name must not change its meaning
         context.scope.names[text(name)] = checked(context, ())
     else:
         context.scope.names[text(name)] = Lazy(partial(checked, context, ()))
-
-
-def _refuse_later(context: Context, name: Node, what: str) -> None:
-    def refuse() -> Entity:
-        raise context.place(name).refuse(f"{what} ('{text(name)}')")
-
-    context.scope.names[text(name)] = Lazy(refuse)
 
 
 def _namespace(context: Context, node: Node) -> None:
@@ -70,6 +103,7 @@ def _namespace(context: Context, node: Node) -> None:
 def _outside_directives(context: Context) -> Context:
     """The scope as it is now, so that a `using` is not looked up through itself."""
     snapshot = Scope(context.scope.parent)
+    snapshot.bases = context.scope.bases
     snapshot.names, snapshot.used = dict(context.scope.names), list(context.scope.used)
     return replace(context, scope=snapshot)
 
@@ -82,7 +116,15 @@ def _using(context: Context, node: Node) -> None:
             scope = names.resolve(before, name)
         context.scope.used.append(Lazy(lambda: scope))
     else:
-        context.scope.names[text(name).split("::")[-1].strip()] = Lazy(partial(names.resolve, before, name))
+        spelling = text(name).split("::")[-1].strip()
+        earlier = context.scope.names.get(spelling)
+        context.scope.names[spelling] = Lazy(partial(_together, earlier, Lazy(partial(names.resolve, before, name))))
+
+
+def _together(first: Entity, second: Entity) -> Entity:
+    """What a name means that is declared twice: all its functions, or else the second meaning."""
+    found = [each.get() if isinstance(each, Lazy) else each for each in (first, second)]
+    return Overloads.merge(found[1].name, found) if isinstance(found[1], Overloads) else found[1]
 
 
 def _namespace_alias(context: Context, node: Node) -> None:
@@ -103,6 +145,8 @@ def _alias(context: Context, node: Node) -> None:
 
 
 def _typedef(context: Context, node: Node) -> None:
+    if (written := part(node, "type")).type in TYPE_DEFINITIONS:
+        _type_definition(context, written)
     for declarator in node.children_by_field_name("declarator"):
         _enter(context, node, declared_name(declarator) or declarator, partial(_aliased, node, declarator))
 
@@ -110,9 +154,10 @@ def _typedef(context: Context, node: Node) -> None:
 def _type_definition(context: Context, node: Node) -> None:
     name = node.child_by_field_name("name")
     if node.child_by_field_name("body") is None:
-        return
-    if node.type == "enum_specifier":
-        records.declare_enum(context, node)
+        if name and template_heads(node) and text(name) not in context.scope.names:
+            _enter(context, node, name, partial(_undefined, name))
+    elif node.type == "enum_specifier":
+        enums.declare(context, node)
     elif name:
         _enter(context, node, name, partial(records.define, node))
 
@@ -123,7 +168,8 @@ def defined_type(context: Context, node: Node) -> types.Type:
     if name and (node.child_by_field_name("body") is None or text(name) in context.scope.names):
         return names.base_type(context, name)
     if node.type == "enum_specifier":
-        raise context.place(node).refuse("an enum defined inside another declaration")
+        declared: types.Type = enums.declare(context, node).get()
+        return declared
     return records.define(node, context, ())
 
 
@@ -152,27 +198,35 @@ def _variables(context: Context, node: Node) -> None:
     if (type_ := node.child_by_field_name("type")) and type_.type in TYPE_DEFINITIONS:
         _type_definition(context, type_)
     if function_declarator(node):
+        function(context, node)
         return
     for declarator, value in initialised_declarators(node):
         _enter(context, node, declared_name(declarator) or declarator, partial(_global, node, declarator, value))
 
 
-def function(context: Context, node: Node, owner: types.Record | None = None) -> Declaration | None:
-    name = declared_name(function_declarator(node))
-    if name is None or name.type == "qualified_identifier":
+def function(context: Context, node: Node, member_of: types.Record | None = None) -> Declaration | None:
+    """Enter a function. One that is declared elsewhere is only noted, and gives None."""
+    written = declared_name(function_declarator(node))
+    if written is None:
         return None
-    parameters = _template_parameters(node)
-    if parameters == []:
-        bare = part(name, "name") if name.type.startswith("template_") else name
-        _refuse_later(context, bare, "specialisations of a template")
+    (qualifiers, name), heads = split_name(written), template_heads(node)
+    spelling = bare(name)
+    class_name = bare(qualifiers[-1]) if qualifiers else member_of and member_of.name
+    if spelling == class_name:
+        spelling = CONSTRUCTOR
+    if qualifiers or heads == [[]]:
+        if node.child_by_field_name("body"):
+            definition = Definition(context, node, qualifiers, name, heads)
+            context.compilation.definitions.setdefault(spelling, []).append(definition)
         return None
-    if "static" in context.unit.qualifiers(node):
-        owner = None
-    spelling = text(name).replace(" ", "")
-    declaration = Declaration(spelling, context, node, parameters or [], owner)
+    static = spelling == CONSTRUCTOR or (member_of and "static" in context.unit.qualifiers(node))
+    owner = None if static else member_of
+    declaration = Declaration(spelling, context, node, heads[-1] if heads else [], owner, member_of=member_of)
     earlier = context.scope.names.setdefault(spelling, Overloads(spelling, []))
     if isinstance(earlier, Overloads):
         earlier.declarations.append(declaration)
+    elif isinstance(earlier, Lazy) and node.child_by_field_name("body"):
+        context.scope.names[spelling] = Lazy(partial(_together, earlier, Overloads(spelling, [declaration])))
     return declaration
 
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from tree_sitter import Node
 
-from npurig_emulator.ascendc._front import calls, initializers, names, operators
-from npurig_emulator.ascendc._front.scope import Context, Entity, Field, Form, Overloads
+from npurig_emulator.ascendc._front import calls, initializers, names, operators, templates
+from npurig_emulator.ascendc._front.scope import Context, Entity, Field, Form, Overloads, Template
 from npurig_emulator.ascendc._front.syntax import part, text
 from npurig_emulator.ascendc._place import Place
 from npurig_emulator.ascendc._typed import tree, types
@@ -20,6 +20,7 @@ _FLOAT = re.compile(r"(0x[0-9a-f.]+p[-+]?\d+|(?:\d+\.\d*|\.\d+|\d+(?=e))(?:e[-+]
 
 
 def lower(context: Context, node: Node) -> tree.Expr:
+    context.compilation.progress += 1
     if node.type in names.NAMES:
         return _value_of(context, names.resolve(context, node), node)
     if node.type not in _RULES:
@@ -48,7 +49,7 @@ def discarded(context: Context, node: Node) -> tree.Expr:
 def _value_of(context: Context, entity: Entity, node: Node) -> tree.Expr:
     place = context.place(node)
     if isinstance(entity, Field):
-        return _member(this_object(context, place), entity.name, place)
+        return _member(this_object(context, place), entity, place)
     if isinstance(entity, tree.Deref):
         return replace(entity, place=place)
     if not isinstance(entity, tree.Expr):
@@ -63,10 +64,9 @@ def this_object(context: Context, place: Place) -> tree.Expr:
     return operators.dereference(pointer, place)
 
 
-def _member(owner: tree.Expr, name: str, place: Place) -> tree.Expr:
-    if not isinstance(owner.type, types.Record) or name not in owner.type.fields:
-        raise place.reject(f"{owner.type} has no field '{name}'")
-    return tree.Member(owner.type.fields[name], owner, list(owner.type.fields).index(name), name, place)
+def _member(owner: tree.Expr, field: Field, place: Place) -> tree.Expr:
+    value = operators.member(operators.as_base(owner, field.owner, place), field.name, place)
+    return operators.dereference(value, place) if field.reference else value
 
 
 def _selection(context: Context, node: Node) -> tuple[tree.Expr, Entity]:
@@ -82,7 +82,7 @@ def _selection(context: Context, node: Node) -> tuple[tree.Expr, Entity]:
 def _field(context: Context, node: Node) -> tree.Expr:
     owner, entity = _selection(context, node)
     if isinstance(entity, Field):
-        return _member(owner, entity.name, context.place(node))
+        return _member(owner, entity, context.place(node))
     return _value_of(context, entity, node)
 
 
@@ -109,6 +109,24 @@ def _integer(digits: str, suffix: str, place: Place) -> tree.Const:
     raise place.reject(f"{digits} is too large for any integer type")
 
 
+def _character(context: Context, node: Node) -> tree.Expr:
+    spelled = _unescaped(text(node)[1:-1])
+    if len(spelled) != 1 or not spelled.isascii():
+        raise context.place(node).refuse(f"the literal {text(node)}")
+    return tree.Const(types.integer(8, True), ord(spelled))
+
+
+def _string(context: Context, node: Node) -> tree.Expr:
+    pieces = node.named_children if node.type == "concatenated_string" else [node]
+    return tree.Const(types.STRING, "".join(_unescaped(text(piece)[1:-1]) for piece in pieces))
+
+
+def _unescaped(spelling: str) -> str:
+    return re.sub(
+        r"\\(.)", lambda match: {"n": "\n", "t": "\t", "r": "\r", "0": "\0"}.get(match[1], match[1]), spelling
+    )
+
+
 def _operator(node: Node) -> str:
     spelling = text(part(node, "operator"))
     return _WORDS.get(spelling, spelling)
@@ -123,14 +141,32 @@ def _type_in_parentheses(context: Context, node: Node) -> types.Type | None:
 
 
 def _unary(context: Context, node: Node) -> tree.Expr:
-    return operators.unary(_operator(node), lower(context, part(node, "argument")), context.place(node))
+    operand, operator, place = lower(context, part(node, "argument")), _operator(node), context.place(node)
+    return _overloaded(context, operator, [operand], place) or operators.unary(operator, operand, place)
+
+
+def _overloaded(context: Context, operator: str, operands: list[tree.Expr], place: Place) -> tree.Expr | None:
+    """The call of an operator that a class, or a function beside it, defines."""
+    if not any(isinstance(each.type, types.Record) for each in operands):
+        return None
+    name, first = f"operator{operator}", operands[0]
+    method = context.compilation.members[first.type].member(name) if isinstance(first.type, types.Record) else None
+    if isinstance(method, Overloads) and method.declarations[0].owner:
+        return calls.call(context, method, operands[1:], place, first)
+    free = (
+        None if operator == "=" else calls.with_argument_namespaces(context, name, context.scope.lookup(name), operands)
+    )
+    return calls.call(context, free, operands, place) if free else None
 
 
 def _binary(context: Context, node: Node) -> tree.Expr:
     left, right, operator, place = part(node, "left"), part(node, "right"), _operator(node), context.place(node)
     if operator in ("+", "-") and right.type != "binary_expression" and (to := _type_in_parentheses(context, left)):
         return operators.cast(operators.unary(operator, lower(context, right), place), to, place)
-    return operators.binary(operator, lower(context, left), lower(context, right), place)
+    operands = [lower(context, left), lower(context, right)]
+    return _overloaded(context, operator, operands, place) or operators.binary(
+        operator, operands[0], operands[1], place
+    )
 
 
 def _pointer(context: Context, node: Node) -> tree.Expr:
@@ -145,8 +181,11 @@ def _assignment(context: Context, node: Node) -> tree.Expr:
     value = argument(replace(context, destination=text(part(node, "left"))), part(node, "right"))
     if isinstance(value, initializers.Braces):
         value = initializers.initialize(context, target.type, value, place)
+    if called := _overloaded(context, _operator(node), [target, value], place):
+        return called
     if _operator(node) == "=":
-        return operators.assign(target, value, place)
+        made = initializers.initialize(context, target.type, value, place) if value.type != target.type else value
+        return operators.assign(target, made, place)
     return operators.update(_operator(node)[:-1], target, value, place)
 
 
@@ -192,6 +231,8 @@ def named_cast(
     match template, arguments:
         case [names.Declared(to)], [tree.Expr() as value]:
             return operators.cast_reference(value, to, place)
+        case [types.Record() as to], [tree.Expr()]:
+            return initializers.initialize(context, to, initializers.Braces(arguments), place)
         case [types.Type() as to], [tree.Expr() as value]:
             return operators.cast(value, to, place)
     raise place.reject("a cast takes one type and one value")
@@ -218,7 +259,8 @@ def _call(context: Context, node: Node) -> tree.Expr:
         owner, entity = _selection(context, callee)
         return _apply(context, entity, _arguments(context, node), place, owner)
     if callee.type not in names.NAMES:
-        return _apply(context, _type_in_parentheses(context, callee), _arguments(context, node), place)
+        called = _type_in_parentheses(context, callee) or lower(context, callee)
+        return _apply(context, called, _arguments(context, node), place)
     name = part(callee, "name") if callee.type == "template_function" else callee
     if name.type != "identifier":
         return _apply(context, names.resolve(context, callee), _arguments(context, node), place)
@@ -245,6 +287,12 @@ def _apply(
         return calls.call(context, entity, arguments, place, owner)
     if isinstance(entity, Form):
         return entity.lower(context, place, entity.template_arguments, arguments)
+    if isinstance(entity, Field):
+        entity = _member(owner or this_object(context, place), entity, place)
+    if isinstance(entity, tree.Expr) and isinstance(entity.type, types.Record):
+        return _apply(context, context.compilation.members[entity.type].member("operator()"), arguments, place, entity)
+    if isinstance(entity, Template):
+        entity = templates.instantiate(entity, (), place)
     if not isinstance(entity, types.Type):
         raise place.refuse("a call of anything but a named function")
     if len(arguments) == 1 and not entity.is_object:
@@ -270,6 +318,9 @@ _RULES: dict[str, Callable[[Context, Node], tree.Expr]] = {
     "true": lambda context, node: tree.Const(types.BOOL, True),
     "false": lambda context, node: tree.Const(types.BOOL, False),
     "null": lambda context, node: tree.Const(types.NULLPTR, 0),
+    "char_literal": _character,
+    "string_literal": _string,
+    "concatenated_string": _string,
     "this": lambda context, node: operators.reference_to(this_object(context, context.place(node))),
     "parenthesized_expression": lambda context, node: lower(context, node.named_children[0]),
     "unary_expression": _unary,

@@ -13,6 +13,7 @@ from npurig_emulator.ascendc._front.syntax import inner_declarator, part, text
 from npurig_emulator.ascendc._typed import tree, types
 
 MAX_ARRAY = 65_536
+MAX_HINTS = 3
 AUTO = types.Scalar("auto", "void", types.VOID.dtype)
 NAMES = frozenset(
     (
@@ -33,6 +34,8 @@ class Declared:
     const: bool = False
     reference: bool = False
     binds_temporaries: bool = False
+    deduced: bool = False
+    """Whether the type came from the value. Types here carry no `const`, so such a reference binds a constant too."""
 
 
 def resolve(context: Context, node: Node, within: Scope | None = None) -> Entity:
@@ -54,7 +57,7 @@ def resolve(context: Context, node: Node, within: Scope | None = None) -> Entity
             return _sized(context, node)
     found = within.member(text(node)) if within else context.scope.lookup(text(node))
     if found is None:
-        hints = "".join(f"; {hint}" for hint in context.compilation.hints)
+        hints = "".join(f"; {hint}" for hint in list(dict.fromkeys(context.compilation.hints))[:MAX_HINTS])
         raise context.place(node).refuse(f"'{text(node)}'", f", and the source does not define it{hints}")
     return found
 
@@ -64,13 +67,22 @@ def with_arguments(context: Context, node: Node, entity: Entity) -> Entity:
     arguments = tuple(template_argument(context, child) for child in part(node, "arguments").named_children)
     if isinstance(entity, Overloads | Form):
         return replace(entity, template_arguments=arguments)
+    if isinstance(entity, types.Record):  # inside a class template, its name stands for both
+        entity = context.compilation.templates.get(entity)
     if not isinstance(entity, Template):
         raise context.place(node).reject(f"'{text(part(node, 'name'))}' is not a template")
     return templates.instantiate(entity, arguments, context.place(node))
 
 
+def scope_of(context: Context, qualifiers: list[Node]) -> Scope:
+    scope = None
+    for qualifier in qualifiers:
+        scope = _scope_of(context, qualifier, scope)
+    return scope or context.compilation.root
+
+
 def _scope_of(context: Context, node: Node, within: Scope | None) -> Scope:
-    entity = resolve(context, node, within)
+    entity = base_type(context, node) if node.type == "decltype" else resolve(context, node, within)
     scope = context.compilation.members.get(entity) if isinstance(entity, types.Type) else entity
     if not isinstance(scope, Scope):
         raise context.place(node).reject(f"'{text(node)}' is not a namespace, class or enum")
@@ -131,7 +143,7 @@ def declared(context: Context, node: Node, declarator: Node | None) -> Declared:
             found = replace(found, reference=True, binds_temporaries=temporaries)
         elif kind == "array_declarator":
             found = replace(found, type=types.Array(found.type, _array_size(context, declarator)))
-        elif kind == "parenthesized_declarator":
+        elif kind == "parenthesized_declarator" and declarator.parent and "function" in declarator.parent.type:
             raise context.place(node).refuse(f"the declarator '{text(declarator)}'")
         declarator = inner_declarator(declarator)
     return found

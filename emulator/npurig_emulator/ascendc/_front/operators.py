@@ -30,7 +30,7 @@ def number(type_: types.Type) -> types.Scalar | None:
     """The arithmetic type that a value converts to by itself, if any."""
     if isinstance(type_, types.Enum):
         return None if type_.scoped else type_.underlying
-    return type_ if isinstance(type_, types.Scalar) and type_.kind != "void" else None
+    return type_ if isinstance(type_, types.Scalar) and type_.kind not in ("void", "raw") else None
 
 
 def _promoted(scalar: types.Scalar) -> types.Scalar:
@@ -49,9 +49,13 @@ def conversion_cost(source: types.Type, to: types.Type) -> int | None:
     """0 for none, 1 for a promotion, 2 for another implicit conversion, and None if there is no such conversion."""
     if to in (source, decayed(source)):
         return 0
-    if (scalar := number(source)) and isinstance(to, types.Scalar) and to.kind != "void":
+    if (scalar := number(source)) and isinstance(to, types.Scalar) and number(to):
         return 1 if to is _promoted(scalar) or (scalar, to) == (types.FLOAT, types.DOUBLE) else 2
-    if isinstance(source, types.Pointer):
+    if types.path_to(source, to):
+        return 2
+    if isinstance(source := decayed(source), types.Pointer):
+        if isinstance(to, types.Pointer) and source.space == to.space == "stack" and types.path_to(source.to, to.to):
+            return 2
         to_pointer = isinstance(to, types.Pointer) and source == types.NULLPTR
         return 2 if to_pointer or to in (types.BOOL, types.Pointer(types.VOID, source.space)) else None
     return None
@@ -60,15 +64,66 @@ def conversion_cost(source: types.Type, to: types.Type) -> int | None:
 def convert(value: tree.Expr, to: types.Type, place: Place) -> tree.Expr:
     if value.type == to:
         return value
-    if conversion_cost(value.type, to) is None:
+    if conversion_cost((value := decay(value, place)).type, to) is None:
+        if isinstance(to, types.Pointer) and isinstance(value, tree.Const) and value.value == 0:
+            return tree.Const(to, 0)
+        if any(isinstance(each, types.Record) or getattr(each, "kind", "") == "raw" for each in (value.type, to)):
+            raise place.refuse(f"a conversion from {value.type} to {to}")
         raise place.reject(f"cannot convert {value.type} to {to}")
+    if value.type == to or isinstance(to, types.Record):
+        return as_base(value, to, place)
+    if isinstance(value.type, types.Pointer) and isinstance(to, types.Pointer) and types.path_to(value.type.to, to.to):
+        return reference_to(as_base(dereference(value, place), to.to, place))
     converted = tree.Convert(to, value, place)
     exact = isinstance(value, tree.Const) and isinstance(value.value, int) and number(to)
     return constant(converted, place) if exact else converted
 
 
+def decay(value: tree.Expr, place: Place) -> tree.Expr:
+    """An array as a pointer to its first element. Anything else stays as it is."""
+    if not isinstance(value.type, types.Array):
+        return value
+    if space := _device_space(value):
+        assert isinstance(value, tree.Deref)
+        return tree.Convert(types.Pointer(value.type.of, space), value.pointer, place)
+    return tree.Convert(decayed(value.type), value, place)
+
+
+def _device_space(value: tree.Expr) -> types.Space | None:
+    pointer = value.pointer.type if isinstance(value, tree.Deref) else None
+    return pointer.space if isinstance(pointer, types.Pointer) and pointer.space != "stack" else None
+
+
+def member(owner: tree.Expr, name: str, place: Place) -> tree.Expr:
+    assert isinstance(owner.type, types.Record)
+    type_, index = owner.type.fields[name], list(owner.type.fields).index(name)
+    if space := _device_space(owner):
+        assert isinstance(owner, tree.Deref)
+        offset = tree.Const(types.INT64, types.members(owner.type)[index][1])
+        return dereference(tree.Binary(types.Pointer(type_, space), "+", owner.pointer, offset, place), place)
+    return tree.Member(type_, owner, index, name, place)
+
+
+def as_base(value: tree.Expr, base: types.Type, place: Place) -> tree.Expr:
+    path = types.path_to(value.type, base)
+    if path is None:
+        raise place.reject(f"{value.type} is not a {base}")
+    for name in path:
+        value = member(value, name, place)
+    return value
+
+
+def _can_overlay(source: types.Type, to: types.Type) -> bool:
+    """A library object holds raw bytes whatever its element type, so it is only relabelled."""
+    if isinstance(source, types.Record) and isinstance(to, types.Record) and to.native:
+        return source.native is to.native
+    if isinstance(source, types.Pointer) or isinstance(to, types.Pointer):
+        return False
+    return bool(types.path_to(to, source) or (types.layout(source) and types.layout(to)))
+
+
 def cast(value: tree.Expr, to: types.Type, place: Place) -> tree.Expr:
-    source = value.type
+    source = (value := decay(value, place)).type
     if conversion_cost(source, to) is not None:
         return convert(value, to, place)
     scalars = [each for each in (source, to) if isinstance(each, types.Enum) or number(each)]
@@ -77,16 +132,29 @@ def cast(value: tree.Expr, to: types.Type, place: Place) -> tree.Expr:
         raise place.reject(f"cannot cast {source} to {to}, which points into another memory")
     if to is types.VOID or len(scalars) + len(memory) == 2:
         return tree.Convert(to, value, place)
+    if (
+        isinstance(source, types.Pointer)
+        and isinstance(to, types.Pointer)
+        and not memory
+        and _can_overlay(source.to, to.to)
+    ):
+        return tree.Convert(to, value, place)
     raise place.refuse(f"a cast from {source} to {to}")
 
 
 def cast_reference(value: tree.Expr, to: types.Type, place: Place) -> tree.Expr:
-    """`(To&)value`. A library object holds raw bytes whatever its element type, so it is only relabelled."""
+    """`(To&)value`."""
     source = value.type
-    relabelled = isinstance(source, types.Record) and isinstance(to, types.Record) and source.native is to.native
-    if source != to and not (relabelled and isinstance(to, types.Record) and to.native):
+    if types.path_to(source, to) is not None:
+        return tree.Deref(to, reference_to(as_base(value, to, place)), place)
+    pointers = (
+        isinstance(source, types.Pointer) and isinstance(to, types.Pointer) and source.space == to.space != "stack"
+    )
+    if not pointers and not _can_overlay(source, to):
         raise place.refuse(f"reading the bytes of a {source} as a {to}")
-    return tree.Deref(to, reference_to(value), place)
+    if pointers or (isinstance(to, types.Record) and to.native):
+        return tree.Deref(to, reference_to(value), place)
+    return tree.Deref(to, tree.Convert(types.Pointer(to, "stack"), reference_to(value), place), place)
 
 
 def reference_to(value: tree.Expr) -> tree.Address:
@@ -96,10 +164,12 @@ def reference_to(value: tree.Expr) -> tree.Address:
 
 
 def dereference(pointer: tree.Expr, place: Place) -> tree.Deref:
-    pointer = convert(pointer, decayed(pointer.type), place)
+    pointer = decay(pointer, place)
     if not isinstance(pointer.type, types.Pointer):
         raise place.reject(f"{pointer.type} is not a pointer or an array")
-    if pointer.type.space != "stack" and not number(pointer.type.to):
+    if pointer.type.space != "stack" and (
+        isinstance(pointer.type.to, types.Pointer) or not types.layout(pointer.type.to)
+    ):
         raise place.refuse(f"reading a {pointer.type.to} in device memory")
     return tree.Deref(pointer.type.to, pointer, place)
 
@@ -115,6 +185,8 @@ def unary(operator: str, operand: tree.Expr, place: Place) -> tree.Expr:
     if operator == "!":
         return tree.Unary(types.BOOL, "!", convert(operand, types.BOOL, place))
     scalar = number(operand.type)
+    if operand.type.is_object:
+        raise place.refuse(f"operator{operator} on {operand.type}")
     if scalar is None or (scalar.kind == "float" and operator in _INTEGER_ONLY):
         raise place.reject(f"'{operator}' does not apply to {operand.type}")
     return tree.Unary(_promoted(scalar), operator, convert(operand, _promoted(scalar), place))
@@ -143,7 +215,7 @@ def binary(operator: str, left: tree.Expr, right: tree.Expr, place: Place) -> tr
 def _with_pointer(operator: str, left: tree.Expr, right: tree.Expr, place: Place) -> tree.Expr:
     if operator == "+" and number(left.type):
         left, right = right, left
-    left = convert(left, decayed(left.type), place)
+    left, right = decay(left, place), decay(right, place)
     pointer, step = left.type, number(right.type)
     if isinstance(pointer, types.Pointer):
         if operator in ("+", "-") and step and step.kind != "float":
@@ -161,6 +233,7 @@ def _with_pointer(operator: str, left: tree.Expr, right: tree.Expr, place: Place
 
 
 def choice(condition: tree.Expr, then: tree.Expr, otherwise: tree.Expr, place: Place) -> tree.Expr:
+    then, otherwise = decay(then, place), decay(otherwise, place)
     first, second = number(then.type), number(otherwise.type)
     result = otherwise.type if then.type == types.NULLPTR else then.type
     if first and second and then.type != otherwise.type:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,33 +15,52 @@ import pcpp
 from npurig_emulator.ascendc._place import Place
 
 MAX_INCLUDE_DEPTH = 64
+_COMMENT_OR_LITERAL = re.compile(r"""//(?:\\\n|[^\n])*|/\*.*?\*/|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])')""", re.DOTALL)
+_DEFINED = re.compile(r"#[ \t]*define[ \t]+(\w+)")
+_CANN_HEADER = re.compile(r"kernel_(operator|\w+_intf|tiling/)|(acl|op_kernel|basic_api|tiling)/")
+_WORD = re.compile(r"[A-Za-z_]\w*")
+_PLAIN = "__npurig_plain_"
 
 
 @dataclass
 class Expanded:
     lines: list[str] = field(default_factory=list)
     places: list[Place] = field(default_factory=list)
+    packings: list[tuple[Place, int]] = field(default_factory=list)
+    """What each `#pragma pack` sets."""
     missing_includes: list[str] = field(default_factory=list)
     """CANN's and the host's headers are absent by design, so a missing one matters only when a name is unknown."""
 
 
 def preprocess(
-    text: str, file: str, headers: Mapping[str, str], include_dirs: Sequence[str], defines: Mapping[str, str]
+    text: str,
+    file: str,
+    headers: Mapping[str, str],
+    include_dirs: Sequence[str],
+    defines: Mapping[str, str],
+    first: Sequence[str] = (),
 ) -> Expanded:
     """`headers` holds every file that may be included, by path. The disk is never read."""
     preprocessor = _Preprocessor(file, headers)
     preprocessor.path = [*include_dirs, str(Path(file).parent), "."]
     for name, value in defines.items():
         preprocessor.define(f"{name} {value}")
-    preprocessor.parse(_clean(text), file)
+    preprocessor.macro_names = {*preprocessor.macros, "__LINE__", "__COUNTER__"}
+    for each in (text, *headers.values()):
+        preprocessor.macro_names.update(_DEFINED.findall(each))
     expanded = preprocessor.expanded
     rows: list[list[str]] = []
-    while token := preprocessor.token():
+    for token in preprocessor.read([*(f'#include "{name}"' for name in first), text]):
         if token.value.isspace() or token.type in preprocessor.t_COMMENT:
             if rows:
                 rows[-1].append(" ")
             continue
         place = preprocessor.place(token.source, token.lineno)
+        if token.value.startswith(_PLAIN):
+            for offset, line in enumerate(preprocessor.plain[int(token.value.removeprefix(_PLAIN))]):
+                rows.append([line])
+                expanded.places.append(Place(place.file, place.line + offset))
+            continue
         if not rows or place != expanded.places[-1]:
             rows.append([])
             expanded.places.append(place)
@@ -50,7 +70,16 @@ def preprocess(
 
 
 def _clean(text: str) -> str:
-    return io.StringIO(text.removeprefix("\ufeff"), newline=None).read() + "\n"
+    """Without a BOM, carriage returns and comments. Code stays on its line."""
+    text = io.StringIO(text.removeprefix("\ufeff"), newline=None).read() + "\n"
+
+    def blank(match: re.Match[str]) -> str:
+        in_directive = (
+            "\n" in match[0] and text[text.rfind("\n", 0, match.start()) + 1 : match.start()].lstrip(" \t")[:1] == "#"
+        )
+        return match[1] or " " + ("\\\n" if in_directive else "\n") * match[0].count("\n")
+
+    return _COMMENT_OR_LITERAL.sub(blank, text)
 
 
 class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
@@ -62,6 +91,35 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         # pcpp reports files by absolute path, and messages should spell them as the user did.
         self._spelling = {os.path.abspath(name): name for name in (*headers, file)}  # noqa: PTH100
         self._file = file
+        self._packings = [0]
+        self.macro_names: set[str] = set()
+        self.plain: list[list[str]] = []
+
+    def read(self, texts: Sequence[str]) -> Iterator[Any]:
+        for text in texts:
+            self.parse(self.shortened(text), self._file)
+            yield from iter(self.token, None)
+
+    def shortened(self, text: str) -> str:
+        """The text with one word for each run of lines that no macro touches, since pcpp is slow on every token."""
+        kept: list[str] = []
+        run: list[str] = []
+        depth, continued = 0, False
+        for line in _clean(text).split("\n"):
+            directive = line.lstrip().startswith("#")
+            joined = line.rstrip().endswith("\\")
+            if not (directive or joined or continued or depth) and self.macro_names.isdisjoint(_WORD.findall(line)):
+                kept.append("" if run else f"{_PLAIN}{len(self.plain)}")
+                if not run:
+                    self.plain.append(run)
+                run.append(line)
+                continue
+            kept.append(line)
+            run, code = [], _COMMENT_OR_LITERAL.sub("0", line).rstrip()
+            # A macro's arguments may go on, or begin, on a later line.
+            depth = depth if directive else max(depth + code.count("(") - code.count(")"), 0)
+            continued = joined or (not directive and (continued if not code else code[-1] not in ";{},"))
+        return "\n".join(kept) + "\n"
 
     def place(self, source: str | None, line: int) -> Place:
         return Place(self._spelling.get(source or "", self._file), line)
@@ -72,12 +130,12 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
             raise FileNotFoundError(includepath)
         if self.include_depth > MAX_INCLUDE_DEPTH:
             raise Place(name, 1).reject(f"includes nest more than {MAX_INCLUDE_DEPTH} deep")
-        return io.StringIO(_clean(self._headers[name]))
+        return io.StringIO(self.shortened(self._headers[name]))
 
     def on_include_not_found(self, is_malformed: bool, is_system_include: bool, curdir: str, includepath: str) -> None:
         if is_malformed:
             self.on_error(self.lastdirective.source, self.lastdirective.lineno, "malformed #include")
-        if not is_system_include and includepath != "kernel_operator.h" and not includepath.startswith("acl/"):
+        if not is_system_include and not _CANN_HEADER.match(includepath):
             self.expanded.missing_includes.append(includepath)
         raise pcpp.OutputDirective(pcpp.Action.IgnoreAndRemove)
 
@@ -88,4 +146,12 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         words = "".join(token.value for token in toks).strip()
         if directive.value not in ("pragma", "warning", "line"):
             self.on_error(directive.source, directive.lineno, f"#{directive.value} {words}")
+        if pack := re.fullmatch(r"pack\s*\(\s*(push|pop)?[\s,]*(\d*)\s*\)", words):
+            if pack[1] == "pop":
+                self._packings = self._packings[:-1] or [0]
+            elif pack[1] == "push":
+                self._packings.append(int(pack[2] or self._packings[-1]))
+            else:
+                self._packings[-1] = int(pack[2] or 0)
+            self.expanded.packings.append((self.place(directive.source, directive.lineno), self._packings[-1]))
         return True

@@ -1,32 +1,87 @@
-"""Structs, classes and enums."""
+"""Structs, classes and unions. A base class is a field that comes first."""
 
 from __future__ import annotations
 
+import re
 from functools import partial
 
 from tree_sitter import Node
 
-from npurig_emulator.ascendc._front import declarations, expressions, names, operators, statements
-from npurig_emulator.ascendc._front.scope import Context, Entity, Field, Lazy
-from npurig_emulator.ascendc._front.syntax import declared_name, function_declarator, part, text
-from npurig_emulator.ascendc._typed import tree, types
+from npurig.device.errors import NotModelledError
+from npurig_emulator.ascendc._front import declarations, names, statements, templates
+from npurig_emulator.ascendc._front.scope import CONSTRUCTOR, Context, Entity, Field, Lazy
+from npurig_emulator.ascendc._front.syntax import (
+    bare,
+    declared_name,
+    first_error,
+    function_declarator,
+    part,
+    split_name,
+    text,
+)
+from npurig_emulator.ascendc._typed import types
 
 
 def define(node: Node, home: Context, arguments: tuple[Entity, ...]) -> types.Record:
-    name = node.child_by_field_name("name")
-    record = types.Record(text(name) if name else "an unnamed struct", arguments)
-    if node.type == "union_specifier":
-        raise home.place(node).refuse("unions")
-    for child in node.named_children:
-        if child.type in ("base_class_clause", "attribute_specifier", "alignas_qualifier"):
-            raise home.place(child).refuse(f"'{text(child)}' on {record.name}")
-    context = home.nested(function=None)
-    home.compilation.members[record] = context.scope
-    if not arguments:
-        context.scope.names[record.name] = record
-    for member in part(node, "body").named_children:
-        _member(context, record, member)
+    compilation, name = home.compilation, node.child_by_field_name("name")
+    key = node.id, templates.key(arguments), home.scope.parent if arguments else home.scope
+    if key in compilation.defining:
+        return compilation.defining[key]
+    spelling = bare(split_name(name)[1]) if name else "an unnamed struct"
+    record = types.Record(spelling, arguments, place=home.place(node), union=node.type == "union_specifier")
+    record.packing = home.unit.packing(node) or record.packing
+    context = home.nested(function=None, template=None)
+    compilation.defining[key], compilation.members[record] = record, context.scope
+    context.scope.names[spelling] = record
+    if arguments and home.template:
+        compilation.templates[record] = home.template
+    try:
+        for child in node.named_children:
+            _head(context, record, child)
+        for member in part(node, "body").named_children:
+            _member(context, record, member)
+        if record.union and not types.layout(record):
+            raise record.place.refuse(f"a union of library objects ({spelling})")
+    except BaseException:
+        del compilation.defining[key]
+        raise
     return record
+
+
+def _head(context: Context, record: types.Record, node: Node) -> None:
+    if node.type == "base_class_clause":
+        if "virtual" in text(node).split():
+            raise context.place(node).refuse(f"virtual base classes ({record.name})")
+        for written in node.named_children:
+            if written.type in names.NAMES:
+                _embed(context, record, names.base_type(context, written), written)
+        parameters = context.scope.parent.names if record.arguments and context.scope.parent else {}
+        context.scope.dependent = any(word in parameters for word in re.findall(r"\w+", text(node)))
+        record.plain = False
+    elif node.type == "alignas_qualifier":
+        record.alignment = _alignment(context, node.named_children[0])
+    elif node.type == "attribute_specifier":
+        for attribute in node.named_children[0].named_children:
+            if text(attribute).strip("_") == "packed":
+                record.packing = 1
+            elif attribute.type == "call_expression" and text(part(attribute, "function")).strip("_") == "aligned":
+                record.alignment = _alignment(context, part(attribute, "arguments").named_children[0])
+            else:
+                record.opaque = True
+
+
+def _alignment(context: Context, node: Node) -> int:
+    value = names.template_argument(context, node)
+    return (types.layout(value) or (1, 1))[1] if isinstance(value, types.Type) else int(value.value)
+
+
+def _embed(context: Context, record: types.Record, inner: types.Type, node: Node) -> None:
+    if not isinstance(inner, types.Record):
+        raise context.place(node).reject(f"{inner} is not a class")
+    name = f"{inner.name} #{len(record.fields)}"
+    record.fields[name] = inner
+    record.embedded.append(name)
+    context.scope.bases.append(context.compilation.members[inner])
 
 
 def _member(context: Context, record: types.Record, node: Node) -> None:
@@ -34,78 +89,74 @@ def _member(context: Context, record: types.Record, node: Node) -> None:
     if function_declarator(inner):
         _method(context, record, inner)
     elif node.is_error:
-        context.unit.require_valid(node)
+        record.opaque = True
+        context.compilation.hints.append(f"there is a syntax error at {context.place(first_error(node))}")
     elif node.type == "static_assert_declaration":
         statements.static_assert(context, node)
     elif node.type == "field_declaration" and "static" not in context.unit.qualifiers(node):
         _fields(context, record, node)
+    elif node.type == "using_declaration" and re.search(
+        r"\b(\w+)(<.*>)?::\1;", text(node).replace(" ", "#", 1).replace(" ", "")
+    ):
+        context.scope.names[CONSTRUCTOR] = Lazy(partial(_refused, context.place(node).refuse("inherited constructors")))
+    elif node.type == "friend_declaration":
+        if node.named_children and node.named_children[-1].type == "function_definition":
+            declarations.function(context, node.named_children[-1])
     else:
         declarations.declare(context, node)
 
 
+def _refused(error: NotModelledError) -> Entity:
+    raise error
+
+
 def _method(context: Context, record: types.Record, node: Node) -> None:
-    body, place = node.child_by_field_name("body"), context.place(node)
-    if node.child_by_field_name("type") is None:
-        idle = body is not None and not body.named_children and text(part(node, "declarator")).endswith("()")
-        if not idle or any(child.type == "field_initializer_list" for child in node.named_children):
-            raise place.refuse(f"constructors and destructors that do something ({record.name})")
-    elif text(declared_name(function_declarator(node)) or node).replace(" ", "") == "operator=":
-        raise place.refuse(f"operator= ({record.name})")
-    elif body is None:
-        raise place.refuse(f"methods defined outside their class ({record.name})")
-    else:
+    declarator, body, place = function_declarator(node), node.child_by_field_name("body"), context.place(node)
+    assert declarator
+    name = text(declared_name(declarator) or node).replace(" ", "")
+    if any(child.type == "virtual" for child in node.children):
+        raise place.refuse(f"virtual functions ({record.name})")
+    if re.search(r"=\s*delete\s*;$", text(node)):
+        return
+    defaulted = re.search(r"=\s*default\s*;$", text(node))
+    copies = re.fullmatch(rf"\(\s*(const\s+)?{record.name}\b[^,]*&[^,]*\)", text(part(declarator, "parameters")))
+    if name.startswith("~"):
+        later = [each.node for each in context.compilation.definitions.get(name, [])]
+        if any(each.named_children for each in ([body] if body else [part(each, "body") for each in later])):
+            raise place.refuse(f"destructors that do something ({record.name})")
+    elif name == record.name and copies and not defaulted:
+        raise place.refuse(f"copy constructors ({record.name})")
+    elif not (defaulted and copies):
+        record.plain &= name != record.name
         declarations.function(context, node, record)
 
 
 def _fields(context: Context, record: types.Record, node: Node) -> None:
-    context.unit.require_valid(node)
-    place, written = context.place(node), part(node, "type")
+    written, declarators = part(node, "type"), declarations.initialised_declarators(node)
     if written.type in declarations.TYPE_DEFINITIONS:
-        if written.type != "enum_specifier" and not written.child_by_field_name("name"):
-            raise place.refuse(f"unnamed structs and unions as members ({record.name})")
-        declarations.declare(context, written)
-    if any(child.type == "bitfield_clause" for child in node.named_children):
-        raise place.refuse("bit-fields")
-    for declarator, default in declarations.initialised_declarators(node):
-        name, declared = text(declared_name(declarator) or declarator), names.declared(context, node, declarator)
-        if declared.reference:
-            raise place.refuse(f"the reference member '{name}'")
-        record.fields[name] = declared.type
-        context.scope.names[name] = Field(name)
+        if written.type != "enum_specifier" and not written.child_by_field_name("name") and not declarators:
+            _embed(context, record, define(written, context, ()), written)
+        else:
+            declarations.declare(context, written)
+    for declarator, default in declarators:
+        name = text(declared_name(declarator) or declarator)
+        try:
+            declared = _field_type(context, node, declarator)
+        except NotModelledError as error:  # the rest of the class can still be used
+            record.opaque, context.scope.names[name] = True, Lazy(partial(_refused, error))
+            continue
+        record.fields[name] = types.Pointer(declared.type, "stack") if declared.reference else declared.type
+        record.opaque |= any(
+            child.type in ("attribute_specifier", "alignas_qualifier") for child in node.named_children
+        )
+        record.opaque |= any(word.startswith("alignas") for word in context.unit.qualifiers(node))
+        context.scope.names[name] = Field(name, record, declared.reference)
         if default:
-            context.compilation.defaults[record, name] = context, default
+            context.compilation.defaults[record, name], record.plain = (context, default), False
 
 
-def declare_enum(context: Context, node: Node) -> None:
-    scoped = any(child.type in ("class", "struct") for child in node.children)
-    enum = Lazy(partial(_define_enum, context, node, scoped))
-    if name := node.child_by_field_name("name"):
-        context.scope.names[text(name)] = enum
-
-    def enumerator(spelling: str) -> Entity:
-        return context.compilation.members[enum.get()].names[spelling]
-
-    for child in () if scoped else part(node, "body").named_children:
-        if name := child.child_by_field_name("name"):
-            context.scope.names[text(name)] = Lazy(partial(enumerator, text(name)))
-
-
-def _define_enum(home: Context, node: Node, scoped: bool) -> types.Enum:
-    home.unit.require_valid(node)
-    name, base, place = node.child_by_field_name("name"), node.child_by_field_name("base"), home.place(node)
-    underlying = names.base_type(home, base) if base else types.INT32
-    if not isinstance(underlying, types.Scalar) or underlying.kind not in ("int", "bool"):
-        raise place.reject(f"an enum cannot be based on {underlying}")
-    enum, context = types.Enum(text(name) if name else "an unnamed enum", underlying, scoped), home.nested()
-    value = -1
-    for child in part(node, "body").named_children:
-        written = child.child_by_field_name("value")
-        value = operators.constant(expressions.lower(context, written), place).value if written else value + 1
-        if not underlying.limits[0] <= value <= underlying.limits[1]:
-            raise place.refuse(f"an enumerator outside {underlying} ({text(child)})")
-        context.scope.names[text(part(child, "name"))] = tree.Const(underlying, value)
-        enum.names.setdefault(value, text(part(child, "name")))
-    for constant in context.scope.names.values():
-        constant.type = enum
-    home.compilation.members[enum] = context.scope
-    return enum
+def _field_type(context: Context, node: Node, declarator: Node) -> names.Declared:
+    context.unit.require_valid(node)
+    if any(child.type == "bitfield_clause" for child in node.named_children):
+        raise context.place(node).refuse("bit-fields")
+    return names.declared(context, node, declarator)

@@ -13,6 +13,8 @@ from npurig_emulator.ascendc._front.syntax import Unit
 from npurig_emulator.ascendc._place import Place
 from npurig_emulator.ascendc._typed import tree, types
 
+CONSTRUCTOR = "(constructor)"
+
 Entity = Any
 """A `Scope`, `Type`, `Expr`, `Template`, `Overloads`, `Field` or `Form`."""
 
@@ -35,6 +37,9 @@ class Scope:
         self.parent = parent
         self.names: dict[str, Entity] = {}
         self.used: list[Lazy] = []
+        self.bases: list[Scope] = []
+        self.dependent = False
+        """Whether the bases depend on a template parameter, so that a bare name means something outside first."""
 
     def namespace(self, name: str) -> Scope:
         found = self.names.get(name)
@@ -52,6 +57,16 @@ class Scope:
 
     def member(self, name: str) -> Entity:
         """What `scope::name` means, or None."""
+        found = self._own(name)
+        for base in self.bases if found is None else ():
+            if (found := base.member(name)) is not None:
+                break
+        return found
+
+    def _own(self, name: str) -> Entity:
+        if not self.used:
+            entity = self.names.get(name)
+            return entity.get() if isinstance(entity, Lazy) else entity
         found = []
         for scope in self._visible(set()):
             if name in scope.names:
@@ -63,13 +78,15 @@ class Scope:
 
     def lookup(self, name: str) -> Entity:
         """What a bare name means here, or None."""
+        if self.dependent and name not in self.names and self.parent:
+            return self.parent.lookup(name) or self.member(name)
         found = self.member(name)
         if self.parent is None or not (found is None or isinstance(found, Overloads)):
             return found
         if found is None:
             return self.parent.lookup(name)
         # Functions that a using-directive brings in do not hide those outside.
-        return found if name in self.names else Overloads.merge(name, [found, self.parent.lookup(name)])
+        return found if name in self.names or self.bases else Overloads.merge(name, [found, self.parent.lookup(name)])
 
 
 @dataclass
@@ -82,6 +99,14 @@ class Compilation:
     defaults: dict[tuple[types.Record, str], tuple[Context, Node]] = field(default_factory=dict)
     templates: dict[types.Record, Template] = field(default_factory=dict)
     functions: list[Declaration] = field(default_factory=list)
+    definitions: dict[str, list[Definition]] = field(default_factory=dict)
+    """By name: methods defined outside their class, and explicit specialisations of functions."""
+    defining: dict[object, types.Record] = field(default_factory=dict)
+    """Classes by their syntax and arguments, from the start of their definition, so that they can name themselves."""
+    chosen: dict[object, Any] = field(default_factory=dict)
+    """Overloads that were chosen before, for arguments of the same types."""
+    progress: int = 0
+    """How many statements and expressions have been understood."""
     hints: list[str] = field(default_factory=list)
     """Why a name may be unknown: includes that were not found, and text that did not parse."""
 
@@ -94,6 +119,12 @@ class Context:
     function: tree.Function | None = None
     returns_reference: bool = False
     in_loop: bool = False
+    switch_continues: tree.Variable | None = None
+    """Directly inside a `switch`, the flag by which `continue` leaves it."""
+    constructed: tree.Expr | None = None
+    """The object that a constructor returns."""
+    template: Template | None = None
+    """The template that is being instantiated."""
     destination: str = ""
     """The variable that is being set, after which a new buffer is named."""
 
@@ -113,6 +144,9 @@ class Template:
     parameters: list[Node]
     make: Callable[[Context, tuple[Entity, ...]], Entity]
     instances: dict[object, Entity] = field(default_factory=dict)
+    specialisations: list[tuple[Node, Template]] = field(default_factory=list)
+    """Each with the arguments that it is for."""
+    is_class: bool = False
 
 
 @dataclass(eq=False)
@@ -126,6 +160,23 @@ class Declaration:
     owner: types.Record | None = None
     bind: Callable[..., tree.Expr] | None = None
     instances: dict[object, tree.Function] = field(default_factory=dict)
+    member_of: types.Record | None = None
+    """Its class. `owner` is the same, unless it is static."""
+    parameters: list[Node] | None = None
+    remembered: dict[object, Any] = field(default_factory=dict)
+    """Its signatures, and the patterns of its parameters, by the template arguments that were given."""
+
+
+@dataclass(eq=False)
+class Definition:
+    """A function's body that stands apart from its declaration."""
+
+    context: Context
+    node: Node
+    qualifiers: list[Node]
+    """`A` and `B<T>` in `A::B<T>::f`."""
+    name: Node
+    template_heads: list[list[Node]]
 
 
 @dataclass
@@ -143,6 +194,8 @@ class Overloads:
 @dataclass
 class Field:
     name: str
+    owner: types.Record
+    reference: bool = False
 
 
 @dataclass

@@ -12,10 +12,17 @@ from tree_sitter import Node
 from npurig_emulator.ascendc._place import Place
 
 _LANGUAGE = tree_sitter.Language(tree_sitter_cpp.language())
+LIBRARY = Place("<Ascend C library>", 1)
 _QUALIFIERS = (
-    b"global aicore vector cube host simd_vf simd_callee simt_vf simt_callee gm ubuf cbuf ca cb cc fbuf"
+    b"global aicore vector cube host simd_vf simd_callee simt_vf simt_callee gm ubuf cbuf ca cb cc fbuf local_mem aicpu no_simd_vf_fusion"
 ).split()
-_EXTENSIONS = re.compile(rb"\b__(?:%b)__\b|\b__VEC_SCOPE__\b|<<<[^;]*?>>>" % b"|".join(_QUALIFIERS))
+_EXTENSIONS = re.compile(
+    rb"\b__(?:(?:%b)__\b|(?:mix|schedmode|launch_bounds)__\s*\([^()\n]*\)|VEC_SCOPE__\b)|<<<[^;]*?>>>"
+    % b"|".join(_QUALIFIERS)
+)
+_LITERALS = re.compile(r"""["](?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""")
+_NO_OPERAND = re.compile(r"(?<![-+])[-+/%|^=!~?]\s*;")
+_PAIRS = {")": "(", "]": "[", "}": "{"}
 
 
 class Unit:
@@ -24,8 +31,11 @@ class Unit:
     The grammar knows nothing of Ascend C's qualifiers, so each is parsed as `volatile` and remembered by position.
     """
 
-    def __init__(self, lines: Sequence[str], places: Sequence[Place]) -> None:
-        self._places = places
+    def __init__(
+        self, lines: Sequence[str], places: Sequence[Place], packings: Sequence[tuple[Place, int]] = ()
+    ) -> None:
+        self._places, self._packings = places, packings
+        self.is_library = bool(places) and places[0] == LIBRARY
         self._words: dict[int, str] = {}
         self._growth = 0
         text = _EXTENSIONS.sub(self._standard, "\n".join(lines).encode(errors="replace"))
@@ -38,7 +48,9 @@ class Unit:
             replacement = b"\n" * match[0].count(b"\n")
         else:
             replacement = b"volatile"
-            self._words[match.start() + self._growth] = match[0].decode()
+            self._words[match.start() + self._growth] = (
+                match[0].decode().replace("local_mem", "ubuf").partition("(")[0].strip()
+            )
         self._growth += len(replacement) - len(match[0])
         return replacement
 
@@ -53,7 +65,13 @@ class Unit:
             if child.type in ("type_qualifier", "storage_class_specifier")
         )
 
+    def packing(self, node: Node) -> int:
+        """What `#pragma pack` has set where a node stands, or 0."""
+        file, line = self.place(node)
+        return next((size for at, size in reversed(self._packings) if at.file == file and at.line < line), 0)
+
     def require_valid(self, node: Node) -> None:
+        """The grammar fails on some valid C++, so a failure is the user's only where no C++ could read so."""
         if node.has_error:
             error = first_error(node)
             # An extension that we lack breaks the parse of code that Huawei's compiler accepts.
@@ -61,7 +79,21 @@ class Unit:
                 if word not in ("__VEC_SCOPE__", "__attribute__", "__restrict__"):
                     raise self.place(error).refuse(f"the extension '{word}'")
             what = f"expected '{error.type}'" if error.is_missing else f"cannot parse '{text(error)[:60].strip()}'"
-            raise self.place(error).reject(f"syntax error: {what}")
+            if _is_never_valid(text(node), text(self.root)):
+                raise self.place(error).reject(f"syntax error: {what}")
+            raise self.place(error).refuse("this syntax", f", if it is valid C++: {what}")
+
+
+def _is_never_valid(declaration: str, whole: str) -> bool:
+    if 'R"' in whole:
+        return False
+    opened = []
+    for bracket in re.findall(r"[][(){}]", _LITERALS.sub("0", whole)):
+        if bracket not in _PAIRS:
+            opened.append(bracket)
+        elif not opened or opened.pop() != _PAIRS[bracket]:
+            return True
+    return bool(opened or ("operator" not in declaration and _NO_OPERAND.search(_LITERALS.sub("0", declaration))))
 
 
 def first_error(node: Node) -> Node:
@@ -97,3 +129,27 @@ def function_declarator(node: Node) -> Node | None:
     while declarator is not None and declarator.type != "function_declarator":
         declarator = inner_declarator(declarator)
     return declarator
+
+
+def template_heads(node: Node) -> list[list[Node]]:
+    """The parameters of each `template <...>` before a declaration, outermost first."""
+    heads: list[list[Node]] = []
+    parent = node.parent
+    while parent and parent.type == "template_declaration":
+        heads.insert(0, part(parent, "parameters").named_children)
+        parent = parent.parent
+    return heads
+
+
+def split_name(name: Node) -> tuple[list[Node], Node]:
+    """`A::B<T>::f` as its qualifiers and its last part."""
+    qualifiers: list[Node] = []
+    while name.type in ("qualified_identifier", "dependent_name"):
+        qualifiers += filter(None, [name.child_by_field_name("scope")])
+        name = name.child_by_field_name("name") or name.named_children[-1]
+    return qualifiers, name
+
+
+def bare(name: Node) -> str:
+    """A name without its template arguments."""
+    return text(part(name, "name") if name.type.startswith("template_") else name).replace(" ", "")

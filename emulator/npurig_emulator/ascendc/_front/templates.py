@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from tree_sitter import Node
 
+from npurig.device.errors import CompileError, NotModelledError
 from npurig_emulator.ascendc._front import names, operators
 from npurig_emulator.ascendc._front.scope import Context, Entity, Overloads, Template
 from npurig_emulator.ascendc._front.syntax import declared_name, text
@@ -91,15 +93,92 @@ def key(arguments: Sequence[Entity]) -> tuple[object, ...]:
     return tuple(map(one, arguments))
 
 
+def with_unknowns(home: Context, parameters: Sequence[Node], given: Mapping[str, Entity] | None = None) -> Context:
+    context = home.nested()
+    for name in map(parameter_name, parameters):
+        context.scope.names[name] = (given or {}).get(name, Unknown(name))
+    return context
+
+
+def _is_open(argument: Entity) -> bool:
+    return _is_open(argument.to) if isinstance(argument, types.Pointer) else isinstance(argument, Unknown | Pattern)
+
+
 def instantiate(template: Template, arguments: tuple[Entity, ...], place: Place) -> Entity:
-    if any(isinstance(argument, Unknown | Pattern) for argument in arguments):
+    if any(map(_is_open, arguments)):
         return Pattern(template, arguments)
+    if (written := key(arguments)) in template.instances:
+        return template.instances[written]
     context, bound = bind(template.context, template.parameters, by_name(template.parameters, arguments, place), place)
     if key(bound) not in template.instances:
-        entity = template.instances[key(bound)] = template.make(context, bound)
-        if isinstance(entity, types.Record):
-            context.compilation.templates.setdefault(entity, template)
-    return template.instances[key(bound)]
+        make = template.make
+        if special := _specialisation(template, bound, place):
+            make, context = special[0].make, bind(special[0].context, special[0].parameters, special[1], place)[0]
+        template.instances[key(bound)] = make(replace(context, template=template), bound)
+    return template.instances.setdefault(written, template.instances[key(bound)])
+
+
+def _specialisation(
+    template: Template, bound: tuple[Entity, ...], place: Place
+) -> tuple[Template, dict[str, Entity]] | None:
+    """The most specialised of those that match, with its own arguments."""
+    viable = []
+    for written, special in template.specialisations:
+        context, found = with_unknowns(special.context, special.parameters), dict[str, Entity]()
+        patterns = [_pattern(context, each) for each in written.named_children]
+        if _all_match(context, patterns, bound, found):
+            context = with_unknowns(special.context, special.parameters, found)
+            with suppress(CompileError):  # a failed substitution only rules this one out
+                actual = [names.template_argument(context, each) for each in written.named_children]
+                given = by_name(template.parameters, actual, place)
+                if key(bind(template.context, template.parameters, given, place)[1]) == key(bound):
+                    viable.append((patterns, special, found))
+    for patterns, special, found in viable:
+        if all(_all_match(special.context, other, patterns, {}) for other, _, _ in viable):
+            return special, found
+    if viable:
+        raise place.refuse(f"the choice between these specialisations of '{template.name}'")
+    return None
+
+
+def _pattern(context: Context, node: Node) -> Entity:
+    """None for an argument from which nothing can be deduced, such as `enable_if_t<...>` or `N + 1`."""
+    if node.type == "type_descriptor" and "const" in context.unit.qualifiers(node):
+        raise context.place(node).refuse("a specialisation for const types")
+    with suppress(CompileError, NotModelledError):
+        pattern = names.template_argument(context, node)
+        return None if isinstance(pattern, Pattern) and not pattern.template.is_class else pattern
+    return None
+
+
+def same(first: Entity, second: Entity) -> bool:
+    if isinstance(first, tree.Const) and isinstance(second, tree.Const):
+        return bool(first.value == second.value)
+    return key([first]) == key([second])
+
+
+def _all_match(
+    context: Context, patterns: Sequence[Entity], actual: Sequence[Entity], found: dict[str, Entity]
+) -> bool:
+    return all(matches(context, *pair, found) for pair in zip(patterns, actual, strict=False))
+
+
+def matches(context: Context, pattern: Entity, actual: Entity, found: dict[str, Entity]) -> bool:
+    """Whether some values of its unknowns, which are recorded in `found`, make `pattern` equal `actual`."""
+    match pattern:
+        case None:
+            return True
+        case Unknown(name):
+            return same(found.setdefault(name, actual), actual)
+        case types.Pointer(to, space):
+            return (
+                isinstance(actual, types.Pointer) and actual.space == space and matches(context, to, actual.to, found)
+            )
+        case Pattern(template, arguments):
+            origin = actual.template if isinstance(actual, Pattern) else None
+            origin = context.compilation.templates.get(actual) if isinstance(actual, types.Record) else origin
+            return origin is template and _all_match(context, arguments, actual.arguments, found)
+    return same(pattern, actual)
 
 
 def deduce(context: Context, pattern: Entity, actual: Entity, found: dict[str, Entity], place: Place) -> None:
@@ -110,6 +189,11 @@ def deduce(context: Context, pattern: Entity, actual: Entity, found: dict[str, E
                 raise place.reject(f"'{name}' would be both {found[name]} and {actual}")
         case types.Pointer(to) if isinstance(actual, types.Pointer):
             deduce(context, to, actual.to, found, place)
-        case Pattern(template, arguments) if context.compilation.templates.get(actual) is template:
+        case Pattern(template) if (
+            isinstance(actual, types.Record) and context.compilation.templates.get(actual) is not template
+        ):
+            for name in actual.embedded:
+                deduce(context, pattern, actual.fields[name], found, place)
+        case Pattern(_, arguments) if isinstance(actual, types.Record):
             for inner, argument in zip(arguments, actual.arguments, strict=False):
                 deduce(context, inner, argument, found, place)

@@ -15,8 +15,8 @@ from tree_sitter import Node
 
 from npurig.device.chips import FEATURES, Chip
 from npurig_emulator.ascendc._front import calls, declarations, operators, records
-from npurig_emulator.ascendc._front.scope import Compilation, Context, Entity, Template
-from npurig_emulator.ascendc._front.syntax import Unit, part, text
+from npurig_emulator.ascendc._front.scope import CONSTRUCTOR, Compilation, Context, Entity, Template
+from npurig_emulator.ascendc._front.syntax import LIBRARY, Unit, part, text
 from npurig_emulator.ascendc._place import Place
 from npurig_emulator.ascendc._typed import tree, types
 
@@ -73,7 +73,7 @@ class _Call:
 
 @cache
 def _parsed(source: str) -> Unit:
-    return Unit([source], [Place("<Ascend C library>", 1)])
+    return Unit([source], [LIBRARY])
 
 
 def _subject(unit: Unit) -> tuple[Node, list[Node]]:
@@ -83,6 +83,11 @@ def _subject(unit: Unit) -> tuple[Node, list[Node]]:
     if node.type != "template_declaration":
         return node, []
     return node.named_children[1], part(node, "parameters").named_children
+
+
+def _construct(run: Run, core: Any, made: Any, *arguments: Any) -> Any:
+    run(core, made, *arguments)
+    return made
 
 
 class Library:
@@ -98,6 +103,7 @@ class Library:
         """Decorates the binder of a function, or of a method `of` a native class.
 
         `run` gets objects as themselves, a method's object first, and a reference to anything else as a `Slot`.
+        It returns a reference as a `Slot` too. A constructor's object is the factory's.
         """
 
         def add(binder: _Binder) -> _Binder:
@@ -132,7 +138,7 @@ class Library:
             home = replace(context, unit=_parsed(declaration))
             (node, parameters), make = _subject(home.unit), partial(self._define, declaration)
             name = text(part(node, "name"))
-            scope.names[name] = Template(name, home, parameters, make) if parameters else make(home, ())
+            scope.names[name] = Template(name, home, parameters, make, is_class=True) if parameters else make(home, ())
         self._declare_calls(context, "", None, {})
 
     def _define(self, declaration: str, context: Context, arguments: tuple[Entity, ...]) -> types.Record:
@@ -159,13 +165,20 @@ class Library:
         place: Place,
     ) -> tree.Expr:
         name, chip = chosen.declaration.name, context.compilation.chip
+        constructed = chosen.declaration.member_of if name == CONSTRUCTOR else None
+        name = constructed.name if constructed else name
         if self._needs and self._needs not in chip.features:
             raise place.reject(f"{name} belongs to {FEATURES[self._needs]}, which {chip.name} lacks")
         run = call.binder(Site(name, place, chip, {**outer, **chosen.context.scope.names}, context.destination))
+        if constructed:
+            run, arguments = partial(_construct, run), [tree.Build(constructed, []), *arguments]
         unwrapped = [
             operators.dereference(each, place)
             if isinstance(each, tree.Address) and each.target.type.is_object
             else each
             for each in arguments
         ]
+        if chosen.result.reference:
+            pointer = types.Pointer(chosen.result.type, "stack")
+            return operators.dereference(tree.Intrinsic(pointer, name, run, unwrapped, place, call.batchable), place)
         return tree.Intrinsic(chosen.result.type, name, run, unwrapped, place, call.batchable)

@@ -13,7 +13,7 @@ import numpy as np
 
 from npurig_emulator.ascendc._machine import memory
 from npurig_emulator.ascendc._machine.core import Meter
-from npurig_emulator.ascendc._typed import tree, types, values
+from npurig_emulator.ascendc._typed import overlay, tree, types, values
 
 INTRINSIC_STEPS = 40
 """A library call takes about as long as this many turns of an empty loop."""
@@ -21,9 +21,9 @@ CONSTANT_STEPS = 1_000_000
 _COMPARISONS = frozenset(("==", "!=", "<", "<=", ">", ">="))
 
 
-def executable(function: tree.Function) -> Callable[..., Any]:
+def executable(function: tree.Function, emitter: Emitter | None = None) -> Callable[..., Any]:
     """The function as `run(core, *arguments)`."""
-    emitter = _Emitter()
+    emitter = emitter or Emitter()
     name = emitter.function(function)
     run: Callable[..., Any] = emitter.load()[name]
     return run
@@ -31,7 +31,7 @@ def executable(function: tree.Function) -> Callable[..., Any]:
 
 def evaluate(expression: tree.Expr) -> Any:
     """The value of an expression that needs no core."""
-    emitter = _Emitter()
+    emitter = Emitter()
     emitter.lines.append(f"def constant(core): return {emitter.value(expression)}")
     with np.errstate(all="ignore"):
         return emitter.load()["constant"](Meter(CONSTANT_STEPS))
@@ -55,10 +55,10 @@ def _boxed(variable: tree.Variable) -> bool:
     return variable.address_taken and not variable.type.is_object
 
 
-class _Emitter:
+class Emitter:
     def __init__(self) -> None:
         self.lines: list[str] = []
-        self._globals: dict[str, Any] = {**vars(values), "memory": memory}
+        self._globals: dict[str, Any] = {**vars(values), "memory": memory, "overlay": overlay}
         self._names: dict[object, str] = {}
         self._loops: list[tree.Loop] = []
 
@@ -151,6 +151,8 @@ class _Emitter:
         return f"{self._slot(node)}.get({self._object(node.place)})"
 
     def _address(self, node: tree.Address) -> str:
+        if isinstance(node.target, tree.Member):
+            return f"overlay.Field({self.value(node.target.owner)}, {node.target.index})"
         return self._slot(node.target)
 
     def _slot(self, node: tree.Expr) -> str:
@@ -159,6 +161,8 @@ class _Emitter:
                 return f"Slot({self._name(node)}, 0)"
             case tree.Member():
                 return f"Slot({self.value(node.owner)}, {node.index})"
+            case tree.Deref(type_, pointer, place) if _in_memory(pointer) and type_.is_object:
+                return f"overlay.in_memory(core, {self.value(pointer)}, {self._object(type_)}, {self._object(place)})"
             case tree.Deref(type_, pointer, place) if _in_memory(pointer):
                 dtype = self._object(_number(type_).dtype)
                 return f"Slot(memory.Element(core, {self.value(pointer)}, {dtype}, {self._object(place)}), 0)"
@@ -168,7 +172,7 @@ class _Emitter:
 
     def _assign(self, node: tree.Assign) -> str:
         target, value = node.target, self.value(node.value)
-        if target.type.is_object:
+        if target.type.is_object and not node.initialises:
             return f"overwrite({self.value(target)}, {value})"
         if isinstance(target, tree.Variable) and not _boxed(target):
             return f"({self._name(target)} := {value})"
@@ -193,7 +197,7 @@ class _Emitter:
             if isinstance(source, types.Array):
                 return f"Slot({text}, 0)"
             if isinstance(source, types.Pointer):
-                return text
+                return text if _in_memory(node) else self._retyped(text, source.to, node.type.to, node.place)
             return f"core.pointer({self._object(node.type.space)}, {text}, {self._object(node.place)})"
         to = _number(node.type)
         if isinstance(source, types.Pointer):
@@ -205,6 +209,13 @@ class _Emitter:
             return f"truncate({text}, {self._object(to)}, {self._object(node.place)})"
         fits = to.limits[0] <= origin.limits[0] and origin.limits[1] <= to.limits[1]
         return text if fits and origin.kind == "int" else self._fit(text, to)
+
+    def _retyped(self, text: str, source: types.Type, to: types.Type, place: object) -> str:
+        if path := types.path_to(to, source):
+            return "overlay.enclosing(" * len(path) + text + f", {self._object(place)})" * len(path)
+        if types.layout(source) and types.layout(to):
+            return f"overlay.reinterpret({text}, {self._object(source)}, {self._object(to)}, {self._object(place)})"
+        return text
 
     def _unary(self, node: tree.Unary) -> str:
         text = self.value(node.operand)
@@ -236,7 +247,10 @@ class _Emitter:
     def _build(self, node: tree.Build) -> str:
         if isinstance(node.type, types.Record) and node.type.native:
             return f"{self._object(node.type.native)}()"
-        return f"[{self._values(node.parts)}]"
+        parts = f"[{self._values(node.parts)}]"
+        if isinstance(node.type, types.Record) and node.type.union:
+            return f"overlay.union({self._object(node.type)}, {self._object(node.type.place)}).assign({parts})"
+        return parts
 
     def _call(self, node: tree.Call) -> str:
         return f"{self.function(node.function)}(core, {self._values(node.arguments)})"

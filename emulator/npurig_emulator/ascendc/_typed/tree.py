@@ -68,7 +68,10 @@ class Address(Expr):
 
 @dataclass(eq=False)
 class Convert(Expr):
-    """Between numbers, enums and pointers; from an array to a pointer; or a copy of an object."""
+    """Between numbers, enums and pointers; from an array to a pointer; or a copy of an object.
+
+    A pointer to the stack that changes its type sees the same bytes, or the object that its base class is part of.
+    """
 
     operand: Expr
     place: Place
@@ -101,6 +104,8 @@ class Choice(Expr):
 class Assign(Expr):
     target: Expr
     value: Expr
+    initialises: bool = False
+    """Whether the target is a field that holds nothing yet, and takes a new object as it is."""
 
 
 @dataclass(eq=False)

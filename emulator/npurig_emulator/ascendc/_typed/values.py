@@ -25,6 +25,19 @@ class Native:
         twin.__dict__.update(self.__dict__)
         return twin
 
+    def assign(self, other: Any) -> None:
+        self.__dict__.update(other.clone().__dict__)
+
+
+class View:
+    """A record or an array that is kept as bytes."""
+
+    def clone(self) -> Any:
+        raise NotImplementedError
+
+    def assign(self, value: Any) -> Any:
+        raise NotImplementedError
+
 
 class Slot(NamedTuple):
     """Where a value lives: `cells[at]`."""
@@ -43,16 +56,18 @@ class Slot(NamedTuple):
 def clone(value: Any) -> Any:
     if isinstance(value, list):
         return [clone(part) for part in value]
-    return value.clone() if isinstance(value, Native) else value
+    return value.clone() if isinstance(value, Native | View) else value
 
 
 def overwrite(target: Any, value: Any) -> Any:
     """Assign to an object in place, so that references to it and to its parts stay true."""
     if isinstance(target, Native):
-        target.__dict__.update(value.__dict__)
+        target.assign(value)
         return target
+    if isinstance(target, View):
+        return target.assign(value)
     for index, part in enumerate(value):
-        if isinstance(part, list | Native):
+        if isinstance(part, list | Native | View):
             overwrite(target[index], part)
         else:
             target[index] = part
@@ -106,11 +121,6 @@ def truncate(value: float, to: types.Scalar, place: Place) -> int:
 
 def decode(type_: types.Type, data: bytes, place: Place) -> Any:
     """The value that these bytes hold."""
-    match type_:
-        case types.Scalar():
-            return np.frombuffer(data, type_.dtype)[0].item()
-        case types.Enum():
-            return decode(type_.underlying, data, place)
-        case types.Array() | types.Record():
-            return [decode(member, data[at : at + size], place) for member, at, size in types.members(type_)]
-    raise place.refuse(f"reading a {type_} from bytes")
+    from npurig_emulator.ascendc._typed.overlay import from_bytes  # it builds on this module
+
+    return from_bytes(type_, data, place)

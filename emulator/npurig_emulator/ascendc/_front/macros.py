@@ -1,0 +1,45 @@
+"""The macros that Huawei's compiler and headers define."""
+
+from __future__ import annotations
+
+from npurig.device.chips import Chip
+
+_CCE_VERSIONS = {3510: "310", 2201: "220", 2002: "200", 3002: "300"}
+_COMMON = {
+    "__cplusplus": "201703L",
+    "__NPU_DEVICE__": "1",
+    "GM_ADDR": "__gm__ uint8_t*",
+    "__inline__": "inline",
+    "__forceinline__": "inline",
+    "ASCEND_IS_AIV": "constexpr (true)",
+    "ASCEND_IS_AIC": "constexpr (false)",
+    "ASCEND_IS_NOT_AIV": "constexpr (false)",
+    "ASCEND_IS_NOT_AIC": "constexpr (true)",
+    "likely(x)": "(!!(x))",
+    "unlikely(x)": "(!!(x))",
+    "__builtin_expect(x, expected)": "(x)",
+    "PRINTF": "printf",
+    "LAUNCH_BOUND(threads)": "",
+    # These check only in Huawei's CPU twin.
+    "ASSERT(...)": "",
+    "ASCENDC_ASSERT(...)": "",
+    "KERNEL_TASK_TYPE_DEFAULT(kind)": "",
+    "KERNEL_TASK_TYPE(key, kind)": "",
+    "REGISTER_TILING_DEFAULT(type)": "using RegisteredTilingData = type",
+    "REGISTER_TILING_FOR_TILINGKEY(condition, type)": "",
+    "GET_TILING_DATA(name, from)": "GET_TILING_DATA_WITH_STRUCT(RegisteredTilingData, name, from)",
+    "GET_TILING_DATA_WITH_STRUCT(type, name, from)": "type name = *reinterpret_cast<__gm__ type*>(from)",
+    "GET_TILING_DATA_MEMBER(type, member, name, from)": "auto name = reinterpret_cast<__gm__ type*>(from)->member",
+    "GET_TILING_DATA_PTR_WITH_STRUCT(type, name, from)": "auto name = reinterpret_cast<__gm__ type*>(from)",
+    "TILING_KEY_IS(key)": "(TILING_KEY_VAR == (key))",
+}
+
+
+def predefined(chip: Chip) -> dict[str, str]:
+    version = _CCE_VERSIONS[chip.arch]
+    core = (
+        {f"__DAV_C{version}__": "1", f"__DAV_C{version}_VEC__": "1", "__DAV_VEC__": "1"}
+        if chip.arch in (3510, 2201)
+        else {}
+    )
+    return _COMMON | core | {"__NPU_ARCH__": str(chip.arch), "__CCE_AICORE__": version}
