@@ -26,7 +26,10 @@ class Emulator:
 
     def __init__(self, options: EmulatorOptions | None = None) -> None:
         self._options = options or EmulatorOptions()
-        self.info = BackendInfo(name="emulator", chip=find_chip(self._options.soc), caveat="emulated, no card involved")
+        caveat = "emulated, no card involved"
+        if self._options.silent:
+            caveat += "; silent, as a card is, about misused tables"
+        self.info = BackendInfo(name="emulator", chip=find_chip(self._options.soc), caveat=caveat)
         self._machine: Machine | None = None
         self._handlers: Handlers = {}
 
@@ -61,9 +64,9 @@ class Emulator:
 
 
 def _open(options: BackendOptions) -> Emulator:
-    if options.argument:
-        raise InputError(f"the emulator takes nothing after a colon, and got {options.argument!r}")
-    return Emulator(EmulatorOptions(soc=options.soc or DEFAULT_SOC))
+    if options.argument not in ("", "silent"):
+        raise InputError(f"the emulator takes nothing after a colon but 'silent', and got {options.argument!r}")
+    return Emulator(EmulatorOptions(soc=options.soc or DEFAULT_SOC, silent=bool(options.argument)))
 
 
 PROVIDER = Provider(open=_open, describe=lambda options: _open(options).info)
