@@ -15,6 +15,14 @@ def lane_type(site: Site, allowed: str = "", *, register: str = "E", spelled: st
     element, written = site.element(register, allowed), site.template.get(spelled)
     if written not in (None, element) and str(written) != "DefaultType":
         raise site.place.reject(f"{site.name}<{written}> is given a register of {element}")
-    if element.size == 8:
-        raise site.place.refuse(f"{site.name} on 64-bit elements")
     return element
+
+
+def is_pair(site: Site, trait: str = "trait") -> bool:
+    """Whether a template argument is RegTraitNumTwo."""
+    return trait in site.template and bool(site.value(trait)["REG_NUM"] == 2)
+
+
+def require_single(site: Site, trait: str = "trait") -> None:
+    if is_pair(site, trait):
+        raise site.place.reject(f"this form of {site.name} does not take RegTraitNumTwo")

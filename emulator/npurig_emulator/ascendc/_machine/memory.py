@@ -14,6 +14,7 @@ from npurig_emulator.ascendc._typed.types import Space
 
 if TYPE_CHECKING:
     from npurig_emulator.ascendc._machine.core import Core
+    from npurig_emulator.ascendc._machine.vector_unit import VectorUnit
 
 Flags = npt.NDArray[np.bool_]
 BLOCK_BYTES = 32
@@ -88,6 +89,12 @@ class UnifiedBuffer:
         return buffer
 
 
+class Running:
+    """The vector function that a core is in, if any."""
+
+    unit: VectorUnit | None = None
+
+
 class Element:
     """One number in device memory, as the scalar unit reads and writes it. It serves as the cells of a `Slot`."""
 
@@ -99,11 +106,17 @@ class Element:
 
     def __getitem__(self, _: int) -> Any:
         size = self._dtype.itemsize
-        data, defined = self._core.read(self._pointer, size, "S", self._place, alignment=size)
+        unit = self._core.state(Running).unit
+        data, defined = self._core.read(self._pointer, size, "V" if unit else "S", self._place, alignment=size)
+        if unit and self._pointer.buffer.space == "ub":
+            unit.scalar(self._pointer, size, False, self._place)
         if not defined.all():
             raise self._place.finding("uninitialized", f"{self._pointer} is read before it is written")
         return data.view(self._dtype)[0].item()
 
     def __setitem__(self, _: int, value: Any) -> None:
         data = np.array([value], self._dtype).view(np.uint8)
-        self._core.write(self._pointer, data, "S", self._place, alignment=data.size)
+        unit = self._core.state(Running).unit
+        self._core.write(self._pointer, data, "V" if unit else "S", self._place, alignment=data.size)
+        if unit and self._pointer.buffer.space == "ub":
+            unit.scalar(self._pointer, data.size, True, self._place)

@@ -1,0 +1,68 @@
+"""What the loads and stores of registers share."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from npurig.device.dtypes import Bytes
+from npurig_emulator.ascendc._library._distributions import Spread
+from npurig_emulator.ascendc._library._register_api import is_pair, lane_type
+from npurig_emulator.ascendc._library._table import Site
+from npurig_emulator.ascendc._machine.memory import Flags, Pointer
+from npurig_emulator.ascendc._machine.ordering import Event
+from npurig_emulator.ascendc._machine.registers import Mask, Register, Tracked, home_of
+from npurig_emulator.ascendc._machine.vector_unit import Loaded
+from npurig_emulator.ascendc._place import Place
+
+TYPES = "class E, const RegTrait& trait"
+REGISTER = "RegTensor<E, trait>&"
+
+
+def loading(place: Place, register: Tracked) -> Event:
+    return Event("VEC_LOAD", place, home_of(register))
+
+
+def storing(place: Place, register: Tracked) -> Event:
+    return Event("VEC_STORE", place, home_of(register))
+
+
+def pair_width(site: Site, trait: str = "trait") -> int:
+    """The size of an element that is split over two registers, or 0 for a single register."""
+    element = lane_type(site, spelled="")
+    return element.size if is_pair(site, trait) and (element.size == 8 or element.name == "complex32") else 0
+
+
+def fill(target: Register, loaded: Loaded, spread: Spread | None = None) -> None:
+    data, flaws, origin, after = loaded
+    if spread:
+        data, flaws = spread(data), None if flaws is None else spread(flaws)
+    target.set(data, flaws, origin, after)
+
+
+def fill_whole(target: Register, loaded: Loaded, pair: int) -> None:
+    """`pair` is what `pair_width` gives."""
+    whole = Register() if pair else target
+    fill(whole, loaded)
+    if pair:
+        target.split(whole, pair)
+
+
+def enabled_lanes(mask: Mask, width: int, place: Place) -> Flags | None:
+    """For an access to memory, which no undefined bit may steer."""
+    if (flaws := mask.lane_flaws(width)) is not None:
+        mask.require_defined(flaws.repeat(width, axis=-1), "the mask", place)
+    return mask.lanes(width, place)
+
+
+def require_stored(source: Tracked, flaws: Bytes | None, enabled: Flags | None, pointer: Pointer, place: Place) -> None:
+    if flaws is not None and (flaws := flaws if enabled is None else flaws * enabled).any():
+        source.require_defined(flaws, f"what is stored at {pointer}", place)
+
+
+def packed_mask(mask: Mask, every: int, place: Place) -> tuple[Bytes, Flags | None]:
+    """Each `every`-th bit, and which bytes are defined.
+
+    No mask can hold back a tail's undefined bits, so a byte counts as defined if its first bit is.
+    """
+    data = np.packbits(mask.all_bits(place)[..., ::every], axis=-1, bitorder="little")
+    return data, None if mask.flaws is None else mask.flaws[..., :: 8 * every] == 0
