@@ -1,0 +1,55 @@
+"""The environment variables that shape the pretended host."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from npurig.cann._table import FUNCTIONS
+from npurig.device.errors import InputError, unknown_name
+
+VERSIONS = ("9.1", "8.5", "8.1")
+SOC = "NPURIG_LOOPBACK_SOC"
+"""How the chosen chip reaches the worker."""
+
+_FAULTS = "NPURIG_LOOPBACK_FAULTS"
+_MAX_CARDS = 64
+_FAULT = re.compile(r"(hang|crash|[1-9]\d{0,8})\s+(\w+)(?:\s+card=(\d{1,4}))?(?:\s+case=(.+))?", re.ASCII | re.I)
+
+
+@dataclass(frozen=True)
+class Fault:
+    action: str
+    """`hang`, `crash`, or a status to return."""
+    function: str
+    card: int | None
+    case: str
+    """A part of the test's name."""
+
+
+def version(environ: Mapping[str, str]) -> str:
+    chosen = environ.get("NPURIG_LOOPBACK_CANN", "").strip() or VERSIONS[0]
+    if chosen not in VERSIONS:
+        raise InputError(f"NPURIG_LOOPBACK_CANN is {chosen!r}, and must be one of {', '.join(VERSIONS)}")
+    return chosen
+
+
+def card_count(environ: Mapping[str, str]) -> int:
+    text = environ.get("NPURIG_LOOPBACK_CARDS", "").strip() or "8"
+    if not (text.isdecimal() and len(text) < 3 and int(text) <= _MAX_CARDS):
+        raise InputError(f"NPURIG_LOOPBACK_CARDS is {text!r}, and must be a number up to {_MAX_CARDS}")
+    return int(text)
+
+
+def faults(environ: Mapping[str, str]) -> list[Fault]:
+    found = []
+    for entry in filter(None, map(str.strip, re.split(r"[;\n]", environ.get(_FAULTS, "")))):
+        match = _FAULT.fullmatch(entry)
+        if match is None:
+            raise InputError(f"{_FAULTS}: {entry!r} is not 'hang|crash|STATUS FUNCTION [card=N] [case=TEXT]'")
+        action, function, card, case = match.groups()
+        if function not in FUNCTIONS and not function.startswith("aclnn"):
+            raise unknown_name(f"function in {_FAULTS}:", function, FUNCTIONS)
+        found.append(Fault(action.lower(), function, None if card is None else int(card), case or ""))
+    return found

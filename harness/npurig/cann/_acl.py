@@ -1,0 +1,132 @@
+"""The ctypes binding: `acl.aclrtMalloc(size, policy)` checks the status and returns the results."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from npurig.cann._install import Installation
+from npurig.cann._table import CONSTANTS, FUNCTIONS, STATUSES, Declaration, ctype_of, operator_declarations
+from npurig.device._acl_codes import Remedy, remedy_for
+from npurig.device.errors import AclError, BackendUnavailableError, DeviceFaultError, InputError, UnsupportedError
+
+_FLOATS_AND_POINTERS = "fdPz"
+
+
+def array(spelling: str, values: Sequence[Any]) -> Any:
+    return (ctype_of(spelling) * len(values))(*values)
+
+
+class Function:
+    def __init__(self, acl: Acl, declaration: Declaration, library: ctypes.CDLL) -> None:
+        self._acl = acl
+        self._declaration = declaration
+        self._call = library[declaration.name]
+        self._call.argtypes = types = [ctype_of(spelling) for spelling in declaration.parameters]
+        self._call.restype = ctype_of(declaration.result)
+        self._outputs = [(index, types[index]._type_) for index in sorted(declaration.outputs)]
+        self._integers = [
+            (index, kind)
+            for index, kind in enumerate(types)
+            if isinstance(kind._type_, str) and kind._type_ not in _FLOATS_AND_POINTERS
+        ]
+
+    def __call__(self, *inputs: Any) -> Any:
+        name, result_type = self._declaration.name, self._declaration.result
+        arguments, outputs = list(inputs), []
+        for index, kind in self._outputs:
+            outputs.append(kind())
+            arguments.insert(index, ctypes.byref(outputs[-1]))
+        for index, kind in self._integers:
+            if kind(arguments[index]).value != arguments[index]:  # ctypes would drop the high bits in silence
+                raise InputError(f"{name} takes a {self._declaration.parameters[index]}, not {arguments[index]}")
+        result = self._call(*arguments)
+        if result_type in STATUSES:
+            if result:
+                raise self._acl.error(result, name)
+            return outputs[0].value if len(outputs) == 1 else tuple(output.value for output in outputs)
+        if result is None and result_type != "char*":
+            raise self._acl.error(CONSTANTS["ACL_ERROR_INVALID_PARAM"], f"{name}, which returned NULL,")
+        return result
+
+
+class Acl:
+    """The functions of one installation, each bound on first use."""
+
+    def __init__(self, installation: Installation) -> None:
+        self.installation = installation
+        self._libraries: dict[Path, ctypes.CDLL] = {}
+        self._operators: dict[tuple[str, tuple[str, ...]], tuple[Function, Function]] = {}
+        self.faulted = False
+        """After a fault any call may hang, even one that only releases something."""
+
+    def __getattr__(self, name: str) -> Function:
+        if name not in FUNCTIONS:
+            raise AttributeError(f"{name} is not in the table of CANN's functions")
+        declaration = FUNCTIONS[name]
+        library = self._holder(name)
+        if library is None:
+            raise UnsupportedError(
+                f"CANN {self.installation.version} has no {name} in {' or '.join(declaration.libraries)} under "
+                f"{self.installation.libraries}. It is part of CANN from {declaration.since}"
+            )
+        function = self.__dict__[name] = Function(self, declaration, library)
+        return function
+
+    def has(self, name: str) -> bool:
+        return name in self.__dict__ or self._holder(name) is not None
+
+    def operator(self, symbol: str, parameters: tuple[str, ...]) -> tuple[Function, Function]:
+        """The two phases of an aclnn operator. Custom packages come before CANN's own."""
+        if (symbol, parameters) not in self._operators:
+            plan, run = operator_declarations(symbol, parameters)
+            paths = [*self.installation.custom_libraries(os.environ), *self.installation.operator_libraries()]
+            library = self._first_with(plan.name, paths)
+            if library is None:
+                raise AclError(
+                    CONSTANTS["ACL_ERROR_OP_NOT_FOUND"],
+                    f"looking up {plan.name}",
+                    f"it is in none of [{', '.join(map(str, paths))}]. Install the chip's operator package, "
+                    "or name a custom package's folder in ASCEND_CUSTOM_OPP_PATH",
+                )
+            self._operators[symbol, parameters] = Function(self, plan, library), Function(self, run, library)
+        return self._operators[symbol, parameters]
+
+    def where_supported(self, name: str, *arguments: Any) -> None:
+        """Ask for a setting that some chips lack, and that the backend can do without."""
+        try:
+            getattr(self, name)(*arguments)
+        except AclError as error:
+            if error.code != CONSTANTS["ACL_ERROR_RT_FEATURE_NOT_SUPPORT"]:
+                raise
+
+    def release(self, name: str, *handles: Any) -> None:
+        """Call a function that destroys something, unless the device has faulted and the process is about to end."""
+        if not self.faulted:
+            getattr(self, name)(*handles)
+
+    def error(self, code: int, call: str) -> AclError:
+        """The error for a status, with CANN's own message. Reading that clears it, so this comes straight after."""
+        message = (self.aclGetRecentErrMsg() or b"").decode(errors="replace").strip()
+        if remedy_for(code) not in (Remedy.REPLACE_PROCESS, Remedy.RETIRE_CARD):
+            return AclError(code, call, message)
+        self.faulted = True
+        return DeviceFaultError(code, call, message)
+
+    def _holder(self, name: str) -> ctypes.CDLL | None:
+        paths = (self.installation.libraries / each for each in FUNCTIONS[name].libraries)
+        return self._first_with(name, filter(Path.exists, paths))
+
+    def _first_with(self, name: str, paths: Iterable[Path]) -> ctypes.CDLL | None:
+        return next((library for library in map(self._load, paths) if hasattr(library, name)), None)
+
+    def _load(self, path: Path) -> ctypes.CDLL:
+        if path not in self._libraries:
+            try:
+                self._libraries[path] = ctypes.CDLL(str(path))
+            except OSError as error:
+                raise BackendUnavailableError(f"{path} does not load: {error}") from None
+        return self._libraries[path]

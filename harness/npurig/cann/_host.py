@@ -1,0 +1,140 @@
+"""What a host offers: its CANN, its chip and the cards that this run may use."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from npurig.cann._install import VISIBLE_DEVICES, Installation, find_installation
+from npurig.device.backend import BackendInfo, BackendOptions, Provider
+from npurig.device.chips import find_chip
+from npurig.device.errors import AclError, BackendUnavailableError, InputError
+from npurig.device.worker import Card, Host, call_isolated, command_timeout, open_cards
+
+DEVICE_FILES = Path("/dev")
+_STUB = 100039
+
+
+@dataclass(frozen=True)
+class Survey:
+    cards: int
+    soc: str
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a worker needs to open its card."""
+
+    installation: Installation
+    info: BackendInfo
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where to look for CANN, and what to run in the processes that load it."""
+
+    environ: Mapping[str, str]
+    name: str = "cann"
+    pool: str = "ascend"
+    caveat: str = ""
+    device_files: Path = DEVICE_FILES
+    surveyor: str = f"{__name__}:count_cards"
+    factory: str = "npurig.cann._backend:CannBackend"
+
+    def survey(self, installation: Installation) -> Survey:
+        environment = tuple(
+            each for each in installation.environment(self.environ).items() if each[0] != "PYTEST_CURRENT_TEST"
+        )
+        try:
+            found = _survey_once(self.surveyor, installation, environment)
+        except AclError as error:
+            advice = "Point ASCEND_HOME_PATH at a full toolkit, on a host with the driver"
+            if error.code != _STUB:
+                advice = "Check that `npu-smi info` works for this user, and that a container has the cards' devices"
+            raise BackendUnavailableError(f"CANN in {installation.root} does not start: {error}. {advice}") from None
+        except BackendUnavailableError as error:
+            advice = "Install the NPU driver, or mount its folder into the container"
+            raise BackendUnavailableError(f"{error}. {advice}" if installation.driver is None else str(error)) from None
+        if not found.cards or not found.soc:
+            raise BackendUnavailableError(
+                f"CANN in {installation.root} sees no card. A container needs /dev/davinciN, /dev/davinci_manager, "
+                "/dev/devmm_svm and /dev/hisi_hdc, and a card can be given to only one container"
+            )
+        return found
+
+    def host(self) -> Host:
+        installation = find_installation(self.environ)
+        found = self.survey(installation)
+        cards = visible_cards(self.environ.get(VISIBLE_DEVICES), found.cards, self.device_files)
+        try:
+            chip = find_chip(found.soc)
+        except InputError as error:
+            raise BackendUnavailableError(f"npurig does not know this card's chip: {error}") from None
+        versions = {"CANN": installation.version, "driver": installation.driver_version}
+        info = BackendInfo(name=self.name, chip=chip, versions=versions, caveat=self.caveat, cards=len(cards))
+        return Host(
+            factory=self.factory,
+            settings=Settings(installation, info),
+            environment=installation.environment(self.environ),
+            cards=cards,
+            info=info,
+            pool=self.pool,
+        )
+
+
+def provider(site_for: Callable[[BackendOptions], Site]) -> Provider:
+    def host(options: BackendOptions) -> Host:
+        if options.argument:
+            raise InputError(
+                f"this device takes nothing after a colon, and got {options.argument!r}. "
+                f"Choose cards with {VISIBLE_DEVICES}"
+            )
+        return site_for(options).host()
+
+    return Provider(
+        open=lambda options: open_cards(host(options), 1)[0],
+        describe=lambda options: host(options).info,
+        open_group=lambda options, count: open_cards(host(options), count),
+    )
+
+
+def this_host(options: BackendOptions) -> Site:
+    return Site(dict(os.environ))
+
+
+def visible_cards(variable: str | None, count: int, device_files: Path) -> tuple[Card, ...]:
+    """CANN numbers the cards that it sees from 0. In a container, their device files keep the host's numbers."""
+    present = sorted(int(path.name[7:]) for path in device_files.glob("davinci*") if path.name[7:].isdecimal())
+    physical = present if len(present) == count else range(count)
+    if variable is None or not variable.strip():
+        return tuple(Card(physical[index], index) for index in range(count))
+    if not re.fullmatch(r"\s*\d+\s*(,\s*\d+\s*)*,?\s*", variable, re.ASCII):
+        raise BackendUnavailableError(f"{VISIBLE_DEVICES} is {variable!r}, and must be card numbers such as 0,1")
+    chosen = sorted(set(map(int, re.findall(r"\d+", variable))))
+    if chosen[-1] >= count:
+        raise BackendUnavailableError(
+            f"{VISIBLE_DEVICES} names card {chosen[-1]}, and CANN sees {count} here, numbered from 0"
+        )
+    return tuple(Card(physical[index], index) for index in chosen)
+
+
+@cache
+def _survey_once(surveyor: str, installation: Installation, environment: tuple[tuple[str, str], ...]) -> Survey:
+    found: Survey = call_isolated(surveyor, installation, environment=dict(environment), timeout=command_timeout())
+    return found
+
+
+def count_cards(installation: Installation) -> Survey:
+    """Runs in a process of its own. It opens no card, so it needs no lease."""
+    from npurig.cann._acl import Acl
+
+    acl = Acl(installation)
+    acl.aclInit(None)
+    try:
+        return Survey(acl.aclrtGetDeviceCount(), (acl.aclrtGetSocName() or b"").decode())
+    finally:
+        acl.release("aclFinalize")

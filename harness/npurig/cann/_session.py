@@ -1,0 +1,22 @@
+"""What the backend's parts share for the length of one test."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from npurig.cann._acl import Acl
+from npurig.cann._memory import Memory
+from npurig.cann._streams import Streams
+from npurig.device.chips import Chip
+
+
+@dataclass(frozen=True)
+class Session:
+    acl: Acl
+    device_id: int
+    chip: Chip
+    memory: Memory
+    streams: Streams
+    at_end: ExitStack
+    """Unwound when the test ends, after its work has finished and before its memory is freed."""
