@@ -52,7 +52,7 @@ def signature(definition: Definition) -> tuple[str, tuple[str, ...]]:
 
 def builtin_signatures() -> set[tuple[str, tuple[str, ...]]]:
     definitions = (operator._definition for operator in BUILTIN_OPERATORS.values())
-    return {signature(each) for each in definitions if getattr(each, "route", "aclnn") == "aclnn"}
+    return {signature(each) for each in definitions if each.route == "aclnn"}
 
 
 def installation_root(version: str) -> Path:

@@ -60,7 +60,7 @@ class Watcher:
         state.command = command
         if isinstance(command, commands.Begin):
             return self._begin(command)
-        if isinstance(command, commands.CallOperator) and getattr(command.operator, "route", "aclnn") == "aclnn":
+        if isinstance(command, commands.CallOperator) and command.operator.route == "aclnn":
             self._install(command.operator)
         if not isinstance(command, commands.End):
             return self.backend.execute(command)

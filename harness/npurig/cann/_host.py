@@ -17,6 +17,7 @@ from npurig.device.worker import Card, Host, call_isolated, command_timeout, ope
 
 DEVICE_FILES = Path("/dev")
 _STUB = 100039
+_CHIP_NAMES = {"Ascend910B": "Ascend910ProB"}  # from CANN, the name with no digit is surely the first generation
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Site:
         found = self.survey(installation)
         cards = visible_cards(self.environ.get(VISIBLE_DEVICES), found.cards, self.device_files)
         try:
-            chip = find_chip(found.soc)
+            chip = find_chip(_CHIP_NAMES.get(found.soc, found.soc))
         except InputError as error:
             raise BackendUnavailableError(f"npurig does not know this card's chip: {error}") from None
         versions = {"CANN": installation.version, "driver": installation.driver_version}

@@ -31,7 +31,7 @@ class Operators:
         return {commands.CallOperator: self._call}
 
     def _call(self, call: commands.CallOperator) -> None:
-        route = getattr(call.operator, "route", "aclnn")
+        route = call.operator.route
         if route not in self._routes:
             raise NotModelledError(f"the CANN backend has no {route} route, which {call.operator.name} takes")
         self._routes[route](call)

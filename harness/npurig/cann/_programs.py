@@ -46,6 +46,7 @@ class Programs:
     def handlers(self) -> Handlers:
         return {
             commands.Compile: self._compile,
+            commands.ReadBinary: lambda command: self._program(command.program)[1].data,
             commands.Load: self._load,
             commands.LoadBinary: self._load_binary,
             commands.FindFunction: self._find_function,
@@ -57,10 +58,13 @@ class Programs:
         binary = _compiled(self._acl, msgspec.json.encode(command.source), command.soc)
         self._programs[command.program] = command, binary
 
+    def _program(self, program: int) -> tuple[commands.Compile, Binary]:
+        if program not in self._programs:
+            raise InputError(f"program {program} was never compiled")
+        return self._programs[program]
+
     def _load(self, command: commands.Load) -> None:
-        if command.program not in self._programs:
-            raise InputError(f"program {command.program} was never compiled")
-        (request, binary), chip = self._programs[command.program], self._session.chip
+        (request, binary), chip = self._program(command.program), self._session.chip
         if find_chip(request.soc).arch != chip.arch:
             raise InputError(f"{request.source.name} was compiled for {request.soc}, and this is {chip.name}")
         if binary.metadata is None:

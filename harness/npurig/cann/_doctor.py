@@ -1,0 +1,104 @@
+"""Examining a host's CANN, from its files to a computation on each card."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from npurig.cann._abi import check_abi
+from npurig.cann._host import Site
+from npurig.cann._install import Installation, find_installation
+from npurig.device._device import Device
+from npurig.device.errors import RigError
+from npurig.device.worker import Card, Host, open_cards
+
+_KERNEL = '#include "kernel_operator.h"\nextern "C" __global__ __aicore__ void nothing(GM_ADDR unused) {}\n'
+
+
+class Check(NamedTuple):
+    subject: str
+    status: Literal["ok", "note", "gap"]
+    """A note is something that is missing and that no test needs."""
+    detail: str
+
+
+def examine(site: Site) -> Iterator[Check]:
+    """Each gap says what to do about it. The checks stop where the next could only repeat the last."""
+    try:
+        installation = find_installation(site.environ)
+    except RigError as error:
+        yield Check("CANN", "gap", str(error))
+        return
+    yield Check("CANN", "ok", f"{installation.version} in {installation.root}")
+    yield _driver(installation)
+    yield from _operator_packages(installation, site)
+    compiler = _compiler(installation)
+    yield compiler
+    yield _abi(installation)
+    try:
+        host = site.host()
+    except RigError as error:
+        yield Check("cards", "gap", str(error))
+        return
+    yield Check("cards", "ok", f"{len(host.cards)} of {host.info.chip.name}")
+    untried = compiler.status == "ok"
+    for card in host.cards:
+        for check in _try_card(host, card, compile_too=untried):
+            untried &= check.subject != "kernels"
+            yield check
+
+
+def _driver(installation: Installation) -> Check:
+    if installation.driver is None:
+        advice = "install the NPU driver, or mount the host's /usr/local/Ascend/driver into the container"
+        return Check("driver", "gap", f"no driver/lib64 beside CANN or where /etc/ascend_install.info says: {advice}")
+    return Check("driver", "ok", f"{installation.driver_version} in {installation.driver}")
+
+
+def _operator_packages(installation: Installation, site: Site) -> Iterator[Check]:
+    if names := [path.name for path in installation.operator_libraries()]:
+        yield Check("operators", "ok", ", ".join(names))
+    else:
+        advice = "install the package for your chip: Ascend-cann-CHIP-ops, or Ascend-cann-kernels-CHIP before 8.5"
+        yield Check("operators", "gap", f"no libopapi*.so in {installation.libraries}: {advice}")
+    for path in installation.custom_libraries(site.environ):
+        yield Check("custom operators", "ok", str(path.parents[2]))
+
+
+def _compiler(installation: Installation) -> Check:
+    found = next(installation.libraries.glob("libacl_rtc.so"), None) or installation.tool("bisheng", "ccec")
+    if found is None:
+        return Check("compiler", "gap", "no libacl_rtc.so, bisheng or ccec: install the full toolkit to run kernels")
+    return Check("compiler", "ok", str(found))
+
+
+def _abi(installation: Installation) -> Check:
+    try:
+        report = check_abi([installation.root / "include"])
+    except RigError as error:
+        return Check("ABI", "note", f"not checked: {error}")
+    if report.wrong:
+        advice = "Do not trust results from this CANN until npurig's table is mended"
+        return Check("ABI", "gap", f"the headers say that {'; '.join(report.wrong)}. {advice}")
+    absent = f"; they do not declare {', '.join(report.uncovered)}" if report.uncovered else ""
+    return Check("ABI", "ok", f"{len(report.checked)} declarations agree with the installed headers{absent}")
+
+
+def _try_card(host: Host, card: Card, *, compile_too: bool) -> Iterator[Check]:
+    subject = f"card {card.physical_id}"
+    try:
+        with closing(open_cards(dataclasses.replace(host, cards=(card,)))[0]) as backend:
+            with Device(backend, case="npurig doctor", keep_backend=True) as device:
+                total = device.ops.add(np.float32([1, 2]), np.float32([3, 4])).tolist()
+            yield Check(subject, "ok" if total == [4, 6] else "gap", f"[1, 2] + [3, 4] = {total}")
+            if compile_too:
+                subject = "kernels"
+                with Device(backend, case="npurig doctor", keep_backend=True) as device:
+                    device.load(device.compile(_KERNEL))
+                yield Check(subject, "ok", "a kernel compiles and loads")
+    except RigError as error:
+        yield Check(subject, "gap", str(error))
