@@ -1,115 +1,199 @@
-"""Lane-by-lane operations on registers."""
+"""Lane-by-lane arithmetic on registers."""
 
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from npurig_emulator.ascendc._library._register_api import lane_type, register_library
+from npurig_emulator.ascendc._library._register_api import register_library
+from npurig_emulator.ascendc._library._register_calls import (
+    COMPLEX,
+    FLOATS,
+    INTEGERS,
+    LONGS,
+    REALS,
+    WIDE_INTEGERS,
+    WORDS,
+    ZEROING,
+    as_register,
+    declare,
+    either,
+    element_of,
+    merges,
+    paired,
+    spread,
+    used_flaws,
+    with_pairs,
+)
 from npurig_emulator.ascendc._library._table import Run, Site
-from npurig_emulator.ascendc._machine import arithmetic
+from npurig_emulator.ascendc._machine import arithmetic, conversion
 from npurig_emulator.ascendc._machine.core import Core
 from npurig_emulator.ascendc._machine.registers import VECTOR_BYTES, Mask, Register
+from npurig_emulator.ascendc._typed import types
 
+_MERGE = "MaskMergeMode mrgMode = MaskMergeMode::ZEROING;"
 LIBRARY = register_library(
-    """
-    struct ExpSpecificMode { MaskMergeMode mrgMode = MaskMergeMode::ZEROING; ExpAlgo algo = {}; };
-    struct LnSpecificMode { MaskMergeMode mrgMode = MaskMergeMode::ZEROING; LnAlgo algo = {}; };
-    struct DivSpecificMode {
-        MaskMergeMode mrgMode = MaskMergeMode::ZEROING; bool precisionMode = false; DivAlgo algo = {}; };
-    struct SqrtSpecificMode {
-        MaskMergeMode mrgMode = MaskMergeMode::ZEROING; bool precisionMode = false; SqrtAlgo algo = {}; };
-    """
+    "".join(
+        f"struct {n}SpecificMode {{ {_MERGE} {n}Algo algo = {{}}; }};" for n in ("Exp", "Ln", "Log", "Log2", "Log10")
+    )
+    + "".join(
+        f"struct {n}SpecificMode {{ {_MERGE} bool precisionMode = false; {n}Algo algo = {{}}; }};"
+        for n in ("Div", "Sqrt")
+    )
 )
 
-_FLOATS = "half float"
-_WIDE = "int16_t uint16_t int32_t uint32_t int64_t uint64_t"
-_INTEGERS = f"int8_t uint8_t {_WIDE}"
-_SIGNED = f"int8_t int16_t int32_t int64_t {_FLOATS}"
-_ALL = f"{_INTEGERS} {_FLOATS} bfloat16_t"
-_MERGING = ("Add", "Max", "Min", "Duplicate")
 
-_MODE = "auto mode = MaskMergeMode::ZEROING"
-_REGISTER = "RegTensor<E>&"
-_UNARY = f"template <class T = DefaultType, {_MODE}, class E> void {{}}({_REGISTER}, {_REGISTER}, MaskReg&)"
-_BINARY = _UNARY.replace("MaskReg&", f"{_REGISTER}, MaskReg&")
-_WITH_SCALAR = _UNARY.replace(_MODE, f"class S, {_MODE}").replace("MaskReg&", "S, MaskReg&")
+class _Form(NamedTuple):
+    template: str
+    parameters: str
+    operands: tuple[int, ...]
+    """The arguments that the arithmetic takes, in its order."""
 
-# Name: signature, arithmetic, and the element types that Huawei's headers accept.
+
+_PLAIN, _TUNED, _SCALAR = f"T, {ZEROING}, U", "T, auto mode = MaskMergeMode::ZEROING, U", f"T, class S, {ZEROING}, U"
+_UNARY, _BINARY = _Form(_PLAIN, "A A M", (1,)), _Form(_PLAIN, "A A A M", (1, 2))
+_FUNCTION, _WITH_SCALAR = _UNARY._replace(template=_TUNED), _Form(_SCALAR, "A A S M", (1, 2))
+_SHIFT = _Form(f"T, U, {ZEROING}, V, W", "A A B M", (1, 2))
+_SIGNED = f"int8_t int16_t int32_t int64_t {FLOATS}"
+
+# Names: form, arithmetic, and the element types that Huawei's headers accept.
 _TABLE = {
     "Abs": (_UNARY, "abs", _SIGNED),
     "Neg": (_UNARY, "neg", _SIGNED),
-    "Not": (_UNARY, "not", f"{_INTEGERS} {_FLOATS}"),
-    "Relu": (_UNARY, "relu", f"int32_t int64_t {_FLOATS}"),
-    "Exp": (_UNARY, "exp", _FLOATS),
-    "Ln": (_UNARY, "ln", _FLOATS),
-    "Log": (_UNARY, "ln", _FLOATS),
-    "Sqrt": (_UNARY, "sqrt", _FLOATS),
-    "Add": (_BINARY, "add", _ALL),
-    "Sub": (_BINARY, "sub", _ALL),
-    "Mul": (_BINARY, "mul", f"{_WIDE} {_FLOATS} bfloat16_t"),
-    "Div": (_BINARY, "div", f"{_WIDE} {_FLOATS}"),
-    "Max": (_BINARY, "max", _ALL),
-    "Min": (_BINARY, "min", _ALL),
-    "And": (_BINARY, "and", f"bool {_INTEGERS}"),
-    "Or": (_BINARY, "or", f"bool {_INTEGERS}"),
-    "Xor": (_BINARY, "xor", f"bool {_INTEGERS}"),
-    "Adds": (_WITH_SCALAR, "add", _ALL),
-    "Muls": (_WITH_SCALAR, "mul", f"{_WIDE} {_FLOATS}"),
-    "Maxs": (_WITH_SCALAR, "max", _ALL),
-    "Mins": (_WITH_SCALAR, "min", _ALL),
-    "LeakyRelu": (_WITH_SCALAR, "leaky_relu", _FLOATS),
+    "Not": (_UNARY, "not", f"{INTEGERS} {FLOATS}"),
+    "Relu": (_UNARY, "relu", f"int32_t int64_t {FLOATS}"),
+    "Exp": (_FUNCTION, "exp", FLOATS),
+    "Ln Log": (_FUNCTION, "ln", FLOATS),
+    "Log2": (_FUNCTION, "log2", FLOATS),
+    "Log10": (_FUNCTION, "log10", FLOATS),
+    "Sqrt": (_FUNCTION, "sqrt", FLOATS),
+    "Add": (_BINARY, "add", f"{REALS} {COMPLEX}"),
+    "Sub": (_BINARY, "sub", f"{REALS} {COMPLEX}"),
+    "Mul": (_BINARY, "mul", f"{WIDE_INTEGERS} {FLOATS} bfloat16_t {COMPLEX}"),
+    "Div": (_BINARY._replace(template=_TUNED), "div", f"{WIDE_INTEGERS} {FLOATS} {COMPLEX}"),
+    "Max": (_BINARY, "max", REALS),
+    "Min": (_BINARY, "min", REALS),
+    "And": (_BINARY, "and", f"bool {INTEGERS}"),
+    "Or": (_BINARY, "or", f"bool {INTEGERS}"),
+    "Xor": (_BINARY, "xor", f"bool {INTEGERS}"),
+    "Prelu": (_BINARY, "leaky_relu", FLOATS),
+    "AbsSub FusedAbsSub": (_BINARY, "abs_sub", f"int64_t {FLOATS}"),
+    "MulAddDst Mula": (_BINARY._replace(operands=(1, 2, 0)), "fma", f"{WIDE_INTEGERS} {FLOATS} bfloat16_t"),
+    "MulDstAdd FusedMulDstAdd": (_BINARY._replace(operands=(0, 1, 2)), "fma", f"{FLOATS} bfloat16_t"),
+    "Axpy": (_WITH_SCALAR._replace(operands=(1, 2, 0)), "fma", f"{LONGS} {FLOATS}"),
+    "Adds": (_WITH_SCALAR, "add", f"{REALS} {COMPLEX}"),
+    "Muls": (_WITH_SCALAR, "mul", f"{WIDE_INTEGERS} {FLOATS} {COMPLEX}"),
+    "Maxs": (_WITH_SCALAR, "max", REALS),
+    "Mins": (_WITH_SCALAR, "min", REALS),
+    "LeakyRelu": (_WITH_SCALAR, "leaky_relu", FLOATS),
+    "ShiftLeft": (_SHIFT, "shift_left", INTEGERS),
+    "ShiftRight": (_SHIFT, "shift_right", INTEGERS),
+    "ShiftLefts": (_WITH_SCALAR, "shift_left", INTEGERS),
+    "ShiftRights": (_WITH_SCALAR, "shift_right", INTEGERS),
 }
 
 
-def _mode(site: Site) -> tuple[bool, bool]:
-    """Whether disabled lanes are kept, and whether subnormals are."""
-    mode = site.value("mode")
-    options = mode if isinstance(mode, dict) else {"mrgMode": mode}
-    if options.get("mrgMode") != "ZEROING" and not (mode == "MERGING" and site.name in _MERGING):
-        raise site.place.reject(f"{site.name} does not take the mode {mode}")
-    algorithm = options.get("algo", "")
-    exact_root = site.name == "Sqrt" and (algorithm == "FAST_INVERSE" or options.get("precisionMode", False))
-    return mode == "MERGING", algorithm.endswith("FTZ_FALSE") or exact_root
+def _keeps_subnormals(site: Site, element: types.Scalar) -> bool:
+    options = site.value("mode")
+    if not isinstance(options, dict):
+        return False
+    family = ("Ln", "Log") if site.name in ("Ln", "Log") else (site.name,)
+    if (given := str(site.template["mode"].type.to)).removesuffix("SpecificMode") not in family:
+        raise site.place.reject(f"{site.name} takes a {site.name}SpecificMode, and is given a {given}")
+    algorithm, precise = options["algo"], options.get("precisionMode", False)
+    exact = precise or algorithm == "FAST_INVERSE" or "0ULP" in algorithm
+    keeps = algorithm.endswith("FTZ_FALSE")
+    if (exact or keeps) and element.name not in ("float", "" if exact else "half", "" if keeps else "complex64"):
+        raise site.place.reject(f"{site.name} does not take {'precisionMode' if precise else algorithm} for {element}")
+    if site.name == "Div" and precise:
+        return bool(algorithm == "PRECISION_0ULP_FTZ_FALSE")
+    return bool(keeps or (exact and site.name == "Sqrt"))
 
 
-def _elementwise(operation: arithmetic.Operation, allowed: str, site: Site) -> Run:
-    element, (merging, keep_subnormals) = lane_type(site, allowed), _mode(site)
-    dtype, place, has_scalar = element.dtype, site.place, "S" in site.template
-    if has_scalar:
+def _second_type(site: Site, element: types.Scalar, allowed: str) -> np.dtype[Any]:
+    """That of a shift's count, or else the element's."""
+    if "B0" in site.template:
+        if paired(site) != paired(site, "B"):
+            raise site.place.refuse(f"{site.name} with only one operand of RegTraitNumTwo")
+        return element_of(site, f"int{8 * element.size}_t", "B", "U").dtype
+    if site.name.startswith("Shift"):
+        return site.element("S", "int16_t").dtype
+    if "S" in site.template:
         site.element("S", allowed)
-    if site.name == "Div" and element.kind != "float":
-        raise place.refuse("Div on integers")
+    return element.dtype
 
-    def run(core: Core, target: Register, *rest: Any) -> None:
-        sources = rest[: -2 if has_scalar else -1]
-        operands = [source.lanes(dtype) for source in sources]
-        if has_scalar:
-            operands.append(arithmetic.scalar(rest[-2], dtype))
-        result = operation(core.control, *operands, keep_subnormals=keep_subnormals)
-        target.set_lanes(result, sources, rest[-1].lanes(dtype.itemsize, place), merging)
+
+def _elementwise(form: _Form, name: str, allowed: str, site: Site) -> Run:
+    element, operation = element_of(site, allowed), arithmetic.OPERATIONS[name]
+    merging, keep = merges(site, may=site.name in ("Add", "Max", "Min")), _keeps_subnormals(site, element)
+    dtype, second = element.dtype, _second_type(site, element, allowed)
+    width, place, has_scalar, order = element.size, site.place, "S" in site.template, form.operands
+    read = [at for at in order if not (has_scalar and at == 2)] + [-1]
+
+    def run(core: Core, *arguments: Any) -> None:
+        operands = [
+            arithmetic.scalar(arguments[2], second)
+            if has_scalar and at == 2
+            else arguments[at].lanes(second if at == 2 else dtype)
+            for at in order
+        ]
+        result = operation(core.control, *operands, keep_subnormals=keep)
+        arguments[0].set_lanes(result, [arguments[at] for at in read], arguments[-1].lanes(width, place), merging)
+
+    return with_pairs(site, run)
+
+
+for _names, (_form, _operation, _allowed) in _TABLE.items():
+    declare(LIBRARY, _names, _form.template, _form.parameters)(partial(_elementwise, _form, _operation, _allowed))
+
+
+@declare(LIBRARY, "Truncate", f"T, RoundMode rounding = RoundMode::CAST_NONE, {ZEROING}, U", "A A M")
+def _truncate(site: Site) -> Run:
+    dtype, rounding = element_of(site, f"{FLOATS} bfloat16_t").dtype, site.value("rounding")
+    merges(site)
+    if rounding not in conversion.ROUNDINGS or rounding == "CAST_ODD":
+        raise site.place.reject(f"Truncate does not take RoundMode::{rounding}")
+
+    def run(core: Core, target: Register, source: Register, mask: Mask) -> None:
+        whole = conversion.round_to_whole(source.lanes(dtype), rounding)
+        target.set_lanes(whole, (source, mask), mask.lanes(dtype.itemsize, site.place), merging=False)
 
     return run
 
 
-for _name, (_signature, _operation, _allowed) in _TABLE.items():
-    _binder = partial(_elementwise, arithmetic.OPERATIONS[_operation], _allowed)
-    LIBRARY.call(_signature.format(_name), batchable=True)(_binder)
+@declare(LIBRARY, "Mull", "T, U", "A A A A M")
+def _long_multiply(site: Site) -> Run:
+    dtype = element_of(site, WORDS).dtype
+    wide = np.dtype(f"{dtype.kind}8")
+
+    def run(core: Core, low: Register, high: Register, left: Register, right: Register, mask: Mask) -> None:
+        words = (left.lanes(dtype).astype(wide) * right.lanes(dtype)).view(dtype)
+        sources, enabled = (left.clone(), right.clone(), mask), mask.lanes(4, site.place)
+        for half, target in enumerate((low, high)):
+            target.set_lanes(np.ascontiguousarray(words[..., half::2]), sources, enabled, merging=False)
+
+    return run
 
 
-@LIBRARY.call(f"template <class T = DefaultType, class S, class E> void Duplicate({_REGISTER}, S)", batchable=True)
-@LIBRARY.call(
-    f"template <class T = DefaultType, {_MODE}, class S, class E> void Duplicate({_REGISTER}, S, MaskReg&)",
-    batchable=True,
-)
-def _duplicate(site: Site) -> Run:
-    site.element("S")
-    dtype, merging = lane_type(site, f"bool {_ALL}").dtype, "mode" in site.template and _mode(site)[0]
+@declare(LIBRARY, "Add Sub AddCarryOut SubCarryOut", "T, U", "M A A A M")
+@declare(LIBRARY, "AddC SubC AddCarryOuts SubCarryOuts", "T, U", "M A A A M M")
+def _with_carry(site: Site) -> Run:
+    """A subtraction adds the complement, so its carry is 1 where nothing is borrowed."""
+    element_of(site, WORDS)
+    subtracts, word, place = site.name.startswith("Sub"), np.dtype(np.uint32), site.place
 
-    def run(core: Core, target: Register, value: float, mask: Mask | None = None) -> None:
-        lanes = arithmetic.scalar(value, dtype) * np.ones(VECTOR_BYTES // dtype.itemsize, dtype)
-        target.set_lanes(lanes, (), mask.lanes(dtype.itemsize, site.place) if mask else None, merging)
+    def run(core: Core, carry: Mask, target: Register, left: Register, right: Register, *masks: Mask) -> None:
+        mask, enabled = masks[-1], masks[-1].lanes(4, place)
+        total = left.lanes(word).astype(np.int64) + (~right.lanes(word) if subtracts else right.lanes(word))
+        total = total + (masks[0].all_bits(place)[..., ::4] if len(masks) > 1 else subtracts)
+        flaws = used_flaws((left, right), mask, enabled, 4)
+        if len(masks) > 1 and (doubt := masks[0].lane_flaws(4)) is not None:
+            flaws = either(flaws, doubt if enabled is None else doubt * enabled)
+        total = total if enabled is None else total * enabled
+        flaws = None if flaws is None else flaws.repeat(4, axis=-1)
+        target.derive(as_register(total.astype(word)), flaws, (left, right, *masks))
+        carry.derive(spread(total >= 1 << 32, VECTOR_BYTES, np.s_[::4]), flaws, (target,))
 
     return run

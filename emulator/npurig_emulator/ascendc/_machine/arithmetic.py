@@ -14,10 +14,8 @@ import ml_dtypes
 import numpy as np
 
 from npurig.device.dtypes import Array, is_float
-from npurig_emulator.ascendc._machine.conversion import (  # noqa: F401
-    ROUNDINGS,
+from npurig_emulator.ascendc._machine.conversion import (
     bits_of,
-    convert,
     infinity_bits,
     is_nan,
     round_to_float,
@@ -28,16 +26,21 @@ from npurig_emulator.ascendc._machine.conversion import (  # noqa: F401
 
 @dataclass
 class Control:
-    """The CTRL register, and the AR register that `Squeeze` counts in."""
+    """The special registers: CTRL, the AR that `Squeeze` counts in, and the vector mask."""
 
     # Huawei's pages disagree on bit 48 at start-up. This follows the boundary-value page: half is IEEE by default.
     bits: int = 1 << 60 | 1 << 48
     ar: int = 0
     squeezed: int | None = None
     """The bytes that the last `Squeeze` kept, until a store takes them."""
+    vector_mask: int = (1 << 128) - 1
+    """MASK1 and MASK0, which `SetVectorMask` sets."""
 
     def bit(self, position: int) -> bool:
         return bool(self.bits >> position & 1)
+
+    def set_bit(self, position: int, value: int) -> None:
+        self.bits = self.bits & ~(1 << position) | (value & 1) << position
 
     @property
     def saturates_floats(self) -> bool:
@@ -93,12 +96,12 @@ def _flushed(values: Array) -> Array:
 
 def scalar(value: float, dtype: np.dtype[Any]) -> Array:
     """A C++ number converted to an element type."""
-    if dtype.kind in "iu":
+    if dtype.kind in "iu" and isinstance(value, int | float):
         whole = int(value) if abs(value) < np.inf else 0
         return np.array(whole % (1 << 8 * dtype.itemsize), f"u{dtype.itemsize}").view(dtype)
     if dtype == ml_dtypes.bfloat16:
-        return round_to_float(np.array(value, np.float64), dtype)
-    return np.array(value).astype(dtype)
+        return round_to_float(np.asarray(value).astype(np.float64), dtype)
+    return np.asarray(value).astype(dtype)
 
 
 def _correctly_rounded(
