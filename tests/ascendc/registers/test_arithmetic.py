@@ -256,3 +256,25 @@ def test_a_fused_operation_reads_its_destination(vector, sample):
     with pytest.raises(Finding, match="never set"):
         vector("MulAddDst(unset, a, b, m); Move(d, unset);", a)
     assert not vector("MulAddDst(unset, a, b, m); Move(d, unset);", a, mask=np.zeros(a.size)).any()
+
+
+@pytest.mark.parametrize(("name", "part"), [("complex32", np.float16), ("complex64", np.float32)])
+@pytest.mark.parametrize(
+    ("call", "formula"),
+    [
+        ("Add(d, a, b, m); Sub(d, d, a, m); Mul(d, d, a, m);", operator.mul),
+        ("Div(d, a, b, m);", operator.truediv),
+        ("Muls(d, a, 2.0f, m); Duplicate(e, 3); Add(d, d, e, m);", lambda x, y: 2 * x + 3),
+    ],
+)
+def test_complex_numbers(vector, name, part, call, formula):
+    # These divisors leave every step exact.
+    a, b = np.arange(-128, 128).astype(part), np.resize(np.array([2, 2, 0, -4, 1, 0, -1, 1], part), 256)
+    found = vector(call, a, b, types=dict.fromkeys("abd", name))
+    left, right, actual = (each.astype(np.float64).view(np.complex128).tolist() for each in (a, b, found))
+    assert actual == list(map(formula, left, right))
+
+
+def test_the_moduli_of_complex_numbers_fill_the_lowest_lanes(vector):
+    a = np.resize(np.float32([3, -4, 5, 12]), 64)
+    assert vector("Abs(d, a, m);", a, types={"a": "complex64"}).tolist() == [5, 13] * 16 + [0] * 32

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from npurig.device.dtypes import Array, Bytes
-from npurig_emulator.ascendc._library._register_api import lane_type
+from npurig_emulator.ascendc._library._register_api import is_pair, lane_type
 from npurig_emulator.ascendc._library._table import Binder, Library, Run, Site
+from npurig_emulator.ascendc._machine import arithmetic, complex_numbers
 from npurig_emulator.ascendc._machine.core import Core
 from npurig_emulator.ascendc._machine.registers import Mask, Register, Tracked
 from npurig_emulator.ascendc._typed import types
@@ -54,10 +55,6 @@ def declare(
     return add
 
 
-def is_pair(site: Site, trait: str) -> bool:
-    return bool(site.value(trait)["REG_NUM"] == 2)
-
-
 def element_of(site: Site, allowed: str = "", group: str = "A", spelled: str = "T") -> types.Scalar:
     """The one type of a group of registers."""
     names = [name for name in (f"{group}{index}" for index in range(4)) if name in site.template]
@@ -68,7 +65,21 @@ def element_of(site: Site, allowed: str = "", group: str = "A", spelled: str = "
 
 
 def paired(site: Site, group: str = "A") -> bool:
-    return is_pair(site, f"{group}0trait")
+    element = site.element(f"{group}0")
+    return is_pair(site, f"{group}0trait") and (element.size == 8 or is_complex(element))
+
+
+def is_complex(element: object) -> bool:
+    return str(element) in COMPLEX.split()
+
+
+def scalar_as(site: Site, element: types.Scalar) -> Callable[[Any], Array]:
+    """What turns the scalar argument into an element."""
+    given = site.element("S")
+    if given.kind == "raw" and given is not element:
+        raise site.place.reject(f"{site.name} cannot convert {given} to {element}")
+    convert = complex_numbers.from_real if is_complex(element) and given is not element else arithmetic.scalar
+    return lambda value: convert(value, element.dtype)
 
 
 def merges(site: Site, *, may: bool = False) -> bool:

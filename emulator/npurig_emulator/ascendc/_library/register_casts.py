@@ -134,13 +134,13 @@ class _Lanes:
         ratio = 1 if self.from_pair or self.to_pair else ratio
         if ratio > 1 and layout not in _LAYOUTS[:ratio]:
             raise site.place.reject(f"{site.name} from {origin} to {to} does not take RegLayout::{layout}")
-        narrow = np.s_[_LAYOUTS.index(layout) if ratio > 1 else 0 :: ratio]
-        self.read, self.written = (narrow, np.s_[:]) if self.width > self.origin_width else (np.s_[:], narrow)
+        self.narrow = slice(_LAYOUTS.index(layout) if ratio > 1 else 0, None, ratio)
+        self.read = self.narrow if self.width > self.origin_width else slice(None)
         self.spreads = ratio > 1 and self.width < self.origin_width
         self.unit = np.dtype(f"u{origin.size}")
 
     def _placed(self, lanes: Array) -> Array:
-        return spread(lanes, self.count, self.written) if self.spreads else lanes
+        return spread(lanes, self.count, self.narrow) if self.spreads else lanes
 
     def result(self, compute: Callable[..., Array], sources: Sequence[Register], mask: Mask) -> Register:
         """`compute` takes the bits of each source. The mask is read at the source's lanes."""

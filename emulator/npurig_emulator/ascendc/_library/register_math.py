@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npurig_emulator.ascendc._library._register_api import register_library
+from npurig_emulator.ascendc._library._register_api import is_pair, lane_type, register_library
 from npurig_emulator.ascendc._library._register_calls import (
     COMPLEX,
     FLOATS,
@@ -21,14 +21,16 @@ from npurig_emulator.ascendc._library._register_calls import (
     declare,
     either,
     element_of,
+    is_complex,
     merges,
     paired,
+    scalar_as,
     spread,
     used_flaws,
     with_pairs,
 )
 from npurig_emulator.ascendc._library._table import Run, Site
-from npurig_emulator.ascendc._machine import arithmetic, conversion
+from npurig_emulator.ascendc._machine import arithmetic, complex_numbers, conversion
 from npurig_emulator.ascendc._machine.core import Core
 from npurig_emulator.ascendc._machine.registers import VECTOR_BYTES, Mask, Register
 from npurig_emulator.ascendc._typed import types
@@ -125,18 +127,44 @@ def _second_type(site: Site, element: types.Scalar, allowed: str) -> np.dtype[An
     return element.dtype
 
 
+@declare(LIBRARY, "Abs", f"class T, class U, {ZEROING}, V, W", "A A M")
+def _modulus(site: Site) -> Run:
+    """The results fill the lowest lanes."""
+    origin, from_pair = lane_type(site, COMPLEX, register="A1", spelled="U"), is_pair(site, "A1trait")
+    to = lane_type(site, "half" if origin.size == 4 else "float", register="A0")
+    count, filled = VECTOR_BYTES // to.size, np.s_[: VECTOR_BYTES // origin.size * (1 + from_pair)]
+    merges(site)
+
+    def run(core: Core, target: Register, source: Register, mask: Mask) -> None:
+        if from_pair:
+            source, mask = source.joined(origin.size), mask.doubled(site.place)
+        enabled, sizes = (
+            mask.lanes(origin.size, site.place),
+            complex_numbers.modulus(core.control, source.lanes(origin.dtype)),
+        )
+        flaws = used_flaws((source,), mask, enabled, origin.size)
+        flaws = None if flaws is None else spread(flaws, count, filled).repeat(to.size, axis=-1)
+        sizes = sizes if enabled is None else np.where(enabled, sizes, to.dtype.type(0))
+        target.derive(as_register(spread(sizes, count, filled)), flaws, (source, mask))
+
+    return run
+
+
 def _elementwise(form: _Form, name: str, allowed: str, site: Site) -> Run:
-    element, operation = element_of(site, allowed), arithmetic.OPERATIONS[name]
+    if name == "abs" and is_complex(site.template["A1"]):
+        return _modulus(site)
+    element = element_of(site, allowed)
+    operation = partial(complex_numbers.combine, name) if is_complex(element) else arithmetic.OPERATIONS[name]
     merging, keep = merges(site, may=site.name in ("Add", "Max", "Min")), _keeps_subnormals(site, element)
     dtype, second = element.dtype, _second_type(site, element, allowed)
     width, place, has_scalar, order = element.size, site.place, "S" in site.template, form.operands
+    as_count = partial(arithmetic.scalar, dtype=second)
+    scalar = scalar_as(site, element) if has_scalar and not name.startswith("shift") else as_count
     read = [at for at in order if not (has_scalar and at == 2)] + [-1]
 
     def run(core: Core, *arguments: Any) -> None:
         operands = [
-            arithmetic.scalar(arguments[2], second)
-            if has_scalar and at == 2
-            else arguments[at].lanes(second if at == 2 else dtype)
+            scalar(arguments[2]) if has_scalar and at == 2 else arguments[at].lanes(second if at == 2 else dtype)
             for at in order
         ]
         result = operation(core.control, *operands, keep_subnormals=keep)

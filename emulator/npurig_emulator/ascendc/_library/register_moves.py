@@ -17,6 +17,7 @@ from npurig_emulator.ascendc._library._register_calls import (
     merges,
     paired,
     rearranged,
+    scalar_as,
     spread,
     take,
     with_pairs,
@@ -52,9 +53,10 @@ def _duplicate(site: Site) -> Run:
     width, count = element.size, VECTOR_BYTES // element.size * (1 + paired(site))
     # The header passes on the scalar's first byte for these, without converting it.
     raw = element.name in _CODES.split() or element.kind == "bool"
+    scalar = scalar_as(site, given if raw else element)
 
     def run(core: Core, target: Register, value: float, mask: Mask | None = None) -> None:
-        one = arithmetic.scalar(value, given.dtype if raw else element.dtype)
+        one = scalar(value)
         lanes = _filled(one.view(f"u{one.itemsize}").astype(np.uint8) if raw else one, count)
         target.set_lanes(lanes, (mask,) if mask else (), mask.lanes(width, site.place) if mask else None, merging)
 
@@ -108,9 +110,11 @@ def _move(site: Site) -> Run:
 
 def _selected(site: Site, width: int, chosen: Register, other: Register, mask: Mask) -> Register:
     enabled = mask.lanes(width, site.place)
-    if enabled is None:
-        return rearranged(lambda first, second: first, (chosen, other), width, (mask,))
-    return rearranged(lambda first, second: np.where(enabled, first, second), (chosen, other), width, (mask,))
+
+    def pick(first: Array, second: Array) -> Array:
+        return first if enabled is None else np.where(enabled, first, second)
+
+    return rearranged(pick, (chosen, other), width, (mask,))
 
 
 @declare(LIBRARY, "Select", "T, U", "A A A M")

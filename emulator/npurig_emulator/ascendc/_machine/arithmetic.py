@@ -156,7 +156,7 @@ def _divide(left: Array, right: Array) -> Array:
     divisor = np.where(by_zero, right.dtype.type(1), right)
     quotient, remainder = np.divmod(left, divisor)
     quotient = quotient + ((remainder != 0) & ((left < 0) != (divisor < 0)))
-    return np.where(by_zero, ~left.dtype.type(0), quotient)
+    return np.asarray(np.where(by_zero, ~left.dtype.type(0), quotient))
 
 
 def _fused_multiply_add(left: Array, right: Array, addend: Array) -> Array:
@@ -182,7 +182,7 @@ def _shift(values: Array, left_by: Array) -> Array:
     left, right = values << count, values >> count
     if values.dtype.kind == "u":
         right = np.where(left_by <= -width, kind(0), right)
-    return np.where(left_by < 0, right, np.where(left_by >= width, kind(0), left))
+    return np.asarray(np.where(left_by < 0, right, np.where(left_by >= width, kind(0), left)))
 
 
 def _count(counts: Array) -> Array:
