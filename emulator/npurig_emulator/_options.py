@@ -14,3 +14,5 @@ class EmulatorOptions:
     """Where device addresses start. Two emulators in lockstep should differ in it, so that a leaked address shows."""
     seed: int = 0
     """Mixed with each test's seed, for the choices that a card leaves to chance."""
+    silent: bool = False
+    """Carry on as a card does, where a misused hash table or a gather's bad id would be a finding."""

@@ -15,6 +15,7 @@ class Transfers:
     def __init__(self, machine: Machine) -> None:
         self._memory = machine.memory
         self._streams = machine.streams
+        self._silent = machine.options.silent
 
     def handlers(self) -> Handlers:
         return {
@@ -37,19 +38,20 @@ class Transfers:
 
     def _free(self, command: commands.Free) -> None:
         self._streams.check_host_access(self._memory.whole(command.buffer), writes=True, action="free")
-        self._memory.free(command.buffer)
+        self._memory.free(command.buffer, keep_stale=self._silent)
 
     def _write(self, command: commands.Write) -> None:
         self._for_host(command.tensor, "write", writes=True).store(np.frombuffer(command.data, np.uint8))
 
     def _write_pointer(self, command: commands.WritePointer) -> None:
-        address = self._memory.region(command.target, "a pointer").address
+        target = self._memory.region(command.target, "a pointer")
+        target.allocation.pointed_at = True
         field = self._for_host(command.field, "write", writes=True)
-        field.store(np.array([address], "<u8").view(np.uint8))
+        field.store(np.array([target.address], "<u8").view(np.uint8))
         field.allocation.mark_pointer(field.start)
 
     def _read(self, command: commands.Read) -> commands.Contents:
-        return _contents(self._for_host(command.tensor, "read", writes=False))
+        return _contents(self._for_host(command.tensor, "read", writes=False), copy=not command.last)
 
     def _copy(self, command: commands.Copy) -> None:
         source, target = (self._memory.region(tensor, command) for tensor in (command.source, command.target))
@@ -89,6 +91,7 @@ class Transfers:
         self._streams.submit(command, run)
 
 
-def _contents(region: Region) -> commands.Contents:
+def _contents(region: Region, *, copy: bool = True) -> commands.Contents:
     comparable = region.comparable()
-    return commands.Contents(region.data.copy().data, None if comparable is None else comparable.view(np.uint8).data)
+    data = region.data.copy() if copy else region.data
+    return commands.Contents(data.data, None if comparable is None else comparable.view(np.uint8).data)

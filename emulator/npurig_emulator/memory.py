@@ -26,6 +26,7 @@ class Allocation:
         self.address = address
         self.nbytes = request.nbytes
         self.must_free = request.must_free
+        self.pointed_at = False
         self._pointers: list[int] = []  # the offsets of fields that hold an address, in order
         self._data = np.empty(request.nbytes, np.uint8)
         self._poisoned = False
@@ -70,6 +71,14 @@ class Allocation:
         self.define(start, stop, flags)
         if data.size:
             del self._pointers[self._touching(start, stop)]
+
+    def take_over(self, data: Bytes) -> bool:
+        """Make `data`, which nobody else holds, the memory itself, if it is the first write and covers all."""
+        if self._poisoned or data.size != self.nbytes:
+            return False
+        self._data, self._poisoned = data, True
+        self.define(0, self.nbytes)
+        return True
 
     def mark_pointer(self, offset: int) -> None:
         bisect.insort(self._pointers, offset)
@@ -134,6 +143,7 @@ class Memory:
         self._used = 0
         self._live: dict[int, Allocation] = {}
         self._freed: dict[int, tuple[str, range]] = {}
+        self._stale: list[Allocation] = []
 
     def allocate(self, request: Allocate) -> None:
         if request.buffer in self._live or request.buffer in self._freed:
@@ -163,8 +173,11 @@ class Memory:
         allocation = self._find(buffer, "free")
         return Region(allocation, 0, allocation.nbytes)
 
-    def free(self, buffer: int) -> None:
+    def free(self, buffer: int, *, keep_stale: bool = False) -> None:
+        """With `keep_stale`, pointers into the buffer still find its last contents, as on a card."""
         allocation = self.whole(buffer).allocation
+        if keep_stale and allocation.pointed_at:
+            self._stale.append(allocation)
         del self._live[buffer]
         self._used -= allocation.nbytes
         self._freed[buffer] = allocation.name, range(allocation.address, allocation.address + allocation.nbytes)
@@ -175,7 +188,7 @@ class Memory:
 
     def region_at(self, address: int, nbytes: int, user: object) -> Region:
         """The bytes that a pointer leads to."""
-        for allocation in self._live.values():
+        for allocation in (*self._live.values(), *self._stale):
             if 0 <= address - allocation.address < allocation.nbytes + _GAP:
                 return _checked(allocation, address - allocation.address, nbytes, user)
         for name, addresses in self._freed.values():
@@ -188,6 +201,7 @@ class Memory:
 
     def release(self) -> None:
         self._live.clear()
+        self._stale.clear()
 
     def _find(self, buffer: int, user: object) -> Allocation:
         if buffer in self._freed:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import ml_dtypes
@@ -30,4 +31,22 @@ def _add(machine: Machine, left: Array, right: Array, alpha: float) -> Any:
     return np.clip(total, -largest, largest)
 
 
-BODIES = {"aclnnAdd": _add}
+_ONE, _SLOPE = np.float32(1), np.float32(1.702)
+
+
+def _fast_gelu(machine: Machine, x: Array) -> Any:
+    wide = x.astype(np.float32)
+    return wide / (np.exp(wide * -_SLOPE) + _ONE)
+
+
+def _fast_gelu_backward(machine: Machine, grad: Array, x: Array) -> Any:
+    scaled = x.astype(np.float32) * -_SLOPE
+    gate = _ONE / (np.exp(scaled) + _ONE)
+    return grad.astype(np.float32) * (((gate - _ONE) * scaled + _ONE) * gate)
+
+
+BODIES: dict[str, Callable[..., Any]] = {
+    "aclnnAdd": _add,
+    "aclnnFastGelu": _fast_gelu,
+    "aclnnFastGeluBackward": _fast_gelu_backward,
+}

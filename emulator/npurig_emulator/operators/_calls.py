@@ -7,16 +7,20 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from npurig.device import _code
 from npurig.device._values import input_values, results_of
 from npurig.device.backend import Handlers
 from npurig.device.commands import CallOperator, Operand, operands_among
-from npurig.device.dtypes import DTYPES, Array, as_bytes, is_float
+from npurig.device.commands._operators import RowTrace, TraceRows
+from npurig.device.dtypes import DTYPES, Array, Bytes, as_bytes, is_float
 from npurig.device.errors import AclError, Finding, InputError, NotModelledError, RigError
 from npurig_emulator._machine import Machine
-from npurig_emulator.operators import _arithmetic, _lookup
+from npurig_emulator.memory import Region
+from npurig_emulator.operators import _arithmetic, _lookup, _tables
+from npurig_emulator.operators._table_access import TableAccess
 from npurig_emulator.streams import Kernel
 
 # By C symbol. Unlike a user's body, each takes the machine before the inputs.
@@ -26,16 +30,22 @@ _BODIES: dict[str, Callable[..., Any]] = {**_arithmetic.BODIES, **_lookup.BODIES
 class Operators:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
+        self._tables = TableAccess(machine)
 
     def handlers(self) -> Handlers:
-        return {CallOperator: self._call}
+        return {CallOperator: self._call, TraceRows: self._trace}
 
     def _call(self, call: CallOperator) -> None:
         self._check_arguments(call)
         _check_overlap(call)
         body = self._find_body(call)
         symbol = call.operator.symbol
-        self._machine.streams.submit(call, lambda: self._run(call, body), Kernel(symbol, symbol.removeprefix("aclnn")))
+        # A card follows pointers without asking whether their buffers still exist.
+        work = msgspec.structs.replace(call, reached=()) if self._machine.options.silent else call
+        self._machine.streams.submit(work, lambda: self._run(call, body), Kernel(symbol, symbol.removeprefix("aclnn")))
+
+    def _trace(self, command: TraceRows) -> RowTrace:
+        return self._tables.trace()
 
     def _check_arguments(self, call: CallOperator) -> None:
         chip = self._machine.chip
@@ -52,19 +62,29 @@ class Operators:
     def _find_body(self, call: CallOperator) -> Callable[..., Any]:
         if call.operator.body is not None:
             return _code.resolve(call.operator.body)
+        if call.operator.symbol in _tables.BODIES:
+            return functools.partial(_tables.BODIES[call.operator.symbol], self._tables)
         if call.operator.symbol not in _BODIES:
             raise NotModelledError(f"operator {call.operator.name} ({call.operator.symbol}) has no numpy body")
         return functools.partial(_BODIES[call.operator.symbol], self._machine)
 
     def _run(self, call: CallOperator, body: Callable[..., Any]) -> None:
+        self._tables.begin(call)
         self._check_defined(call, body)
-        results = _evaluate(call, body, input_values(call, lambda operand: self._input(call, operand)))
+        inputs = input_values(call, lambda operand: self._input(call, operand))
+        results = _evaluate(call, body, inputs)
+        if call.operator.symbol == "aclnnInplaceIndexCopy" and call.operator.body is None and inputs[1] == 0:
+            self._tables.note_touched("selfRef", inputs[2].copy())
         outputs = [operand for operand in call.operands if operand.access == "out"]
         if len(results) != len(outputs):
             raise InputError(f"{call}: the operator has {len(outputs)} output(s), and its body returned {len(results)}")
         stored = [as_bytes(_as_declared(call, *pair)) for pair in zip(outputs, results, strict=True)]
-        for output, data in zip(outputs, stored, strict=True):
-            self._machine.memory.region(output.tensor, call).store(data)
+        for output, result, data in zip(outputs, results, stored, strict=True):
+            region = self._machine.memory.region(output.tensor, call)
+            if np.ma.is_masked(result):
+                _store_unmasked(region, data, np.ma.getmaskarray(result))
+            elif call.operator.body is not None or not region.allocation.take_over(data):  # a user may keep theirs
+                region.store(data)
 
     def _input(self, call: CallOperator, operand: Operand) -> Array:
         array = operand.tensor.view(self._machine.memory.region(operand.tensor, call).data)
@@ -73,7 +93,7 @@ class Operators:
 
     def _check_defined(self, call: CallOperator, body: Callable[..., Any]) -> None:
         # Backwards, so that a lookup's ids are known to be defined before they are used below.
-        for operand in reversed(call.operands):
+        for operand in reversed(operands_among(call.arguments)):
             region = self._machine.memory.region(operand.tensor, call)
             defined = region.defined() if operand.reads else None
             if defined is None:
@@ -91,15 +111,21 @@ class Operators:
             )
 
 
+def _store_unmasked(region: Region, data: Bytes, masked: Array) -> None:
+    written = np.repeat(~masked.reshape(-1), data.size // masked.size)
+    defined = region.defined()
+    region.store(np.where(written, data, region.data), None if defined is None else defined | written)
+
+
 def _table_of(call: CallOperator) -> Operand | None:
     """The operand that a lookup picks from."""
-    return call.operands[0] if call.operator.symbol in _lookup.BODIES and call.operator.body is None else None
+    return call.operands[0] if call.operator.symbol in _lookup.PICKERS and call.operator.body is None else None
 
 
 def _check_overlap(call: CallOperator) -> None:
     """An elementwise operator may write over exactly its input. Any other overlap depends on the order of the cores."""
     for output, other in itertools.permutations(call.operands, 2):
-        if output.writes and output.tensor.overlaps(other.tensor):
+        if output.writes and output.tensor.buffer == other.tensor.buffer and output.tensor.overlaps(other.tensor):
             if other.tensor == output.tensor and not other.writes and _table_of(call) is None:
                 continue
             raise Finding("overlap", f"{call} writes {output.name} over {other.name}, in buffer {other.tensor.buffer}")

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy.typing as npt
 
 from npurig.compare import parse_rule
 from npurig.device import _code
 from npurig.device._handles import ShapeLike, Tensor, as_host_array, as_shape, several
+from npurig.device._pointer import TableHandles
 from npurig.device._signature import TENSOR, TENSOR_LIST, host_value, parse_signature
 from npurig.device.chips import FAMILIES, find_chip
-from npurig.device.commands import Access, Argument, CallOperator, Definition, OperandList, Parameter
+from npurig.device.commands import Access, Argument, CallOperator, Definition, Operand, OperandList, Parameter
+from npurig.device.commands._base import TableLayout
 from npurig.device.dtypes import resolve_dtype
 from npurig.device.errors import InputError, UnsupportedError, unknown_name
 
 if TYPE_CHECKING:
     from npurig.device._staging import Staging
 
-_Layout: TypeAlias = str | Callable[..., tuple[ShapeLike, npt.DTypeLike]]
+_Layout: TypeAlias = str | Callable[..., tuple[ShapeLike, npt.DTypeLike] | list[tuple[ShapeLike, npt.DTypeLike]]]
 
 
 class Operator:
@@ -29,11 +32,16 @@ class Operator:
 
     :param signature: the C declaration. The one of `...GetWorkspaceSize` may be pasted from its header.
     :param outputs: for each output, the name of an input that it is shaped like, or a function that gives its
-        (shape, dtype) from the inputs' `shape` and `dtype`.
+        (shape, dtype) from the inputs' `shape` and `dtype`, or a list of those for a tensor list. A function
+        with a keyword-only parameter `chip` is given the chip.
     :param in_place: tensors that the operator reads and also changes. The body changes them where they are.
+    :param tables: parameters that take the handle of a hash table, which the operator may change. Each says what a
+        new key's row follows when backends place it differently: its `key`, or its `bucket`.
+    :param route: `graph` for an operator that a card runs only in a GE graph.
     :param dtypes: the element types that a tensor parameter accepts.
     :param chips: the families that have the operator.
-    :param rule: how what it writes is compared between backends.
+    :param rule: how what it writes is compared between backends. Of rules by dtype, the first input that has one
+        chooses.
     :param body: returns the outputs. Without one the operator runs only on a card, and is not compared.
     :param reference: returns all that is written, from inputs widened to float64. It says which side of a
         divergence is off, so it should share no code with the body.
@@ -49,13 +57,18 @@ class Operator:
         defaults: Mapping[str, Any] | None = None,
         dtypes: Mapping[str, Iterable[npt.DTypeLike]] | None = None,
         chips: Iterable[str] = FAMILIES,
-        rule: str = "exact",
+        rule: str | Mapping[str, str] = "exact",
+        tables: Mapping[str, Literal["key", "bucket"]] | None = None,
+        route: Literal["aclnn", "graph"] = "aclnn",
         body: Callable[..., Any] | None = None,
         reference: Callable[..., Any] | None = None,
     ) -> None:
         self.name = name
         self.chips = tuple(dict.fromkeys(find_chip(chip).family for chip in several(chips)))
-        self.rule = str(parse_rule(rule))
+        by_dtype = {} if isinstance(rule, str) else rule
+        self._rules = {resolve_dtype(dtype): str(parse_rule(each)) for dtype, each in by_dtype.items()}
+        self.rule = str(parse_rule(rule)) if isinstance(rule, str) else next(iter(self._rules.values()), "exact")
+        self._tables = dict(tables or {})
         self._symbol, self._ctypes = parse_signature(signature)
         self._outputs = dict(outputs or {})
         self._in_place = tuple(several(in_place))
@@ -72,7 +85,9 @@ class Operator:
             parameters,
             body=None if body is None else _code.publish(f"the body of {name}", body),
             reference=None if reference is None else _code.publish(f"the reference of {name}", reference),
+            route=route,
         )
+        self._shaped_by_chip = {key for key, layout in self._outputs.items() if _takes_chip(layout)}
 
     def __repr__(self) -> str:
         return f"<Operator {self.name}: {self._symbol}>"
@@ -82,7 +97,8 @@ class Operator:
         input_tensors = [name for name in tensors if name in self._inputs]
         lists = [name for name, ctype in self._ctypes.items() if ctype == TENSOR_LIST]
         for what, names, known in (
-            ("output tensor", self._outputs, tensors),
+            ("output tensor", self._outputs, tensors + lists),
+            ("input tensor", self._tables, input_tensors),
             ("input tensor", [like for like in self._outputs.values() if isinstance(like, str)], input_tensors),
             ("input tensor", self._in_place, input_tensors + lists),
             ("tensor", typed, tensors + lists),
@@ -91,7 +107,7 @@ class Operator:
             for name in names:
                 if name not in known:
                     raise unknown_name(f"{what} of {self._symbol}:", name, known)
-        if not self._outputs and not self._in_place:
+        if not (self._outputs or self._in_place or self._tables):
             raise InputError(f"operator {self.name} writes nothing: name its `outputs` or its `in_place` tensors")
 
     def _command(self, staging: Staging, args: Sequence[Any], kwargs: Mapping[str, Any], stream: int) -> CallOperator:
@@ -101,8 +117,19 @@ class Operator:
         values = self._bind(args, kwargs)
         for name in self._outputs:
             values[name] = self._output(staging, name, values)
-        arguments = tuple(self._argument(staging, name, values[name]) for name in self._ctypes)
-        return CallOperator(self._definition, arguments, stream=stream)
+        dtypes = (values[name].dtype for name in self._inputs if hasattr(values[name], "dtype"))
+        rule = next((self._rules[dtype] for dtype in dtypes if dtype in self._rules), self.rule)
+        reached = tuple(operand for name in self._tables for operand in self._reached(name, values[name], rule))
+        arguments = tuple(self._argument(staging, name, values[name], rule) for name in self._ctypes)
+        return CallOperator(self._definition, arguments, reached, stream=stream)
+
+    def _reached(self, name: str, handles: Any, rule: str) -> Iterable[Operand]:
+        if not isinstance(handles, TableHandles) or handles.shape != (len(handles.tables),):
+            raise InputError(f"{self.name}: {name} must be the `handle` of an npurig.embedding.DeviceTable")
+        for index, table in enumerate(handles.tables):
+            layout = TableLayout(table.dim, self._tables[name])
+            yield Operand(f"{name}[{index}].record", table.record.ref, "inout")
+            yield Operand(f"{name}[{index}].buckets", table.buckets.ref, "inout", rule, layout)
 
     def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         given = dict(zip(self._inputs, args, strict=False))
@@ -123,16 +150,27 @@ class Operator:
                 host_value(name, ctype, value)  # refuse it before a shape function trips over it
         return values
 
-    def _output(self, staging: Staging, name: str, values: Mapping[str, Any]) -> Tensor:
+    def _output(self, staging: Staging, name: str, values: Mapping[str, Any]) -> Tensor | list[Tensor]:
         layout = self._outputs[name]
+        chip = {"chip": staging.device.chip} if name in self._shaped_by_chip else {}
         try:
             if isinstance(layout, str):
-                shape, dtype = values[layout].shape, values[layout].dtype
+                found: Any = values[layout].shape, values[layout].dtype
             else:
-                shape, dtype = layout(*(values[key] for key in self._inputs))
+                found = layout(*(values[key] for key in self._inputs), **chip)
+            layouts = [(shape, dtype) for shape, dtype in (found if self._ctypes[name] == TENSOR_LIST else [found])]
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise InputError(f"{self.name}: cannot shape output {name!r} for these inputs: {error}") from error
         given = values.get(name)
+        if self._ctypes[name] == TENSOR:
+            return self._output_tensor(staging, name, given, *layouts[0])
+        if given is None:
+            given = [None] * len(layouts)
+        if not isinstance(given, list | tuple) or len(given) != len(layouts):
+            raise InputError(f"{self.name}: output {name!r} must be a list of {len(layouts)} device tensors")
+        return [self._output_tensor(staging, name, each, *pair) for each, pair in zip(given, layouts, strict=True)]
+
+    def _output_tensor(self, staging: Staging, name: str, given: Any, shape: ShapeLike, dtype: npt.DTypeLike) -> Tensor:
         if given is None:
             return staging.empty(name, shape, dtype)
         if not isinstance(given, Tensor) or (given.shape, given.dtype) != (as_shape(shape), resolve_dtype(dtype)):
@@ -140,15 +178,19 @@ class Operator:
             raise InputError(f"{self.name}: output {name!r} must be a device tensor of {wanted}")
         return given
 
-    def _argument(self, staging: Staging, name: str, value: Any) -> Argument:
+    def _argument(self, staging: Staging, name: str, value: Any, rule: str) -> Argument:
         ctype = self._ctypes[name]
         access: Access = "out" if name in self._outputs else "inout" if name in self._in_place else "in"
         if value is None or ctype not in (TENSOR, TENSOR_LIST):
             return host_value(name, ctype, value)
         if ctype == TENSOR:
-            return staging.operand(name, value, access, self.rule)
-        members = (staging.operand(f"{name}[{index}]", each, access, self.rule) for index, each in enumerate(value))
+            return staging.operand(name, value, access, rule)
+        members = (staging.operand(f"{name}[{index}]", each, access, rule) for index, each in enumerate(value))
         return OperandList(name, tuple(members))
+
+
+def _takes_chip(layout: _Layout) -> bool:
+    return callable(layout) and "chip" in inspect.getfullargspec(layout).kwonlyargs
 
 
 def _shaped(value: Any) -> Any:

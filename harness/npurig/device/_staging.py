@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy.typing as npt
 
 from npurig.device._handles import ShapeLike, Tensor
-from npurig.device.commands import Access, Operand, Work
+from npurig.device.commands import Access, Operand, Read, Work
+from npurig.device.dtypes import Array
 
 if TYPE_CHECKING:
     from npurig.device._device import Device
@@ -45,14 +46,18 @@ class Staging:
             self.device.execute(build(self))
         return _one_or_all(self._written)
 
-    def run(self, build: Callable[[Staging], Work]) -> Any:
-        """Queue the work, wait for it, free what was staged and return what it wrote, as arrays."""
+    def run(self, build: Callable[[Staging], Work], *, fetch_resident: bool = True) -> Any:
+        """Queue the work, wait for it, free what was staged and return what it wrote, as arrays.
+
+        :param fetch_resident: whether to return tensors that the caller keeps on the device, too.
+        """
         failure = None
         with self.device._lock:
             try:
                 self.device.execute(build(self))
                 self.device.default_stream.synchronize()
-                return _one_or_all([tensor.read() for tensor in self._written])
+                wanted = [tensor for tensor in self._written if fetch_resident or tensor in self._temporaries]
+                return _one_or_all([self._fetch(tensor) for tensor in wanted])
             except BaseException as error:
                 failure = error
                 raise
@@ -60,6 +65,9 @@ class Staging:
                 with self.device._cleanup(after=failure):
                     for tensor in self._temporaries:
                         tensor.free()
+
+    def _fetch(self, tensor: Tensor) -> Array:
+        return tensor.ref.view(self.device.execute(Read(tensor.ref, last=tensor in self._temporaries)).data)
 
 
 def _one_or_all(results: Sequence[_T]) -> _T | tuple[_T, ...] | None:

@@ -38,6 +38,14 @@ class TensorRef(msgspec.Struct, frozen=True):
         return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
 
 
+class TableLayout(msgspec.Struct, frozen=True):
+    """Marks an operand as a hash table's buckets. Colliding keys race for them, so they are compared by key."""
+
+    dim: int
+    rows_follow: Literal["key", "bucket"]
+    """Whether the command gives a new key a row of its own, or leaves it the row that its bucket had."""
+
+
 class _Argument(msgspec.Struct, frozen=True, tag=True):
     name: str
 
@@ -48,6 +56,7 @@ class Operand(_Argument, frozen=True):
     tensor: TensorRef
     access: Access = "in"
     rule: str = "exact"
+    table: TableLayout | None = None
 
     @property
     def reads(self) -> bool:

@@ -40,6 +40,8 @@ class Read(Command, frozen=True):
     """Copy to the host. Returns `Contents`."""
 
     tensor: TensorRef
+    last: bool = False
+    """A promise that the buffer is only freed after this, so that a backend may hand over its memory."""
 
     def __str__(self) -> str:
         return f"read {self.tensor} from buffer {self.tensor.buffer}"

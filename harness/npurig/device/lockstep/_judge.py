@@ -13,8 +13,10 @@ from npurig.device import _code
 from npurig.device import commands as cmd
 from npurig.device._values import input_values, results_of
 from npurig.device.backend import Backend
-from npurig.device.dtypes import Array, is_float
+from npurig.device.commands._operators import RowTrace, TraceRows
+from npurig.device.dtypes import Array, as_bytes, is_float
 from npurig.device.errors import Divergence
+from npurig.device.lockstep._tables import TablePair, windows
 
 
 def observe(backend: Backend, operands: Iterable[cmd.Operand]) -> dict[cmd.Operand, cmd.Contents]:
@@ -29,18 +31,40 @@ class Expectation:
     modelled: bool = True
     result: Any = None
     outputs: tuple[cmd.Operand, ...] = ()
+    """What to compare and adopt. Of a large operand changed in place, only the parts that the command used."""
+    trace: RowTrace = field(default_factory=RowTrace)
     written: dict[cmd.Operand, cmd.Contents] = field(default_factory=dict)
     control: Backend | None = None
     lost_inputs: dict[cmd.Operand, cmd.Contents] = field(default_factory=dict)
     """Inputs as they were before the command wrote over them."""
 
     def check(self, step: int, command: cmd.Work, subject: str, actual: dict[cmd.Operand, cmd.Contents]) -> None:
+        table = self._check_tables(step, command, subject, actual)
         for operand, contents in actual.items():
-            mismatch = _mismatch(operand.tensor, operand.rule, contents, self.written[operand])
+            expected, picked = self.written[operand], np.frombuffer(self.trace.picked.get(operand.name, b""), "<i8")
+            if operand.table is not None or ((picked >= 0).any() and table is None):
+                continue
+            if table is not None and len(picked):
+                rows = table.rows_after_race(operand.tensor.view(expected.data), picked)
+                expected = cmd.Contents(as_bytes(rows).data, expected.comparable)
+            mismatch = _mismatch(operand.tensor, operand.rule, contents, expected)
             if mismatch is not None:
                 verdict = self._verdict(command, operand, subject, operand.tensor.view(contents.data), mismatch.wrong)
                 lines = [_legend(subject), str(mismatch), verdict]
                 raise Divergence(step, str(command), "\n".join(filter(None, lines)), output=operand.name)
+
+    def _check_tables(
+        self, step: int, command: cmd.Work, subject: str, actual: dict[cmd.Operand, cmd.Contents]
+    ) -> TablePair | None:
+        """Returns the last table, if the subject still has it as the command left it."""
+        pair = None
+        for whole in (operand for operand in command.operands if operand.table is not None):
+            parts = [output for output in self.outputs if output.name == whole.name]
+            if parts and all(part in actual for part in parts):
+                pair = TablePair(whole, parts, actual, self.written)
+                if difference := pair.difference():
+                    raise Divergence(step, str(command), f"{_legend(subject)}\n{difference}", output=whole.name)
+        return pair
 
     def _verdict(self, command: cmd.Work, output: cmd.Operand, subject: str, actual: Array, wrong: Array) -> str:
         if not _has_reference(command):
@@ -79,7 +103,19 @@ def expect(control: Backend, command: cmd.Command) -> Expectation:
             control, (each for each in inputs if any(each.tensor.overlaps(o.tensor) for o in outputs))
         )
     control.execute(command)
-    return Expectation(outputs=outputs, written=observe(control, outputs), control=control, lost_inputs=lost_inputs)
+    trace = RowTrace()
+    if isinstance(command, cmd.CallOperator) and any(output.reads for output in outputs):
+        observe(control, ())  # which makes it run
+        trace = control.execute(TraceRows())
+        outputs = tuple(part for output in outputs for part in _parts_used(output, trace))
+    written = observe(control, outputs)
+    return Expectation(outputs=outputs, trace=trace, written=written, control=control, lost_inputs=lost_inputs)
+
+
+def _parts_used(output: cmd.Operand, trace: RowTrace) -> list[cmd.Operand]:
+    if output.name not in trace.touched:
+        return [output]
+    return windows(output, np.frombuffer(trace.touched[output.name], "<i8"))
 
 
 def check_contents(step: int, read: cmd.Read, subject: str, actual: cmd.Contents, expected: cmd.Contents) -> None:

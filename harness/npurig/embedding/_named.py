@@ -1,0 +1,63 @@
+"""Tables by name and by id, as RecSDK finds them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from npurig.device._device import Device
+from npurig.device._handles import Tensor, as_integer
+from npurig.device.errors import InputError, StaleHandleError, UnsupportedError
+from npurig.embedding._inputs import integer_in
+from npurig.embedding._shards import OperatorShard
+from npurig.embedding._table import HashTable, checked_config, tables_on
+
+
+def get_existing_tables(device: Device) -> list[HashTable]:
+    """The tables whose first rank is on this device, in order of id."""
+    device._check_open()
+    return [table for table in tables_on(device) if table is not None]
+
+
+def get_embedding_table(
+    device: Device | Sequence[Device], name: str, dimension: int, device_vocabulary_size: int, **options: Any
+) -> HashTable:
+    """The table of this name, made if there is none. `options` are `HashTable`'s, and must not contradict it."""
+    first = device[0] if isinstance(device, Sequence) and device else device
+    if not isinstance(first, Device) or name is None:
+        raise InputError(f"get_embedding_table needs a Device or a list of them, and a name, not {device!r}, {name!r}")
+    with first._lock:
+        table = next((table for table in get_existing_tables(first) if table.name == name), None)
+        if table is None:
+            return HashTable(device, device_vocabulary_size, dimension, name=name, **options)
+    given = {"capacity": device_vocabulary_size, "dim": dimension, **options}
+    ranks = options.get("ranks") or (len(device) if isinstance(device, Sequence) else table.ranks)
+    asked = checked_config(**{key: given.get(key, value) for key, value in table.config.items()}) | {"ranks": ranks}
+    for key, value in (table.config | {"ranks": table.ranks}).items():
+        if asked[key] != value:
+            raise InputError(f"table {name!r} exists with {key} {value}, and {asked[key]} was asked for")
+    return table
+
+
+class EmbeddingResource:
+    """A table id, resolved to the table and to the handle that the operators take."""
+
+    def __init__(self, device: Device, table_id: int, rank: int = 0) -> None:
+        tables = tables_on(device)
+        self.name = as_integer("a table id", table_id)
+        if not 0 <= self.name < len(tables):
+            ids = [table.id for table in get_existing_tables(device)]
+            raise InputError(f"no table has the id {self.name}; those of this device are {ids}")
+        table = tables[self.name]
+        if table is None:
+            raise StaleHandleError(f"table {self.name} has been destroyed")
+        self.table = table
+        self.rank = integer_in("rank", rank, 0, table.ranks - 1)
+
+    @property
+    def handle(self) -> Tensor:
+        with self.table._in_use():
+            shard = self.table._shards[self.rank]
+        if not isinstance(shard, OperatorShard):
+            raise UnsupportedError(f"{self.table._label} has no handle: on this chip it runs on a {shard.route}")
+        return shard.memory.handle
