@@ -31,7 +31,7 @@ _EXPORTS = {
     "npurig.device._open": "open_device open_devices",
     "npurig.device._operator": "Operator",
     "npurig.device.errors": "RigError AclError BackendUnavailableError CompileError DeviceFaultError DeviceLostError "
-    "Divergence Finding InputError NotModelledError StaleHandleError UnsupportedError",
+    "Divergence Finding InputError NotModelledError StaleHandleError StaleRecordingError UnsupportedError",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 

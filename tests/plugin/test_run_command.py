@@ -30,7 +30,7 @@ def test_a_failure_of_a_user_s_test_reaches_the_page_as_text(tmp_path):
     page = (tmp_path / "out/index.html").read_text("utf-8")
     assert "The run failed" in page
     assert "&lt;script&gt;é" in page
-    assert "<script>" not in page
+    assert "<script>é" not in page
     assert "test_mine.py::test_it --npu-device=emulator --npu-soc=Ascend950PR_9599 --npu-seed=3" in page
 
 

@@ -32,7 +32,9 @@ def assert_close(
     """
     __tracebackhide__ = True
     if mismatch := find_mismatch(actual, expected, choose_rule(rule, rtol, atol)):
-        raise AssertionError(str(mismatch))
+        error = AssertionError(str(mismatch))
+        vars(error)["mismatch"] = mismatch  # the report draws it
+        raise error
 
 
 def find_mismatch(

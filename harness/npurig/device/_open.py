@@ -2,30 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from npurig.device._device import Device
 from npurig.device.backend import Backend, BackendInfo, BackendOptions, Provider
-from npurig.device.chips import FAMILIES, find_chip
+from npurig.device.chips import FAMILIES, Chip, find_chip
 from npurig.device.errors import BackendUnavailableError, InputError, unknown_name
 from npurig.device.lockstep import Lockstep
+
+if TYPE_CHECKING:
+    from npurig.device.recording._archive import Take
 
 EMULATOR = "emulator"
 
 
-def open_device(name: str = EMULATOR, *, soc: str | None = None, lockstep: bool | None = None, seed: int = 0) -> Device:
+def open_device(
+    name: str = EMULATOR,
+    *,
+    soc: str | None = None,
+    lockstep: bool | None = None,
+    seed: int = 0,
+    record: str | os.PathLike[str] | None = None,
+) -> Device:
     """Open a device, for a `with` block. Nothing falls back to the emulator.
 
     :param soc: the chip or family to emulate. A card detects its own, and fails if this contradicts it.
     :param lockstep: whether each command is checked against the emulator. By default, on all but the emulator.
+    :param record: a file that keeps the block's commands and results, for `open_device("replay:FILE")`.
     """
-    backend = open_backend(name, soc=soc, lockstep=lockstep)
+    sink = None
+    if record is not None:
+        from npurig.device.recording._archive import ArchiveWriter
+        from npurig.device.recording._recorder import origin_of
+
+        sink = ArchiveWriter(Path(record), origin_of(describe_backend(name, soc=soc), seed=seed, size="default")).add
+    (backend,) = open_backends(name, 1, soc=soc, lockstep=lockstep, sink=sink)
     try:
-        return Device(backend, seed=seed)
+        return Device(backend, seed=seed if backend.info.seed is None else backend.info.seed)
     except BaseException:
         backend.close()
         raise
@@ -47,7 +67,14 @@ def open_backend(name: str, *, soc: str | None = None, lockstep: bool | None = N
     return open_backends(name, 1, soc=soc, lockstep=lockstep)[0]
 
 
-def open_backends(name: str, count: int, *, soc: str | None = None, lockstep: bool | None = None) -> list[Backend]:
+def open_backends(
+    name: str,
+    count: int,
+    *,
+    soc: str | None = None,
+    lockstep: bool | None = None,
+    sink: Callable[[Take], None] | None = None,
+) -> list[Backend]:
     if not isinstance(count, int) or count < 1:
         raise InputError(f"the number of cards must be a positive integer, not {count!r}")
     provider, options = _find(name, soc)
@@ -57,7 +84,11 @@ def open_backends(name: str, count: int, *, soc: str | None = None, lockstep: bo
         else:
             backends = [unless_opened.enter_context(closing(provider.open(options))) for _ in range(count)]
         _check_chip(backends[0].info, soc)
-        if _in_lockstep(backends[0].info, lockstep):
+        if sink is not None:
+            from npurig.device.recording._recorder import Recorder
+
+            backends, lockstep = [Recorder(each, sink) for each in backends], True  # replay needs the read-backs
+        if _in_lockstep(backends[0].info, lockstep) and not backends[0].info.lockstep:
             backends = [Lockstep(each, open_backend(EMULATOR, soc=each.info.chip.name)) for each in backends]
         unless_opened.pop_all()
         return backends
@@ -72,7 +103,7 @@ def describe_backend(name: str, *, soc: str | None = None, lockstep: bool | None
 
 
 def _in_lockstep(info: BackendInfo, asked: bool | None) -> bool:
-    return info.name != EMULATOR if asked is None else asked
+    return info.lockstep or (info.name != EMULATOR if asked is None else asked)
 
 
 def _find(spelling: str, soc: str | None) -> tuple[Provider, BackendOptions]:
@@ -84,10 +115,13 @@ def _find(spelling: str, soc: str | None) -> tuple[Provider, BackendOptions]:
     return entry.load(), BackendOptions(soc=None if soc is None else find_chip(soc).name, argument=argument)
 
 
+def names_chip(name: str, chip: Chip) -> bool:
+    """Whether `name` is this chip's, or its family's."""
+    named = find_chip(name)
+    any_member = str(name).strip().upper().removeprefix("ASCEND") in FAMILIES
+    return chip.name == named.name or (any_member and chip.family == named.family)
+
+
 def _check_chip(info: BackendInfo, soc: str | None) -> None:
-    if soc is None:
-        return
-    asked = find_chip(soc)
-    any_member = str(soc).strip().upper().removeprefix("ASCEND") in FAMILIES
-    if info.chip.name != asked.name and not (any_member and info.chip.family == asked.family):
+    if soc is not None and not names_chip(soc, info.chip):
         raise BackendUnavailableError(f"{soc} was asked for, but the chip of backend {info.name} is {info.chip.name}")

@@ -9,14 +9,14 @@ from typing import Any, Protocol, TypeAlias
 import msgspec
 
 from npurig.device.chips import Chip
-from npurig.device.commands import Command, DestroyStream, Free, Synchronize, Unload
+from npurig.device.commands import Command, DestroyStream, Free, Synchronize, Unload, UnloadModel
 
 __all__ = ["CLEANUP", "Backend", "BackendInfo", "BackendOptions", "Handlers", "Provider"]
 
 Handlers: TypeAlias = dict[type[Command], Callable[[Any], Any]]
 """The function that carries out each kind of command."""
 
-CLEANUP = (Free, Unload, DestroyStream, Synchronize)
+CLEANUP = (Free, Unload, UnloadModel, DestroyStream, Synchronize)
 """What succeeds after a fault has taken the device's state, so that the fault is blamed once."""
 
 
@@ -30,6 +30,9 @@ class BackendInfo(msgspec.Struct, frozen=True, kw_only=True):
     lockstep: bool = False
     cards: int | None = None
     """How many cards one test can have. None for any number."""
+    seed: int | None = None
+    size: str | None = None
+    """A replay dictates the seed and the size of the run."""
 
 
 class Backend(Protocol):

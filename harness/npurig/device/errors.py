@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from npurig.device._acl_codes import Remedy, explain, remedy_for
+
+if TYPE_CHECKING:
+    from npurig.compare import Mismatch
 
 FindingKind = Literal[
     "out-of-bounds",
@@ -63,6 +66,10 @@ class StaleHandleError(RigError):
     """A device, or something on it, was used after the test that it belongs to."""
 
 
+class StaleRecordingError(RigError):
+    """A test no longer issues the commands that were recorded, so the recording says nothing about it."""
+
+
 class AclError(RigError):
     """A status other than success from CANN, or the one that the emulator returns in its place."""
 
@@ -110,11 +117,14 @@ class Divergence(RigError):
 
     exit_code = 1
 
-    def __init__(self, step: int, command: str, detail: str, *, output: str | None = None) -> None:
+    def __init__(
+        self, step: int, command: str, detail: str, *, output: str | None = None, mismatch: Mismatch | None = None
+    ) -> None:
         self.step = step
         self.command = command
         self.detail = detail
         self.output = output
+        self.mismatch = mismatch
         subject = f"output '{output}' diverges" if output else "the two sides diverge"
         super().__init__(f"step {step}, {command}: {subject}\n{detail}")
 

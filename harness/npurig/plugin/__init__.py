@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import pytest
 
 from npurig.plugin._cases import pytest_runtest_call, pytest_runtest_makereport, pytest_runtest_setup
 from npurig.plugin._fixtures import _npurig_backends, _npurig_devices, device, devices, npu_depth, rng
-from npurig.plugin._rig import CARDS_MARKER, MARKER, RIG, Rig, pytest_addoption
+from npurig.plugin._recording import Recording
+from npurig.plugin._rig import CARDS_MARKER, MARKER, PROFILE_INPUT, RIG, Rig, pytest_addoption
 from npurig.plugin._summary import Summary
 
 __all__ = [
@@ -17,6 +20,7 @@ __all__ = [
     "npu_depth",
     "pytest_addoption",
     "pytest_configure",
+    "pytest_configure_node",
     "pytest_runtest_call",
     "pytest_runtest_makereport",
     "pytest_runtest_setup",
@@ -29,6 +33,17 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers", f"{MARKER}(*needs): skip unless the chip has all of these features, dtypes, operators or its family"
     )
     config.addinivalue_line("markers", f"{CARDS_MARKER}(count): how many cards the `devices` fixture gives")
-    config.stash[RIG] = Rig(config)
+    rig = config.stash[RIG] = Rig(config)
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(Summary(config), "npurig-summary")
+        if rig.record is not None and not config.getoption("collectonly"):
+            config.pluginmanager.register(Recording(config, rig.record), "npurig-recording")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    """xdist calls this for each of its workers."""
+    if (profile := node.config.stash[RIG].profile) is not None:
+        import msgspec
+
+        node.workerinput[PROFILE_INPUT] = msgspec.json.encode(profile)

@@ -6,9 +6,11 @@ from collections.abc import Generator
 
 import pytest
 
-from npurig.plugin._fixtures import CUT_SHORT, DEVICES, cards_needed
+from npurig.plugin._fixtures import CUT_SHORT, DEVICES, SOURCES, cards_needed
 from npurig.plugin._names import name_case, rerun_command, suite_path
+from npurig.plugin._recording import TAKES
 from npurig.plugin._rig import MARKER, RIG
+from npurig.plugin._verdicts import expect_known_divergence, revise
 
 _BAD_MARK = pytest.StashKey[str]()
 
@@ -29,6 +31,7 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
     if uses_npurig(item):
         name_case(item)
         _skip_if_lacking(item)
+        expect_known_divergence(item)
     return (yield)
 
 
@@ -70,14 +73,33 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
             device.synchronize()  # so that a fault in work that nothing waited for fails this test
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+@pytest.hookimpl(wrapper=True, tryfirst=True)  # outermost, so that it sees what became of an xfail
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if not report.passed and uses_npurig(item):
-        item.stash[CUT_SHORT] = True
-        if report.failed:
-            command = rerun_command(item)
-            report.sections.append(("to run it again", command))
-            for properties in (item.user_properties, report.user_properties):
-                properties.append(("npu.rerun", command))
+    rig = item.config.stash[RIG]
+    if rig.takes:
+        vars(report)[TAKES], rig.takes = rig.takes, []
+    if report.passed or not uses_npurig(item):
+        return report
+    item.stash[CUT_SHORT] = True
+    error = call.excinfo.value if call.excinfo else None
+    revise(item, report, error)
+    if report.failed:
+        _explain(item, report, error)
     return report
+
+
+def _explain(item: pytest.Item, report: pytest.TestReport, error: BaseException | None) -> None:
+    from npurig.plugin._evidence import evidence
+
+    record = item.config.stash[RIG].record
+    commands = [("rerun", "to run it again", rerun_command(item))]
+    if record is not None and SOURCES in item.stash:
+        commands.append(("replay", "to reproduce it with no card", rerun_command(item, replay=record)))
+    report.sections += [(title, command) for _, title, command in commands]
+    found = [(f"npu.{name}", command) for name, _, command in commands] + evidence(error, item.stash.get(SOURCES, {}))
+    # JUnit takes its properties from the teardown's report, which is this one or is yet to be made from the item.
+    item.user_properties += found
+    report.user_properties += found

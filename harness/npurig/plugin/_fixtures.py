@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from npurig.device.backend import Backend
 
 DEVICES = pytest.StashKey[list["Device"]]()
+SOURCES = pytest.StashKey[dict[str, str]]()
 CUT_SHORT = pytest.StashKey[bool]()
 """Set on a test that failed or skipped midway. That explains what it left on the device."""
 
@@ -38,15 +39,20 @@ def _npurig_devices(
     request: pytest.FixtureRequest, _npurig_backends: Callable[[int], list[Backend]]
 ) -> Iterator[list[Device]]:
     from npurig.device._device import Device
+    from npurig.plugin._evidence import SourceKeeper
 
     item: pytest.Item = request.node
     name_case(item)  # a test may have asked for a device only once it was running
     with ExitStack() as stack:
         item.stash[DEVICES] = opened = []
         stack.callback(item.stash.__delitem__, DEVICES)
+        sources = item.stash[SOURCES] = {}
+        stack.callback(sources.clear)
         for index, backend in enumerate(_npurig_backends(cards_needed(item))):
             case = case_name(item) + (f" (card {index})" if index else "")
-            opened.append(Device(backend, case=case, seed=item.config.stash[RIG].seed, keep_backend=True))
+            opened.append(
+                Device(SourceKeeper(backend, sources), case=case, seed=item.config.stash[RIG].seed, keep_backend=True)
+            )
             stack.callback(_finish, item, opened[-1])
         yield opened
 

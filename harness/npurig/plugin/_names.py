@@ -50,16 +50,18 @@ def name_case(item: pytest.Item) -> None:
         item.user_properties.append(named)
 
 
-def rerun_command(item: pytest.Item) -> str:
+def rerun_command(item: pytest.Item, *, replay: Path | None = None) -> str:
+    """With `replay`, for another machine, on which the recording supplies the chip, the seed and the size."""
     rig = item.config.stash[RIG]
-    settings = [("device", rig.device), ("soc", rig.info.chip.name), ("seed", rig.seed), *rig.own_files]
-    settings += [("size", rig.size)] if rig.depth > 1 else []
+    settings: list[tuple[str, object]] = [("device", f"replay:{replay}" if replay else rig.device), *rig.own_files]
+    if not replay:
+        settings += [("soc", rig.info.chip.name), ("seed", rig.seed), *([("size", rig.size)] if rig.depth > 1 else [])]
     if suite_path(item):
-        words = [*_program("npurig"), "run", case_name(item), *(f"--{key}={value}" for key, value in settings)]
-    else:
-        target = f"{os.path.relpath(item.path, item.config.invocation_params.dir)}::{name_in_file(item)}"
-        words = [*_program("pytest"), target, *(f"--npu-{key}={value}" for key, value in settings)]
-    return shlex.join(words)
+        flags = [f"--{'capture' if key == 'profile' else key}={value}" for key, value in settings]
+        return shlex.join([*(["npurig"] if replay else _program("npurig")), "run", case_name(item), *flags])
+    target = f"{os.path.relpath(item.path, item.config.invocation_params.dir)}::{name_in_file(item)}"
+    flags = [f"--npu-{key}={value}" for key, value in settings]
+    return shlex.join([*(["pytest"] if replay else _program("pytest")), target, *flags])
 
 
 def _program(name: str) -> list[str]:

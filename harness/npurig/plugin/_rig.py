@@ -1,70 +1,103 @@
-"""The options of a run, and the backend that they select."""
+"""The settings of a run, from flags and `rig.yaml`, and the backend that they select."""
 
 from __future__ import annotations
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
+    from npurig._config import Profile
     from npurig.device.backend import Backend, BackendInfo
+    from npurig.device.recording._archive import Take
 
 MARKER = "npu_needs"
 CARDS_MARKER = "npu_cards"
+PROFILE_INPUT = "npurig_profile"
 _FILE_OPTIONS = {"model": "an .om file", "kernels": "a folder of kernel binaries", "profile": "a capture"}
 _DEPTHS = {"default": 1, "nightly": 10}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("npurig", "Ascend NPU tests")
-    group.addoption("--npu-device", metavar="NAME", help="the backend behind the `device` fixture (default: emulator)")
-    group.addoption("--npu-soc", metavar="NAME", help="the chip or family to emulate, or that the card must be")
-    group.addoption("--npu-seed", metavar="N", type=int, help="the seed of the `rng` fixture (default: 0)")
-    group.addoption("--npu-size", choices=list(_DEPTHS), help="nightly makes the random cases ten times deeper")
+    add = parser.getgroup("npurig", "Ascend NPU tests").addoption
+    add("--npu-device", metavar="NAME", help="emulator (the default), cann, loopback or replay:FILE")
+    add("--npu-soc", metavar="NAME", help="the chip or family to emulate, or that the card must be")
+    add("--npu-seed", metavar="N", type=int, help="the seed of the `rng` fixture (default: 0)")
+    add("--npu-size", choices=list(_DEPTHS), help="nightly makes the random cases ten times deeper")
+    add("--npu-record", metavar="FILE", type=Path, help="keep each test's commands and results, for replay")
+    add("--npu-config", metavar="FILE", type=Path, help="a rig.yaml")
+    add("--npu-config-profile", metavar="NAME", help="which of its profiles")
     for name, what in _FILE_OPTIONS.items():
-        group.addoption(
-            f"--npu-{name}",
-            metavar="PATH",
-            action="append",
-            default=[],
-            type=Path,
-            help=f"{what} of your own, as cases",
-        )
+        add(f"--npu-{name}", metavar="PATH", action="append", default=[], type=Path, help=f"{what} to make cases of")
+
+
+@contextmanager
+def _as_usage_error() -> Iterator[None]:
+    from npurig.device.errors import RigError
+
+    try:
+        yield
+    except RigError as error:
+        raise pytest.UsageError(f"npurig: {error}") from None
 
 
 class Rig:
     def __init__(self, config: pytest.Config) -> None:
-        device, soc, seed, size = (config.getoption(f"npu_{name}") for name in ("device", "soc", "seed", "size"))
-        if seed is not None and not 0 <= seed < 2**63:
-            raise pytest.UsageError(f"npurig: the seed must be from 0 to 2**63 - 1, and is {seed}")
-        self.requested = any(option is not None for option in (device, soc, seed, size))
+        names = ("device", "soc", "seed", "size", "record", "config", "config_profile")
+        self._flags = {name: config.getoption(f"npu_{name}") for name in names}
+        self.requested = any(value is not None for value in self._flags.values())
         """Whether the command line asked for npurig. If not, only tests that use it are affected."""
-        self.device: str = "emulator" if device is None else device
-        self.soc: str | None = soc
-        self.seed: int = seed or 0
-        self.size: str = size or "default"
-        self.depth = _DEPTHS[self.size]
+        self.profile = self._load_profile(config)
+        self.device: str = self._setting("device") or "emulator"
+        self.record: Path | None = self._flags["record"]
+        self.takes: list[bytes] = []
+        """What has been recorded since the last report."""
         self.own_files = [(name, path) for name in _FILE_OPTIONS for path in config.getoption(f"npu_{name}")]
-        for name, path in self.own_files:
-            if not path.exists():
-                raise pytest.UsageError(f"npurig: the {name} path {path} does not exist")
+        self._check()
+
+    @cached_property
+    def soc(self) -> str | None:
+        chips = [self._flags["soc"]] if self._flags["soc"] is not None else self.profile.chips if self.profile else []
+        if len(chips) > 1:
+            raise pytest.UsageError(
+                "npurig: the profile has several chips; choose one with --npu-soc, or use npurig run"
+            )
+        return chips[0] if chips else None
 
     @cached_property
     def info(self) -> BackendInfo:
         from npurig.device._open import describe_backend
-        from npurig.device.errors import RigError
 
-        try:
-            return describe_backend(self.device, soc=self.soc)
-        except RigError as error:
-            raise pytest.UsageError(f"npurig: {error}") from None
+        with _as_usage_error():
+            info = describe_backend(self.device, soc=self.soc, lockstep=True if self.record else None)
+        for name in ("seed", "size"):
+            if getattr(info, name) is not None and self._flags[name] not in (None, getattr(info, name)):
+                raise pytest.UsageError(
+                    f"npurig: the recording was made with {name} {getattr(info, name)}, not {self._flags[name]}"
+                )
+        return info
+
+    @property
+    def seed(self) -> int:
+        return int(self._recorded("seed") or 0)
+
+    @property
+    def size(self) -> str:
+        return str(self._recorded("size") or "default")
+
+    @property
+    def depth(self) -> int:
+        return _DEPTHS[self.size]
 
     def open(self, count: int) -> list[Backend]:
         from npurig.device._open import open_backends
 
-        return open_backends(self.device, count, soc=self.soc)
+        return open_backends(self.device, count, soc=self.soc, sink=self._keep if self.record else None)
 
     def properties(self) -> dict[str, str]:
         """What every report says of the run."""
@@ -82,6 +115,49 @@ class Rig:
             "size": self.size,
             "versions": ", ".join(f"{name} {number}" for name, number in (versions | info.versions).items()),
         }
+
+    def _setting(self, name: str) -> Any:
+        return getattr(self.profile, name, None) if self._flags[name] is None else self._flags[name]
+
+    def _recorded(self, name: str) -> Any:
+        """A replay dictates it. With no flag there is no replay, and no need to load a backend."""
+        dictated = getattr(self.info, name) if self.requested else None
+        return self._setting(name) if dictated is None else dictated
+
+    def _keep(self, take: Take) -> None:
+        import msgspec
+
+        self.takes.append(msgspec.msgpack.encode(take))
+
+    def _load_profile(self, config: pytest.Config) -> Profile | None:
+        if self._flags["config"] is None:
+            if self._flags["config_profile"] is not None:
+                raise pytest.UsageError("npurig: a profile was named, but no configuration file")
+            return None
+        import msgspec
+
+        from npurig._config import Profile, load_profile
+
+        if hasattr(config, "workerinput"):  # a worker on another host does not have the file
+            profile = msgspec.json.decode(config.workerinput[PROFILE_INPUT], type=Profile)
+        else:
+            with _as_usage_error():
+                profile = load_profile(self._flags["config"], self._flags["config_profile"])
+        patch = pytest.MonkeyPatch()
+        config.add_cleanup(patch.undo)
+        for name, value in profile.environment().items():
+            patch.setenv(name, os.environ.get(name) or value)
+        return profile
+
+    def _check(self) -> None:
+        seed = self._flags["seed"]
+        if seed is not None and not 0 <= seed < 2**63:
+            raise pytest.UsageError(f"npurig: the seed must be from 0 to 2**63 - 1, and is {seed}")
+        if self.record and self.device.lower().startswith("replay"):
+            raise pytest.UsageError("npurig: a replay cannot be recorded")
+        for name, path in self.own_files:
+            if not path.exists():
+                raise pytest.UsageError(f"npurig: the {name} path {path} does not exist")
 
 
 RIG = pytest.StashKey[Rig]()

@@ -27,6 +27,12 @@ def pytest_arguments(targets: Sequence[str]) -> list[str]:
     return [*paths, "-c", os.devnull, f"--rootdir={root}", f"--confcutdir={root}", "-p", "no:cacheprovider"]
 
 
+def spread_arguments(workers: str | None, hosts: Sequence[str]) -> list[str]:
+    if hosts:
+        return ["--dist=load", *(f"--tx={host}" for host in hosts)]
+    return [] if workers is None else [f"--numprocesses={workers}"]
+
+
 def run_pytest(arguments: list[str]) -> int:
     return int(pytest.main(arguments))
 

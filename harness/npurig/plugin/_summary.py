@@ -22,6 +22,7 @@ class Summary:
         self._used = False
         self._executed = False
         self._compared = 0
+        self._stale = 0
         self._not_compared: list[str] = []
         self._labels: Counter[str] = Counter()
         self._alarms: set[str] = set()
@@ -52,6 +53,8 @@ class Summary:
                 self._not_compared.append(f"{report.nodeid}: {value}")
             elif name == "npu.label":
                 self._labels[str(value)] += 1
+            elif name == "npu.stale":
+                self._stale += 1
             elif name == "npu.alarm":
                 self._alarms.add(str(value))
 
@@ -64,7 +67,7 @@ class Summary:
         # pytest's fixture for these does nothing under xdist, so go to the JUnit writer itself.
         for plugin in self._config.pluginmanager.get_plugins():
             if type(plugin).__name__ == "LogXML":
-                for name, value in self._rig.properties().items():
+                for name, value in (self._rig.properties() | {"exit_status": str(int(session.exitstatus))}).items():
                     plugin.add_global_property(f"npu.{name}", value)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
@@ -75,6 +78,10 @@ class Summary:
         write(self._header()[0].removeprefix("npurig: "))
         if self._rig.info.lockstep:
             write(f"lockstep: {self._compared} commands compared, {len(self._not_compared)} not compared")
+        if self._stale:
+            write(
+                f"stale: {self._stale} cases are new or have changed since the recording, and were not run", yellow=True
+            )
         for command in self._not_compared[:_LISTED]:
             write(f"  not compared: {command}")
         for label, count in sorted(self._labels.items()):
@@ -82,10 +89,11 @@ class Summary:
         for alarm in sorted(self._alarms):
             write(f"this run fails, because {alarm}", red=True, bold=True)
         if self._all_skipped():
-            write("nothing was executed, so this run fails", red=True, bold=True)
+            write(f"nothing was {'replayed' if self._stale else 'executed'}, so this run fails", red=True, bold=True)
 
     def _all_skipped(self) -> bool:
-        return self._used and not self._executed and not self._config.getoption("setuponly", False)
+        executed = self._executed and (self._compared or not self._stale)  # cases with no device vouch for no recording
+        return self._used and not executed and not self._config.getoption("setuponly", False)
 
     def _header(self) -> list[str]:
         run = self._rig.properties()

@@ -1,4 +1,4 @@
-"""A run, read from the JUnit file that pytest and the plugin wrote."""
+"""Runs, read from the JUnit files that pytest and the plugin write."""
 
 from __future__ import annotations
 
@@ -11,12 +11,13 @@ from xml.etree import ElementTree
 from npurig.device.errors import InputError
 
 _PREFIX = "npu."
+Status = Literal["passed", "failed", "skipped", "stale", "known"]
 
 
 @dataclass(frozen=True)
 class Case:
     name: str
-    status: Literal["passed", "failed", "skipped"]
+    status: Status
     message: str
     detail: str
     properties: dict[str, list[str]]
@@ -26,37 +27,67 @@ class Case:
         """The first folder of its file, or the file if it is in none."""
         return self.name.partition("::")[0].partition("/")[0]
 
+    def first(self, name: str) -> str:
+        return self.properties.get(name, [""])[0]
+
 
 @dataclass(frozen=True)
 class Run:
+    host: str
     started: str
     properties: dict[str, str]
     cases: list[Case]
 
+    @property
+    def passed(self) -> bool:
+        """An interrupted or empty run has no failed case, so the exit status counts too."""
+        statuses = {case.status for case in self.cases}
+        executed = bool(statuses & {"passed", "known"})
+        return self.properties.get("exit_status", "0") == "0" and executed and "failed" not in statuses
 
-def read_run(path: Path) -> Run:
+
+def read_suites(folder: Path) -> list[ElementTree.Element]:
+    path = folder / "junit.xml"
     try:
-        suite = ElementTree.parse(path).find("testsuite")
-    except (OSError, ElementTree.ParseError) as error:
+        suites = ElementTree.parse(path).findall("testsuite")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise InputError(f"cannot read {path}: {error}") from None
-    if suite is None:
+    if not suites:
         raise InputError(f"{path} holds no <testsuite>, so pytest did not write it")
-    properties = {name: values[-1] for name, values in _properties(suite).items()}
+    return suites
+
+
+def read_runs(folder: Path) -> list[Run]:
+    return [_run(suite) for suite in read_suites(folder)]
+
+
+def _run(suite: ElementTree.Element) -> Run:
     # pytest writes a second element for a test that fails and then errs in its teardown.
     elements = defaultdict(list)
     for element in suite.iter("testcase"):
         elements["::".join(filter(None, (element.get("classname"), element.get("name"))))].append(element)
-    return Run(suite.get("timestamp", ""), properties, [_case(*each) for each in elements.items()])
+    return Run(
+        suite.get("hostname", ""),
+        suite.get("timestamp", "")[:19].replace("T", " "),
+        {name: values[-1] for name, values in _properties(suite).items()},
+        [_case(*each) for each in elements.items()],
+    )
 
 
 def _case(junit_name: str, elements: list[ElementTree.Element]) -> Case:
     properties = {name: values for element in elements for name, values in _properties(element).items()}
-    name = properties.get("case", [junit_name])[0]
     problems = [child for element in elements for child in element if child.tag in ("failure", "error")]
     remarks = problems or elements[0].findall("skipped")
+    status: Status = "failed" if problems else "skipped" if remarks else "passed"
+    if status == "skipped" and "stale" in properties:
+        status = "stale"
+    elif status == "skipped" and remarks[0].get("type") == "pytest.xfail":
+        status = "known"
     return Case(
-        name,
-        "failed" if problems else "skipped" if remarks else "passed",
+        properties.get("case", [junit_name])[0],
+        status,
         "\n".join(remark.get("message", "") for remark in remarks),
         "\n".join(remark.text or "" for remark in remarks),
         properties,

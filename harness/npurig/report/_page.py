@@ -3,36 +3,72 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import jinja2
 
 from npurig._files import atomic_path
-from npurig.report._junit import read_run
+from npurig.report._figures import excerpt_of, heat_map_of
+from npurig.report._junit import Case, Run, read_runs
+
+_DETAILED_FAILURES = 100
+_LISTED_REMARKS = 30
+_MAX_MESSAGE = 400
 
 
-def write_report(folder: Path, *, exit_status: int) -> Path:
-    """Make `index.html`, one self-contained file, from the `junit.xml` in `folder`.
+def write_report(folder: Path) -> Path:
+    """Make `index.html`, one self-contained file, from the `junit.xml` in `folder`."""
+    runs = read_runs(folder)
+    titles = _titles(runs)
+    cases = [(index, case) for index, run in enumerate(runs) for case in run.cases]
+    matrix: defaultdict[str, list[Counter[str]]] = defaultdict(lambda: [Counter() for _ in runs])
+    for index, case in cases:
+        matrix[case.suite][index][case.status] += 1
+    failures = [(titles[index], case) for index, case in cases if case.status == "failed"]
 
-    The verdict follows pytest's `exit_status`, because an interrupted or empty run has no failed case.
-    """
-    run = read_run(folder / "junit.xml")
-    suites: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for case in run.cases:
-        suites[case.suite][case.status] += 1
+    def tally(texts: Callable[[Case], Iterable[str]]) -> list[tuple[tuple[str, str], int]]:
+        return Counter((titles[index], text) for index, case in cases for text in texts(case)).most_common()
+
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("npurig.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.PackageLoader("npurig.report", "_template"), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    page = environment.get_template("_index.html.jinja").render(
-        run=run,
-        exit_status=exit_status,
-        totals=Counter(case.status for case in run.cases),
-        suites=sorted(suites.items()),
-        failures=[case for case in run.cases if case.status == "failed"],
-        skips=Counter(case.message for case in run.cases if case.status == "skipped").most_common(),
-        labels=Counter(label for case in run.cases for label in case.properties.get("label", ())).most_common(),
-        not_compared=[(case.name, each) for case in run.cases for each in case.properties.get("not_compared", ())],
+    page = environment.get_template("index.html.jinja").render(
+        passed=all(run.passed for run in runs),
+        runs=list(zip(titles, runs, strict=True)),
+        totals=Counter(case.status for _, case in cases),
+        matrix=sorted(matrix.items()),
+        failure_count=len(failures),
+        failures=[(*each, heat_map_of(each[1]), excerpt_of(each[1])) for each in failures[:_DETAILED_FAILURES]],
+        alarms=tally(lambda case: case.properties.get("alarm", ())),
+        labels=tally(lambda case: case.properties.get("label", ())),
+        not_compared=tally(lambda case: [f"{case.name}: {each}" for each in case.properties.get("not_compared", ())]),
+        skips=tally(lambda case: [case.message] if case.status in ("skipped", "stale", "known") else []),
+        listed=_LISTED_REMARKS,
+        # As data, of which the page shows a screenful at a time.
+        rows=[
+            (case.name, case.suite, index, case.status, case.message[:_MAX_MESSAGE], case.first("rerun"))
+            for index, case in cases
+        ],
     )
     with atomic_path(folder / "index.html") as draft:
         draft.write_text(page, encoding="utf-8")
     return folder / "index.html"
+
+
+def _titles(runs: list[Run]) -> list[str]:
+    """The chip, with as much more as it takes to tell the runs apart."""
+    titles = [run.properties.get("chip", "unknown chip") for run in runs]
+    for details in (
+        [run.properties.get("backend", "") for run in runs],
+        [run.host for run in runs],
+        range(1, len(runs) + 1),
+    ):
+        kinds = defaultdict(set)
+        for title, detail in zip(titles, details, strict=True):
+            kinds[title].add(detail)
+        titles = [
+            f"{title}, {detail}" if len(kinds[title]) > 1 else title
+            for title, detail in zip(titles, details, strict=True)
+        ]
+    return titles

@@ -1,0 +1,1 @@
+"""Work with the reports of runs."""

@@ -1,0 +1,184 @@
+"""The recording file: a header, then checksummed frames that are only ever appended.
+
+The header says how much of the file is complete, and is rewritten after each test. So the half-written tail of a killed
+run is ignored, while a file that was cut short afterwards is refused.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import mmap
+import struct
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from npurig._files import atomic_path
+from npurig.device.errors import InputError
+
+VERSION = 1
+_MAGIC = b"NPURIGRC"
+_HEADER = struct.Struct("<8sIQ")  # magic, version, complete length; then their CRC-32
+_HEADER_BYTES = _HEADER.size + 4
+_FRAME = struct.Struct("<cQ")  # kind, length; then the body, then the SHA-256 of all three
+_DIGEST_BYTES = 32
+_ORIGIN, _CASE, _BLOB, _DEFLATED_BLOB = b"O", b"C", b"B", b"Z"
+_SAMPLE_BYTES = 4096
+_T = TypeVar("_T")
+
+
+class Origin(msgspec.Struct, frozen=True, kw_only=True):
+    """What the recording was made on."""
+
+    backend: str
+    soc: str
+    caveat: str
+    versions: dict[str, str]
+    cards: int | None
+    seed: int
+    size: str
+    made: str
+
+
+class Step(msgspec.Struct, frozen=True, omit_defaults=True):
+    command: Any
+    result: Any = None
+    error: Any = None
+
+
+class Case(msgspec.Struct, frozen=True):
+    name: str
+    steps: list[Step]
+
+
+class Take(msgspec.Struct, frozen=True):
+    """One finished test, with those of its blobs that have not been handed over before, by SHA-256."""
+
+    case: Case
+    blobs: dict[str, bytes]
+
+
+class ArchiveWriter:
+    def __init__(self, path: Path, origin: Origin) -> None:
+        if path.is_file() and path.stat().st_size:
+            with path.open("rb") as existing:
+                if existing.read(len(_MAGIC)) != _MAGIC:
+                    raise InputError(f"{path} exists and is not a recording, so it is not overwritten")
+        first = b"".join(_frame(_ORIGIN, msgspec.msgpack.encode(origin)))
+        self._length = _HEADER_BYTES + len(first)
+        with atomic_path(path) as draft:
+            draft.write_bytes(_header(self._length) + first)
+        self._path = path.resolve()
+        self._stored: set[str] = set()
+
+    def add(self, take: Take) -> None:
+        with self._path.open("r+b") as file:
+            file.seek(self._length)
+            for digest, data in take.blobs.items():
+                if digest not in self._stored:
+                    file.writelines(_blob_frame(digest, data))
+            file.writelines(_frame(_CASE, zlib.compress(msgspec.msgpack.encode(take.case))))
+            length = file.tell()
+            file.seek(0)  # this flushes the frames, so the header never claims more than is there
+            file.write(_header(length))
+        self._length = length
+        self._stored.update(take.blobs)
+
+
+def _header(length: int) -> bytes:
+    fields = _HEADER.pack(_MAGIC, VERSION, length)
+    return fields + zlib.crc32(fields).to_bytes(4, "little")
+
+
+def _frame(kind: bytes, *parts: bytes) -> list[bytes]:
+    pieces = [_FRAME.pack(kind, sum(map(len, parts))), *parts]
+    checksum = hashlib.sha256()
+    for piece in pieces:
+        checksum.update(piece)
+    return [*pieces, checksum.digest()]
+
+
+def _blob_frame(digest: str, data: bytes) -> list[bytes]:
+    sample = data[:_SAMPLE_BYTES]
+    if len(zlib.compress(sample, 1)) < 0.75 * len(sample):  # random floats barely shrink, and slowly
+        return _frame(_DEFLATED_BLOB, bytes.fromhex(digest), zlib.compress(data, 1))
+    return _frame(_BLOB, bytes.fromhex(digest), data)
+
+
+class Archive:
+    """A recording whose every checksum has been verified. Blobs are read when they are needed."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._cases: dict[str, memoryview] = {}
+        self._blobs: dict[str, tuple[bytes, memoryview]] = {}
+        frames = self._frames(self._open())
+        kind, body = next(frames, (b"", memoryview(b"")))
+        if kind != _ORIGIN:
+            raise self.damaged("it does not say where it was made")
+        self.origin = self._decode(body, Origin)
+        for kind, body in frames:
+            if kind == _CASE:
+                self._cases[self._decode(self._inflate(body), _Named).name] = body
+            elif kind in (_BLOB, _DEFLATED_BLOB):
+                self._blobs[body[:_DIGEST_BYTES].hex()] = kind, body[_DIGEST_BYTES:]
+
+    def case(self, name: str) -> Case | None:
+        return self._decode(self._inflate(self._cases[name]), Case) if name in self._cases else None
+
+    def blob(self, digest: str) -> memoryview:
+        """A copy that belongs to the caller."""
+        if digest not in self._blobs:
+            raise self.damaged(f"it lacks the data {digest}")
+        kind, stored = self._blobs[digest]
+        return memoryview(bytearray(stored if kind == _BLOB else self._inflate(stored)))
+
+    def damaged(self, cause: str) -> InputError:
+        return InputError(f"the recording {self.path} is damaged: {cause}")
+
+    def _open(self) -> memoryview:
+        try:
+            with self.path.open("rb") as file:
+                header = file.read(_HEADER_BYTES)
+                if not header.startswith(_MAGIC):
+                    raise InputError(f"{self.path} is not an npurig recording")
+                whole = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        except OSError as error:
+            raise InputError(f"cannot read the recording {self.path}: {error.strerror}") from None
+        if len(header) < _HEADER_BYTES or zlib.crc32(header[:-4]) != int.from_bytes(header[-4:], "little"):
+            raise self.damaged("its header fails its checksum")
+        _, version, length = _HEADER.unpack_from(header)
+        if version != VERSION:
+            raise InputError(f"{self.path} is a recording of version {version}; this npurig reads version {VERSION}")
+        if len(whole) < length:
+            raise self.damaged(f"it was cut short, to {len(whole):,} of {length:,} bytes")
+        return whole[:length]
+
+    def _frames(self, whole: memoryview) -> Iterator[tuple[bytes, memoryview]]:
+        start = _HEADER_BYTES
+        while start < len(whole):
+            kind, length = _FRAME.unpack(bytes(whole[start : start + _FRAME.size]).ljust(_FRAME.size, b"\0"))
+            stop = start + _FRAME.size + length
+            if hashlib.sha256(whole[start:stop]).digest() != whole[stop : stop + _DIGEST_BYTES]:
+                raise self.damaged(f"the frame at byte {start:,} fails its checksum")
+            yield kind, whole[start + _FRAME.size : stop]
+            start = stop + _DIGEST_BYTES
+
+    def _inflate(self, data: memoryview) -> bytes:
+        try:
+            return zlib.decompress(data)
+        except (zlib.error, MemoryError) as error:
+            raise self.damaged(f"a frame does not decompress ({error!r})") from None
+
+    def _decode(self, data: memoryview | bytes, kind: type[_T]) -> _T:
+        try:
+            return msgspec.msgpack.decode(data, type=kind)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise self.damaged(str(error)) from None
+
+
+class _Named(msgspec.Struct):
+    name: str

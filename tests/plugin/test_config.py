@@ -1,0 +1,108 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+import npurig
+from npurig._config import load_profile, names_case
+
+RIG = """\
+version: 1
+default: dev
+profiles:
+  dev:
+    suites: [./test_mine.py]
+  ci: &ci
+    chips: [950, 310P]  # 芯片
+    suites: [./test_mine.py]
+    seed: 4
+  nightly:
+    <<: *ci
+    size: nightly
+    cards: [3, 1]
+    workers: auto
+    timeouts: {command: 30}
+    may_not_skip:
+      - test_mine.py::test_registers
+"""
+TESTS = """
+import os, pytest
+
+def test_settings(device, npu_depth):
+    print("\\nSAW", device.chip.family, device.seed, npu_depth, os.environ.get("NPURIG_TIMEOUT"), file=open("saw", "a"))
+
+@pytest.mark.npu_needs("register-api")
+def test_registers(device): pass
+"""
+
+
+def load(tmp_path, text, name="nightly", encoding="utf-8"):
+    (tmp_path / "rig.yaml").write_bytes(text.encode(encoding))
+    return load_profile(tmp_path / "rig.yaml", name)
+
+
+def test_a_file_of_version_1(tmp_path):
+    nightly = load(tmp_path, RIG)
+    assert (nightly.chips, nightly.seed, nightly.size, nightly.workers) == (["950", "310P"], 4, "nightly", "auto")
+    assert nightly.environment() == {"ASCEND_RT_VISIBLE_DEVICES": "1,3", "NPURIG_TIMEOUT": "30.0"}
+    assert load(tmp_path, RIG, None).chips == []
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_as_windows_saves_it(tmp_path, encoding):
+    assert load(tmp_path, RIG.replace("\n", "\r\n"), encoding=encoding) == load(tmp_path, RIG)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [
+        ("workers:", "worker:", ":14: unknown key 'worker'; did you mean workers?"),
+        ("{command:", "{comand:", ":15: unknown key 'comand'; did you mean command?"),
+        ("default:", "Default:", ":2: unknown key 'Default'; did you mean default?"),
+        ("310P]", "310Q]", ":7: unknown chip '310Q'"),
+        ("[950, 310P]", "950", ":7: chips: Expected a list, as in [a, b]"),
+        ("size: nightly", "size: huge", ":12: size: "),
+        ("command: 30", "command: 0", ":15: command: "),
+        ("cards: [3, 1]", "known_divergences: [{case: x}]", ":13: known_divergences: it lacks the key `reason`"),
+        ("cards: [3, 1]", "size: default", ":13: the key 'size' is given twice"),
+        ("    seed", "\tseed", ":9: while scanning"),
+        ("version: 1", "version: 2", ":1: this npurig reads files that start with 'version: 1'"),
+        ("default: dev", "default: deb", ":2: unknown profile 'deb'; did you mean dev?"),
+        ("  nightly:", "  nightli:", ": unknown profile 'nightly'; did you mean nightli?"),
+        ("seed: 4", "seed: " + "[" * 2000 + "]" * 2000, ": it nests too deeply"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_mistake_gets_its_file_and_line(tmp_path, right, wrong, message):
+    with pytest.raises(npurig.InputError) as error:
+        load(tmp_path, RIG.replace(right, wrong))
+    assert str(error.value).startswith(f"{tmp_path / 'rig.yaml'}{message}")
+
+
+def test_patterns_name_whole_parts():
+    case = "embedding/test_dense.py::test_lookup[int8-7]"
+    for pattern in ("embedding", "embedding/", "embedding/test_dense.py", "*::test_lookup", case, "*[int8-*]"):
+        assert names_case(pattern, case)
+    for pattern in ("embed", "test_dense.py", "*::test_look", "*[int8]"):
+        assert not names_case(pattern, case)
+
+
+def test_each_chip_gets_a_run_flags_override_and_a_forbidden_skip_fails(tmp_path):
+    (tmp_path / "rig.yaml").write_text(RIG, "utf-8")
+    (tmp_path / "test_mine.py").write_text(TESTS)
+    environment = {name: value for name, value in os.environ.items() if name != "NPURIG_TIMEOUT"}
+
+    def run(*arguments):
+        (tmp_path / "saw").write_text("")
+        command = [sys.executable, "-m", "npurig", "run", "--config=rig.yaml", "--profile=nightly", "-n0", *arguments]
+        result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        return result, (tmp_path / "saw").read_text().split()
+
+    result, saw = run("--report=out")
+    assert " ".join(saw) == "SAW 950 4 10 30.0 SAW 310P 4 10 30.0"
+    assert result.returncode == 1
+    assert "may_not_skip. Skipped: Ascend310P3 lacks the register-level" in result.stdout
+    assert "<th>Ascend950PR_9599</th><th>Ascend310P3</th>" in (tmp_path / "out/index.html").read_text("utf-8")
+    result, saw = run("--soc=950", "--seed=0", "--size=default")
+    assert (result.returncode, " ".join(saw)) == (0, "SAW 950 0 1 30.0")

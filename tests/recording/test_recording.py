@@ -1,0 +1,139 @@
+import base64
+import random
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+
+import npurig
+from npurig.device import commands
+from npurig.device.recording import _archive
+from npurig.device.recording._trees import to_tree
+from npurig.profiling import read_profile
+
+VALUES = np.linspace(1, 2, 64, dtype=np.float32)
+SCALE = npurig.Operator(
+    "scale", "aclnnScale(aclTensor *x, float by, aclTensor *y)", outputs={"y": "x"}, body=lambda x, by: x * by
+)
+
+
+def workload(device, values=VALUES, by=3.0):
+    with pytest.raises(npurig.AclError, match="161002"):
+        device.ops.embedding(np.ones((1, 1), np.float32), np.int8([0]))
+    return device.call(SCALE, values, by)
+
+
+def nudged(values, ulps):
+    return (np.float32(values).view(np.int32) + np.int32(ulps)).view(np.float32)
+
+
+@pytest.fixture
+def recording(tmp_path):
+    path = tmp_path / "夜.npurec"
+    with npurig.open_device(soc="910B3", seed=5, record=path) as device:
+        workload(device)
+    return path
+
+
+def replay(path):
+    return npurig.open_device(f"replay:{path}")
+
+
+def test_a_replay_has_the_recorded_chip_seed_results_and_errors(recording):
+    with replay(recording) as device:
+        npurig.assert_close(workload(device), 3 * VALUES, rule="exact")
+    assert (device.chip.name, device.seed, device.outcome) == ("Ascend910B3", 5, commands.Outcome(compared=1))
+    assert device.info.caveat.startswith("recorded on emulator")
+    with pytest.raises(npurig.BackendUnavailableError, match="is Ascend910B3"):
+        npurig.open_device(f"replay:{recording}", soc="950")
+
+
+@pytest.mark.parametrize("change", [{"values": nudged(VALUES, 4)}, {"by": nudged(3, -2)}])
+def test_inputs_within_a_few_ulp_are_replaced_by_the_recorded_ones(recording, change):
+    with replay(recording) as device:
+        npurig.assert_close(workload(device, **change), 3 * VALUES, rule="exact")
+    assert "replaced" in device.outcome.labels[0]
+
+
+@pytest.mark.parametrize(
+    ("test", "difference"),
+    [
+        (lambda device: workload(device, nudged(VALUES, 5)), "Write.data differs"),
+        (lambda device: workload(device, VALUES[:8]), "Allocate.nbytes differs"),
+        (lambda device: workload(device, by=3.1), r"CallOperator.arguments\[1\].value differs"),
+        (lambda device: [workload(device), device.stream()], "issues CreateStream where the recording has Synchronize"),
+        (lambda device: None, "issues Synchronize where the recording has Allocate"),
+    ],
+)
+def test_any_other_change_makes_the_test_stale(recording, test, difference):
+    with pytest.raises(npurig.StaleRecordingError, match=difference), replay(recording) as device:
+        test(device)
+
+
+def test_a_capture_is_restored_where_the_replay_asks_for_it(tmp_path):
+    def profiled(device, folder):
+        with device, device.profile(folder) as capture:
+            device.ops.add(VALUES, VALUES)
+        return capture.path
+
+    original = profiled(npurig.open_device(record=tmp_path / "r"), tmp_path / "night")
+    restored = profiled(replay(tmp_path / "r"), tmp_path / "day")
+    assert restored == tmp_path / "day" / original.name
+    assert read_profile(restored).ops.equals(read_profile(original).ops)
+
+
+def test_equal_tensors_are_stored_once_and_no_path_is(tmp_path, rng):
+    weight = rng.standard_normal(1 << 16, np.float32)
+    with npurig.open_device(record=tmp_path / "r") as device:
+        for _ in range(5):
+            device.call(SCALE, weight, 1)
+    assert weight.nbytes * 0.7 < (tmp_path / "r").stat().st_size < weight.nbytes * 1.1
+    assert Path(__file__).stem not in str(_archive.Archive(tmp_path / "r").case(""))
+
+
+def test_the_unfinished_tail_of_a_killed_run_is_ignored(recording):
+    recording.write_bytes(recording.read_bytes() + b"B\xff\xff half a frame")
+    with replay(recording) as device:
+        assert workload(device)[0] == 3
+
+
+def test_every_cut_and_every_flipped_bit_is_refused_by_name(recording):
+    whole, pick = recording.read_bytes(), random.Random(0)
+    for offset in [*range(40), *pick.sample(range(40, len(whole)), 60), len(whole) - 1]:
+        flipped = bytearray(whole)
+        flipped[offset] ^= 1 << pick.randrange(8)
+        for index, damaged in enumerate((flipped, whole[:offset])):
+            path = recording.with_name(f"{offset}-{index}")
+            path.write_bytes(damaged)
+            with pytest.raises(npurig.InputError, match=rf"{path.name} is (damaged|not an npurig recording)"):
+                replay(path)
+
+
+def test_a_later_version_is_named(tmp_path, monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr(_archive, "VERSION", 2)
+        npurig.open_device(record=tmp_path / "r").close()
+    with pytest.raises(npurig.InputError, match="of version 2; this npurig reads version 1"):
+        replay(tmp_path / "r")
+
+
+def test_another_kind_of_file_is_not_overwritten(tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    with pytest.raises(npurig.InputError, match="not overwritten"):
+        npurig.open_device(record=tmp_path / "notes")
+    assert (tmp_path / "notes").read_text() == "mine"
+
+
+def test_a_command_that_gains_a_field_still_matches_its_recording():
+    later = msgspec.defstruct("Free", [("buffer", int), ("eagerly", bool, False)])
+    assert to_tree(later(3)) == to_tree(commands.Free(3))
+
+
+def test_a_recording_of_version_1_replays(tmp_path):
+    """Never remake this file: it stands for what users have stored."""
+    (tmp_path / "r").write_bytes(base64.b64decode(Path(__file__).with_name("version_1.npurec.b64").read_bytes()))
+    with replay(tmp_path / "r") as device:
+        assert workload(device, np.float32([1, 2])).tolist() == [3, 6]
+        assert device.ops.embedding(np.float16([[1], [2]]), np.int32([1, 0])).tolist() == [[2], [1]]
+    assert device.outcome.compared == 2
