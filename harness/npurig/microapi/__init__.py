@@ -2,6 +2,6 @@
 
 from npurig.microapi._graph import Graph, Value
 from npurig.microapi._kernel import Kernel, generate
-from npurig.microapi._yaml import load_graph
+from npurig.microapi._yaml import load_graph, parse_graph
 
-__all__ = ["Graph", "Kernel", "Value", "generate", "load_graph"]
+__all__ = ["Graph", "Kernel", "Value", "generate", "load_graph", "parse_graph"]
