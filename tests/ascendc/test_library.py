@@ -56,7 +56,7 @@ def variant(run):
         ({"lanes": 15}, "uninitialized", 15, "offset 60 of UB buffer 'yLocal'"),
         ({"y_size": 248 * 256 - 15}, "ub-overflow", 10, "'yLocal' needs 253892 bytes at offset 64"),
         ({"copy_out": "DataCopy(xGm, yLocal, 16);"}, "read-only", 15, "GM buffer 'x'"),
-        ({"event": 1}, "missing-sync", 12, "SetFlag<MTE2_V>(1)"),
+        ({"event": 1}, "deadlock", 12, "SetFlag<MTE2_V>(1)"),
     ],
 )
 def test_findings(variant, parts, kind, line, words):

@@ -9,9 +9,13 @@ import numpy as np
 
 from npurig.device.chips import Chip
 from npurig.device.errors import Finding, InputError
+from npurig_emulator.ascendc._batched import executable
 from npurig_emulator.ascendc._machine.core import Core, Observer
+from npurig_emulator.ascendc._machine.hazards import Hazards
 from npurig_emulator.ascendc._machine.memory import Buffer, Pointer
-from npurig_emulator.ascendc._typed import emit, tree, types, values
+from npurig_emulator.ascendc._machine.scheduler import Scheduler
+from npurig_emulator.ascendc._machine.vector_unit import VectorFunctions
+from npurig_emulator.ascendc._typed import tree, types, values
 
 Argument: TypeAlias = Buffer | np.generic | bytes
 
@@ -20,14 +24,14 @@ BASE_STEPS = 20_000_000
 STEPS_PER_BYTE = 50
 """A block may take more steps the more data the kernel is given, so that only a runaway meets the limit."""
 
-OBSERVERS: list[Callable[[], Observer]] = []
+OBSERVERS: list[Callable[[], Observer]] = [VectorFunctions, Hazards]
 """The checks that follow each launch."""
 
 
 class Kernel:
-    def __init__(self, function: tree.Function, chip: Chip) -> None:
-        self._function, self._chip = function, chip
-        self._run = emit.executable(function)
+    def __init__(self, function: tree.Function, chip: Chip, *, auto_sync: bool = True, batched: bool = True) -> None:
+        self._function, self._chip, self._auto_sync = function, chip, auto_sync
+        self._run = executable(function, batched=batched)
 
     @property
     def name(self) -> str:
@@ -44,20 +48,28 @@ class Kernel:
         return [_value(*pair) for pair in zip(parameters, arguments, strict=True)]
 
     def launch(self, arguments: Sequence[Argument], blocks: int = 1, *, steps: int | None = None) -> None:
-        """Run the blocks one after another, each with a fresh UB."""
+        """Run the blocks, each with a fresh UB."""
         given = self.check(arguments, blocks)
         tensors = [each for each in arguments if isinstance(each, Buffer)]
-        steps = steps or BASE_STEPS + STEPS_PER_BYTE * sum(tensor.data.size for tensor in tensors)
+        limit = steps or BASE_STEPS + STEPS_PER_BYTE * sum(tensor.data.size for tensor in tensors)
         observers = [make() for make in OBSERVERS]
-        with np.errstate(all="ignore"):
-            for block in range(blocks):
-                try:
-                    self._run(Core(self._chip, block, blocks, tensors, observers, steps), *values.clone(given))
-                except RecursionError:
-                    raise self._function.place.fault(f"calls in '{self.name}' recurse without end") from None
-                except Finding as found:
-                    detail = found.detail + (f" (block {block} of {blocks})" if blocks > 1 else "")
-                    raise Finding(found.kind, detail, file=found.file, line=found.line) from None
+        scheduler = Scheduler(blocks, self._chip.vector_cores)
+
+        def run_block(block: int) -> None:
+            core = Core(
+                self._chip, block, blocks, tensors, observers, limit, scheduler=scheduler, auto_sync=self._auto_sync
+            )
+            try:
+                with np.errstate(all="ignore"):
+                    self._run(core, *values.clone(given))
+                core.finish()
+            except RecursionError:
+                raise self._function.place.fault(f"calls in '{self.name}' recurse without end") from None
+            except Finding as found:
+                detail = found.detail + (f" (block {block} of {blocks})" if blocks > 1 else "")
+                raise Finding(found.kind, detail, file=found.file, line=found.line) from None
+
+        scheduler.run(run_block)
 
 
 def _value(parameter: tree.Variable, argument: Argument) -> Any:

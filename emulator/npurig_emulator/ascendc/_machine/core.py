@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -13,11 +12,15 @@ from npurig.device.chips import Chip
 from npurig.device.dtypes import Bytes
 from npurig.device.errors import RigError
 from npurig_emulator.ascendc._machine.arithmetic import Control
+from npurig_emulator.ascendc._machine.clocks import Clocks
 from npurig_emulator.ascendc._machine.memory import Address, Buffer, Flags, Pointer, UnifiedBuffer
+from npurig_emulator.ascendc._machine.scheduler import Scheduler
 from npurig_emulator.ascendc._place import AICORE_TIMEOUT, Place
 from npurig_emulator.ascendc._typed.types import Space
 
 Pipe = Literal["S", "V", "MTE2", "MTE3"]
+Mode = Literal["", "atomic", "poll", "uncached"]
+"""How global memory is reached: `poll` reads a flag that another core writes, and `uncached` skips the data cache."""
 _State = TypeVar("_State")
 
 
@@ -28,22 +31,14 @@ class Access(NamedTuple):
     pipe: Pipe
     place: Place
     enabled: Flags | None
-    """For a masked store, which of the bytes it touches."""
-
-
-class Flag(NamedTuple):
-    source: str
-    target: str
-    event: int
+    """For a masked or strided access, which of the bytes it touches."""
+    mode: Mode = ""
 
 
 class Observer:
     """A check that follows a whole launch. It overrides what it needs, and raises a `Finding`."""
 
     def access(self, core: Core, access: Access) -> None: ...
-    def set_flag(self, core: Core, flag: Flag, place: Place) -> None: ...
-    def wait_flag(self, core: Core, flag: Flag, place: Place) -> None: ...
-    def pipe_barrier(self, core: Core, pipe: str, place: Place) -> None: ...
     def enter_vector_scope(self, core: Core, place: Place) -> None: ...
     def leave_vector_scope(self, core: Core, place: Place) -> None: ...
 
@@ -60,15 +55,28 @@ class Meter:
 
 class Core(Meter):
     def __init__(
-        self, chip: Chip, block: int, blocks: int, tensors: Sequence[Buffer], observers: Sequence[Observer], steps: int
+        self,
+        chip: Chip,
+        block: int,
+        blocks: int,
+        tensors: Sequence[Buffer],
+        observers: Sequence[Observer],
+        steps: int,
+        *,
+        scheduler: Scheduler | None = None,
+        auto_sync: bool = True,
     ) -> None:
         super().__init__(steps)
         self.chip, self.block, self.blocks = chip, block, blocks
         self.ub = UnifiedBuffer(chip.ub_bytes)
         self.control = Control()
-        self.flags: Counter[Flag] = Counter()
+        self.clocks = Clocks()
+        self.auto_sync = auto_sync
+        """Whether the compiler orders the scalar unit against the other pipes, and the vector unit against itself."""
+        self.scheduler = scheduler or Scheduler(blocks, chip.vector_cores)
+        self.in_vector_scope = False
         self.observers = observers
-        self._tensors = tensors
+        self.tensors = tensors
         self._states: dict[type[Any], Any] = {}
 
     def state(self, kind: type[_State]) -> _State:
@@ -80,17 +88,28 @@ class Core(Meter):
 
     @contextmanager
     def vector_scope(self, place: Place) -> Iterator[None]:
+        if self.in_vector_scope:
+            yield
+            return
+        self.in_vector_scope = True
         for observer in self.observers:
             observer.enter_vector_scope(self, place)
         yield
         for observer in self.observers:
             observer.leave_vector_scope(self, place)
+        self.in_vector_scope = False
+
+    def finish(self) -> None:
+        """The block has ended. State that has an `at_end` method may now object."""
+        for state in self._states.values():
+            if hasattr(state, "at_end"):
+                state.at_end()
 
     def pointer(self, space: Space, address: int, place: Place) -> Pointer | int:
         """An integer as a pointer."""
         if isinstance(address, Address) and address.pointer.buffer.space == space:
             return address.pointer
-        for buffer in reversed(self.ub.buffers.values()) if space == "ub" else self._tensors:
+        for buffer in reversed(self.ub.buffers.values()) if space == "ub" else self.tensors:
             if 0 <= address - buffer.address < buffer.data.size:
                 return Pointer(buffer, address - buffer.address)
         if space == "gm" and address:
@@ -106,7 +125,7 @@ class Core(Meter):
         """
         if overread and pointer and pointer.offset >= 0 and pointer.address + size <= self.ub.whole.data.size:
             size = max(min(size, pointer.buffer.data.size - pointer.offset), 0)
-        span = self._touch(Access(pointer, size, False, pipe, place, None), alignment)
+        span = self.touch(Access(pointer, size, False, pipe, place, None), alignment)
         return pointer.buffer.data[span], pointer.buffer.defined[span]
 
     def write(
@@ -119,21 +138,21 @@ class Core(Meter):
         alignment: int = 1,
         defined: Flags | bool = True,
         enabled: Flags | None = None,
+        mode: Mode = "",
     ) -> None:
         """Only the bytes that `enabled` selects are written, and only they must lie inside the buffer."""
         if enabled is not None:
             size = int(np.flatnonzero(enabled).max(initial=-1)) + 1
             data, enabled = data[:size], enabled[:size]
             defined = defined if isinstance(defined, bool) else defined[:size]
-        span = self._touch(Access(pointer, data.size, True, pipe, place, enabled), alignment)
-        if not pointer.buffer.writable and data.size:
-            raise place.finding("read-only", f"{pointer} is written, but it was passed as an input; use Out or InOut")
+        span = self.touch(Access(pointer, data.size, True, pipe, place, enabled, mode), alignment)
         where = True if enabled is None else enabled
         np.copyto(pointer.buffer.data[span], data, where=where)
         np.copyto(pointer.buffer.defined[span], defined, where=where)
 
-    def _touch(self, access: Access, alignment: int) -> slice:
-        pointer, size, writes, _, place, _ = access
+    def touch(self, access: Access, alignment: int = 1) -> slice:
+        """Check an access and tell the observers. The result is where it lies in its buffer."""
+        pointer, size, writes, _, place, _, _ = access
         verb = "write" if writes else "read"
         if not pointer:
             raise place.finding("out-of-bounds", f"a {verb} of {size} bytes goes through a null pointer")
@@ -145,6 +164,8 @@ class Core(Meter):
             )
         if size and not 0 <= offset <= buffer.data.size - size:
             raise place.finding("out-of-bounds", f"a {verb} of {size} bytes at {pointer}")
+        if writes and size and not buffer.writable:
+            raise place.finding("read-only", f"{pointer} is written, but it was passed as an input; use Out or InOut")
         for observer in self.observers:
             observer.access(self, access)
         return slice(offset, offset + size)
