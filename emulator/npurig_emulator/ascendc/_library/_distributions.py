@@ -1,4 +1,4 @@
-"""Where each byte goes between the UB and a register. These only move bytes and add zeros, so they serve for flaws too."""
+"""Where each byte goes between the UB and a register. They only move bytes and add zeros, so they suit flaws too."""
 
 from __future__ import annotations
 

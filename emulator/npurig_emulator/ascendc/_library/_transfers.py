@@ -14,6 +14,7 @@ from npurig_emulator.ascendc._machine.registers import Mask, Register, Tracked, 
 from npurig_emulator.ascendc._machine.vector_unit import Loaded
 from npurig_emulator.ascendc._place import Place
 
+BLOCKS = 8
 TYPES = "class E, const RegTrait& trait"
 REGISTER = "RegTensor<E, trait>&"
 
@@ -52,6 +53,11 @@ def enabled_lanes(mask: Mask, width: int, place: Place) -> Flags | None:
     if (flaws := mask.lane_flaws(width)) is not None:
         mask.require_defined(flaws.repeat(width, axis=-1), "the mask", place)
     return mask.lanes(width, place)
+
+
+def enabled_blocks(lanes: Flags | None) -> Flags | None:
+    """One enabled lane fetches its whole block."""
+    return None if lanes is None else np.logical_or.reduce(lanes.reshape(*lanes.shape[:-1], BLOCKS, -1), axis=-1)
 
 
 def require_stored(source: Tracked, flaws: Bytes | None, enabled: Flags | None, pointer: Pointer, place: Place) -> None:

@@ -18,7 +18,6 @@ from npurig_emulator.ascendc._place import Place
 
 LIBRARY = register_library()
 _INDEX_TYPES = {1: "uint16_t", 2: "uint16_t", 4: "uint32_t", 8: "uint32_t uint64_t"}
-_BLOCKS = VECTOR_BYTES // BLOCK_BYTES
 
 
 def _indices(index: Register, width: int, count: int, enabled: Flags | None, base: Pointer, place: Place) -> Array:
@@ -66,8 +65,8 @@ def _gather_blocks(site: Site) -> Run:
 
     def run(core: Core, target: Register, base: Pointer, index: Register, mask: Mask) -> None:
         lanes = transfers.enabled_lanes(mask, width, place)
-        blocks = None if lanes is None else lanes.reshape(*lanes.shape[:-1], _BLOCKS, -1).any(axis=-1)
-        offsets = _indices(index, 4, _BLOCKS, blocks, base, place) * (1 if blocks is None else blocks)
+        blocks = transfers.enabled_blocks(lanes)
+        offsets = _indices(index, 4, transfers.BLOCKS, blocks, base, place) * (1 if blocks is None else blocks)
         if (odd := offsets[offsets % BLOCK_BYTES != 0]).size:
             raise place.finding("misaligned", f"the index {odd[0]} into {base} must be a multiple of {BLOCK_BYTES}")
         event, after = loading(place, target), index.after | mask.after
@@ -104,6 +103,7 @@ for _prefix in ("", "DataCopy"):
         f"template <class T, {_DEDUCED}> void {_prefix}GatherB({REGISTER}, __ubuf__ T*, {_REST})", batchable=True
     )(_gather_blocks)
     LIBRARY.call(
-        f"template <class T, class U = DefaultType, {_DEDUCED}> void {_prefix}Scatter(__ubuf__ T*, {REGISTER}, {_REST})",
+        f"template <class T, class U = DefaultType, {_DEDUCED}>"
+        f" void {_prefix}Scatter(__ubuf__ T*, {REGISTER}, {_REST})",
         batchable=True,
     )(_scatter)

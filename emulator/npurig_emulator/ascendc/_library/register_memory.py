@@ -139,7 +139,7 @@ def _load_blocks(site: Site) -> Run:
 
     def run(core: Core, target: Register, pointer: Pointer, stride: int, mask: Mask) -> None:
         lanes = transfers.enabled_lanes(mask, width, place)
-        blocks = None if lanes is None else lanes.reshape(*lanes.shape[:-1], len(_BLOCK_STARTS), -1).any(axis=-1)
+        blocks = transfers.enabled_blocks(lanes)
         offsets, event = _BLOCK_STARTS * (stride & 0xFFFF), loading(place, target)
         transfers.fill(target, vector_unit(core).gather(pointer, offsets, BLOCK_BYTES, blocks, event, mask.after))
 

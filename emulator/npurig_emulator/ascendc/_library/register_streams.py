@@ -121,8 +121,7 @@ def _close(core: Core, carry: Carry, end: Pointer | None) -> None:
     if carry.stored and end and carry.stored.address != end.address:
         require_flushed(carry)
     carry.stored = None
-    if not (unit := vector_unit(core)).batch:
-        unit.carries.pop(carry, None)
+    vector_unit(core).carries.pop(carry, None)
 
 
 def _low_bytes(site: Site) -> Run:

@@ -148,8 +148,8 @@ class Ordering:
         def restore() -> None:
             del self._events[count:]
             self._done, self._floor, self._repeats = dict(tables[0]), dict(tables[1]), dict(tables[2])
-            for ledger, ledger.events, ledger.low, ledger.high, pending in ledgers:
-                ledger.pending = pending[:]
+            for ledger, events, low, high, pending in ledgers:
+                ledger.events, ledger.low, ledger.high, ledger.pending = events, low, high, pending[:]
 
         return restore
 

@@ -169,7 +169,7 @@ class Register(Tracked):
 
     @property
     def upper(self) -> Register:
-        return _Upper(self)
+        return UpperRegister(self)
 
     def __getitem__(self, field: int) -> list[Register]:
         """The struct's one field, `reg`."""
@@ -192,23 +192,23 @@ class Register(Tracked):
             target.derive(deinterleave(whole.data, width // 2, half), flaws, (whole,))
 
 
-class _Upper(Register):
+class UpperRegister(Register):
     """A view of the second register of a pair."""
 
-    __slots__ = ("_pair",)
-    _pair: Register
+    __slots__ = ("pair",)
+    pair: Register
 
     def __init__(self, pair: Register) -> None:
-        object.__setattr__(self, "_pair", pair)
+        object.__setattr__(self, "pair", pair)
         object.__setattr__(self, "home", (home_of(pair), 1))
 
     def __getattribute__(self, name: str) -> Any:
         if name in _UNSET:
-            return (self._pair.second or _UNSET)[name]
+            return (self.pair.second or _UNSET)[name]
         return object.__getattribute__(self, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        self._pair.second = {**(self._pair.second or _UNSET), name: value}
+        self.pair.second = {**(self.pair.second or _UNSET), name: value}
 
     def clone(self) -> Any:
         twin = Register()

@@ -12,7 +12,7 @@ MAX_SWEEPS = 300
 """Each access of a batch is compared with each other one, so their number is bounded."""
 
 
-class Unbatchable(Exception):  # noqa: N818 - it is no error: the turns run one at a time instead
+class Unbatchable(Exception):
     """Running these turns at once cannot be shown equal to running them in order."""
 
 
@@ -58,7 +58,7 @@ class Batch:
             array[index] = old
 
     def admit(self, sweep: Sweep) -> None:
-        """Raise unless the access means the same whether earlier instructions have run all turns or only their share."""
+        """Raise unless it is all the same to this access that earlier instructions have run later turns too."""
         if len(self._sweeps) >= MAX_SWEEPS or (
             sweep.writes and sweep.step is not None and abs(sweep.step) < sweep.size
         ):
@@ -174,7 +174,7 @@ class Affine:
         return difference._below(0) if isinstance(difference, Affine) else bool(difference < 0)
 
     def __le__(self, other: Any) -> bool:
-        return self < other + 1
+        return self.__lt__(other + 1)
 
     def __gt__(self, other: Any) -> bool:
         return not self <= other

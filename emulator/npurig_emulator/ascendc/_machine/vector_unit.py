@@ -1,15 +1,13 @@
-"""How a vector function reaches the UB, with every check. Each access serves one turn of a loop, or a `Batch` of them."""
+"""How a vector function reaches the UB, with every check. An access serves one turn of a loop, or a `Batch`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from npurig.device.dtypes import POISON_BYTE, Array, Bytes
-from npurig_emulator.ascendc._machine.core import Access, Core
+from npurig_emulator.ascendc._machine.core import Access, Core, Observer
 from npurig_emulator.ascendc._machine.memory import BLOCK_BYTES, Flags, Pointer, Running
 from npurig_emulator.ascendc._machine.ordering import Event, Footprint, Ordering, Race
 from npurig_emulator.ascendc._machine.registers import OUTSIDE, RACED, UNWRITTEN, Carry, Origin
@@ -68,20 +66,16 @@ class _Run(NamedTuple):
         return Footprint(low, high, addresses)
 
 
-@contextmanager
-def vector_function(core: Core) -> Iterator[None]:
+class VectorFunctions(Observer):
     """All of a vector function's accesses are over when it returns, so each has a unit of its own."""
-    running = core.state(Running)
-    if running.unit:
-        yield
-        return
-    unit = running.unit = VectorUnit(core)
-    try:
-        yield
-    finally:
-        running.unit = None
-    for carry in unit.carries:
-        require_flushed(carry)
+
+    def enter_vector_scope(self, core: Core, place: Place) -> None:
+        core.state(Running).unit = VectorUnit(core)
+
+    def leave_vector_scope(self, core: Core, place: Place) -> None:
+        for carry in vector_unit(core).carries:
+            require_flushed(carry)
+        core.state(Running).unit = None
 
 
 def vector_unit(core: Core) -> VectorUnit:
@@ -100,6 +94,8 @@ class VectorUnit:
         self.ordering = Ordering(self._ub.data.size)
         self.carries: dict[Carry, None] = {}
         """The unaligned registers whose streams of stores are open."""
+        self.skipped_steps = 0
+        """The steps that batches have saved."""
 
     @property
     def batch(self) -> Batch | None:
@@ -144,7 +140,7 @@ class VectorUnit:
         place, size = event.place, data.shape[-1]
         self.require_aligned(pointer, alignment, "write", place)
         if enabled is not None:
-            ever = enabled if enabled.ndim == 1 else enabled.any(axis=0)
+            ever = enabled if enabled.ndim == 1 else np.logical_or.reduce(enabled)
             size = size - int(ever[::-1].argmax()) if ever.any() else 0
             data, enabled, defined = (
                 data[..., :size],
@@ -242,7 +238,7 @@ class VectorUnit:
         if size:
             if batch:
                 batch.admit(Sweep(pointer.buffer.address + start, size, step, writes))
-            self._report(Access(Pointer(pointer.buffer, run.low), run.extent, writes, "V", place, run.pattern(enabled)))
+            self.report(Access(Pointer(pointer.buffer, run.low), run.extent, writes, "V", place, run.pattern(enabled)))
         return run
 
     def _visit_each(self, base: Pointer, addresses: Array, writes: bool, place: Place) -> Footprint:
@@ -253,10 +249,10 @@ class VectorUnit:
             self.batch.admit(Sweep(low, high - low, None, writes))
         touched = np.zeros(high - low, np.bool_)
         touched[addresses - low] = True
-        self._report(Access(Pointer(base.buffer, low - base.buffer.address), high - low, writes, "V", place, touched))
+        self.report(Access(Pointer(base.buffer, low - base.buffer.address), high - low, writes, "V", place, touched))
         return Footprint(low, high, lambda: addresses)
 
-    def _report(self, access: Any) -> None:
+    def report(self, access: Access) -> None:
         if self.batch:
             self.batch.accesses.append(access)
         else:
