@@ -31,9 +31,7 @@ def _compiled(encoded_source: bytes, soc: str) -> ascendc.Program:
 
     source = msgspec.json.decode(encoded_source, type=commands.Source)
     program = ascendc.Program(source, find_chip(soc))
-    program.check()
-    for entry in source.entries:
-        program.kernel(entry)
+    program.check(source.entries)
     return program
 
 

@@ -1,6 +1,10 @@
 """Damage anywhere ends in a result or a RigError."""
 
-import random
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -31,10 +35,13 @@ def test_every_byte_of_a_built_model(form):
     assert {outcome(data[:size]) for size in range(len(data))} == {"refused"}
 
 
-@pytest.mark.parametrize("path", corpus_cases("models/*.om"))
-def test_real_models(path):
-    data, rng = path.read_bytes(), random.Random(path.name)
-    assert {outcome(data[: rng.randrange(len(data))]) for _ in range(10)} == {"refused"}
-    # Most of a model is weights and machine code, so aim at the header, the tables and the graph.
-    positions = [0, *(rng.randrange(min(len(data), span)) for span in (400, 8000, len(data)) for _ in range(6))]
-    assert "refused" in {outcome(flipped(data, position, rng.randrange(1, 256))) for position in positions}
+@pytest.mark.parametrize("listing", corpus_cases("models/expected.json"))
+def test_real_models_under_a_memory_cap(listing):
+    command = [sys.executable, Path(__file__).with_name("fuzz_models.py"), "4", *sorted(listing.parent.glob("*.om"))]
+    # BLAS reserves address space for each core, which the cap would count.
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=300)
+    assert done.returncode == 0, done.stderr
+    report = json.loads(done.stdout)
+    assert {"ran", "ModelError", "NotModelledError"} <= set(report["outcomes"])
+    assert report["slowest"] < 1  # seconds of CPU time

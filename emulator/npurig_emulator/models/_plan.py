@@ -151,13 +151,13 @@ class _Planner:
 
     def _inputs(self, op: Op) -> list[Place]:
         # An optional input that is left out has a descriptor, and no offset.
-        descs = [desc for desc, edge in zip(op.input_descs, op.inputs, strict=False) if edge]
-        if len(op.input_offsets) != len(descs):
+        connected = [index for index, edge in enumerate(op.inputs[: len(op.input_descs)]) if edge]
+        if len(op.input_offsets) != len(connected):
             raise Unsupported("not every input has an offset")
-        constant = dict(enumerate(list_attr(op.attrs, "is_input_const", bool) or ()))
+        constant, descs = dict(enumerate(list_attr(op.attrs, "is_input_const", bool) or ())), op.input_descs
         return [
-            self._constant(op, desc) if constant.get(index) else self._place(op, desc, offset)
-            for index, (desc, offset) in enumerate(zip(descs, op.input_offsets, strict=True))
+            self._constant(op, descs[index]) if constant.get(index) else self._place(op, descs[index], offset)
+            for index, offset in zip(connected, op.input_offsets, strict=True)
         ]
 
     def _outputs(self, op: Op) -> list[Place]:

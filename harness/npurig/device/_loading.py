@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 FileLike: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 # Models compute in float16 whatever their outputs' type, so this is the `mixed` rule's tolerance for float16.
-_FLOAT_RULE = f"rtol={2**-9},atol={2**-9}"
+FLOAT_RULE = f"rtol={2**-9},atol={2**-9}"
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,11 @@ class LoadedModel(Handle):
     inputs: tuple[Port, ...] = field(repr=False)
     outputs: tuple[Port, ...] = field(repr=False)
 
-    def run(self, *inputs: Tensor | npt.ArrayLike, rule: str = _FLOAT_RULE) -> Any:
+    def run(self, *inputs: Tensor | npt.ArrayLike, rule: str = FLOAT_RULE) -> Any:
         """Execute it and wait. Returns the output, or a tuple if there are several."""
         return Staging(self.device).run(lambda staging: self._command(staging, inputs, rule, 0))
 
-    def enqueue(self, *inputs: Tensor | npt.ArrayLike, rule: str = _FLOAT_RULE, stream: Stream | None = None) -> Any:
+    def enqueue(self, *inputs: Tensor | npt.ArrayLike, rule: str = FLOAT_RULE, stream: Stream | None = None) -> Any:
         """Queue it. Returns the `Tensor` that it writes, or a tuple if there are several."""
         stream_id = self.device._stream_id(stream)
         return Staging(self.device).enqueue(lambda staging: self._command(staging, inputs, rule, stream_id))

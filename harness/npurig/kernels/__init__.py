@@ -5,8 +5,10 @@ from npurig.kernels._binding import Binding, Lookup, bind
 from npurig.kernels._blob import Blob
 from npurig.kernels._container import Header, Partition
 from npurig.kernels._describe import describe_model
+from npurig.kernels._diff import Difference, diff_models
 from npurig.kernels._elf import Function
 from npurig.kernels._elf_writer import build_binary
+from npurig.kernels._extract import extract_model
 from npurig.kernels._graph import Graph, NamedAttrs, Op, Tensor, TensorDesc
 from npurig.kernels._io import IoDescription, Port
 from npurig.kernels._model import Model, Submodel, read_model
@@ -21,6 +23,7 @@ __all__ = [
     "BinaryError",
     "Binding",
     "Blob",
+    "Difference",
     "Function",
     "Graph",
     "Header",
@@ -47,6 +50,8 @@ __all__ = [
     "build_store",
     "describe_binary",
     "describe_model",
+    "diff_models",
+    "extract_model",
     "find_binaries",
     "read_binary",
     "read_model",

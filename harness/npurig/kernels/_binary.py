@@ -134,7 +134,8 @@ def _read(data: bytes, text: bytes | None, origin: str, folder_chip: Chip | None
         elf = read_elf(data)
     except ElfError as error:
         changed = any(problem.kind == "checksum" for problem in problems)
-        raise BinaryError(origin, f"{error}{'; it fails the checksum in its .json' if changed else ''}") from None
+        detail = f"{error}; it fails the checksum in its .json" if changed else str(error)
+        raise BinaryError(origin, detail, digest, changed=changed) from None
     problems += _check(elf, sidecar)
     arch = ARCH_BY_FLAGS.get(elf.flags) or (folder_chip.arch if folder_chip else None)
     families = tuple(dict.fromkeys(chip.family for chip in CHIPS.values() if chip.arch == arch))

@@ -24,9 +24,9 @@ _CORE_TYPES = {1: "ai-core", 2: "cube", 3: "vector", 4: "mix", 5: "mix", 6: "cub
 _WORDS = {
     2: "cross_core_sync",
     7: "ub_bytes",
-    8: "warp_stack_bytes",
-    9: "divergent_warp_stack_bytes",
-    10: "stack_bytes",
+    8: "scalar_stack_bytes",
+    9: "warp_stack_bytes",
+    10: "divergent_warp_stack_bytes",
     11: "early_start",
     12: "vector_kind",
     13: "deterministic",

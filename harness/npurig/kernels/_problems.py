@@ -51,10 +51,12 @@ class ModelError(InputError):
 
 
 class BinaryError(InputError):
-    """A file that cannot be read as a kernel."""
+    """A file that cannot be read as a kernel. `changed` is true if it also fails the checksum in its `.json`."""
 
-    def __init__(self, origin: str, detail: str) -> None:
+    def __init__(self, origin: str, detail: str, sha256: str | None = None, *, changed: bool = False) -> None:
         self.detail = detail
+        self.sha256 = sha256
+        self.changed = changed
         super().__init__(f"{origin} is not a readable kernel: {detail}")
 
 

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
-from rich.cells import cell_len
 
+from npurig.cli._commands.model._text import columns
 from npurig.kernels import Binding, Model, describe_model, read_model
 
 _MOST_PROBLEMS = 50
-_WIDEST_COLUMN = 60
 
 
 @click.command()
@@ -32,7 +31,7 @@ def command(ctx: click.Context, file: Path, as_json: bool) -> None:
 
 
 def _lines(model: Model, summary: dict[str, Any]) -> Iterator[str]:
-    yield from _columns(
+    yield from columns(
         [
             ("model", summary["name"]),
             ("chip", model.soc or "not recorded"),
@@ -46,7 +45,7 @@ def _lines(model: Model, summary: dict[str, Any]) -> Iterator[str]:
         counts = f"ops {len(submodel.ops)}, tasks {len(submodel.tasks)}, kernels {len(submodel.kernels)}"
         yield f"\n{title}{counts}, weights {submodel.partition('weights').size:,} bytes"
         rows = [row for binding in submodel.bindings for row in _rows(binding)]
-        yield from _columns([("OP", "TYPE", "SLOT", "NAMED BY", "BYTES", "KERNEL"), *rows])
+        yield from columns([("OP", "TYPE", "SLOT", "NAMED BY", "BYTES", "KERNEL"), *rows])
     yield f"\nproblems: {len(model.problems) or 'none'}"
     yield from (f"  {problem}" for problem in model.problems[:_MOST_PROBLEMS])
     if len(model.problems) > _MOST_PROBLEMS:
@@ -66,11 +65,3 @@ def _rows(binding: Binding) -> list[tuple[str, ...]]:
             size = str(kernel.data.size) if kernel else "absent"
             rows.append((op.name, op.type, lookup.slot, lookup.attr or "op name", size, lookup.name))
     return rows or [(op.name, op.type, "", "", "", "")]
-
-
-def _columns(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    """Aligned lines. Nothing wraps or is cut, so that a kernel's name can be copied and searched for."""
-    cells = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
-    widths = [min(max(map(cell_len, column)), _WIDEST_COLUMN) for column in zip(*cells, strict=True)]
-    for row in cells:
-        yield "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()

@@ -1,0 +1,1 @@
+"""Inspect, check and run kernels."""

@@ -1,0 +1,68 @@
+"""A user's own files, from `--npu-model` and `--npu-kernels`."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import npurig
+from npurig.kernels import find_binaries, read_binary, read_model
+from npurig_suites.kernel_loading._checks import check_kernel_loads, skip_on_another_chip
+
+
+def pytest_generate_tests(metafunc):
+    for argument, option, expand in (("model_path", "npu_model", _models), ("kernel_path", "npu_kernels", _kernels)):
+        if argument in metafunc.fixturenames:
+            given = metafunc.config.getoption(option, None) or []
+            paths = list(dict.fromkeys(path for each in given for path in expand(Path(each))))
+            skip = pytest.mark.skip(reason=f"give your own files with --{option.replace('_', '-')}")
+            metafunc.parametrize(argument, list(_cases(paths)) or [pytest.param(None, id="none", marks=skip)])
+
+
+def _models(path):
+    return (sorted(path.rglob("*.om")) if path.is_dir() else None) or [path]
+
+
+def _kernels(path):
+    try:
+        return find_binaries(path)
+    except npurig.InputError as error:
+        pytest.fail(str(error), pytrace=False)
+
+
+def _cases(paths):
+    """A package has a kernel of the same name in the folder of each chip."""
+    names = Counter(path.name for path in paths)
+    return (pytest.param(path, id=path.name if names[path.name] == 1 else "/".join(path.parts[-3:])) for path in paths)
+
+
+def test_model_has_no_problem(model_path):
+    problems = read_model(model_path).problems
+    assert not problems, "\n".join(map(str, problems))
+
+
+def test_model_loads_and_runs_the_same_twice(device, rng, model_path):
+    model = read_model(model_path)
+    skip_on_another_chip(device, model)
+    try:
+        loaded = device.load_model(model)
+        inputs = [_values(port, rng) for port in loaded.inputs if port.nbytes is not None]
+        first, second = (loaded.run(*inputs) for _ in range(2))
+    except npurig.NotModelledError as error:
+        pytest.skip(str(error))
+    for one, other in zip(*(each if isinstance(each, tuple) else (each,) for each in (first, second)), strict=True):
+        npurig.assert_close(one, other, rule="mixed" if "float" in one.dtype.name else "exact")
+    loaded.unload()
+
+
+def _values(port, rng):
+    """Integers are 0, since they may be indexes."""
+    return (rng.uniform(-1, 1, port.shape) if "float" in port.dtype else np.zeros(port.shape)).astype(port.dtype)
+
+
+def test_kernel_loads(device, kernel_path):
+    binary = read_binary(kernel_path)
+    check_kernel_loads(device, binary)
+    if not binary.runs_on(device.chip):
+        pytest.skip(f"the kernel is for the {' or '.join(binary.families)}, and this is {device.chip.name}")
