@@ -98,7 +98,7 @@ def ieee(formula, values, dtype, exact):
         ("Mul(d, a, b, m);", lambda x, y, z: x * y, [*FLOATS, BF16]),
         ("Muls(d, a, 3.0f, m);", lambda x, y, z: x * 3, FLOATS),
         ("AbsSub(d, a, b, m);", lambda x, y, z: abs(x - y), FLOATS),
-        ("Prelu(d, a, b, m);", lambda x, y, z: x if x > 0 else x * y, FLOATS),
+        ("Prelu(d, a, b, m);", lambda x, y, z: x if math.copysign(1, x) > 0 else x * y, FLOATS),
         ("MulAddDst(d, a, b, m);", lambda x, y, z: x * y + z, [*FLOATS, BF16]),
         ("FusedMulDstAdd(d, a, b, m);", lambda x, y, z: z * x + y, [*FLOATS, BF16]),
         ("Axpy(d, a, 7.0f, m);", lambda x, y, z: 7 * x + z, FLOATS),
@@ -199,6 +199,12 @@ def test_nan_has_one_pattern(vector, dtype, bits):
 def test_only_half_saturates(vector, exact, dtype, ctrl, expected):
     a = np.resize(np.array([60000, -np.inf, np.nan, -0.0], dtype), 128)
     exact.same(vector("Add(d, a, a, m);", a, ctrl=ctrl)[:4], expected)
+
+
+@pytest.mark.parametrize("code", ["Prelu(d, a, b, m);", "LeakyRelu(d, a, 1e30f * 1e30f, m);"])
+def test_positive_zero_passes_a_leaky_relu_and_negative_zero_is_multiplied(vector, exact, code):
+    a, slope = np.resize(np.float32([0.0, -0.0]), 64), np.full(64, np.inf, np.float32)
+    exact.same(vector(code, a, slope)[:2], [0.0, math.nan])
 
 
 @pytest.mark.parametrize("rounding", ["RINT", "ROUND", "FLOOR", "CEIL", "TRUNC"])

@@ -190,7 +190,8 @@ def _count(counts: Array) -> Array:
 
 
 def _leaky(values: Array, slope: Array) -> Array:
-    return np.where(values > 0, values, values * slope)
+    # The sign bit decides: in Huawei's boundary-value tables +0 passes whatever the slope, and -0 is multiplied.
+    return np.where(np.signbit(values), values * slope, values)
 
 
 def _log2(context: decimal.Context, value: decimal.Decimal) -> decimal.Decimal:
