@@ -87,6 +87,8 @@ template <class T> typename std::enable_if<std::is_integral<T>::value, int>::typ
 template <class T> std::enable_if_t<!std::is_integral_v<T>, int> only(T) { return 2; }
 
 int cases(int n) { int s = 0; switch (n) { case 1: s += 1; case 2: s += 2; break; default: s += 4; case 3: s += 8; } return s; }
+namespace far { constexpr int V = 1; int g() { return 2; } }
+namespace near { constexpr int V = 2; int g() { return 1; } int seen() { using namespace far; return V * 10 + g(); } }
 #define SUM(a, b) \\
     ((a) + (b))
 """
@@ -118,6 +120,9 @@ CASES = {
     "return cases(1) * 1000000 + cases(2) * 10000 + cases(3) * 100 + cases(9);": 3020812,
     "int s = 0; for (int i = 0; i < 4; ++i) { switch (i) { case 1: continue; case 2: break; } s += i; } return s;": 5,
     "if (int x = 4; x > 3) { return x + 'a'; } return 0;": 101,
+    "constexpr int n = []() { if constexpr (shadow == 1) { return 5; } else { return 6; } }(); return n;": 5,
+    "int a = 1, b = 2; auto f = [a, &b](auto x) -> int { b += x; return a; }; a = 9; return f(3) * 10 + b;": 15,
+    "return near::seen();": 21,
     "return SUM\n(1,\n2 /* a\n b */\n) // )\n + 1;": 4,
 }
 
@@ -194,3 +199,27 @@ def test_an_unmodelled_kernel_leaves_the_others_usable(other, message):
         assert module.run("k", npurig.Out(1, "int32")) == 1
         with pytest.raises(npurig.NotModelledError, match=message):
             module.run("other")
+
+
+def test_scalar_functions(run):
+    source = """using namespace AscendC;
+    __global__ void k(__gm__ int64_t* out, uint32_t divisor) {
+        uint32_t magic, shift;
+        GetUintDivMagicAndShift(magic, shift, divisor);
+        uint64_t n = 2000000011;
+        int64_t found[] = {int64_t(((n * magic >> 32) + n) >> shift), ScalarCountLeadingZero(0x0fff),
+            ScalarGetCountOfValue<0>(7), GetSFFValue<1>(40), GetSFFValue<0>(7), GetSFFValue<1>(0),
+            CountBitsCntSameAsSignBit(0x0f00000000000000), int64_t(ToFloat(bfloat16_t(257.f))), UINT32_MAX};
+        for (int i = 0; i < 9; ++i) out[i] = found[i];
+    }"""
+    for divisor in (1, 7, 64, 1000):
+        found = run(source, npurig.Out(9, "int64"), np.uint32(divisor)).tolist()
+        assert found == [2000000011 // divisor, 52, 61, 3, 3, -1, 3, 256, 2**32 - 1]
+
+
+def test_printf_and_assert(run, capsys):
+    source = '__global__ void k(int n) { AscendC::printf("%ld %.1f\\n", n, 0.5f);\nascendc_assert(n < 3, "n=%d", n); }'
+    run(source, np.int32(2))
+    assert capsys.readouterr().out == "2 0.5\n"
+    with pytest.raises(npurig.DeviceFaultError, match=r"k\.asc:2: assertion failed: n=3"):
+        run(source, np.int32(3))

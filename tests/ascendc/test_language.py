@@ -146,7 +146,7 @@ def test_places_survive_includes_macros_and_windows_files(run):
         ("#error stop", npurig.CompileError, "stop"),
         ("AscendC::Mmad();", npurig.NotModelledError, "'Mmad'"),
         ("__novel__ __gm__ uint8_t* p, __novel__ int q;", npurig.NotModelledError, "'__novel__'"),
-        ("auto f = [] {};", npurig.NotModelledError, "lambda"),
+        ("bump([] {});", npurig.NotModelledError, "lambda"),
         ("int z = 0; z = 1 / z;", npurig.DeviceFaultError, "division by zero"),
         ("int x; int y = x;", npurig.Finding, "'x' is read before it is set"),
         ("int v[2] = {}; v[-1] = 0;", npurig.Finding, "index -1"),

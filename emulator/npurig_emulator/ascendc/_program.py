@@ -13,7 +13,7 @@ from npurig_emulator.ascendc import _library
 from npurig_emulator.ascendc._front import calls, declarations, macros, names, templates
 from npurig_emulator.ascendc._front.preprocess import preprocess
 from npurig_emulator.ascendc._front.scope import Compilation, Context, Declaration, Entity, Overloads
-from npurig_emulator.ascendc._front.syntax import Unit, part
+from npurig_emulator.ascendc._front.syntax import Unit, bare, part, split_name
 from npurig_emulator.ascendc._kernel import Kernel
 from npurig_emulator.ascendc._place import Place
 from npurig_emulator.ascendc._typed import tree
@@ -33,13 +33,13 @@ class Program:
         built_in = macros.predefined(chip)
         self._compilation = Compilation(chip)
         self._kernels: dict[tree.Function, Kernel] = {}
-        with self._bounded():
+        with self.bounded():
             expanded = preprocess(source.text, source.name, source.includes, folders, built_in | defines, first)
             self._compilation.hints += [f"the header {name} was not found" for name in expanded.missing_includes]
             _library.install(self._compilation)
             unit = Unit(expanded.lines, expanded.places, expanded.packings)
-            self._context = Context(self._compilation, unit, self._compilation.root)
-            declarations.declare(self._context, unit.root)
+            self.context = Context(self._compilation, unit, self._compilation.root)
+            declarations.declare(self.context, unit.root)
 
     def declared(self, qualifier: str) -> list[Declaration]:
         """The functions that are marked, for example, `__global__` or `__simd_vf__`."""
@@ -55,31 +55,42 @@ class Program:
         wanted: list[Declaration | str] = [*entries, *(each for each in kernels if not each.template_parameters)]
         for each in wanted:
             try:
-                _ = self.kernel(each) if isinstance(each, str) else self._kernel(self._specialise(each, ()))
+                with self.bounded():
+                    _ = self.kernel(each) if isinstance(each, str) else self._kernel(calls.specialise(_signature(each)))
             except NotModelledError as error:
                 refusals.append(error)
         if refusals and len(refusals) == len(wanted) and (entries or len(wanted) == len(kernels)):
             raise refusals[0]
         if not kernels:
-            self._context.unit.require_valid(self._context.unit.root)
+            self.context.unit.require_valid(self.context.unit.root)
+
+    def signature(self, entry: str) -> calls.Signature:
+        """The declaration of a function, such as `add` or `ops::add<half, 128>`. Its body is not read."""
+        unit = Unit([f"void entry() {{ {entry}(); }}"], [Place(self._name, 1)])
+        statements = [] if unit.root.has_error else part(unit.root.named_children[0], "body").named_children
+        if len(statements) != 1 or [each.type for each in statements[0].named_children] != ["call_expression"]:
+            raise InputError(f"{entry!r} is not the name of a function, such as add or add<half, 128>")
+        name = part(statements[0].named_children[0], "function")
+        qualifiers, last = split_name(name)
+        functions = [each for each in self._compilation.functions if each.name == bare(last)]
+        if not functions and not qualifiers:
+            self.context.unit.require_valid(self.context.unit.root)  # it may have been lost in a syntax error
+            known = self.declared("__global__") + self.declared("__simd_vf__")
+            raise unknown_name("kernel", bare(last), [each.name for each in known])
+        # A name that only one namespace has needs no qualifiers.
+        home = functions[0].context if len(functions) == 1 and not qualifiers else self.context
+        with self.bounded():
+            found = names.resolve(replace(home, unit=unit), name)
+            own = [each for each in getattr(found, "declarations", []) if not each.context.unit.is_library]
+            own = [each for each in own if each.node.child_by_field_name("body")] or own
+            if not isinstance(found, Overloads) or len(own) != 1:
+                raise InputError(f"{entry!r} does not name exactly one function of {self._name}")
+            return _signature(own[0], found.template_arguments)
 
     def function(self, entry: str) -> tree.Function:
-        """The typed form of a function, such as `add` or `ops::add<half, 128>`."""
-        place = Place(self._name, 1)
-        unit = Unit([f"void entry() {{ {entry}(); }}"], [place])
-        statements = [] if unit.root.has_error else part(unit.root.named_children[0], "body").named_children
-        if len(statements) != 1 or statements[0].named_children[0].type != "call_expression":
-            raise InputError(f"{entry!r} is not the name of a function, such as add or add<half, 128>")
-        known = [each.name for each in self._compilation.functions]
-        if (bare := entry.partition("<")[0].rpartition("::")[2].strip()) not in known:
-            self._context.unit.require_valid(self._context.unit.root)  # it may have been lost in a syntax error
-            raise unknown_name("kernel", bare, [each.name for each in self.declared("__global__")])
-        with self._bounded():
-            found = names.resolve(replace(self._context, unit=unit), part(statements[0].named_children[0], "function"))
-        bodies = [each for each in getattr(found, "declarations", []) if each.node.child_by_field_name("body")]
-        if not isinstance(found, Overloads) or len(bodies) != 1:
-            raise InputError(f"{entry!r} does not name exactly one function of {self._name}")
-        return self._specialise(bodies[0], found.template_arguments)
+        """The typed form of a function."""
+        with self.bounded():
+            return calls.specialise(self.signature(entry))
 
     def kernel(self, entry: str) -> Kernel:
         function = self.function(entry)
@@ -87,26 +98,25 @@ class Program:
             raise InputError(f"{function.place}: '{function.name}' is not __global__, so it cannot be launched")
         return self._kernel(function)
 
-    def _specialise(self, declaration: Declaration, arguments: tuple[Entity, ...]) -> tree.Function:
-        place = declaration.context.place(declaration.node)
-        with self._bounded():
-            given = templates.by_name(declaration.template_parameters, arguments, place)
-            return calls.specialise(calls.signature(declaration, given, place))
-
     def _kernel(self, function: tree.Function) -> Kernel:
         if function not in self._kernels:
-            with self._bounded():
+            with self.bounded():
                 self._kernels[function] = Kernel(function, self._chip, auto_sync=self._auto_sync)
         return self._kernels[function]
 
     @contextmanager
-    def _bounded(self) -> Iterator[None]:
+    def bounded(self) -> Iterator[None]:
         try:
             yield
         except (RecursionError, SyntaxError, MemoryError):  # how Python's compiler meets its limits of nesting
             raise NotModelledError(
                 f"{self._name}: loops, expressions or definitions nest too deeply for the emulator"
             ) from None
+
+
+def _signature(declaration: Declaration, arguments: tuple[Entity, ...] = ()) -> calls.Signature:
+    place = declaration.context.place(declaration.node)
+    return calls.signature(declaration, templates.by_name(declaration.template_parameters, arguments, place), place)
 
 
 def _options(options: tuple[str, ...]) -> tuple[dict[str, str], list[str], list[str]]:

@@ -42,11 +42,17 @@ class Signature:
         node, declarator = self.declaration.node, function_declarator(self.declaration.node)
         if self.declaration.name == CONSTRUCTOR and self.declaration.member_of:
             return names.Declared(self.declaration.member_of)
-        for child in declarator.named_children if declarator else ():
-            if child.type == "trailing_return_type" and "decltype" not in text(child):
-                written = child.named_children[0]
-                return names.declared(self.context, written, written.child_by_field_name("declarator"))
-        return names.declared(self.context, node, part(node, "declarator"))
+        written = trailing_type(self.context, declarator) if declarator else None
+        return written or names.declared(self.context, node, part(node, "declarator"))
+
+
+def trailing_type(context: Context, declarator: Node) -> names.Declared | None:
+    """The type after `->`. One that mentions the parameters is left to be deduced."""
+    for child in declarator.named_children:
+        if child.type == "trailing_return_type" and "decltype" not in text(child):
+            written = child.named_children[0]
+            return names.declared(context, written, written.child_by_field_name("declarator"))
+    return None
 
 
 def parameter_nodes(context: Context, function: Node) -> list[Node]:
@@ -68,6 +74,10 @@ def _parameter_nodes(declaration: Declaration) -> list[Node]:
 def _takes(declaration: Declaration, count: int) -> bool:
     nodes = _parameter_nodes(declaration)
     return sum(node.type == "parameter_declaration" for node in nodes) <= count <= len(nodes)
+
+
+def has_same_arity(declaration: Declaration, definition: Node) -> bool:
+    return len(_parameter_nodes(declaration)) == len(parameter_nodes(declaration.context, definition))
 
 
 def takes_one(constructor: Declaration) -> bool:
@@ -250,13 +260,7 @@ def specialise(chosen: Signature) -> tree.Function:
 
 def _define(function: tree.Function, chosen: Signature, home: Context, node: Node) -> None:
     declaration = chosen.declaration
-    context = home.nested(
-        function=function,
-        returns_reference=chosen.result.reference,
-        in_loop=False,
-        switch_continues=None,
-        constructed=None,
-    )
+    context = home.for_function(function, returns_reference=chosen.result.reference)
     if declaration.owner:
         this = names.Declared(types.Pointer(declaration.owner, "stack"))
         function.parameters.append(initializers.introduce(context, "this", this, function.place))

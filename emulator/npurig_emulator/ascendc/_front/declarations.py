@@ -231,7 +231,7 @@ def function(context: Context, node: Node, member_of: types.Record | None = None
 
 
 def _function(context: Context, node: Node) -> None:
-    if declaration := function(context, node):
+    if (declaration := function(context, node)) and not context.unit.is_library:
         context.compilation.functions.append(declaration)
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tree_sitter import Node
 
-from npurig_emulator.ascendc._front import calls, initializers, names, operators, templates
+from npurig_emulator.ascendc._front import calls, initializers, lambdas, names, operators, templates
 from npurig_emulator.ascendc._front.scope import Context, Entity, Field, Form, Overloads, Template
 from npurig_emulator.ascendc._front.syntax import part, text
 from npurig_emulator.ascendc._place import Place
@@ -20,7 +20,6 @@ _FLOAT = re.compile(r"(0x[0-9a-f.]+p[-+]?\d+|(?:\d+\.\d*|\.\d+|\d+(?=e))(?:e[-+]
 
 
 def lower(context: Context, node: Node) -> tree.Expr:
-    context.compilation.progress += 1
     if node.type in names.NAMES:
         return _value_of(context, names.resolve(context, node), node)
     if node.type not in _RULES:
@@ -52,6 +51,8 @@ def _value_of(context: Context, entity: Entity, node: Node) -> tree.Expr:
         return _member(this_object(context, place), entity, place)
     if isinstance(entity, tree.Deref):
         return replace(entity, place=place)
+    if isinstance(entity, Form | Overloads):
+        raise place.refuse(f"the function '{text(node)}' as a value")
     if not isinstance(entity, tree.Expr):
         raise place.reject(f"'{text(node)}' is not a value")
     return entity
@@ -258,6 +259,10 @@ def _call(context: Context, node: Node) -> tree.Expr:
     if callee.type == "field_expression":
         owner, entity = _selection(context, callee)
         return _apply(context, entity, _arguments(context, node), place, owner)
+    if callee.type == "lambda_expression":
+        form, copies = lambdas.define(context, callee)
+        if not copies:
+            return _apply(context, form, _arguments(context, node), place)
     if callee.type not in names.NAMES:
         called = _type_in_parentheses(context, callee) or lower(context, callee)
         return _apply(context, called, _arguments(context, node), place)

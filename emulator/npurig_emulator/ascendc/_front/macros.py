@@ -31,6 +31,8 @@ _COMMON = {
     "GET_TILING_DATA_WITH_STRUCT(type, name, from)": "type name = *reinterpret_cast<__gm__ type*>(from)",
     "GET_TILING_DATA_MEMBER(type, member, name, from)": "auto name = reinterpret_cast<__gm__ type*>(from)->member",
     "GET_TILING_DATA_PTR_WITH_STRUCT(type, name, from)": "auto name = reinterpret_cast<__gm__ type*>(from)",
+    "ASCENDC_TPL_ARGS_DECL(...)": "",
+    "ASCENDC_TPL_SEL(...)": "",
     "TILING_KEY_IS(key)": "(TILING_KEY_VAR == (key))",
 }
 

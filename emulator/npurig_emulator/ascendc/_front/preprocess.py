@@ -17,7 +17,9 @@ from npurig_emulator.ascendc._place import Place
 MAX_INCLUDE_DEPTH = 64
 _COMMENT_OR_LITERAL = re.compile(r"""//(?:\\\n|[^\n])*|/\*.*?\*/|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])')""", re.DOTALL)
 _DEFINED = re.compile(r"#[ \t]*define[ \t]+(\w+)")
-_CANN_HEADER = re.compile(r"kernel_(operator|\w+_intf|tiling/)|(acl|op_kernel|basic_api|tiling)/")
+_CANN_HEADER = re.compile(
+    r"kernel_(operator|\w+_intf|tiling/)|(acl|op_kernel|basic_api|tiling|atvoss|adv_api|simt_api|ascendc|lib)/"
+)
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _PLAIN = "__npurig_plain_"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -48,45 +48,51 @@ class Scope:
         return found
 
     def _visible(self, seen: set[Scope]) -> Iterator[Scope]:
-        if self not in seen:
-            seen.add(self)
-            yield self
-            for used in self.used:
-                if isinstance(scope := used.get(), Scope):
-                    yield from scope._visible(seen)
+        """The namespaces that its using-directives name, and those that theirs do."""
+        for used in self.used:
+            if isinstance(scope := used.get(), Scope) and scope not in seen:
+                seen.add(scope)
+                yield scope
+                yield from scope._visible(seen)
 
     def member(self, name: str) -> Entity:
         """What `scope::name` means, or None."""
-        found = self._own(name)
+        found = _meaning(name, [self] if name in self.names else self._visible(set()))
         for base in self.bases if found is None else ():
             if (found := base.member(name)) is not None:
                 break
         return found
 
-    def _own(self, name: str) -> Entity:
-        if not self.used:
-            entity = self.names.get(name)
-            return entity.get() if isinstance(entity, Lazy) else entity
-        found = []
-        for scope in self._visible(set()):
-            if name in scope.names:
-                entity = scope.names[name]
-                found.append(entity.get() if isinstance(entity, Lazy) else entity)
-                if not isinstance(found[0], Overloads):
-                    return found[0]
-        return Overloads.merge(name, found)
+    def lookup(self, name: str, brought: Sequence[Scope] = ()) -> Entity:
+        """What a bare name means here, or None.
 
-    def lookup(self, name: str) -> Entity:
-        """What a bare name means here, or None."""
-        if self.dependent and name not in self.names and self.parent:
-            return self.parent.lookup(name) or self.member(name)
-        found = self.member(name)
-        if self.parent is None or not (found is None or isinstance(found, Overloads)):
+        What a using-directive has `brought` counts as declared in the nearest scope that encloses it too.
+        """
+        if self.used:
+            brought = [*brought, *(each for each in self._visible({self}) if name in each.names)]
+        here = [each for each in brought if self.parent is None or self._encloses(each)]
+        if (here or name in self.names) and (found := _meaning(name, [self, *here])) is not None:
             return found
-        if found is None:
-            return self.parent.lookup(name)
-        # Functions that a using-directive brings in do not hide those outside.
-        return found if name in self.names or self.bases else Overloads.merge(name, [found, self.parent.lookup(name)])
+        inherited = self.member(name) if self.bases and not self.dependent else None
+        outer = inherited or (self.parent.lookup(name, brought) if self.parent else None)
+        return outer or (self.member(name) if self.dependent else None)
+
+    def _encloses(self, inner: Scope | None) -> bool:
+        while inner and inner is not self:
+            inner = inner.parent
+        return inner is self
+
+
+def _meaning(name: str, scopes: Iterable[Scope]) -> Entity:
+    """The first meaning that is no function, or else all the functions."""
+    found = []
+    for scope in scopes:
+        if name in scope.names:
+            entity = scope.names[name]
+            found.append(entity.get() if isinstance(entity, Lazy) else entity)
+            if not isinstance(found[0], Overloads):
+                return found[0]
+    return Overloads.merge(name, found)
 
 
 @dataclass
@@ -105,8 +111,8 @@ class Compilation:
     """Classes by their syntax and arguments, from the start of their definition, so that they can name themselves."""
     chosen: dict[object, Any] = field(default_factory=dict)
     """Overloads that were chosen before, for arguments of the same types."""
-    progress: int = 0
-    """How many statements and expressions have been understood."""
+    trail: list[int] = field(default_factory=list)
+    """Where the statements that are being read start, outermost first. After an error, it shows how far they got."""
     hints: list[str] = field(default_factory=list)
     """Why a name may be unknown: includes that were not found, and text that did not parse."""
 
@@ -130,6 +136,9 @@ class Context:
 
     def nested(self, **changes: Any) -> Context:
         return replace(self, scope=Scope(self.scope), **changes)
+
+    def for_function(self, function: tree.Function, *, returns_reference: bool = False) -> Context:
+        return Context(self.compilation, self.unit, Scope(self.scope), function, returns_reference)
 
     def place(self, node: Node) -> Place:
         return self.unit.place(node)

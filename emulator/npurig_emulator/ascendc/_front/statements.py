@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tree_sitter import Node
 
-from npurig_emulator.ascendc._front import declarations, expressions, initializers, names, operators
+from npurig_emulator.ascendc._front import declarations, expressions, initializers, lambdas, names, operators
 from npurig_emulator.ascendc._front.scope import Context
 from npurig_emulator.ascendc._front.syntax import declared_name, part, text
 from npurig_emulator.ascendc._typed import tree, types
@@ -16,13 +16,17 @@ from npurig_emulator.ascendc._typed import tree, types
 def lower(context: Context, node: Node | None) -> list[tree.Node]:
     if node is None:
         return []
-    context.compilation.progress += 1
+    trail = context.compilation.trail
+    depth, lowered = len(trail), []
+    trail.append(node.start_byte)
     if node.type in _RULES:
-        return _RULES[node.type](context, node)
-    if node.type in declarations.RULES:
+        lowered = _RULES[node.type](context, node)
+    elif node.type in declarations.RULES:
         declarations.RULES[node.type](context, node)
-        return []
-    raise context.place(node).refuse(f"the {node.type.replace('_', ' ')}")
+    else:
+        raise context.place(node).refuse(f"the {node.type.replace('_', ' ')}")
+    del trail[depth:]
+    return lowered
 
 
 def _compound(context: Context, node: Node) -> list[tree.Node]:
@@ -40,7 +44,11 @@ def _declaration(context: Context, node: Node) -> list[tree.Node]:
             raise place.refuse("structured bindings")
         name = text(declared_name(declarator) or declarator)
         value: initializers.Argument | None = None
-        if written := declarator.child_by_field_name("value"):
+        if (written := declarator.child_by_field_name("value")) and written.type == "lambda_expression":
+            context.scope.names[name], copies = lambdas.define(context, written)
+            statements += copies
+            continue
+        if written:
             value = expressions.argument(replace(context, destination=name), written)
         elif declarator.type == "function_declarator":
             value = initializers.Braces(expressions.misparsed_arguments(context, declarator))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 import tree_sitter
 import tree_sitter_cpp
@@ -14,7 +15,8 @@ from npurig_emulator.ascendc._place import Place
 _LANGUAGE = tree_sitter.Language(tree_sitter_cpp.language())
 LIBRARY = Place("<Ascend C library>", 1)
 _QUALIFIERS = (
-    b"global aicore vector cube host simd_vf simd_callee simt_vf simt_callee gm ubuf cbuf ca cb cc fbuf local_mem aicpu no_simd_vf_fusion"
+    b"global aicore aicpu vector cube host simd_vf simd_callee simt_vf simt_callee no_simd_vf_fusion "
+    b"gm ubuf local_mem cbuf ca cb cc fbuf"
 ).split()
 _EXTENSIONS = re.compile(
     rb"\b__(?:(?:%b)__\b|(?:mix|schedmode|launch_bounds)__\s*\([^()\n]*\)|VEC_SCOPE__\b)|<<<[^;]*?>>>"
@@ -39,6 +41,7 @@ class Unit:
         self._words: dict[int, str] = {}
         self._growth = 0
         text = _EXTENSIONS.sub(self._standard, "\n".join(lines).encode(errors="replace"))
+        self.source = text
         self.root = tree_sitter.Parser(_LANGUAGE).parse(text).root_node
 
     def _standard(self, match: re.Match[bytes]) -> bytes:
@@ -65,6 +68,12 @@ class Unit:
             if child.type in ("type_qualifier", "storage_class_specifier")
         )
 
+    def marked(self, *words: str) -> list[Node]:
+        """Each place where one of these qualifiers, or `__VEC_SCOPE__`, stands."""
+        starts = [start for start, word in self._words.items() if word in words]
+        starts += [match.start() for match in re.finditer(b"__VEC_SCOPE__", self.source) if "__VEC_SCOPE__" in words]
+        return list(filter(None, (self.root.descendant_for_byte_range(at, at + 1) for at in sorted(starts))))
+
     def packing(self, node: Node) -> int:
         """What `#pragma pack` has set where a node stands, or 0."""
         file, line = self.place(node)
@@ -79,21 +88,25 @@ class Unit:
                 if word not in ("__VEC_SCOPE__", "__attribute__", "__restrict__"):
                     raise self.place(error).refuse(f"the extension '{word}'")
             what = f"expected '{error.type}'" if error.is_missing else f"cannot parse '{text(error)[:60].strip()}'"
-            if _is_never_valid(text(node), text(self.root)):
+            if _is_never_valid(text(node), self.source.decode()):
                 raise self.place(error).reject(f"syntax error: {what}")
             raise self.place(error).refuse("this syntax", f", if it is valid C++: {what}")
 
 
 def _is_never_valid(declaration: str, whole: str) -> bool:
-    if 'R"' in whole:
-        return False
+    lacks_operand = "operator" not in declaration and _NO_OPERAND.search(_LITERALS.sub("0", declaration))
+    return 'R"' not in whole and bool(lacks_operand or _is_unbalanced(whole))
+
+
+@lru_cache(maxsize=1)
+def _is_unbalanced(whole: str) -> bool:
     opened = []
     for bracket in re.findall(r"[][(){}]", _LITERALS.sub("0", whole)):
         if bracket not in _PAIRS:
             opened.append(bracket)
         elif not opened or opened.pop() != _PAIRS[bracket]:
             return True
-    return bool(opened or ("operator" not in declaration and _NO_OPERAND.search(_LITERALS.sub("0", declaration))))
+    return bool(opened)
 
 
 def first_error(node: Node) -> Node:

@@ -119,7 +119,7 @@ SCALARS |= {
     "complex64": Scalar("complex64", "raw", DTYPES["uint64"]),
 } | {
     name: Scalar(name, "raw", DTYPES["uint8"])
-    for name in ("fp8_e8m0_t", "hifloat8_t", "fp4x2_e2m1_t", "fp4x2_e1m2_t", "int4x2_t")
+    for name in ("fp8_e8m0_t", "hifloat8_t", "fp4x2_e2m1_t", "fp4x2_e1m2_t", "int4x2_t", "int4b_t")
 }
 
 

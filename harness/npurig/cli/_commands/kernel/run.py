@@ -1,0 +1,115 @@
+from __future__ import annotations
+
+import math
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+import numpy as np
+
+import npurig
+from npurig._files import atomic_path
+from npurig.cli._commands.kernel._options import source_options
+from npurig.compare._load import load_pair
+from npurig.device.dtypes import Array, resolve_dtype
+from npurig.device.errors import InputError
+from npurig_emulator.ascendc import run_kernel
+
+_FORMS = "in:FILE, out:FILE:DTYPE:COUNT, inout:FILE or a number"
+
+
+class _Argument(NamedTuple):
+    value: Any
+    reads: Path | None = None
+    writes: Path | None = None
+
+
+# Unknown options pass, so that a negative number is an argument.
+@click.command(
+    "run", short_help="Run a kernel or a vector function.", context_settings={"ignore_unknown_options": True}
+)
+@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("written", metavar="ARG...", nargs=-1)
+@click.option("--entry", metavar="'NAME<ARGS>'", required=True, help="The function, with any template arguments.")
+@click.option("--blocks", type=int, default=1, show_default=True, help="How many blocks a kernel runs on.")
+@source_options
+@click.option("--device", "backend", default="emulator", show_default=True, help="emulator, cann or loopback.")
+@click.option("--rule", default="exact", show_default=True, help="How a card's outputs must agree with the emulator's.")
+def command(
+    file: Path,
+    written: tuple[str, ...],
+    entry: str,
+    blocks: int,
+    defines: dict[str, str],
+    include_dirs: tuple[Path, ...],
+    soc: str | None,
+    backend: str,
+    rule: str,
+) -> None:
+    """Run a __global__ kernel or a __simd_vf__ function of FILE, with every check on.
+
+    There is one ARG for each parameter: in:x.npy, out:y.npy:float32:4096 (type and count), inout:z.npy, or a number.
+    A file named .bin is raw bytes. Exits 0 if all is well, 1 on a finding and 2 on unusable input.
+    """
+    arguments = [_argument(each, rule) for each in written]
+    outputs = [each.writes for each in arguments if each.writes]
+    _check_outputs(outputs, [file, *(each.reads for each in arguments if each.reads and not each.writes)])
+    with npurig.open_device(backend, soc=soc) as device:
+        values = [each.value for each in arguments]
+        result = run_kernel(device, file, entry, *values, blocks=blocks, defines=defines, include_dirs=include_dirs)
+        click.echo(f"{entry} ran on {backend} ({device.chip.name})")
+    for path, array in zip(outputs, [result] if len(outputs) == 1 else result or (), strict=True):
+        with atomic_path(path) as temporary, temporary.open("wb") as stream:
+            if _is_raw(path):
+                stream.write(array.tobytes())
+            else:
+                np.save(stream, array)
+        click.echo(f"wrote {path}: {array.dtype.name}{list(array.shape)}")
+
+
+def _is_raw(path: Path) -> bool:
+    return path.suffix.lower() == ".bin"
+
+
+def _argument(written: str, rule: str) -> _Argument:
+    kind, colon, rest = written.strip().partition(":")
+    if not colon:
+        return _Argument(_number(written))
+    if kind.lower() == "out" and (match := re.fullmatch(r"(.+):([^:]+):\s*([0-9]{1,12}(?:[x,][0-9]{1,12})*)", rest)):
+        shape = tuple(map(int, re.split("[x,]", match[3])))
+        return _Argument(npurig.Out(shape, resolve_dtype(match[2]), rule=rule), writes=Path(match[1]).expanduser())
+    if kind.lower() not in ("in", "inout") or not rest:
+        raise InputError(f"{written!r} is not an argument; write {_FORMS}")
+    typed = re.fullmatch(r"(.+\.(?:npy|bin)):(\w+)", rest, re.IGNORECASE)
+    path = Path(typed[1] if typed else rest).expanduser()
+    array = _read(path, typed[2] if typed else "uint8" if _is_raw(path) else None)
+    return _Argument(array, path) if kind.lower() == "in" else _Argument(npurig.InOut(array, rule=rule), path, path)
+
+
+def _read(path: Path, dtype: str | None) -> Array:
+    array = load_pair(path, path, dtype, dtype, None)[0]
+    return np.array(array, resolve_dtype(array.dtype), order="C", ndmin=1)
+
+
+def _number(written: str) -> int | float:
+    spelling = written.strip().lower()
+    try:
+        if re.fullmatch(r"[-+]?(0x[0-9a-f]{1,16}|[0-9]{1,20})", spelling):
+            return int(spelling, 16 if "x" in spelling else 10)
+        number = float({"true": "1", "false": "0"}.get(spelling) or re.sub(r"(?<=[\d.])f$", "", spelling))
+    except ValueError:
+        raise InputError(f"{written!r} is neither an option nor an argument; write {_FORMS}") from None
+    if math.isinf(number) and "inf" not in spelling:
+        raise InputError(f"{written} is too large for any type")
+    return number
+
+
+def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
+    taken = {path.resolve() for path in inputs}
+    for path in outputs:
+        if path.resolve() in taken:
+            raise InputError(f"{path} is an output and also another argument; use inout: to change a file")
+        if path.is_dir() or not path.parent.is_dir():
+            raise InputError(f"{path}: {'is a folder' if path.is_dir() else 'its folder does not exist'}")
+        taken.add(path.resolve())

@@ -1,0 +1,188 @@
+"""`npurig kernel run` and `npurig kernel check`, and the same from Python."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import npurig
+from npurig.cli import main
+from npurig_emulator.ascendc import check_kernels, run_kernel
+
+AXPB = """#include "kernel_operator.h"
+// 注释
+namespace demo {
+using namespace AscendC::Reg;
+template <class T> __simd_vf__ inline void axpb(__ubuf__ T* y, __ubuf__ T* x, T a, uint32_t n) {
+    RegTensor<T> v;
+    for (uint16_t i = 0; n > 0; ++i) {
+        MaskReg m = UpdateMask<T>(n);
+        LoadAlign(v, x + i * 256 / sizeof(T));
+        Muls(v, v, a, m);
+        Adds(v, v, T(B), m);
+        StoreAlign(y + i * 256 / sizeof(T), v, m);
+    }
+}
+}
+"""
+X = np.arange(100, dtype=np.float32)
+ARGUMENTS = "out:y.npy:float32:100", "in:x.npy", "-1.5", "100"
+
+
+@pytest.fixture(autouse=True)
+def _folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write("k.asc", AXPB)
+    np.save("x.npy", X)
+
+
+def write(name, text):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
+
+
+def kernel(*words):
+    return CliRunner().invoke(main, ["kernel", *words], catch_exceptions=False)
+
+
+def axpb(*words):
+    return kernel("run", "k.asc", "--entry", "axpb<float>", "-D", "B=2", *words)
+
+
+@pytest.mark.parametrize("device", ["emulator", "loopback"])
+def test_a_vector_function_runs(device):
+    result = axpb("--device", device, *ARGUMENTS)
+    assert result.exit_code == 0, result.output
+    np.testing.assert_array_equal(np.load("y.npy"), X * -1.5 + 2)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        AXPB.replace("\n", "\r\n").encode("utf-8-sig"),
+        AXPB.encode("gbk"),
+        AXPB.replace("注释", "功能誠").encode("gbk"),  # its last byte is a backslash
+    ],
+)
+def test_files_as_windows_saves_them(saved):
+    write("k.asc", saved)
+    assert axpb(*ARGUMENTS).exit_code == 0
+    np.testing.assert_array_equal(np.load("y.npy"), X * -1.5 + 2)
+
+
+def test_a_kernel_with_headers_blocks_a_struct_and_raw_files():
+    write("inc/tiling.h", '#pragma once\n#include "step.h"\nstruct Tiling { int32_t add; };')
+    write("inc/step.h", "constexpr int STEP = 16;")
+    body = "z[AscendC::GetBlockIdx() * STEP] += t.add;"
+    write(
+        "k.asc", f'#include <tiling.h>\n#include "inc/tiling.h"\n__global__ void k(__gm__ int* z, Tiling t) {{{body}}}'
+    )
+    np.ones(32, np.int32).tofile("z.bin")
+    np.save("t.npy", np.array([5], np.int32))
+    result = kernel(
+        "run", "k.asc", "--entry", "k", "--blocks", "2", "-Iinc", "--soc", "910B", "inout:z.bin", "in:t.npy"
+    )
+    assert result.exit_code == 0, result.output
+    assert np.fromfile("z.bin", np.int32).tolist() == 2 * ([6] + [1] * 15)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (("out:y.npy:float32:99", "in:x.npy", "1", "100"), 1, "k.asc:12: out-of-bounds"),
+        (("out:y.npy:float32:100", "out:w.npy:float32:100", "1", "100"), 1, "k.asc:12: uninitialized"),
+        (("out:y.npy:float32:100", "in:x.npy", "1", "64"), 1, "k.asc:5: uninitialized"),
+        (("out:y.npy:float32:70000", "in:x.npy", "1", "64"), 1, "ub-overflow"),
+        (("out:y.npy:float16:100", *ARGUMENTS[1:]), 2, "'y' is a __ubuf__ float*, and is given an array of float16"),
+        (ARGUMENTS[:3], 2, "takes 4 arguments, not 3"),
+        ((*ARGUMENTS[:3], "-1"), 2, "cannot hold -1"),
+        ((*ARGUMENTS[:3], "1.5"), 2, "cannot hold 1.5"),
+        ((*ARGUMENTS[:2], "1e39", "1"), 2, "cannot hold"),
+        ((*ARGUMENTS[:3], "in:x.npy"), 2, "takes a number"),
+        (("3", *ARGUMENTS[1:]), 2, "takes an array"),
+        (("out:y.npy", *ARGUMENTS[1:]), 2, "out:FILE:DTYPE:COUNT"),
+        (("out:x.npy:float32:100", *ARGUMENTS[1:]), 2, "use inout:"),
+        ((ARGUMENTS[0], "in:none.npy", "1", "1"), 2, "no such file"),
+        ((*ARGUMENTS, "--blcks"), 2, "'--blcks' is neither"),
+        ((*ARGUMENTS, "--blocks", "2"), 2, "runs on one block"),
+        ((*ARGUMENTS, "--soc", "910B"), 2, "lacks"),
+        ((*ARGUMENTS, "--entry", "axbp"), 2, "did you mean axpb"),
+    ],
+)
+def test_failures_say_why_and_write_nothing(arguments, status, message):
+    result = axpb(*arguments)
+    assert (result.exit_code, message in result.output) == (status, True), result.output
+    assert not Path("y.npy").exists()
+
+
+def test_utf16_is_named():
+    write("k.asc", AXPB.encode("utf-16"))
+    for result in axpb(*ARGUMENTS), kernel("check", "."):
+        assert (result.exit_code, "UTF-16" in result.output) == (2, True)
+
+
+def test_from_python():
+    with npurig.open_device() as device:
+        y = run_kernel(device, "k.asc", "demo::axpb<float>", npurig.Out(100, "float32"), X, 2, 100, defines={"B": 1})
+    np.testing.assert_array_equal(y, X * 2 + 1)
+
+
+MIXED = """using namespace AscendC::Reg;
+template <class Index, class T, bool WIDE> class Op {
+    void fill(__ubuf__ Index* p);
+    void odd(__ubuf__ T* p) { __VEC_SCOPE__ {
+        RegTensor<T> v;
+        Duplicate(v, T(1));
+        if constexpr (std::is_same_v<T, half>) { Novel(v); } } }
+};
+template <class I, class T, bool W> void Op<I, T, W>::fill(__ubuf__ I* p) {
+    static_assert(sizeof(I) == 2 && W);
+    __VEC_SCOPE__ { RegTensor<I> v; Duplicate(v, I(1)); }
+}
+template <class T> void never() { if constexpr (sizeof(T) == 3) { __VEC_SCOPE__ { Novel(); } } }
+__simd_vf__ void declared();
+void host() { std::vector<int> v; }
+__global__ void k() { AscendC::Mmad(); }
+"""
+
+
+def test_check_judges_each_function():
+    write("sub/m.h", MIXED)
+    result = kernel("check", "sub", "k.asc", "-DB=1", "--json")
+    found = json.loads(result.output)
+    assert result.exit_code == 1
+    assert [(each["path"], each["function"], each["line"], each["kind"]) for each in found] == [
+        ("sub/m.h", "Op::odd", 4, "vector"),
+        ("sub/m.h", "Op::fill", 9, "vector"),
+        ("sub/m.h", "never", 13, "vector"),
+        ("sub/m.h", "k", 16, "kernel"),
+        ("k.asc", "axpb", 5, "vector"),
+    ]
+    odd, fill, never, whole, plain = (each["unsupported"] for each in found)
+    assert odd[0].startswith("sub/m.h:7: the emulator does not model 'Novel'")
+    assert "reach its vector code" in never[0]
+    assert "'Mmad'" in whole[0]
+    assert fill == plain == []
+    assert found[1]["instances"][0]["W"] == "true"
+
+
+def test_check_exit_codes():
+    assert [kernel("check", *words).exit_code for words in (["k.asc", "-DB=1"], ["k.asc"], ["none"])] == [0, 1, 2]
+
+
+def test_an_operator_project_is_read_as_its_build_would():
+    write("common/inc/op_kernel/platform.h", "constexpr int LANES = 64;")
+    write(
+        "math/add/op_host/t.h",
+        "BEGIN_TILING_DATA_DEF(Data)\nTILING_DATA_FIELD_DEF_ARR(int, 2, n);\nEND_TILING_DATA_DEF;\nREGISTER_TILING_DATA_CLASS(Add, Data)",
+    )
+    write("math/add/op_kernel/f.h", "__simd_vf__ int f() { return LANES; }")
+    body = "GET_TILING_DATA(t, raw); *out = Ops::Base::CeilDiv(t.n[1], f());"
+    text = f'#include "../inc/platform.h"\n#include "f.h"\n__global__ void k(GM_ADDR raw, __gm__ int* out) {{{body}}}'
+    write("math/add/op_kernel/add.cpp", text)
+    assert [(each.function, each.unsupported) for each in check_kernels("math")] == [("k", []), ("f", [])]
+    with npurig.open_device() as device:
+        tiling = np.array([0, 130], np.int32)
+        assert run_kernel(device, "math/add/op_kernel/add.cpp", "k", tiling, npurig.Out(1, "int32")) == 3
