@@ -1,0 +1,231 @@
+"""The two executors give the same bytes or the same error. NPURIG_EXAMPLES sets how many programs are tried."""
+
+import os
+import random
+
+import numpy as np
+import pytest
+
+from npurig_emulator.ascendc._batched.state import Guess
+from npurig_emulator.ascendc._machine.turns import Affine, Batch, Split, Sweep, Unbatchable
+
+EXAMPLES = int(os.environ.get("NPURIG_EXAMPLES", "40"))
+PRELUDE = """__simd_callee__ void twice(RegTensor<T>& to, RegTensor<T> from, MaskReg& m) { Add(to, from, from, m); }
+    __simd_callee__ uint32_t next(uint32_t& at, uint32_t by) { at += by; return at - by; }""".replace("\n", "")
+
+
+@pytest.fixture
+def batches(monkeypatch):
+    """The number of turns of each batch that was kept."""
+    sizes, settle = [], Guess.settle
+    monkeypatch.setattr(Guess, "settle", lambda guess, batch: (settle(guess, batch), sizes.append(batch.turns)))
+    return sizes
+
+
+class Writer:
+    """Random loops. A tame one mostly keeps its turns apart; a wild one shares registers and bytes between them."""
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.wildness = self.random.choice([0, 0.03, 0.1, 0.3])
+        self.fresh, self.stores = ["a"], 0
+
+    def pick(self, tame, wild=()):
+        return self.random.choice(wild if wild and self.random.random() < self.wildness else tame)
+
+    def source(self):
+        return self.pick(self.fresh, "abc")
+
+    def target(self):
+        self.fresh.append(self.pick("abc"))
+        return self.fresh[-1]
+
+    def mask(self):
+        return self.pick(["m", "m", "all"], ["picked", "third"])
+
+    def offset(self):
+        wild = ["0", "i * 8", "i * 32", "i * 64 + 8", "i * 64 + 64", "i * 4", "i / 2 * 64", "i % 3 * 64", "i * i * 8"]
+        return self.pick(["i * 64", "i * 64", "(i << 6)", "at", "(last - i) * 64"], wild)
+
+    def load(self):
+        base = self.pick(["x"], ["y", "y", "scratch"])
+        where, mask, to = f"{base} + {self.offset()}", self.mask(), self.target()
+        dist = self.pick(["BRC_B32", "E2B_B32", "BLK", "UNPACK_B32", "US_B16"], ["DS_B16"])
+        return self.pick(
+            [
+                *[f"LoadAlign({to}, {where});"] * 4,
+                f"LoadAlign<T, LoadDist::DIST_{dist}>({to}, {where});",
+                f"LoadAlign<T, UPDATE>({to}, p, {self.pick([0, 8], [64, -8, 1])});",
+                f"LoadAlign({to}, {base}, CreateAddrReg<T>(i, 64));",
+                f"LoadAlign<T, BLOCKS>({to}, {where}, {self.pick([0, 1], [2])}, {mask});",
+                f"LoadUnAlign({to}, in, stream, {self.pick([3, 17], [70])});",
+                f"Load({to}, {base} + i * 13);",
+                f"LoadAlign(index, z + i * 64); Gather({to}, {base}, index, {mask});",
+                f"LoadAlign(pair, (__ubuf__ uint64_t*)x + i * 16); Move({to}, (RegTensor<T>&)pair.reg[1], {mask});",
+            ]
+        )
+
+    def compute(self):
+        left, right, mask, to = self.source(), self.source(), self.mask(), self.target()
+        return self.pick(
+            [
+                f"{self.pick(['Add', 'Sub', 'Mul', 'Div', 'Max', 'Min'])}({to}, {left}, {right}, {mask});",
+                f"{self.pick(['Exp', 'Ln', 'Sqrt', 'Abs', 'Relu', 'Neg'])}({to}, {left}, {mask});",
+                f"{self.pick(['Adds', 'Muls', 'Maxs'])}({to}, {left}, {self.pick(['0.3f'], ['(T)i'])}, {mask});",
+                f"Compare<T, CMPMODE::LT>(picked, {left}, {right}, {mask}); Select({to}, {left}, {right}, picked);",
+                f"Reduce<ReduceType::{self.pick(['SUM', 'MAX'])}>({to}, {left}, {mask});",
+                f"ReduceDataBlock<ReduceType::SUM>({to}, {left}, {mask});",
+                f"Arange((RegTensor<int32_t>&){to}, (int32_t)i * 64 - 200);",
+                f"Duplicate((RegTensor<int32_t>&){to}, (int32_t)at, {mask});",
+                f"{{ RegTensor<half> h; Cast<half, T, narrow>(h, {left}, {mask}); Cast<T, half, wide>({to}, h, {mask}); }}",
+                f"{{ RegTensor<T> other; Interleave({to}, other, {left}, {right}); }}",
+                f"twice({to}, {left}, {mask});",
+                f"{to} = {left};",
+            ],
+            [
+                f"Add<T, MaskMergeMode::MERGING>({to}, {left}, {right}, {mask});",
+                f"MulAddDst({to}, {left}, {right}, m);",
+            ],
+        )
+
+    def store(self):
+        self.stores += 1
+        base = self.pick([f"y + {self.stores % 4 * 1024}"], ["y + 1024", "y", "x", "scratch"])
+        where, value, mask = f"{base} + {self.offset()}", self.source(), self.mask()
+        return self.pick(
+            [
+                *[f"StoreAlign({where}, {value}, {mask});"] * 4,
+                f"StoreAlign<T, StoreDist::DIST_PACK_B32>({where}, {value}, {mask});",
+                f"StoreAlign<T, StoreDist::DIST_FIRST_ELEMENT_B32>({base} + i, {value}, {mask});",
+                f"StoreAlign<T, BLOCKS>({where}, {value}, {self.pick([1], [0, 2])}, {mask});",
+                f"StoreUnAlign(q, {value}, out, {self.pick([5, 8], [0, 64])});",
+                f"Store({base} + i * 11, {value}, {self.pick([11], [12])});",
+                f"LoadAlign(index, z + i * 64); Scatter({base}, {value}, index, {mask});",
+                f"StoreAlign({base} + i * 8, picked);",
+                f"StoreAlign({where}, {value}, m); {self.barrier(['STORE LOAD'])} LoadAlign({self.target()}, {where});",
+            ]
+        )
+
+    def barrier(self, pairs=("STORE LOAD", "LOAD STORE", "STORE STORE", "ALL ALL")):
+        return "LocalMemBar<MemType::VEC_{}, MemType::VEC_{}>();".format(*self.pick(pairs).split())
+
+    def statement(self):
+        text = self.pick([self.load, self.compute, self.compute, self.store], [self.barrier])()
+        return self.pick(
+            [text], [text, text, f"if (i {self.pick(['< 5', '!= 6', '== 1', '>= last', '& 1'])}) {{ {text} }}"]
+        )
+
+    def loop(self):
+        self.fresh = []
+        lines = [self.load(), *(self.statement() for _ in range(self.random.randrange(5))), self.store()]
+        step = self.pick(["at = i * 64;", "at = next(walked, 64);"], ["at += 8;", "at = at * 2 % 256 + 8;", ""])
+        head = self.pick(["uint16_t i = 0; i <= last; ++i"], ["int32_t i = last; i >= 0; i -= 2"])
+        return [f"left = n; walked = 0; for ({head}) {{ m = UpdateMask<T>(left); {step}", *lines, "}"]
+
+    def body(self):
+        lines = [
+            "static constexpr CastTrait narrow = {RegLayout::ZERO, SatMode::NO_SAT, MaskMergeMode::ZEROING,"
+            " RoundMode::CAST_RINT}, wide = {RegLayout::ZERO, SatMode::UNKNOWN, MaskMergeMode::ZEROING};",
+            "RegTensor<uint64_t, RegTraitNumTwo> pair; uint32_t left, at = 0, walked; uint16_t last = (n - 1) / 64;",
+            "MaskReg picked = all, third = CreateMask<T, MaskPattern::M3>(); auto p = x, stream = x + 1, q = y + 4099;",
+            "Duplicate(a, 1.5f); Duplicate(b, -2.5f); Duplicate(c, 0.0f); LoadUnAlignPre(in, stream);",
+            *self.loop(),
+        ]
+        if self.random.random() < 0.4:
+            lines += [self.pick([self.barrier(["ALL ALL"]), self.barrier(), ""]), *self.loop()]
+        # What the loops leave behind counts too: registers, scalars, and what is ordered before what.
+        lines += ["StoreUnAlignPost(q, out, 0);", "uint16_t i = n % (last + 1);"]
+        lines += [self.pick([self.statement(), ""]) for _ in range(2)]
+        lines += [f"StoreAlign(y + {5120 + 64 * at}, {name}, m);" for at, name in enumerate("abc")]
+        return "\n".join([*lines, "y[5400] = at + left + walked + (p - x) + (stream - x) + (q - y);"])
+
+
+def data(rng, size):
+    values = rng.normal(0, 3, size).astype(np.float32)
+    odd = np.array([0, 1 << 31, 1, 0x7F800000, 0xFF800000, 0x7FC00001, 0xFFC12345, 0x7F7FFFFF], np.uint32)
+    values[rng.integers(0, size, size // 10)] = rng.choice(odd, size // 10).view(np.float32)
+    return values
+
+
+def test_random_programs_run_alike(vector_function, batches):
+    endings, batched = set(), 0
+    for seed in range(EXAMPLES):
+        rng, body = np.random.default_rng(seed), Writer(seed).body()
+        function = vector_function(body, np.dtype("f4"), np.dtype("u4"), PRELUDE, scratch=4096)
+        batches.clear()
+        for n in rng.integers(260, 960, 3).tolist():
+            size = int(rng.choice([n + -n % 8, 1280, 1280]))
+            order = rng.permutation(960).astype(np.uint32) % int(rng.choice([n, 960, 960]))
+            reference, fast = function.outcomes(data(rng, size), data(rng, 5408), order, n)
+            assert repr(fast) == repr(reference), f"seed {seed}, n = {n}:\n{body}"
+            endings.add(getattr(reference, "kind", type(reference)))
+        batched += bool(batches)
+    assert batched > EXAMPLES // 3
+    assert endings == {bytes, "out-of-bounds", "misaligned", "uninitialized", "missing-barrier"}
+
+
+ROW = """Duplicate(c, 0.0f); for (uint16_t j = 0; j < 2; ++j) { LoadAlign(a, x + i * 128 + j * 64); Add(c, c, a, all); }
+    StoreAlign(y + i * 64, c, all);"""
+
+
+@pytest.mark.parametrize(
+    ("turn", "sizes"),
+    [
+        ("m = UpdateMask<T>(n); LoadAlign(a, x + i * 64); StoreAlign(y + i * 64, a, m);", [10]),
+        ("LoadAlign(a, x); twice(b, a, all); StoreAlign<T, UPDATE>(x, b, 64, all);", [11]),
+        ("LoadUnAlign(a, in, x, 9); StoreUnAlign(y, a, out, 9);", [10]),
+        ("LoadAlign(a, x); if (i < 6) Neg(a, a, all); StoreAlign(y + i * 64, a, all);", [5, 5]),
+        (ROW, [11]),
+        ("LoadAlign(a, x + i * 64); Add(c, c, a, all);", []),
+        ("LoadAlign(a, y + i * 64); StoreAlign(y + i * 64 + 64, a, all);", []),
+    ],
+)
+def test_which_loops_are_batched(vf, batches, turn, sizes):
+    body = f"Duplicate(c, 0.0f); LoadUnAlignPre(in, x); for (uint16_t i = 0; i < 12; ++i) {{ {turn} }}"
+    vf(f"{body} StoreUnAlignPost(y, out, 0);", np.arange(2048, dtype=np.float32), n=750, prelude=PRELUDE)
+    assert batches == sizes
+
+
+OPERATIONS = ["v + c", "c - v", "v * c", "v // c", "v % c", "v >> 2", "v & 15", "v < c", "v <= c", "c < v", "v >= c"]
+
+
+@pytest.mark.parametrize("operation", [*OPERATIONS, "v == c", "v != c", "bool(v)", "-v << 1", "min(v, c)"])
+def test_an_affine_integer_answers_as_each_of_its_values_would(operation):
+    compute, rng, answered = eval(f"lambda v, c: {operation}"), random.Random(0), 0
+    for _ in range(400):
+        start, step, c, turns = rng.randint(-40, 40), rng.choice([-8, -3, -1, 1, 2, 16]), rng.randint(1, 20), 9
+        while True:
+            try:
+                answer = compute(Affine(start, step, Batch(turns)), c)
+                break
+            except Split as split:
+                assert 0 < split.turns <= turns
+                if split.turns == turns:
+                    answer, turns = None, 0
+                    break
+                turns = split.turns
+        answered += turns > 1
+        for turn in range(turns):
+            assert (answer.at(turn) if isinstance(answer, Affine) else answer) == compute(start + step * turn, c)
+    assert answered > 100
+
+
+def test_no_store_is_admitted_that_another_turn_reads_later():
+    rng, admitted = random.Random(0), 0
+    for _ in range(3000):
+        batch, step = Batch(rng.randint(3, 6)), rng.choice([-4, -3, 3, 4])
+        first, second = (Sweep(rng.randint(20, 40), rng.randint(1, 6), step, rng.random() < 0.5) for _ in range(2))
+        try:
+            batch.admit(first)
+            batch.admit(second)
+        except Unbatchable:
+            continue
+        admitted += 1
+        spans = [
+            [set(range(s.start + step * t, s.start + step * t + s.size)) for t in range(batch.turns)]
+            for s in (first, second)
+        ]
+        # In order, the second instruction of a turn comes before the first of each later turn.
+        swapped = any(spans[0][later] & spans[1][turn] for later in range(batch.turns) for turn in range(later))
+        assert not (swapped and (first.writes or second.writes))
+    assert admitted > 500

@@ -1,0 +1,181 @@
+"""Each case that draws a finding has a near miss, which differs in one part and draws none."""
+
+import re
+
+import numpy as np
+import pytest
+
+import npurig
+from npurig.device.errors import DeviceFaultError
+
+X = np.arange(136, dtype=np.float32)
+Z = np.arange(64, dtype=np.uint32)
+
+
+def bar(first, second):
+    return f"LocalMemBar<MemType::{first}, MemType::{second}>();"
+
+
+ST_LD, LD_ST, ST_ST = bar("VEC_STORE", "VEC_LOAD"), bar("VEC_LOAD", "VEC_STORE"), bar("VEC_STORE", "VEC_STORE")
+BOTH = "LoadAlign(a, x); LoadAlign(b, x + 64);"
+TAIL = "n = @; m = UpdateMask<T>(n);"
+INDEX = "LoadAlign(index, z); LoadAlign(a, x);"
+X_BUFFER, Y_BUFFER = "UB buffer 'x' (544 bytes)", "UB buffer 'y' (544 bytes)"
+
+# A body with @ in it; what @ is for a finding, and for none; and the finding's words. Its line is the body's last.
+CASES = {
+    "out-of-bounds": [
+        (f"{TAIL} LoadAlign(a, x);\nStoreAlign(y + 128, a, m);", 9, 8, f"36 bytes at offset 512 of {Y_BUFFER}"),
+        (f"{TAIL} LoadAlign(a, x + 128);\nStoreAlign(y, a, m);", 9, 8, f"k.asc:1, from offset 512 of {X_BUFFER}"),
+        ("LoadAlign(a, x - @);", 8, 0, f"offset -32 of {X_BUFFER}"),
+        ("LoadAlign(a, x + @);", 65536, 4096, f"offset 262144 of {X_BUFFER}"),
+        ("for (uint16_t i = 0; i < @; ++i) { Load(a, x);\nStore(y + i * 8, a, 8); }", 18, 17, "offset 544"),
+        (f"{INDEX} Adds(index, index, @u, all);\nScatter(y, a, index, all);", 73, 72, f"offset 544 of {Y_BUFFER}"),
+        (f"{INDEX} Adds(index, index, @u, all); Gather(b, x, index, all);\nStoreAlign(y, b, all);", 73, 72, "byte 252"),
+        (f"{INDEX} Muls(index, index, @u, all);\nGather(b, x, index, all);", 0xFFFFFFFF, 9, X_BUFFER),
+        ("LoadAlign(a, x);\nStoreAlign<T, BLOCKS>(y, a, @, all);", 3, 2, f"offset 576 of {Y_BUFFER}"),
+        (f"{TAIL} LoadAlign<T, BLOCKS>(a, x, 16, m);\nStoreAlign(y, a, all);", 17, 16, "byte 64"),
+        ("LoadAlign(a, x);\nStore(y, a, @);", 65, 64, "260 bytes"),
+        (f"{BOTH}\nStoreAlign<T, StoreDist::DIST_INTLV_B32>(y + @, a, b, all);", 16, 8, "512 bytes at offset 64"),
+    ],
+    "misaligned": [
+        ("LoadAlign(a, x + @);", 4, 8, f"offset 16 of {X_BUFFER} has the address 0x10, which must be a multiple of 32"),
+        ("LoadAlign(a, x);\nStoreAlign(y + @, a, all);", 1, 8, f"offset 4 of {Y_BUFFER}"),
+        ("LoadAlign<T, LoadDist::DIST_BRC_B32>(a, (__ubuf__ T*)((__ubuf__ char*)x + @));", 2, 4, "multiple of 4"),
+        ("RegTensor<half> h; LoadAlign<half, LoadDist::DIST_E2B_B16>(h, (__ubuf__ half*)x + @);", 4, 8, "of 16"),
+        ("for (uint16_t i = 0; i < 6; ++i)\nLoadAlign<T, UPDATE>(a, x, @);", 12, 8, "offset 48"),
+        (f"{INDEX}\nGather(b, x + @, index, all);", 1, 8, "offset 4"),
+        (f"{INDEX} Muls(index, index, @u, all);\nGatherB(b, x, index, all);", 16, 32, "the index 16"),
+        ("StoreAlign<T, MaskDist::DIST_PACK>(y + @, all);", 2, 4, "multiple of 16"),
+        ("y += @; StoreUnAlign(y, all, out); StoreUnAlignPost(y, out, 0);", 1, 2, "multiple of 8"),
+    ],
+    "uninitialized": [
+        ("LoadAlign(a, @);\nStoreAlign(y, a, all);", "scratch", "x", "offset 0 of UB buffer 'scratch'"),
+        ("LoadAlign(a, x); Add(a, a, @, all);\nStoreAlign(y, a, all);", "b", "a", "a register that was never set"),
+        ("LoadAlign(a, x);\nStoreAlign(y, a, @);", "m", "all", "the mask is used before it is set"),
+        ("AddrReg at @;\nLoadAlign(a, x, at);", "", "= CreateAddrReg<T>(0, 0)", "AddrReg"),
+        ("LoadAlign(index, @);\nGather(a, x, index, all);", "(__ubuf__ U*)scratch", "z", "the index into offset 0"),
+        (f"{TAIL} LoadAlign(a, x);\nScatter(y, a, index, m);", 1, 0, "the index into offset 0"),
+        ("LoadAlign(a, x); LoadAlign(m, @);\nStoreAlign(y, a, m);", "scratch", "x", "of the mask"),
+        (
+            "LoadAlign(a, x); LoadAlign(b, @); Compare(m, a, b, all); Select(c, a, a, m);\nStoreAlign(y, c, all);",
+            *("scratch", "x", "UB buffer 'scratch'"),
+        ),
+        ("LoadUnAlignPre(in, x + @); LoadUnAlign(a, in, x + 9);\nStoreAlign(y, a, all);", 7, 8, "LoadUnAlignPre"),
+        ("LoadAlign(a, x);\nStoreUnAlign(y, a, out, @);", 9, 8, f"4 bytes before offset 36 of {Y_BUFFER}"),
+        ("LoadAlign(a, x);\nStoreUnAlign(y, a, out, 9); y += @; StoreUnAlignPost(y, out, 0);", 8, 0, "offset 36"),
+        (
+            "LoadAlign(a, x); Squeeze<T, GatherMaskMode::@>(b, a, all);\nStoreUnAlign(y, b, out);",
+            *("NO_STORE_REG", "STORE_REG", "STORE_REG"),
+        ),
+        (
+            f"{INDEX} ShiftRights(index, index, (int16_t)@, all); Scatter(y, a, index, all); {ST_LD}"
+            " LoadAlign(b, y);\nStoreAlign(scratch, b, all);",
+            *(1, 0, f"offset 0 of {Y_BUFFER}"),
+        ),
+    ],
+    "missing-barrier": [
+        *(
+            (
+                f"LoadAlign(a, x); StoreAlign(y, a, all); @ LoadAlign(b, y);\nStoreAlign(y + 64, b, all);",
+                wrong,
+                right,
+                w,
+            )
+            for wrong, right, w in [
+                ("", ST_LD, f"from offset 0 of {Y_BUFFER}, which may overtake the store at k.asc:1; put {ST_LD[:-1]}"),
+                (LD_ST + ST_ST, bar("VEC_ALL", "VEC_ALL"), ST_LD[:-1]),
+            ]
+        ),
+        # The same register, and lanes that nothing uses.
+        ("LoadAlign(a, x); StoreAlign(y, a, all); LoadAlign(@, y);\nStoreAlign(y + 64, @, all);", "b", "a", "byte 0"),
+        (
+            f"{TAIL} LoadAlign(a, x); StoreAlign(y + 8, a, all); LoadAlign(b, y);\nStoreAlign(scratch, b, m);",
+            9,
+            8,
+            "32",
+        ),
+        (f"{BOTH} @\nStoreAlign(x, b, all);", ST_LD, LD_ST, f"offset 0 of {X_BUFFER} may overtake the load at k.asc:1"),
+        (f"{BOTH} Add(c, @, b, all); Exp(c, c, all);\nStoreAlign(x, c, all);", "b", "a", LD_ST[:-1]),
+        (f"{BOTH} Compare(m, @, b, all);\nStoreAlign(x, b, m);".replace("m, @, b", "m, b, @"), "b", "a", LD_ST[:-1]),
+        # A load that only over-reads what is then stored.
+        ("LoadAlign(a, x + @); LoadAlign(b, y);\nStoreAlign(x + 8, b, all);", 8, 0, "offset 32"),
+        (f"{BOTH} StoreAlign(y, a, all); @\nStoreAlign(y + 8, b, all);", ST_LD, ST_ST, f"offset 32 of {Y_BUFFER}"),
+        (f"{BOTH} StoreAlign(y, a, all);\nStoreAlign(y, @, all);", "b", "a", ST_ST[:-1]),
+        (f"{TAIL} {BOTH} StoreAlign(y, a, m);\nStoreAlign(y + 8, b, all);", 9, 8, "may overtake the store at k.asc:1"),
+        # Order carries on from a barrier through registers.
+        (
+            f"{BOTH} StoreAlign(scratch, a, all); {ST_LD} LoadAlign(c, scratch);\nStoreAlign(x, @, all);",
+            *("b", "c", "may overtake the load"),
+        ),
+        (
+            "for (uint16_t i = 0; i < 9; ++i) { @ LoadAlign(a, y); Adds(b, a, 1.0f, all);\nStoreAlign(y, b, all); }",
+            *("", ST_LD, "may overtake the store at k.asc:2"),
+        ),
+        (
+            "for (uint16_t i = 0; i < 9; ++i) { RegTensor<T> p, q; LoadAlign(p, y); Adds(@, p, 1.0f, all);"
+            "\nStoreAlign(y, @, all); }",
+            *("q", "p", ST_LD[:-1]),
+        ),
+        (
+            f"{INDEX} Scatter(y, a, index, all); @ Gather(b, y, index, all);\nStoreAlign(x, b, all);",
+            "",
+            ST_LD,
+            "byte 0",
+        ),
+        *(
+            (
+                f"LoadAlign(a, x); {first} @\n{second}",
+                ST_LD if "VEC_LOAD" not in pair else ST_ST,
+                bar(*pair),
+                bar(*pair)[:-1],
+            )
+            for first, second, pair in [
+                ("StoreAlign(y, a, all);", "T s = y[3];", ("VEC_STORE", "SCALAR_LOAD")),
+                ("StoreAlign(y, a, all);", "y[3] = 1;", ("VEC_STORE", "SCALAR_STORE")),
+                ("", "x[0] = 1;", ("VEC_LOAD", "SCALAR_STORE")),
+                ("y[3] = 1;", "LoadAlign(b, y); StoreAlign(scratch, b, all);", ("SCALAR_STORE", "VEC_LOAD")),
+                ("y[3] = 1;", "StoreAlign(y, a, all);", ("SCALAR_STORE", "VEC_STORE")),
+                ("T s = y[3];", "StoreAlign(y, a, all);", ("SCALAR_LOAD", "VEC_STORE")),
+            ]
+        ),
+        ("LoadAlign(a, x); StoreAlign(y, a, all); @\nT s = y[3];", "", bar("VEC_ALL", "SCALAR_ALL"), "offset 12"),
+        (
+            "LoadAlign(a, x); y[3] = 1; y[4] = y[3]; @\nStoreAlign(y, a, all);",
+            "",
+            bar("SCALAR_ALL", "VEC_ALL"),
+            "set 12",
+        ),
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "wrong", "right", "words"),
+    [pytest.param(kind, *case, id=f"{kind}-{at}") for kind, cases in CASES.items() for at, case in enumerate(cases)],
+)
+def test_a_finding_and_its_near_miss(vf, kind, body, wrong, right, words):
+    with pytest.raises(npurig.Finding, match=re.escape(words)) as caught:
+        vf(body.replace("@", str(wrong)), X, z=Z)
+    assert (caught.value.kind, caught.value.file, caught.value.line) == (kind, "k.asc", body.count("\n") + 1)
+    vf(body.replace("@", str(right)), X, z=Z)
+
+
+def test_the_ub_may_be_filled_and_over_read_but_not_overfilled(vf):
+    room = 248 * 1024 - 2 * X.nbytes - Z.nbytes
+    vf(f"LoadAlign(a, scratch + {room // 4 - 8});", X, z=Z, scratch=room)
+    with pytest.raises(npurig.Finding, match=f"ub-overflow: buffer 'scratch' needs {room + 1} bytes at offset 1344"):
+        vf("", X, z=Z, scratch=room + 1)
+
+
+def test_a_tail_may_interleave_lanes_that_it_masks(vf):
+    body = """m = UpdateMask<T>(n); LoadAlign<T, LoadDist::DIST_DINTLV_B32>(a, b, x + 128);
+        StoreAlign<T, StoreDist::DIST_INTLV_B32>(scratch, a, b, m);"""
+    vf(body, X, n=4)
+    with pytest.raises(npurig.Finding, match="out-of-bounds: byte 16"):
+        vf(body, X, n=5)
+
+
+def test_a_runaway_vector_loop_meets_the_limit(vf):
+    with pytest.raises(DeviceFaultError, match="k.asc:2: still running"):
+        vf("\nfor (uint16_t i = 0; i < 70000; ++i) LoadAlign(a, x);", X, steps=20_000)
