@@ -73,6 +73,9 @@ def installation_root(version: str) -> Path:
         files |= {f"{tools}/ccec": _COMPILER, f"{tools}/ld.lld": _LINKER}
     else:  # a real one has this too, and loading it beside its successors is a mistake
         files[f"{root}/lib64/libopapi.so"] = ""
+        files[f"{root}/python/site-packages/ge/__init__.py"] = (
+            "from npurig_emulator.loopback._ge import install\ninstall()\n"
+        )
     return _cached(files, None) / root
 
 

@@ -45,7 +45,9 @@ class Operators:
         self._machine.streams.submit(work, lambda: self._run(call, body), Kernel(symbol, symbol.removeprefix("aclnn")))
 
     def _trace(self, command: TraceRows) -> RowTrace:
-        return self._tables.trace()
+        trace = self._tables.trace()
+        # After a profile, lockstep adopts the result of several calls at once, so it needs whole operands.
+        return RowTrace(picked=trace.picked) if self._machine.streams.observers else trace
 
     def _check_arguments(self, call: CallOperator) -> None:
         chip = self._machine.chip

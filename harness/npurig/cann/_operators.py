@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from npurig.cann._acl import array
+from npurig.cann._cleanup import Cleanup
+from npurig.cann._graph_route import GraphRoute
 from npurig.cann._session import Session
 from npurig.cann._table import DTYPE_CODES, FORMAT_CODES
 from npurig.device import commands
@@ -25,7 +27,10 @@ class Operators:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._acl = session.acl
-        self._routes: dict[str, Callable[[commands.CallOperator], None]] = {"aclnn": self._call_aclnn}
+        self._routes: dict[str, Callable[[commands.CallOperator], None]] = {
+            "aclnn": self._call_aclnn,
+            "graph": GraphRoute(session).call,
+        }
 
     def handlers(self) -> Handlers:
         return {commands.CallOperator: self._call}
@@ -40,7 +45,7 @@ class Operators:
         stream = self._session.streams.handle(call.stream)
         ctypes = tuple(parameter.ctype for parameter in call.operator.parameters)
         plan, run = self._acl.operator(call.operator.symbol, ctypes)
-        with ExitStack() as descriptors:
+        with Cleanup() as descriptors:
             values = [self._value(*pair, descriptors) for pair in zip(ctypes, call.arguments, strict=True)]
             workspace_bytes, executor = plan(*values)
             try:
@@ -52,7 +57,7 @@ class Operators:
                 raise
             run(workspace, workspace_bytes, executor, stream)
 
-    def _value(self, ctype: str, argument: commands.Argument, descriptors: ExitStack) -> Any:
+    def _value(self, ctype: str, argument: commands.Argument, descriptors: Cleanup) -> Any:
         """The C value. `descriptors` destroys whatever is created for it."""
         kind = ctype.removeprefix("acl").removesuffix("*")
         if isinstance(argument, commands.Operand):
@@ -70,7 +75,7 @@ class Operators:
                 handle = getattr(self._acl, f"aclCreate{kind}")(array(_ARRAY_ELEMENTS[kind], value), len(value))
             else:
                 return value.encode() if isinstance(value, str) else value
-        descriptors.callback(self._acl.release, f"aclDestroy{kind}", handle)
+        descriptors.later(self._acl.release, f"aclDestroy{kind}", handle)
         return handle
 
     def _tensor(self, tensor: commands.TensorRef) -> Any:
@@ -88,11 +93,11 @@ class Operators:
         return self._acl.aclCreateScalar(held.ctypes.data, DTYPE_CODES[dtype])
 
     def _list(self, kind: str, makers: Iterable[Callable[[], int]]) -> Any:
-        with ExitStack() as unowned:
+        with Cleanup() as unowned:
             members = []
             for make in makers:
                 members.append(make())
-                unowned.callback(self._acl.release, f"aclDestroy{kind}", members[-1])
+                unowned.later(self._acl.release, f"aclDestroy{kind}", members[-1])
             handle = getattr(self._acl, f"aclCreate{kind}List")(array("void*", members), len(members))
             unowned.pop_all()  # destroying a list destroys its members
         return handle

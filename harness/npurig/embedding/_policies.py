@@ -14,8 +14,8 @@ def _mixed(words: Array) -> Array:
     """SplitMix64's finalizer."""
     words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    words ^= words >> np.uint64(31)
-    return words
+    mixed: Array = words ^ (words >> np.uint64(31))
+    return mixed
 
 
 def first_rows(keys: Array, dim: int, seed: int, low: float, high: float) -> Array:

@@ -82,7 +82,8 @@ class Doubts:
             return
         self.unmodelled |= not modelled
         for output in (operand for operand in command.operands if operand.writes):
-            if output in entry.overwritten and (inputs_in_doubt or not modelled or output.rule != "exact"):
+            may_differ = output.rule != "exact" or any(operand.table for operand in command.operands)
+            if output in entry.overwritten and (inputs_in_doubt or not modelled or may_differ):
                 self._tensors[output.tensor.buffer].add(output.tensor)
             else:
                 self._tensors[output.tensor.buffer].discard(output.tensor)

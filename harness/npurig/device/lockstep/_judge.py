@@ -51,7 +51,8 @@ class Expectation:
             if mismatch is not None:
                 verdict = self._verdict(command, operand, subject, operand.tensor.view(contents.data), mismatch.wrong)
                 lines = [_legend(subject), str(mismatch), verdict]
-                raise Divergence(step, str(command), "\n".join(filter(None, lines)), output=operand.name)
+                detail = "\n".join(filter(None, lines))
+                raise Divergence(step, str(command), detail, output=operand.name, mismatch=mismatch)
 
     def _check_tables(
         self, step: int, command: cmd.Work, subject: str, actual: dict[cmd.Operand, cmd.Contents]
@@ -63,7 +64,13 @@ class Expectation:
             if parts and all(part in actual for part in parts):
                 pair = TablePair(whole, parts, actual, self.written)
                 if difference := pair.difference():
-                    raise Divergence(step, str(command), f"{_legend(subject)}\n{difference}", output=whole.name)
+                    raise Divergence(
+                        step,
+                        str(command),
+                        f"{_legend(subject)}\n{difference}",
+                        output=whole.name,
+                        mismatch=pair.mismatch,
+                    )
         return pair
 
     def _verdict(self, command: cmd.Work, output: cmd.Operand, subject: str, actual: Array, wrong: Array) -> str:
@@ -122,7 +129,9 @@ def check_contents(step: int, read: cmd.Read, subject: str, actual: cmd.Contents
     """After each command both sides hold the same values, so a read that differs shows a stray write or a bad copy."""
     mismatch = _mismatch(read.tensor, "exact", actual, expected)
     if mismatch is not None:
-        raise Divergence(step, str(read), f"{_legend(subject)}\n{mismatch}", output=f"buffer {read.tensor.buffer}")
+        raise Divergence(
+            step, str(read), f"{_legend(subject)}\n{mismatch}", output=f"buffer {read.tensor.buffer}", mismatch=mismatch
+        )
 
 
 def _has_reference(command: cmd.Command) -> bool:

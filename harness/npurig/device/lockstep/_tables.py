@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from msgspec.structs import replace
 
-from npurig.compare import find_mismatch
+from npurig.compare import Mismatch, find_mismatch
 from npurig.device import commands as cmd
 from npurig.device._buckets import HEADER_BYTES, Buckets, cut_off
 from npurig.device.dtypes import Array, Bytes
@@ -46,6 +46,8 @@ class TablePair:
             [np.arange(start, start + part.tensor.shape[0]) for start, part in zip(starts, parts, strict=True)]
         )
         self._subject, self._control = (Buckets(_joined(parts, side), whole.table.dim) for side in (actual, expected))
+        self.mismatch: Mismatch | None = None
+        """Of the rows, once `difference` has found one."""
         self._place = np.arange(len(self._numbers))
         """For each of the control's buckets, the subject's bucket with the same key."""
 
@@ -102,7 +104,9 @@ class TablePair:
                 first = wrong[0]
                 return f"the field '{name}' of {self._name(first)} is {got[first]}, and {wanted[first]} was expected"
         places = self._place if self._layout.rows_follow == "key" else np.arange(len(self._place))
-        mismatch = find_mismatch(subject.rows_at(places), np.ascontiguousarray(control.rows), self._rule)
+        mismatch = self.mismatch = find_mismatch(
+            subject.rows_at(places), np.ascontiguousarray(control.rows), self._rule
+        )
         if mismatch is not None:
             return f"rows differ, first that of {self._name(int(np.argwhere(mismatch.wrong)[0][0]))}\n{mismatch}"
         padding = slice(HEADER_BYTES + 4 * control.dim, None)
