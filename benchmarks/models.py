@@ -17,9 +17,9 @@ MIB = 1 << 20
 
 
 def model_of(ops):
-    """Like ATC's output, with twenty attributes an op and a kernel for every fourth."""
+    """Like ATC's output, with twenty attributes an op. Kernels are few, so that they hide no growth in the rest."""
     desc = TensorDesc("float16", (8, 64), attrs={"origin_format": "ND", "origin_shape": (8, 64)})
-    names = [f"te_relu_{index // 4:064x}" for index in range(ops)]
+    names = [f"te_relu_{index // 100:064x}" for index in range(ops)]
     filler = {f"attr{index}": index for index in range(18)}
     nodes = [
         Op(f"relu{index}", "Relu", filler | {"_kernelname": name, "tvm_blockdim": 8}, None, 0, ["x:0"], [desc], [desc])

@@ -37,7 +37,7 @@ def test_every_byte_of_a_built_model(form):
 
 @pytest.mark.parametrize("listing", corpus_cases("models/expected.json"))
 def test_real_models_under_a_memory_cap(listing):
-    command = [sys.executable, Path(__file__).with_name("fuzz_models.py"), "4", *sorted(listing.parent.glob("*.om"))]
+    command = [sys.executable, Path(__file__).with_name("fuzz_models.py"), "2", *sorted(listing.parent.glob("*.om"))]
     # BLAS reserves address space for each core, which the cap would count.
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=300)

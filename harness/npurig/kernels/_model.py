@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -29,6 +30,18 @@ from npurig.kernels._tasks import Task, read_tasks
 PARTITIONED = "_dynamic_shape_partitioned"
 _MAX_FLOW_DEPTH = 4
 _FATAL = {"graph-only": BAD_TABLE, "missing-kernel": BAD_KERNELS, "damaged-kernel": BAD_KERNELS}
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Decoding makes many objects and no garbage, and each collection would scan them all again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 class Submodel:
@@ -72,7 +85,7 @@ class Submodel:
     @cached_property
     def graphs(self) -> tuple[Graph, ...]:
         """The root graph and then its subgraphs, with compressed attributes expanded."""
-        with self._reading_attrs():
+        with self._reading_attrs(), _collector_paused():
             lender = self._root if self._root and self._root.graphs[0].attrs.get(PARTITIONED) is True else None
             expander = (expander_for(lender.attrs) if lender else None) or expander_for(self.attrs)
             return tuple(decode_graph(graph, expander) for graph in self._message.graphs)
