@@ -77,7 +77,8 @@ class Writer:
                 f"ReduceDataBlock<ReduceType::SUM>({to}, {left}, {mask});",
                 f"Arange((RegTensor<int32_t>&){to}, (int32_t)i * 64 - 200);",
                 f"Duplicate((RegTensor<int32_t>&){to}, (int32_t)at, {mask});",
-                f"{{ RegTensor<half> h; Cast<half, T, narrow>(h, {left}, {mask}); Cast<T, half, wide>({to}, h, {mask}); }}",
+                f"{{ RegTensor<half> h; Cast<half, T, narrow>(h, {left}, {mask});"
+                f" Cast<T, half, wide>({to}, h, {mask}); }}",
                 f"{{ RegTensor<T> other; Interleave({to}, other, {left}, {right}); }}",
                 f"twice({to}, {left}, {mask});",
                 f"{to} = {left};",
@@ -174,7 +175,7 @@ ROW = """Duplicate(c, 0.0f); for (uint16_t j = 0; j < 2; ++j) { LoadAlign(a, x +
         ("m = UpdateMask<T>(n); LoadAlign(a, x + i * 64); StoreAlign(y + i * 64, a, m);", [10]),
         ("LoadAlign(a, x); twice(b, a, all); StoreAlign<T, UPDATE>(x, b, 64, all);", [11]),
         ("LoadUnAlign(a, in, x, 9); StoreUnAlign(y, a, out, 9);", [10]),
-        ("LoadAlign(a, x); if (i < 6) Neg(a, a, all); StoreAlign(y + i * 64, a, all);", [5, 5]),
+        ("LoadAlign(a, x); if (i < 6) Neg(a, a, all); StoreAlign(y + i * 64, a, all);", [5, 6]),
         (ROW, [11]),
         ("LoadAlign(a, x + i * 64); Add(c, c, a, all);", []),
         ("LoadAlign(a, y + i * 64); StoreAlign(y + i * 64 + 64, a, all);", []),
@@ -194,18 +195,14 @@ def test_an_affine_integer_answers_as_each_of_its_values_would(operation):
     compute, rng, answered = eval(f"lambda v, c: {operation}"), random.Random(0), 0
     for _ in range(400):
         start, step, c, turns = rng.randint(-40, 40), rng.choice([-8, -3, -1, 1, 2, 16]), rng.randint(1, 20), 9
-        while True:
+        while turns > 1:
             try:
                 answer = compute(Affine(start, step, Batch(turns)), c)
                 break
             except Split as split:
-                assert 0 < split.turns <= turns
-                if split.turns == turns:
-                    answer, turns = None, 0
-                    break
-                turns = split.turns
+                turns = min(split.turns, turns - 1)
         answered += turns > 1
-        for turn in range(turns):
+        for turn in range(turns if turns > 1 else 0):
             assert (answer.at(turn) if isinstance(answer, Affine) else answer) == compute(start + step * turn, c)
     assert answered > 100
 

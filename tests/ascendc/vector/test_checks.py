@@ -77,13 +77,14 @@ CASES = {
     "missing-barrier": [
         *(
             (
-                f"LoadAlign(a, x); StoreAlign(y, a, all); @ LoadAlign(b, y);\nStoreAlign(y + 64, b, all);",
+                "LoadAlign(a, x); StoreAlign(y, a, all); @ LoadAlign(b, y);\nStoreAlign(y + 64, b, all);",
                 wrong,
                 right,
                 w,
             )
             for wrong, right, w in [
                 ("", ST_LD, f"from offset 0 of {Y_BUFFER}, which may overtake the store at k.asc:1; put {ST_LD[:-1]}"),
+                ("mem_bar(VLD_VST);", "mem_bar(VST_VLD);", ST_LD[:-1]),
                 (LD_ST + ST_ST, bar("VEC_ALL", "VEC_ALL"), ST_LD[:-1]),
             ]
         ),
@@ -97,7 +98,7 @@ CASES = {
         ),
         (f"{BOTH} @\nStoreAlign(x, b, all);", ST_LD, LD_ST, f"offset 0 of {X_BUFFER} may overtake the load at k.asc:1"),
         (f"{BOTH} Add(c, @, b, all); Exp(c, c, all);\nStoreAlign(x, c, all);", "b", "a", LD_ST[:-1]),
-        (f"{BOTH} Compare(m, @, b, all);\nStoreAlign(x, b, m);".replace("m, @, b", "m, b, @"), "b", "a", LD_ST[:-1]),
+        (f"{BOTH} Compare(m, b, @, all);\nStoreAlign(x, b, m);", "b", "a", LD_ST[:-1]),
         # A load that only over-reads what is then stored.
         ("LoadAlign(a, x + @); LoadAlign(b, y);\nStoreAlign(x + 8, b, all);", 8, 0, "offset 32"),
         (f"{BOTH} StoreAlign(y, a, all); @\nStoreAlign(y + 8, b, all);", ST_LD, ST_ST, f"offset 32 of {Y_BUFFER}"),
@@ -177,5 +178,5 @@ def test_a_tail_may_interleave_lanes_that_it_masks(vf):
 
 
 def test_a_runaway_vector_loop_meets_the_limit(vf):
-    with pytest.raises(DeviceFaultError, match="k.asc:2: still running"):
+    with pytest.raises(DeviceFaultError, match=r"k\.asc:2: still running"):
         vf("\nfor (uint16_t i = 0; i < 70000; ++i) LoadAlign(a, x);", X, steps=20_000)

@@ -81,7 +81,8 @@ def test_store_distributions_obey_the_mask(vf, dist, dtype, lane, every):
 def test_first_element_ignores_the_mask_and_the_block(vf, dtype):
     x = ramp(dtype, 2048)
     body = f"""m = CreateMask<T, MaskPattern::ALLF>(); for (uint16_t i = 0; i < 7; ++i) {{
-        LoadAlign(a, x + i * {lanes(x)}); StoreAlign<T, StoreDist::DIST_FIRST_ELEMENT_B{8 * x.itemsize}>(y + i, a, m); }}"""
+        LoadAlign(a, x + i * {lanes(x)});
+        StoreAlign<T, StoreDist::DIST_FIRST_ELEMENT_B{8 * x.itemsize}>(y + i, a, m); }}"""
     assert_array_equal(vf(body, x, 32), then_untouched(x[:: lanes(x)][:7], 32))
 
 
@@ -93,7 +94,8 @@ def test_first_element_ignores_the_mask_and_the_block(vf, dtype):
         "AddrReg at = CreateAddrReg<T>(i, 64); LoadAlign(a, x, at); StoreAlign(y, a, at, m);",
         "AddrReg at = CreateAddrReg<T>(1, 8, i, 64); DataCopy(a, x - 8, at); DataCopy(y - 8, a, at, m);",
         "LoadAlign<T, BLOCKS, UPDATE>(a, x, 1, 8, m); StoreAlign<T, BLOCKS, UPDATE>(y, a, 1, 8, m);",
-        "DataCopy<T, BLOCKS, PostLiteral::POST_MODE_NORMAL>(a, x, 1, 8 * i, m); DataCopy<T, BLOCKS>(y + i * 64, a, 1, m);",
+        "DataCopy<T, BLOCKS, PostLiteral::POST_MODE_NORMAL>(a, x, 1, 8 * i, m);"
+        "DataCopy<T, BLOCKS>(y + i * 64, a, 1, m);",
     ],
 )
 def test_addressing(vf, copy):
@@ -193,16 +195,17 @@ def test_squeezed_lanes_are_stored_end_to_end(vf):
 def test_a_pair_holds_low_words_and_high_words(vf):
     x = ramp("u8", 512)
     body = """RegTensor<T, RegTraitNumTwo> pair, copy; LoadAlign(pair, x); copy = pair; LoadAlign(pair, y);
+        LocalMemBar<MemType::VEC_LOAD, MemType::VEC_STORE>();
         StoreAlign((__ubuf__ U*)y, (RegTensor<U>&)copy.reg[1], all);
         StoreAlign((__ubuf__ U*)y + 64, (RegTensor<U>&)copy, all);"""
-    body = body.replace("StoreAlign", "LocalMemBar<MemType::VEC_LOAD, MemType::VEC_STORE>(); StoreAlign", 1)
     assert_array_equal(vf(body, x).view("u4"), np.concatenate([x >> np.uint64(32), x]).astype("u4"))
 
 
 @pytest.mark.parametrize(
     "copy",
     [
-        "m = UpdateMask<T, RegTraitNumTwo>(n); LoadAlign<T, UPDATE>(pair, x, 64); StoreAlign<T, UPDATE>(y, pair, 64, m);",
+        "m = UpdateMask<T, RegTraitNumTwo>(n);"
+        "LoadAlign<T, UPDATE>(pair, x, 64); StoreAlign<T, UPDATE>(y, pair, 64, m);",
         "LoadUnAlignPre(in, x); LoadUnAlign(pair, in, x, 50); StoreUnAlign(y, pair, out, 50);",
     ],
 )

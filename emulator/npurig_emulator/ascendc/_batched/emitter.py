@@ -42,7 +42,7 @@ class _BatchingEmitter(_RegisterEmitter):
         outer = dict.fromkeys(node for node in own if isinstance(node, tree.Variable) and node in self._names)
         names = "[" + "".join(f"{self._name(variable)}, " for variable in outer if variable not in inner) + "]"
         constants = [node.value for node in nodes if isinstance(node, tree.Const)]
-        runner = Loop(constants, has_barrier=any(call.name == "LocalMemBar" for call in calls))
+        runner = Loop(constants, has_barrier=any(call.name in ("LocalMemBar", "mem_bar") for call in calls))
 
         test = self.value(loop.condition)
         body = self._charge(loop.body, loop.place) + self._block(loop.body) + self._block(loop.step)

@@ -1,6 +1,6 @@
 """Guess, run, verify.
 
-One turn runs alone, and shows what a turn adds to each integer and pointer. The following turns then run at once, on
+One turn that runs alone shows what a turn adds to each integer and pointer. Later turns then run at once, on
 the guess that each adds the same. If every turn ends with what the next was guessed to start with, and none used a
 register or UB byte of another, then by induction the result is that of running them in order. If anything else
 happens, a finding included, it is all taken back, and the turns run one at a time.
@@ -11,9 +11,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from npurig_emulator.ascendc._batched.state import Guess, Snapshot
+import numpy as np
+
+from npurig_emulator.ascendc._batched.state import Guess, Habit, Snapshot
 from npurig_emulator.ascendc._machine.core import Core
 from npurig_emulator.ascendc._machine.memory import Running
+from npurig_emulator.ascendc._machine.registers import VECTOR_BYTES
 from npurig_emulator.ascendc._machine.turns import Batch, Split, Unbatchable
 from npurig_emulator.ascendc._machine.vector_unit import VectorUnit
 
@@ -24,12 +27,18 @@ MIN_TURNS, MAX_TURNS = 3, 1024
 _PATIENCE = 8
 """How many turns go by before a loop that gained nothing last time is tried again."""
 
+# glibc keeps freed memory only up to twice the largest block that it has seen freed. Without this it would hand a
+# batch's arrays back to the system after each one, and the page faults would cost as much as the arithmetic.
+np.empty(32 * MAX_TURNS * VECTOR_BYTES, np.uint8)
+
 
 class Loop:
     def __init__(self, constants: list[Any], *, has_barrier: bool) -> None:
         self._constants = [each for each in constants if not isinstance(each, int | float)]
         # A barrier orders one turn before the next. A batch cannot record that, so a like turn must follow it alone.
         self._lookahead = int(has_barrier)
+        self._habit: tuple[Habit, int] | None = None
+        """The habit of the last batch that was kept, and how few turns are worth one."""
         self._first_try = 0
 
     def run(self, core: Core, turn: Turn, held: list[Any]) -> list[Any]:
@@ -38,24 +47,35 @@ class Loop:
             while turn(core, held):
                 pass
             return held
-        wait, failures, self._first_try = self._first_try, 0, _PATIENCE
-        while True:
-            for _ in range(wait):
-                if not turn(core, held):
-                    return held
-            before, steps, skipped = Snapshot([held, *self._constants]), core.steps, unit.skipped_steps
-            if not turn(core, held):
-                return held
-            # Inner loops lose their own batches when this one has one.
-            whole = steps - core.steps
-            least = max(MIN_TURNS, 2 * whole // max(whole - (unit.skipped_steps - skipped), 1))
-            if before.complete and self._batch(core, unit, turn, held, Guess(before), least):
-                wait = failures = self._first_try = 0
+        habit, wait, failures = self._habit, self._first_try, 0
+        self._habit, self._first_try = None, _PATIENCE
+        while all(turn(core, held) for _ in range(wait)):
+            if not habit:
+                habit, failures = self._watch(core, unit, turn, held), failures + 1
+                if not habit:
+                    break
+            now = Snapshot([held, *self._constants])
+            left = self._batch(core, unit, turn, held, Guess(habit[0], now), habit[1]) if now.complete else None
+            if left is None:
+                habit, wait = None, (1 << 2 * max(failures - 1, 0)) - 1
             else:
-                wait, failures = (1 << 2 * failures) - 1, failures + 1
+                self._habit, self._first_try, failures = habit, 0, 0
+                wait = left + 1 if left < habit[1] else self._lookahead
+        return held
 
-    def _batch(self, core: Core, unit: VectorUnit, turn: Turn, held: list[Any], guess: Guess, least: int) -> bool:
+    def _watch(self, core: Core, unit: VectorUnit, turn: Turn, held: list[Any]) -> tuple[Habit, int] | None:
+        """Run one turn alone, unless the loop is over."""
+        before, steps, skipped = Snapshot([held, *self._constants]), core.steps, unit.skipped_steps
+        if not turn(core, held):
+            return None
+        # Inner loops lose their own batches when this one has one.
+        whole = steps - core.steps
+        return Habit(before), max(MIN_TURNS, 2 * whole // max(whole - (unit.skipped_steps - skipped), 1))
+
+    def _batch(self, core: Core, unit: VectorUnit, turn: Turn, held: list[Any], guess: Guess, least: int) -> int | None:
+        """Returns how many turns seem to be left, or None if none was run."""
         turns, steps, carries, restore = MAX_TURNS, core.steps, unit.carries, unit.ordering.checkpoint()
+        expected = 0
         while turns >= least:
             batch = unit.ordering.batch = Batch(turns, self._lookahead)
             unit.carries = {}
@@ -69,16 +89,18 @@ class Loop:
                 guess.settle(batch)
             except Exception as reason:  # whatever it is, the turn that really meets it will raise it again
                 turns = min(reason.turns - self._lookahead, turns - 1) if isinstance(reason, Split) else 0
+                expected = expected or turns + self._lookahead
                 batch.undo()
                 restore()
                 core.steps = steps
                 continue
             finally:
                 unit.ordering.batch, unit.carries = None, carries
+            batch.commit()
             core.steps = steps - each * turns
             unit.skipped_steps += each * (turns - 1)
             for access in batch.accesses:
                 unit.report(access)
-            return True
+            return (expected or 2 * turns) - turns
         guess.withdraw()
-        return False
+        return None

@@ -52,22 +52,28 @@ class Snapshot:
             self.complete &= size <= _MAX_CELLS and not isinstance(value, View)
 
 
-class Guess:
-    """Made from a snapshot that was taken one turn ago."""
+class Habit:
+    """What one turn did to the cells of a snapshot that was taken just before it."""
 
     def __init__(self, before: Snapshot) -> None:
-        self._cells = [(now, now.copy()) for now, _ in before.cells]
-        self._registers = [(now, now.copy()) for now, _ in before.registers]
-        self._steps: dict[tuple[int, Any], int] = {}
-        self._stale: dict[tuple[int, Any], Any] = {}
+        self.steps: dict[tuple[int, Any], int] = {}
+        self.stale: dict[tuple[int, Any], Any] = {}
         for number, (now, old) in enumerate(before.cells):
             for key in _keys(old):
                 if now[key] is not old[key] and (step := _step(old[key], now[key])) != 0:
                     if step is None:
-                        self._stale[number, key] = _Stale()
+                        self.stale[number, key] = _Stale()
                     else:
-                        self._steps[number, key] = step
-        self._rewritten = [_stale_register(old, now) for now, old in before.registers]
+                        self.steps[number, key] = step
+        self.rewritten = [_stale_register(old, now) for now, old in before.registers]
+
+
+class Guess:
+    """That the coming turns keep a habit. It may come from any earlier run of the loop, since it is verified."""
+
+    def __init__(self, habit: Habit, now: Snapshot) -> None:
+        self._cells, self._registers = now.cells, now.registers
+        self._steps, self._stale, self._rewritten = habit.steps, habit.stale, habit.rewritten
 
     def withdraw(self) -> None:
         for cells, kept in self._cells + self._registers:
@@ -138,7 +144,9 @@ def _follows(first: Any, ends: Any, step: int) -> bool:
 
 
 def _moved(value: Any, distance: Affine) -> Any:
-    return Pointer(value.buffer, value.offset + distance) if isinstance(value, Pointer) else value + distance
+    if isinstance(value, Pointer):
+        return Pointer(value.buffer, distance + value.offset)
+    return distance + value
 
 
 def _last(value: Any, batch: Batch) -> Any:

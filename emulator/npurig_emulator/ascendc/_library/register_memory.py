@@ -15,6 +15,7 @@ from npurig_emulator.ascendc._library._table import Run, Site
 from npurig_emulator.ascendc._library._transfers import REGISTER, TYPES, loading, storing
 from npurig_emulator.ascendc._machine.core import Core
 from npurig_emulator.ascendc._machine.memory import BLOCK_BYTES, Pointer, advance
+from npurig_emulator.ascendc._machine.ordering import BARRIERS
 from npurig_emulator.ascendc._machine.registers import VECTOR_BYTES, Mask, Register, interleave
 from npurig_emulator.ascendc._machine.vector_unit import vector_unit
 
@@ -26,22 +27,15 @@ LIBRARY = register_library(
     enum class MemType { VEC_STORE, VEC_LOAD, SCALAR_STORE, SCALAR_LOAD, VEC_ALL, SCALAR_ALL };
     """
 )
-_BARRIERS = {
-    "VEC_STORE": ("VEC_LOAD", "VEC_STORE", "SCALAR_LOAD", "SCALAR_STORE"),
-    "VEC_LOAD": ("VEC_STORE", "SCALAR_STORE"),
-    "SCALAR_STORE": ("VEC_LOAD", "VEC_STORE"),
-    "SCALAR_LOAD": ("VEC_STORE",),
-    "VEC_ALL": ("VEC_ALL", "SCALAR_ALL"),
-    "SCALAR_ALL": ("VEC_ALL",),
-}
 _BLOCK_STARTS = np.arange(0, VECTOR_BYTES, BLOCK_BYTES)
 
 
 @LIBRARY.call("template <MemType first, MemType second> void LocalMemBar()", batchable=True)
 def _barrier(site: Site) -> Run:
     first, second = site.value("first"), site.value("second")
-    if second not in _BARRIERS[first]:
-        raise site.place.reject(f"LocalMemBar from {first} takes {' or '.join(_BARRIERS[first])}, not {second}")
+    legal = [later for earlier, later in BARRIERS.values() if earlier == first]
+    if second not in legal:
+        raise site.place.reject(f"LocalMemBar from {first} takes {' or '.join(legal)}, not {second}")
     return lambda core: vector_unit(core).ordering.barrier(first, second)
 
 

@@ -17,6 +17,21 @@ from npurig_emulator.ascendc._place import Place
 
 Kind = Literal["VEC_LOAD", "VEC_STORE", "SCALAR_LOAD", "SCALAR_STORE"]
 KINDS: tuple[Kind, ...] = ("VEC_LOAD", "VEC_STORE", "SCALAR_LOAD", "SCALAR_STORE")
+BARRIERS = {
+    "VST_VLD": ("VEC_STORE", "VEC_LOAD"),
+    "VST_VST": ("VEC_STORE", "VEC_STORE"),
+    "VST_LD": ("VEC_STORE", "SCALAR_LOAD"),
+    "VST_ST": ("VEC_STORE", "SCALAR_STORE"),
+    "VLD_VST": ("VEC_LOAD", "VEC_STORE"),
+    "VLD_ST": ("VEC_LOAD", "SCALAR_STORE"),
+    "ST_VLD": ("SCALAR_STORE", "VEC_LOAD"),
+    "ST_VST": ("SCALAR_STORE", "VEC_STORE"),
+    "LD_VST": ("SCALAR_LOAD", "VEC_STORE"),
+    "VV_ALL": ("VEC_ALL", "VEC_ALL"),
+    "VS_ALL": ("VEC_ALL", "SCALAR_ALL"),
+    "SV_ALL": ("SCALAR_ALL", "VEC_ALL"),
+}
+"""The legal pairs, by the compiler's names for them."""
 _MAX_PENDING = 1024
 
 

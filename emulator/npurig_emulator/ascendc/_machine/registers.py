@@ -28,6 +28,8 @@ _CAUSES: dict[int, tuple[FindingKind, str]] = {
 }
 
 
+_UNSIGNED = {width: np.dtype(f"u{width}") for width in (1, 2, 4, 8)}
+_BYTE = _UNSIGNED[1]
 _Tracked = TypeVar("_Tracked", bound="Tracked")
 
 
@@ -65,7 +67,7 @@ class Tracked(Native):
         after = 0
         for source in sources:
             after |= source.after
-        if flaws is not None and not flaws.any():
+        if flaws is not None and not np.count_nonzero(flaws):
             flaws = None
         origin = None if flaws is None else _explain([(each, each.flaws) for each in sources])
         self.flaws, self.origin, self.after = flaws, origin, after
@@ -97,6 +99,22 @@ def _explain(suspects: Sequence[tuple[Tracked, Bytes | None]]) -> Origin | None:
             if last[first] and first / last.size < lowest:
                 origin, lowest = source.origin, first / last.size
     return origin
+
+
+def _passed_on(suspects: Sequence[tuple[Tracked, Flags | None]], width: int) -> tuple[Bytes | None, Origin | None]:
+    """The flaws of a lane-by-lane result, from each source and the lanes of it that are used."""
+    flaws, guilty = None, []
+    for source, used in suspects:
+        # A tail usually masks all that it over-read, and this is the quick way to see so.
+        if source.flaws is None or (
+            used is not None and not np.count_nonzero(source.flaws.view(_UNSIGNED[width]) * used)
+        ):
+            continue
+        found = source.lane_flaws(width)
+        if found is not None and np.count_nonzero(found := found if used is None else found * used):
+            flaws = found if flaws is None else flaws | found
+            guilty.append((source, found))
+    return (None, None) if flaws is None else (flaws.repeat(width, axis=-1), _explain(guilty))
 
 
 def interleave(even: Array, odd: Array, width: int) -> Array:
@@ -138,34 +156,28 @@ class Register(Tracked):
     def lane_flaws(self, width: int) -> Bytes | None:
         if self.flaws is None or width == 1:
             return self.flaws
-        merged, shift = self.flaws.view(f"u{width}"), 4 * width
+        merged, shift = self.flaws.view(_UNSIGNED[width]), 4 * width
         while shift >= 8:
             merged, shift = merged | merged >> merged.dtype.type(shift), shift // 2
         return merged.astype(np.uint8)
 
     def set_lanes(self, lanes: Array, sources: Sequence[Tracked], enabled: Flags | None, merging: bool) -> None:
         """Take a lane-by-lane result. A lane is undefined if it is so in any source, among which is the mask."""
-        width, after = lanes.dtype.itemsize, 0
-        suspects = []
+        width, after, suspects = lanes.itemsize, 0, []
+        unit = _UNSIGNED[width]
         for source in sources:
             after |= source.after
-            if source.flaws is not None and (found := source.lane_flaws(width)) is not None:
-                suspects.append((source, found if enabled is None or isinstance(source, Mask) else found * enabled))
-        if enabled is not None:
-            unit = f"u{width}"
-            lanes = np.where(enabled, lanes.view(unit), self.data.view(unit)) if merging else lanes.view(unit) * enabled
-            if merging and (found := self.lane_flaws(width)) is not None:
-                suspects.append((self, found * ~enabled))
+            if source.flaws is not None:
+                suspects.append((source, None if isinstance(source, Mask) else enabled))
+        if enabled is not None and merging:
+            lanes = np.where(enabled, lanes.view(unit), self.data.view(unit))
+            suspects.append((self, ~enabled))
+        elif enabled is not None:
+            lanes = lanes.view(unit) * enabled
         if merging:
             after |= self.after
-        flaws = None
-        for _, found in suspects:
-            if found.any():
-                flaws = found if flaws is None else flaws | found
-        if flaws is None:
-            self.set(lanes.view(np.uint8), None, None, after)
-        else:
-            self.set(lanes.view(np.uint8), flaws.repeat(width, axis=-1), _explain(suspects), after)
+        flaws, origin = _passed_on(suspects, width) if suspects else (None, None)
+        self.data, self.flaws, self.origin, self.after = lanes.view(_BYTE), flaws, origin, after
 
     @property
     def upper(self) -> Register:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +49,16 @@ class Batch:
         """What the core's observers are to hear if the attempt succeeds."""
         self._sweeps: list[tuple[Sweep, int, int]] = []
         self._overwritten: list[tuple[Array, Any, Array]] = []
+        self._postponed: list[tuple[Callable[[], None], tuple[Array, ...]]] = []
+
+    def postpone(self, store: Callable[[], None], *changed: Array) -> None:
+        """A store that nothing overlaps waits for `commit`, and so needs no copy of what it overwrites."""
+        self._postponed.append((store, changed))
+
+    def commit(self) -> None:
+        for store, _ in self._postponed:
+            store()
+        self._postponed = []
 
     def remember(self, array: Array, index: Any) -> None:
         """Call before changing `array[index]`."""
@@ -65,9 +76,18 @@ class Batch:
             raise Unbatchable
         low, high = sweep.bounds(self.turns)
         for earlier, earlier_low, earlier_high in self._sweeps:
-            if low < earlier_high and earlier_low < high and not self._independent(earlier, sweep):
-                raise Unbatchable
+            if low < earlier_high and earlier_low < high:
+                if not self._independent(earlier, sweep):
+                    raise Unbatchable
+                if earlier.writes and not sweep.writes:
+                    self._catch_up()
         self._sweeps.append((sweep, low, high))
+
+    def _catch_up(self) -> None:
+        for _, changed in self._postponed:
+            for array in changed:
+                self.remember(array, ...)
+        self.commit()
 
     def _independent(self, first: Sweep, second: Sweep) -> bool:
         if first.step is None or first.step != second.step:
@@ -116,6 +136,8 @@ class Affine:
         return column if dtype is None else column.astype(dtype)
 
     def __add__(self, other: Any) -> Any:
+        if isinstance(other, int):
+            return Affine(self.start + other, self.step, self.batch)
         start, step = line(other)
         return self._like(self.start + start, self.step + step)
 
@@ -170,6 +192,8 @@ class Affine:
         return answer
 
     def __lt__(self, other: Any) -> bool:
+        if isinstance(other, int):
+            return self._below(other)
         difference = self - other
         return difference._below(0) if isinstance(difference, Affine) else bool(difference < 0)
 

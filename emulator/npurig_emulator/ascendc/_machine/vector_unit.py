@@ -25,21 +25,15 @@ class Loaded(NamedTuple):
     after: int
 
 
-class _Run(NamedTuple):
+class _Run:
     """`size` bytes at an offset that moves by `step` on each of `turns` turns. With no step there is one turn."""
 
-    start: int
-    size: int
-    step: int
-    turns: int
+    __slots__ = ("extent", "low", "size", "start", "step", "turns")
 
-    @property
-    def low(self) -> int:
-        return self.start + min(self.step * (self.turns - 1), 0)
-
-    @property
-    def extent(self) -> int:
-        return abs(self.step) * (self.turns - 1) + self.size
+    def __init__(self, start: int, size: int, step: int = 0, turns: int = 1) -> None:
+        self.start, self.size, self.step, self.turns = start, size, step, turns
+        travel = step * (turns - 1)
+        self.low, self.extent = (start + travel, size - travel) if travel < 0 else (start, size + travel)
 
     def of(self, array: Array, origin: int = 0) -> Array:
         """A view of these bytes of an array, which begins at `origin`."""
@@ -117,11 +111,11 @@ class VectorUnit:
         head = _Run(run.start, min(inside, 1), run.step, run.turns)
         after, race = self.ordering.load(event, run.footprint(buffer.address), head.footprint(buffer.address))
         data, defined = run.of(buffer.data), run.of(buffer.defined)
-        if inside == size and not race and defined.all():
+        if inside == size and not race and np.count_nonzero(defined) == defined.size:
             return Loaded(data.copy(), None, None, after)
-        shape = (*data.shape[:-1], size)
-        padded, flaws = np.full(shape, POISON_BYTE, np.uint8), np.full(shape, OUTSIDE, np.uint8)
-        padded[..., :inside], flaws[..., :inside] = data, ~defined * UNWRITTEN
+        padded, flaws = np.empty((2, *data.shape[:-1], size), np.uint8)
+        padded[..., :inside], padded[..., inside:] = data, POISON_BYTE
+        flaws[..., :inside], flaws[..., inside:] = ~defined * np.uint8(UNWRITTEN), OUTSIDE
         if race:
             flaws[race.addresses - pointer.address] |= RACED
         return Loaded(padded, flaws, Origin(pointer, place, _overtaken(race)), after)
@@ -136,29 +130,40 @@ class VectorUnit:
         enabled: Flags | None = None,
         defined: Flags | None = None,
     ) -> None:
-        """Only the bytes that `enabled` selects are written, and only they must lie inside the buffer."""
+        """Only the bytes that `enabled` selects are written, and only they must lie inside the buffer.
+
+        A store that no mask governs may say which of its bytes are `defined`.
+        """
         place, size = event.place, data.shape[-1]
         self.require_aligned(pointer, alignment, "write", place)
         if enabled is not None:
             ever = enabled if enabled.ndim == 1 else np.logical_or.reduce(enabled)
-            size = size - int(ever[::-1].argmax()) if ever.any() else 0
-            data, enabled, defined = (
-                data[..., :size],
-                enabled[..., :size],
-                None if defined is None else defined[..., :size],
-            )
-            enabled = None if enabled.all() else enabled
+            size = ever.tobytes().rfind(1) + 1
+            data, enabled = data[..., :size], enabled[..., :size]
+            enabled = None if np.count_nonzero(enabled) == enabled.size else enabled
         buffer, offset = pointer
         if size and (offset < 0 or offset + size > buffer.data.size):
             raise place.finding("out-of-bounds", f"a write of {size} bytes at {pointer}")
         run = self._visit(pointer, size, True, enabled, place)
         _require_ordered(self.ordering.store(event, run.footprint(buffer.address, enabled), after), pointer, event)
-        if size:
-            for array, values in ((buffer.data, data), (buffer.defined, True if defined is None else defined)):
-                target = run.of(array)
-                if self.batch:
-                    self.batch.remember(target, ...)
-                np.copyto(target, values, where=True if enabled is None else enabled)
+        if not size:
+            return
+        target, known = run.of(buffer.data), run.of(buffer.defined)
+
+        def store() -> None:
+            if enabled is None:
+                target[...] = data
+                known.fill(True)
+            else:
+                np.copyto(target, data, where=enabled)
+                np.logical_or(known, enabled, out=known)
+            if defined is not None:
+                np.logical_and(known, defined, out=known)
+
+        if self.batch:
+            self.batch.postpone(store, target, known)
+        else:
+            store()
 
     def gather(
         self, base: Pointer, offsets: Array, width: int, enabled: Flags | None, event: Event, after: int
@@ -210,7 +215,7 @@ class VectorUnit:
     def scalar(self, pointer: Pointer, size: int, writes: bool, place: Place) -> None:
         """Check the order of an access by the function's scalar unit."""
         event = Event("SCALAR_STORE" if writes else "SCALAR_LOAD", place, "scalar")
-        footprint = _Run(pointer.address, size, 0, 1).footprint(0)
+        footprint = _Run(pointer.address, size).footprint(0)
         race = self.ordering.store(event, footprint) if writes else self.ordering.load(event, footprint, footprint)[1]
         _require_ordered(race, pointer, event)
 
@@ -234,7 +239,7 @@ class VectorUnit:
 
     def _visit(self, pointer: Pointer, size: int, writes: bool, enabled: Flags | None, place: Place) -> _Run:
         (start, step), batch = line(pointer.offset), self.batch
-        run = _Run(start, size, step, batch.turns) if batch and step and size else _Run(start, size, 0, 1)
+        run = _Run(start, size, step, batch.turns) if batch and step and size else _Run(start, size)
         if size:
             if batch:
                 batch.admit(Sweep(pointer.buffer.address + start, size, step, writes))
