@@ -7,10 +7,10 @@ from click.testing import CliRunner
 
 import npurig
 from npurig.cli import main
-from npurig.microapi import Graph, generate, load_graph
+from npurig.microapi import Graph, generate, load_graph, parse_graph
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "microapi.md").read_text(encoding="utf-8")
-SWISH = re.search(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[1]
+SWISH, SOFTMAX = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
 
 
 def codegen(tmp_path, text, *options):
@@ -82,3 +82,127 @@ def test_values_of_another_graph_and_fractions_of_integers_are_rejected():
     for number in (0.5, 128):
         with pytest.raises(npurig.InputError, match="not a value of int8"):
             graph.call("add", x, number)
+
+
+def test_the_manuals_softmax_runs():
+    x, keep = np.linspace(-4, 4, 600).reshape(3, 200).astype(np.float16), np.arange(200) % 3 > 0
+    with npurig.open_device("emulator") as device:
+        y, top = generate(parse_graph(SOFTMAX), tile=128).run(device, x, keep)
+    powers = np.exp(x.astype(float)) * keep
+    npurig.assert_close(y, powers / powers.sum(1, keepdims=True), "ulp:1")
+    npurig.assert_close(top, x[:, keep].max(1).astype(np.float32))
+
+
+def test_narrow_values_are_unpacked_and_packed_as_in_ge():
+    source = generate(parse_graph(SOFTMAX)).source.replace("AscendC::MicroAPI::", "")
+    place = "0 + axis_0 * local_0_stride_0 + axis_1 * ELEMENT_PER_VECTOR_LENGTH"
+    assert f"LoadAlign<half, LoadDist::DIST_UNPACK_B16>(vreg_0, local_0 + {place});" in source
+    assert "StoreAlign<half, StoreDist::DIST_PACK_B32>(local_2 + " in source
+    assert "StoreAlign<float, StoreDist::DIST_FIRST_ELEMENT_B32>(local_3 + " in source
+    assert "MaskReg mask_reg_1;" in source
+    assert "preg_1 = UpdateMask<float>(sreg_1);" in source
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("[rows, columns]", "[a, b, c, rows, columns]", "from 1 to 4 axes"),
+        ("[rows, columns]", "[columns, columns]", "named twice"),
+        ("[columns]}", "[column]}", "input 'keep': unknown axis 'column'; did you mean columns"),
+        ("[columns]}", "[columns, rows]}", "keep the graph's order"),
+        ("x, dtype: float16", "x, dtype: float16, axes: [columns]", "no input of 'softmax' has the axis 'rows'"),
+        ("bool, axes: [columns]", "int64, axes: [rows]", "int64 needs the last axis"),
+        ("args: [power]}", "args: [top]}", "only the last axis can be reduced"),
+        ("{to: float16}", "{to: int8}", "no cast from float32 to int8; go through float16"),
+        ("{to: float16}", "{round: odd}", "needs the attribute 'to'"),
+        ("{to: float16}", "{to: float16, rounding: odd}", "no attribute 'rounding'; it has to, round, saturate"),
+        ("{to: float16}", "{to: int16, round: odd}", "'round' is one of rint, round, floor, ceil, trunc"),
+        ("{to: float32}", "{to: float32, saturate: true}", "no choice of saturation"),
+        ("{to: float16}", "{to: float16, saturate: maybe}", "true or false"),
+        ("[keep, wide, -.inf]", "[keep, 1, 0]", "numbers alone do not say which dtype"),
+        ("-.inf", "1e999", "too large a number"),
+        ("-.inf", "9" * 400, "too large a number"),
+    ],
+)
+def test_bad_axes_and_casts_name_the_cause(old, new, message):
+    assert old in SOFTMAX
+    with pytest.raises(npurig.InputError, match=re.escape(message)):
+        generate(parse_graph(SOFTMAX.replace(old, new)))
+
+
+@pytest.mark.parametrize("name", ["x */", "a\n#include <x>", "x\n", 'q"', "名", "_x", ""])
+def test_a_name_cannot_carry_code(name):
+    graph = Graph("names")
+    graph.input("x", "float32")
+    for attempt in (
+        lambda: Graph(name),
+        lambda: Graph("g", [name]),
+        lambda: graph.input(name, "float32"),
+        lambda: graph.scalar(name, "float32"),
+        lambda: graph.call("abs", "x", name=name),
+    ):
+        with pytest.raises(npurig.InputError, match="cannot be a name"):
+            attempt()
+
+
+def test_names_that_cpp_or_the_kernel_use_are_harmless():
+    graph = Graph("int", ["for"])
+    values = [graph.input(name, "int32") for name in ("TILE", "length_0", "vreg_0", "return")]
+    graph.output(graph.call("add", values[0], graph.scalar("index", "int32"), name="allocator"))
+    with npurig.open_device("emulator") as device:
+        assert generate(graph).run(device, *np.eye(4, dtype=np.int32), 2).tolist() == [3, 2, 2, 2]
+
+
+def test_large_integers_keep_every_digit():
+    text = "{version: 1, name: g, inputs: [{name: x, dtype: int64}], outputs: [y], nodes: [%s]}"
+    graph = parse_graph(text % "{name: y, op: add, args: [x, 9007199254740993]}")
+    with npurig.open_device("emulator") as device:
+        assert generate(graph).run(device, np.array([2], np.int64)).tolist() == [9007199254740995]
+
+
+@pytest.mark.parametrize(
+    ("x", "keep", "message"),
+    [
+        (np.ones((2, 5), np.float32), np.ones(5, bool), "'x' must be float16, and is float32[2, 5]"),
+        (np.ones(5, np.float16), np.ones(5, bool), "'x' must have the axes [rows, columns]"),
+        (np.ones((2, 5), np.float16), np.ones(2, bool), "'keep' is bool[2], but in 'x' 'columns' is 5"),
+        (np.ones((2, 0), np.float16), np.ones(0, bool), "the last axis is empty"),
+    ],
+)
+def test_arguments_of_the_wrong_shape_are_refused(x, keep, message):
+    with npurig.open_device("emulator") as device, pytest.raises(npurig.InputError, match=re.escape(message)):
+        generate(parse_graph(SOFTMAX)).run(device, x, keep)
+
+
+def test_no_rows_give_empty_outputs():
+    with npurig.open_device("emulator") as device:
+        results = generate(parse_graph(SOFTMAX)).run(device, np.ones((0, 5), np.float16), np.ones(5, bool))
+    assert [result.shape for result in results] == [(0, 5), (0,)]
+
+
+def test_broadcast_gives_a_rows_value_the_last_axis():
+    graph = Graph("spread", ["rows", "columns"])
+    graph.output(graph.call("broadcast", graph.call("reduce_max", graph.input("x", "int32"))))
+    with npurig.open_device("emulator") as device:
+        assert generate(graph).run(device, np.array([[1, 5], [3, 2]], np.int32)).tolist() == [[5, 5], [3, 3]]
+
+
+def test_the_default_rule_leaves_room_for_approximate_steps():
+    graph = Graph("rules")
+    x = graph.input("x", "float32")
+    power = graph.call("exp", x)
+    for value in (graph.call("div", x, 3), power, graph.call("add", power, x)):
+        graph.output(value)
+    assert generate(graph)._plan.rules() == ("exact", "ulp:1", "mixed")
+
+
+def test_limits_are_named():
+    graph = Graph("deep")
+    value = graph.input("x", "float32")
+    for _ in range(16):
+        value = graph.call("sub", value, graph.call("reduce_max", value))
+    graph.output(value)
+    with pytest.raises(npurig.InputError, match="chains 16 reductions, and the limit is 15"):
+        generate(graph)
+    with pytest.raises(npurig.InputError, match="at most 4,096 values"):
+        [graph.call("abs", value) for _ in range(4096)]

@@ -59,7 +59,7 @@ def _route(source: str, target: str) -> list[str]:
 
 
 def _options(source: str, target: str) -> _Options:
-    if source == target or ("bool" in (source, target) and {source, target} & set(NUMBERS)):
+    if {source, target} <= {*NUMBERS, "bool"} and (source == target or "bool" in (source, target)):
         return _EXACT
     if target not in PAIRS.get(source, ()):
         route = _route(source, target)

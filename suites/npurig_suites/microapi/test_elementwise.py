@@ -1,101 +1,115 @@
-"""Each operation alone, within the error that Huawei documents for it."""
+"""Each operation by dtype, on special values and at lengths around a block and a register, within Huawei's bounds.
+
+Compiling costs far more than launching, so the operations of one dtype share a kernel, with an output each.
+"""
 
 import numpy as np
 import pytest
 
-import npurig
 from npurig.microapi import Graph, generate
+from npurig_suites.microapi._data import as_tuple, check_all, edge_lengths, operands, sample, special_values
+from npurig_suites.microapi._reference import (
+    APPROXIMATE,
+    BINARY,
+    COMPARISONS,
+    FLOATS,
+    INTEGERS,
+    NUMBERS,
+    PLAIN_FLOATS,
+    UNARY,
+    expect,
+    rule_of,
+)
 
 pytestmark = pytest.mark.npu_needs("register-api")
 
-LENGTH = 777
-FLOATS = ["float16", "float32"]
-INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32"]
-
-# Operation: reference, rule, and the range of the operands' magnitudes and whether they may be negative.
-UNARY = {
-    "abs": (np.abs, "exact", (0.01, 100, True)),
-    "neg": (np.negative, "exact", (0.01, 100, True)),
-    "relu": (lambda x: np.where(x > 0, x, 0.0), "exact", (0.01, 100, True)),
-    "exp": (np.exp, "ulp:1", (0.01, 9, True)),
-    "ln": (np.log, "ulp:1", (0.01, 1000, False)),
-    "sqrt": (np.sqrt, "ulp:1", (0.01, 1000, False)),
-}
-BINARY = {
-    "add": (np.add, "exact"),
-    "sub": (np.subtract, "exact"),
-    "mul": (np.multiply, "exact"),
-    "div": (np.divide, "ulp:1"),
-    "max": (np.maximum, "exact"),
-    "min": (np.minimum, "exact"),
-}
-ON_INTEGERS = {
-    **{name: BINARY[name][0] for name in ("add", "sub", "mul", "max", "min")},
-    **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "not": np.invert},
-}
+LENGTH = 300
 
 
-def sample(rng, dtype, low=0.1, high=100, signed=True):
-    signs = rng.choice([-1, 1], LENGTH) if signed else 1
-    return (rng.uniform(low, high, LENGTH) * signs).astype(dtype)
+def check_calls(device, calls, **named):
+    """Each call is an operation and its arguments: names of the arrays and scalars in `named`, or numpy constants."""
+    graph = Graph(calls[0][0])
+    arrays = {name: value for name, value in named.items() if isinstance(value, np.ndarray)}
+    scalars = [value for name, value in named.items() if name not in arrays]
+    for name, value in named.items():
+        (graph.input if name in arrays else graph.scalar)(name, value.dtype)
+    for call in calls:
+        graph.output(graph.call(*call))
+    wanted = [expect(op, *(named[it] if isinstance(it, str) else it for it in rest)) for op, *rest in calls]
+    rules = [rule_of(call[0], result.dtype) for call, result in zip(calls, wanted, strict=True)]
+
+    with generate(graph).loaded(device) as run:
+        for length in (len(named["x"]), *edge_lengths(named["x"].dtype)):
+            results = as_tuple(run(*(array[:length] for array in arrays.values()), *scalars, rule=rules))
+            labels = [f"{call} on {length} elements" for call in calls]
+            check_all(zip(results, [each[:length] for each in wanted], rules, labels, strict=True))
 
 
-def apply(device, op, *operands, rule="exact"):
-    """An array becomes an input, a numpy scalar a launch argument, and a Python number a constant."""
-    graph, values = Graph(op), []
-    for index, operand in enumerate(operands):
-        declare = graph.input if isinstance(operand, np.ndarray) else graph.scalar
-        values.append(declare(f"x{index}", operand.dtype) if hasattr(operand, "dtype") else operand)
-    graph.output(graph.call(op, *values))
-    arrays = [each for each in operands if isinstance(each, np.ndarray)]
-    scalars = [each for each in operands if isinstance(each, np.generic)]
-    return generate(graph).run(device, *arrays, *scalars, rule=rule)
+@pytest.mark.parametrize("dtype", [*NUMBERS, "bool"])
+def test_unary(device, rng, npu_depth, dtype):
+    calls = [(op, "x") for op in UNARY if dtype in UNARY[op]]
+    check_calls(device, calls, x=operands(rng, dtype, 1, LENGTH * npu_depth)[0])
+
+
+@pytest.mark.parametrize("dtype", NUMBERS)
+def test_binary(device, rng, npu_depth, dtype):
+    x, y = operands(rng, dtype, 2, LENGTH * npu_depth)
+    ops = [op for op in BINARY if dtype in BINARY[op]]
+    calls = [(op, "x", "divisor" if op == "div" else "y") for op in ops]
+    calls += [(op, "x", "s") for op in ops if op in ("add", "mul", "max", "min")] + [("sub", y[1], "x")]
+    divisor = y.copy()
+    if dtype in INTEGERS:  # no quotient is documented for 0, nor for the lowest value over -1
+        divisor[(y == 0) | ((x == np.iinfo(dtype).min) & (y.astype(float) == -1))] = 3
+    check_calls(device, calls, x=x, y=y, divisor=divisor, s=y[0])
+
+
+def test_logic(device, rng, npu_depth):
+    x, y = operands(rng, "bool", 2, LENGTH * npu_depth)
+    check_calls(device, [(op, "x", "y") for op in ("and", "or", "xor")], x=x, y=y)
+
+
+@pytest.mark.parametrize("dtype", NUMBERS)
+def test_compare(device, rng, npu_depth, dtype):
+    x, y = operands(rng, dtype, 2, LENGTH * npu_depth)
+    calls = [(op, "x", "y") for op in COMPARISONS]
+    calls += [(str(op), "x", "s") for op in rng.permutation(list(COMPARISONS))[: 2 * npu_depth]]
+    check_calls(device, calls, x=x, y=y, s=x[0])
+
+
+@pytest.mark.parametrize("dtype", [*NUMBERS, "bool"])
+def test_where(device, rng, npu_depth, dtype):
+    x, y = operands(rng, dtype, 2, LENGTH * npu_depth)
+    calls = [("where", "c", "x", "y"), ("where", "y", "x", "y")]
+    if dtype != "bool":
+        calls.append(("where", "c", "x", special_values(dtype)[-1]))
+    check_calls(device, calls, x=x, y=y, c=sample(rng, "bool", len(x)))
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_shifts(device, rng, npu_depth, dtype):
+    (x,), bits = operands(rng, dtype, 1, LENGTH * npu_depth), np.iinfo(dtype).bits
+    counts = rng.integers(0, bits + 2, len(x)).astype(dtype.removeprefix("u"))
+    calls = [("shift_right", "x", "y"), ("shift_right", "x", np.int16(bits - 1))]
+    calls += [("shift_left", "small", "by"), ("shift_left", "small", "s")]
+    # Huawei's pages disagree on whether a left shift keeps the sign bit, so no signed value overflows here.
+    small, by = (x, counts) if dtype[0] == "u" else (x >> (bits // 2), counts % (bits // 2))
+    check_calls(device, calls, x=x, y=counts, small=small, by=by, s=np.int16(3))
+
+
+@pytest.mark.parametrize("dtype", PLAIN_FLOATS)
+def test_leaky_relu_keeps_the_digits_of_a_small_slope(device, rng, npu_depth, dtype):
+    (x,), number = operands(rng, dtype, 1, LENGTH * npu_depth), np.dtype(dtype).type
+    calls = [("leaky_relu", "x", number(1.234567e-4)), ("leaky_relu", "x", "s")]
+    check_calls(device, calls, x=x, s=number(-0.3))
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("op", UNARY)
-def test_unary(device, rng, op, dtype):
-    reference, rule, domain = UNARY[op]
-    x = sample(rng, dtype, *domain)
-    npurig.assert_close(apply(device, op, x, rule=rule), reference(x.astype(np.float64)).astype(dtype), rule=rule)
+def test_special_values_as_constants(device, rng, npu_depth, dtype):
+    calls = [("add", "x", constant) for constant in special_values(dtype)[[1, 5, 6, 7, 13]]]
+    check_calls(device, calls, x=operands(rng, dtype, 1, LENGTH * npu_depth)[0])
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("form", ["tensor", "scalar", "constant", "scalar first"])
-@pytest.mark.parametrize("op", BINARY)
-def test_binary(device, rng, op, form, dtype):
-    reference, rule = BINARY[op]
-    x, y = sample(rng, dtype), sample(rng, dtype)
-    operands = {"tensor": (x, y), "scalar": (x, y[0]), "constant": (x, float(y[0])), "scalar first": (y[0], x)}[form]
-    expected = reference(*(np.asarray(each, np.float64) for each in operands)).astype(dtype)
-    npurig.assert_close(apply(device, op, *operands, rule=rule), expected, rule=rule)
-
-
-@pytest.mark.parametrize("dtype", FLOATS)
-def test_leaky_relu_keeps_the_digits_of_a_small_slope(device, rng, dtype):
-    x, slope = sample(rng, dtype, low=1), float(np.dtype(dtype).type(1.234567e-4))
-    wide = x.astype(np.float64)
-    expected = np.where(wide > 0, wide, wide * slope).astype(dtype)
-    npurig.assert_close(apply(device, "leaky_relu", x, slope), expected, rule="exact")
-
-
-@pytest.mark.parametrize(
-    ("op", "dtype"), [(op, dtype) for op in ON_INTEGERS for dtype in INTEGERS if op != "mul" or "8" not in dtype]
-)
-def test_integers_wrap(device, rng, op, dtype):
-    limits = np.iinfo(dtype)
-    operands = rng.integers(limits.min, limits.max, (1 if op == "not" else 2, LENGTH), endpoint=True)
-    expected = ON_INTEGERS[op](*operands).astype(dtype)
-    npurig.assert_close(apply(device, op, *operands.astype(dtype)), expected, rule="exact")
-
-
-@pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("op", ["add", "sub", "mul"])
-def test_overflow_infinities_and_nan_follow_ieee(device, op, dtype):
-    largest = np.finfo(dtype).max
-    special = np.array([0.0, 1.0, -1.0, largest, -largest, np.inf, -np.inf, np.nan], dtype)
-    x, y = (np.ascontiguousarray(grid) for grid in np.meshgrid(special, special))
-    with np.errstate(all="ignore"):
-        expected = BINARY[op][0](x.astype(np.float64), y.astype(np.float64)).astype(dtype)
-    # Not `exact`: which NaN comes out is the chip's choice.
-    npurig.assert_close(apply(device, op, x, y, rule="ulp:0"), expected, rule="ulp:0")
+def test_approximations_across_float16(device, rng, npu_depth):
+    """An eighth of all values, or all of them in a deeper run."""
+    x = rng.permutation(2**16)[: 2**13 * npu_depth].astype(np.uint16).view(np.float16)
+    check_calls(device, [(op, "x") for op in APPROXIMATE], x=x)

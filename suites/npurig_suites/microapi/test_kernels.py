@@ -1,15 +1,20 @@
-"""Whole kernels: tails, tiles, several cores and fused graphs."""
+"""Whole kernels: tails, tiles, several cores, mixed widths and broadcasts."""
+
+import itertools
 
 import numpy as np
 import pytest
 
 import npurig
 from npurig.microapi import Graph, generate
+from npurig_suites.microapi._data import check, sample
+from npurig_suites.microapi._reference import expect
 
 pytestmark = pytest.mark.npu_needs("register-api")
 
 TILE_BYTES = 1024
 EDGES = {"block": 32, "register": 256, "tile": TILE_BYTES, "every core": 3 * TILE_BYTES, "third turn": 7 * TILE_BYTES}
+BY_WIDTH = ["int8", "float16", "float32", "int64"]
 
 
 def sum_and_difference(dtype, tile=None):
@@ -20,49 +25,78 @@ def sum_and_difference(dtype, tile=None):
     return generate(graph, tile=tile)
 
 
-def check_sum_and_difference(device, rng, dtype, length, tile=None, blocks=None):
-    x, y = rng.uniform(-50, 50, (2, length)).astype(dtype)
-    total, difference = sum_and_difference(dtype, tile).run(device, x, y, blocks=blocks)
-    npurig.assert_close(total, (x.astype(np.float64) + y).astype(dtype), rule="exact")
-    npurig.assert_close(difference, (x.astype(np.float64) - y).astype(dtype), rule="exact")
+def check_sum_and_difference(device, rng, dtype, lengths, tile=None, blocks=None):
+    with sum_and_difference(dtype, tile).loaded(device) as run:
+        for length in lengths:
+            x, y = sample(rng, dtype, (2, length))
+            for op, result in zip(("add", "sub"), run(x, y, blocks=blocks), strict=True):
+                check(result, expect(op, x, y), "exact", f"{op} of {length} elements")
 
 
-@pytest.mark.parametrize("dtype", ["int8", "float16", "float32"])
-@pytest.mark.parametrize("beyond", [-1, 0, 1])
+@pytest.mark.parametrize("dtype", BY_WIDTH)
 @pytest.mark.parametrize("edge", EDGES)
-def test_lengths_around_each_edge(device, rng, edge, beyond, dtype):
+def test_lengths_around_each_edge(device, rng, edge, dtype):
     width = np.dtype(dtype).itemsize
-    check_sum_and_difference(device, rng, dtype, EDGES[edge] // width + beyond, TILE_BYTES // width, blocks=3)
+    lengths = [EDGES[edge] // width + beyond for beyond in (-1, 0, 1)]
+    check_sum_and_difference(device, rng, dtype, lengths, TILE_BYTES // width, blocks=3)
 
 
-@pytest.mark.parametrize("length", [1, 123, 100_003])
-def test_default_tiling(device, rng, length):
-    check_sum_and_difference(device, rng, "float32", length)
+def test_default_tiling(device, rng, npu_depth):
+    check_sum_and_difference(device, rng, "float32", [1, 123, 50_000 * npu_depth + 3])
 
 
 def test_tiles_that_fill_the_ub(device, rng):
     tile = device.chip.ub_bytes // (4 * 4)
-    check_sum_and_difference(device, rng, "float32", 2 * tile + 1, tile, blocks=1)
+    check_sum_and_difference(device, rng, "float32", [2 * tile + 1], tile, blocks=1)
 
 
 def test_a_tail_leaves_the_memory_after_it_alone(device, rng):
     kernel = sum_and_difference("float32")
-    x, y, before = rng.uniform(-50, 50, (3, 200)).astype(np.float32)
+    x, y, before = sample(rng, "float32", (3, 200))
     module = device.load(device.compile(kernel.source))
     total, _ = module.run(kernel.name, x, y, npurig.InOut(before), npurig.InOut(before), np.uint64(123))
-    expected = np.concatenate([(x.astype(np.float64) + y)[:123], before[123:]])
-    npurig.assert_close(total, expected.astype(np.float32), rule="exact")
+    check(total, np.concatenate([expect("add", x, y)[:123], before[123:]]), "exact")
 
 
-@pytest.mark.parametrize(("dtype", "rule"), [("float16", "rtol=8e-3,atol=1e-4"), ("float32", "rtol=2e-6,atol=1e-8")])
-def test_gelu(device, rng, dtype, rule):
-    graph = Graph("gelu")
-    x = graph.input("x", dtype)
-    cube = graph.call("mul", graph.call("mul", x, x), x)
-    exponent = graph.call("add", graph.call("mul", x, -1.5957691216057308), graph.call("mul", cube, -0.0713548162726))
-    graph.output(graph.call("div", x, graph.call("add", graph.call("exp", exponent), 1)))
+@pytest.mark.parametrize(("narrow", "wide"), list(itertools.combinations(BY_WIDTH, 2)))
+def test_narrow_values_in_wide_lanes(device, rng, narrow, wide):
+    """A mask made from wide values selects among narrow ones, which are unpacked going in and packed coming out."""
+    graph = Graph("mixed")
+    positive = graph.call("gt", graph.input("key", wide), 0)
+    x, y = graph.input("x", narrow), graph.input("y", narrow)
+    chosen = graph.call("where", positive, graph.call("add", x, y), y)
+    graph.output(chosen)
+    graph.output(graph.call("neg", chosen))
+    lanes = 256 // np.dtype(wide).itemsize
+    with generate(graph, tile=3 * lanes).loaded(device) as run:
+        for length in (1, lanes - 1, lanes + 1, 7 * lanes + 5):
+            key, (x, y) = sample(rng, wide, length), sample(rng, narrow, (2, length))
+            expected = np.where(key > 0, expect("add", x, y), y)
+            for result, wanted in zip(run(key, x, y), (expected, expect("neg", expected)), strict=True):
+                check(result, wanted, "exact", f"{length} elements")
 
-    values = rng.uniform(-3, 3, 9001).astype(dtype)
-    wide = values.astype(np.float64)
-    expected = 0.5 * wide * (1 + np.tanh(np.sqrt(2 / np.pi) * (wide + 0.044715 * wide**3)))
-    npurig.assert_close(generate(graph).run(device, values, rule=rule), expected.astype(dtype), rule=rule)
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [
+        ((5, 33), "int8"),
+        ((3, 700), "float16"),
+        ((3, 5, 19), "float16"),
+        ((2, 3, 11, 70), "float32"),
+        ((5, 2, 3, 9), "int8"),
+    ],
+    ids=str,
+)
+def test_broadcast_along_any_axes(device, rng, shape, dtype):
+    """The operands have every axis, all but one, only one, and none."""
+    axes = "abcd"[: len(shape)]
+    subsets = list(dict.fromkeys([axes, *(axes.replace(axis, "") for axis in axes), axes[0], axes[-1], ""]))
+    graph, arrays = Graph("broadcast", list(axes)), []
+    total, expected = 0, np.zeros(shape, dtype)
+    for subset in subsets:
+        arrays.append(sample(rng, dtype, [shape[axes.index(axis)] for axis in subset]))
+        total = graph.call("add", graph.input(f"x_{subset}", dtype, list(subset)), total)
+        spread = [length if axis in subset else 1 for axis, length in zip(axes, shape, strict=True)]
+        expected = expect("add", arrays[-1].reshape(spread), expected)
+    graph.output(total)
+    check(generate(graph, tile=512).run(device, *arrays, blocks=3), expected, "exact")
