@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from npurig.device.dtypes import Array
 from npurig_emulator.ascendc._library._register_api import is_pair, lane_type, register_library
 from npurig_emulator.ascendc._library._register_calls import (
     COMPLEX,
@@ -154,7 +156,9 @@ def _elementwise(form: _Form, name: str, allowed: str, site: Site) -> Run:
     if name == "abs" and is_complex(site.template["A1"]):
         return _modulus(site)
     element = element_of(site, allowed)
-    operation = partial(complex_numbers.combine, name) if is_complex(element) else arithmetic.OPERATIONS[name]
+    operation: Callable[..., Array] = arithmetic.OPERATIONS[name]
+    if is_complex(element):
+        operation = partial(complex_numbers.combine, name)
     merging, keep = merges(site, may=site.name in ("Add", "Max", "Min")), _keeps_subnormals(site, element)
     dtype, second = element.dtype, _second_type(site, element, allowed)
     width, place, has_scalar, order = element.size, site.place, "S" in site.template, form.operands

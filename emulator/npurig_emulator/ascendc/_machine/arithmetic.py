@@ -58,8 +58,9 @@ class Control:
 @dataclass(frozen=True)
 class Operation:
     compute: Callable[..., Array]
-    flushes: bool = False
-    """Whether subnormal inputs and results become zero unless a mode says otherwise."""
+    flushes_inputs: bool = False
+    flushes_result: bool = False
+    """Subnormals become zero there, unless a mode keeps them. A flag is left out where it could change nothing."""
     overflows: bool = False
     """Whether CTRL bit 53 makes it clamp integers."""
     bitwise: bool = False
@@ -74,16 +75,15 @@ class Operation:
                 wide = self.compute(*(each.astype(np.float64) for each in operands))
                 return np.asarray(np.clip(wide, np.iinfo(dtype).min, np.iinfo(dtype).max)).astype(dtype)
             return self.compute(*operands)
-        if self.flushes and not keep_subnormals:
-            result = _flushed(np.asarray(self.compute(*map(_flushed, operands))))
-        else:
-            result = np.asarray(self.compute(*operands))
-        return finish(control, result)
+        if self.flushes_inputs and not keep_subnormals:
+            operands = tuple(map(_flushed, operands))
+        result = np.asarray(self.compute(*operands))
+        return finish(control, _flushed(result) if self.flushes_result and not keep_subnormals else result)
 
 
 def finish(control: Control, fresh: Array) -> Array:
     """A new float result as it leaves the vector unit."""
-    return saturated(fresh) if fresh.dtype == np.float16 and control.saturates_floats else settle_nans(fresh)
+    return saturated(fresh) if fresh.dtype.type is np.float16 and control.saturates_floats else settle_nans(fresh)
 
 
 def _flushed(values: Array) -> Array:
@@ -99,7 +99,7 @@ def scalar(value: float, dtype: np.dtype[Any]) -> Array:
     if dtype.kind in "iu" and isinstance(value, int | float):
         whole = int(value) if abs(value) < np.inf else 0
         return np.array(whole % (1 << 8 * dtype.itemsize), f"u{dtype.itemsize}").view(dtype)
-    if dtype == ml_dtypes.bfloat16:
+    if dtype.type is ml_dtypes.bfloat16:
         return round_to_float(np.asarray(value).astype(np.float64), dtype)
     return np.asarray(value).astype(dtype)
 
@@ -112,7 +112,9 @@ def _correctly_rounded(
 
     def compute(values: Array) -> Array:
         wide = estimate(values.astype(np.float64))
-        inner, outer = (round_to_float(wide * (1 + side), values.dtype) for side in (-doubt, doubt))
+        inner, outer = np.empty(values.shape, values.dtype), np.empty(values.shape, values.dtype)
+        np.multiply(wide, 1 - doubt, out=inner)
+        np.multiply(wide, 1 + doubt, out=outer)
         for at in np.flatnonzero(bits_of(inner) != bits_of(outer)):
             exact = precise(decimal.Context(prec=60), decimal.Decimal(float(values.flat[at])))
             if exact.copy_abs() > abs(float(inner.flat[at]) + float(outer.flat[at])) / 2:
@@ -202,7 +204,7 @@ OPERATIONS = {
     "add": Operation(np.add, overflows=True),
     "sub": Operation(np.subtract, overflows=True),
     "mul": Operation(np.multiply, overflows=True),
-    "div": Operation(_divide, flushes=True),
+    "div": Operation(_divide, flushes_inputs=True, flushes_result=True),
     "fma": Operation(_fused_multiply_add, overflows=True),
     "max": Operation(_maximum),
     "min": Operation(_extreme(np.minimum, np.bitwise_or)),
@@ -217,11 +219,11 @@ OPERATIONS = {
     "neg": Operation(np.negative, overflows=True),
     "relu": Operation(lambda values: _maximum(values, scalar(0, values.dtype))),
     "leaky_relu": Operation(_leaky),
-    "exp": Operation(_correctly_rounded(np.exp, decimal.Context.exp), flushes=True),
-    "ln": Operation(_correctly_rounded(np.log, decimal.Context.ln), flushes=True),
-    "log2": Operation(_correctly_rounded(np.log2, _log2), flushes=True),
-    "log10": Operation(_correctly_rounded(np.log10, decimal.Context.log10), flushes=True),
-    "sqrt": Operation(np.sqrt, flushes=True),
+    "exp": Operation(_correctly_rounded(np.exp, decimal.Context.exp), flushes_result=True),
+    "ln": Operation(_correctly_rounded(np.log, decimal.Context.ln), flushes_inputs=True),
+    "log2": Operation(_correctly_rounded(np.log2, _log2), flushes_inputs=True),
+    "log10": Operation(_correctly_rounded(np.log10, decimal.Context.log10), flushes_inputs=True),
+    "sqrt": Operation(np.sqrt, flushes_inputs=True),
 }
 """Called as `OPERATIONS[name](control, *operands)`. `fma` is `a * b + c`."""
 

@@ -39,7 +39,7 @@ def modulus(control: Control, numbers: Array) -> Array:
     return sqrt(add(mul(a, a), mul(b, b)))
 
 
-def combine(name: str, control: Control, left: Array, right: Array, keep_subnormals: bool = False) -> Array:
+def combine(name: str, control: Control, left: Array, right: Array, *, keep_subnormals: bool = False) -> Array:
     """`name` is "add", "sub", "mul" or "div"."""
     (a, b), (c, d) = _parts(left), _parts(right)
     add, sub, mul, div, own = _steps(control, f"add sub mul div {name}")

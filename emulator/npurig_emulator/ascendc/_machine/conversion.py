@@ -16,6 +16,7 @@ import numpy as np
 from npurig.device.dtypes import Array, is_float
 
 _FLOAT, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
 def _ties_away(values: Array) -> Array:
@@ -43,7 +44,7 @@ ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 
 
 def bits_of(values: Array) -> Array:
-    return values.view(f"u{values.dtype.itemsize}")
+    return values.view(_UNSIGNED[values.itemsize])
 
 
 @cache
@@ -61,7 +62,7 @@ def is_nan(values: Array) -> Array:
 def settle_nans(fresh: Array) -> Array:
     """Gives every NaN the device's bits, in place."""
     nans = is_nan(fresh)
-    if nans.any():
+    if np.count_nonzero(nans):
         np.putmask(bits_of(fresh), nans, (1 << 8 * fresh.dtype.itemsize - 1) - 1)
     return fresh
 
@@ -103,18 +104,17 @@ def to_integer(values: Array, limits: tuple[int, int], rounding: str, saturate: 
     if not is_float(values.dtype):
         own = np.iinfo(values.dtype)
         return np.clip(values, max(low, own.min), min(high, own.max)) if saturate else values
-    whole = ROUNDINGS[rounding](values.astype(_DOUBLE))
+    whole = ROUNDINGS[rounding](_widened(values))
+    if whole.size and low <= float(whole.min()) and float(whole.max()) <= high:
+        return whole.astype(np.int32 if high < 2**31 else np.int64)
+    whole = whole.astype(_DOUBLE)
     below, above = whole < float(low), whole >= float(high + 1)
     if not saturate:
         below, above = np.isneginf(whole), np.isposinf(whole)
     # The host's own conversion is undefined past the range of int64.
-    ordinary = np.abs(whole) < 2.0**63
-    if ordinary.all():
-        result = whole.astype(np.int64)
-    else:
-        magnitude = np.fmod(np.where(np.isfinite(whole), np.abs(whole), 0), 2.0**64).astype(np.uint64).view(np.int64)
-        result = np.where(whole < 0, -magnitude, magnitude)
-    return np.where(below, low, np.where(above, high, result)) if below.any() or above.any() else result
+    size = np.where(np.isfinite(whole), np.abs(whole), 0)
+    low_bits = (size if size.max(initial=0) < 2.0**63 else np.fmod(size, 2.0**64)).astype(np.uint64).view(np.int64)
+    return np.where(below, low, np.where(above, high, np.where(whole < 0, -low_bits, low_bits)))
 
 
 def _widened(values: Array) -> Array:
