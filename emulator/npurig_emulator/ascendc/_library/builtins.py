@@ -1,8 +1,8 @@
-"""The compiler's own spellings of flags, barriers and the block's identity, which older kernels use."""
+"""Calls outside the namespace `AscendC`, such as the compiler's own spellings of flags and barriers."""
 
 from __future__ import annotations
 
-from npurig_emulator.ascendc._library import flags
+from npurig_emulator.ascendc._library import flags, queues
 from npurig_emulator.ascendc._library._table import Library
 
 LIBRARY = Library(
@@ -12,6 +12,7 @@ LIBRARY = Library(
     int64_t get_block_num() { return AscendC::GetBlockNum(); }
     """,
 )
+LIBRARY.call("AscendC::TPipe* GetTPipePtr()")(queues.current_pipe)
 LIBRARY.call("void set_flag(pipe_t from, pipe_t to, int32_t id)")(flags.bare_flag)
 LIBRARY.call("void wait_flag(pipe_t from, pipe_t to, int32_t id)")(flags.bare_flag)
 LIBRARY.call("void pipe_barrier(pipe_t pipe)")(flags.bare_barrier)

@@ -19,9 +19,18 @@ from npurig_emulator.ascendc._place import Place
 LIBRARY = Library(
     "AscendC",
     """
-    struct DataCopyParams { uint16_t blockCount = 1, blockLen = 0, srcStride = 0, dstStride = 0; };
+    struct DataCopyParams {
+        uint16_t blockCount = 1, blockLen = 0, srcStride = 0, dstStride = 0;
+        DataCopyParams() {}
+        DataCopyParams(uint16_t rows, uint16_t size, uint16_t sourceGap, uint16_t targetGap)
+            : blockCount(rows), blockLen(size), srcStride(sourceGap), dstStride(targetGap) {}
+    };
     struct DataCopyExtParams {
-        uint16_t blockCount = 1; uint32_t blockLen = 0; int64_t srcStride = 0, dstStride = 0; uint32_t rsv = 0; };
+        uint16_t blockCount = 1; uint32_t blockLen = 0; int64_t srcStride = 0, dstStride = 0; uint32_t rsv = 0;
+        DataCopyExtParams() {}
+        DataCopyExtParams(uint16_t rows, uint32_t size, int64_t sourceGap, int64_t targetGap, uint32_t reserved)
+            : blockCount(rows), blockLen(size), srcStride(sourceGap), dstStride(targetGap) {}
+    };
     struct DataCopyPadParams {
         bool isPad = false; uint8_t leftPadding = 0, rightPadding = 0; uint64_t paddingValue = 0; };
     template <class T> struct DataCopyPadExtParams {

@@ -190,8 +190,7 @@ def _reset_pipe(site: Site) -> Run:
     return run
 
 
-@LIBRARY.call("TPipe* GetTPipePtr()")
-def _current_pipe(site: Site) -> Run:
+def current_pipe(site: Site) -> Run:
     return lambda core: Slot([core.state(_Layout).handle], 0)
 
 

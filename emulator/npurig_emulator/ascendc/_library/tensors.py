@@ -196,6 +196,12 @@ def _capacity(site: Site) -> Run:
     return lambda core: site.chip.ub_bytes
 
 
+@LIBRARY.call("template <class T> void DumpTensor(const LocalTensor<T>& tensor, uint32_t label, uint32_t count)")
+@LIBRARY.call("template <class T> void DumpTensor(const GlobalTensor<T>& tensor, uint32_t label, uint32_t count)")
+def _dump(site: Site) -> Run:
+    return lambda core, tensor, label, count: None
+
+
 @LIBRARY.call("uint64_t GetSystemCycle()")
 def _cycle(site: Site) -> Run:
     """It only grows: time is not modelled."""

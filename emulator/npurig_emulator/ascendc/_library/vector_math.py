@@ -241,7 +241,22 @@ def _indices(site: Site) -> Run:
 
 
 def _copy(site: Site) -> Run:
-    return _on_tensors(_Call(lambda do, values: values, api.WIDE_TYPES, api.EVERY_TYPE), 1, site)
+    dtype = api.element_type(site, api.WIDE_TYPES, api.EVERY_TYPE)
+
+    def run(core: Core, to: Tensor, source: Tensor, *tail: Any) -> None:
+        if len(tail) == 1:
+            api.require_950(site, "Copy by count")
+        extent = api.extent_of(core, site, dtype.itemsize, tail)
+        if len(tail) > 1 and core.state(api.MaskMode).counts:
+            # Unlike the other calls, it takes the count as the length of each repeat.
+            extent = operands.Extent(extent.count, extent.count * tail[1], np.arange(extent.count))
+        target, origin = (
+            Operand(tensor.start(site.place), dtype, extent.where(dtype.itemsize, api.strides_of(tail, position)))
+            for position, tensor in enumerate((to, source))
+        )
+        operands.apply(core, extent, target, [origin], lambda values: values, site.place)
+
+    return run
 
 
 _T, _U = "const LocalTensor<T>&", "const LocalTensor<U>&"

@@ -33,6 +33,8 @@ class Access(NamedTuple):
     enabled: Flags | None
     """For a masked or strided access, which of the bytes it touches."""
     mode: Mode = ""
+    data: Bytes | None = None
+    """What a write is about to store, where the writer gives it."""
 
 
 class Observer:
@@ -145,14 +147,14 @@ class Core(Meter):
             size = int(np.flatnonzero(enabled).max(initial=-1)) + 1
             data, enabled = data[:size], enabled[:size]
             defined = defined if isinstance(defined, bool) else defined[:size]
-        span = self.touch(Access(pointer, data.size, True, pipe, place, enabled, mode), alignment)
+        span = self.touch(Access(pointer, data.size, True, pipe, place, enabled, mode, data), alignment)
         where = True if enabled is None else enabled
         np.copyto(pointer.buffer.data[span], data, where=where)
         np.copyto(pointer.buffer.defined[span], defined, where=where)
 
     def touch(self, access: Access, alignment: int = 1) -> slice:
         """Check an access and tell the observers. The result is where it lies in its buffer."""
-        pointer, size, writes, _, place, _, _ = access
+        pointer, size, writes, _, place = access[:5]
         verb = "write" if writes else "read"
         if not pointer:
             raise place.finding("out-of-bounds", f"a {verb} of {size} bytes goes through a null pointer")

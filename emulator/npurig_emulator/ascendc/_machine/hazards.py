@@ -49,6 +49,9 @@ class _History:
     def touching(self, start: int, stop: int) -> range:
         return range(bisect_right(self.starts, start) - 1, bisect_left(self.starts, stop))
 
+    def stop(self, index: int) -> int:
+        return self.starts[index + 1] if index + 1 < len(self.starts) else 1 << 64
+
     def _split(self, address: int) -> int:
         index = bisect_left(self.starts, address)
         if index == len(self.starts) or self.starts[index] != address:
@@ -132,7 +135,7 @@ class Hazards(Observer):
     def _use(self, core: Core, history: _History, pipe: int, access: Access, runs: Iterable[tuple[int, int]]) -> None:
         clocks, writes, spans = core.clocks, access.writes, history.spans
         clocks.now += 1
-        use = _Use(core.block, pipe, clocks.now, access, clocks.marks[pipe])
+        use = _Use(core.block, pipe, clocks.now, Access(*access[:5], None, access.mode), clocks.marks[pipe])
         # The scalar unit finishes a read before it goes on, and the compiler orders its writes.
         local = pipe == SCALAR and history is not self._global
         forgotten = access.mode == "poll" or (local and (core.auto_sync or not writes))
@@ -140,8 +143,11 @@ class Hazards(Observer):
             found = history.touching(start, stop) if forgotten else history.cut(start, stop)
             for index in found:
                 span = spans[index]
-                for earlier in span.writes + span.reads if writes else span.writes:
-                    self._require_order(core, earlier, use, max(start, history.starts[index]))
+                for earlier in span.reads + span.writes if writes else span.writes:
+                    if not _finished(core, earlier, pipe):
+                        first = max(start, history.starts[index])
+                        if not (earlier.access.writes and _changes_nothing(access, first, history.stop(index))):
+                            self._require_order(core, earlier, use, first)
                 if forgotten:
                     continue
                 if not writes:
@@ -153,7 +159,7 @@ class Hazards(Observer):
                 history.starts[found.start : found.stop] = [start]
 
     def _require_order(self, core: Core, earlier: _Use, use: _Use, address: int) -> None:
-        if _finished(core, earlier, use.pipe) or earlier.access.mode == use.access.mode == "atomic":
+        if earlier.access.mode == use.access.mode == "atomic":
             return
         if earlier.block != use.block:
             if use.access.mode != "poll":
@@ -184,6 +190,15 @@ class Hazards(Observer):
                 "so one value may be lost. Give each core its own line, or write with DataCopyPad",
             )
         self._cache_lines[line] = _Use(core.block, SCALAR, core.clocks.now, access, Mark())
+
+
+def _changes_nothing(access: Access, start: int, stop: int) -> bool:
+    """Two writes of the same values to global memory agree in either order. Tails that overlap rely on it."""
+    (buffer, offset), base = access.pointer, access.pointer.address
+    if access.data is None or buffer.space != "gm":
+        return False
+    span = slice(start - base, min(stop - base, access.size))
+    return np.array_equal(access.data[span], buffer.data[offset:][span])
 
 
 def _scalar_side(earlier: _Use, use: _Use) -> _Use | None:

@@ -153,8 +153,8 @@ def _feeds_back(extent: Extent, target: Operand, source: Operand, place: Place) 
         and source.dtype.itemsize >= width
     ):
         return False
-    if target.size > target.pointer.buffer.data.size:
-        return False  # the store reports it
+    if shift % BLOCK_BYTES or target.size > target.pointer.buffer.data.size:
+        return False  # the access itself is at fault, and reports it
     repeat = extent.positions[0]
     first_written = np.full(target.size // width, extent.repeats)
     np.minimum.at(first_written, target.indices, repeat)

@@ -1,0 +1,94 @@
+"""Values of the memory-based calls where the chips differ, or where the suites do not reach."""
+
+import numpy as np
+import pytest
+
+import npurig
+
+SOURCE = """using namespace AscendC;
+__global__ __vector__ void k(__gm__ {T}* in, __gm__ {T}* out) {{
+    GlobalTensor<{T}> x, y; x.SetGlobalBuffer(in); y.SetGlobalBuffer(out);
+    LocalMemAllocator<> ub; auto a = ub.Alloc<{T}, 512>(); auto b = ub.Alloc<{T}, 512>(); auto c = ub.Alloc<{T}, 512>();
+    DataCopy(a, x, 512); Duplicate(b, {T}(-1), 512); PipeBarrier<PIPE_ALL>();
+    {body}
+    PipeBarrier<PIPE_ALL>(); DataCopy(y, b, 512);
+}}"""
+X = np.arange(512, dtype=np.float32)
+ROWS = X.reshape(8, 64)
+
+
+@pytest.fixture
+def compute(run):
+    def launch(body, x=X, soc="910B"):
+        source = SOURCE.format(T="half" if x.dtype == np.float16 else "float", body=body)
+        return run(source, x, npurig.Out(512, x.dtype), soc=soc)
+
+    return launch
+
+
+def bits(*numbers):
+    return np.array(numbers, np.uint32).view(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("Add(b, a, b, 64, 8, {1, 1, 1, 0, 8, 0});", ROWS.sum(axis=0) - 1),
+        ("SetMaskCount(); SetVectorMask<float>(0, 70); Adds<float, false>(b, a, 1.0f, 0, 1, {});", X[:70] + 1),
+        ("Abs(c, a, 3, 1, {}); Abs<float, false>(b, a, MASK_PLACEHOLDER, 1, {});", X[:3]),
+        ("Abs(c, a, 3, 1, {}); Abs(c, a, 8); Abs<float, false>(b, a, MASK_PLACEHOLDER, 1, {});", X[:64]),
+        ("SetMaskCount(); Copy(b, a, 72, 2, {1, 2, 9, 32});", X.reshape(2, 32, 8)[:, :18:2]),
+        ("Axpy(b, a, 2.0f, 5);", 2 * X[:5] - 1),
+        ("MulAddDst(b, a, a, 5);", X[:5] ** 2 - 1),
+        ("FusedMulAdd(b, a, a[8], 5);", X[8:13] - X[:5]),
+        ("WholeReduceMax(b, a, 10, 2, 1, 1, 8);", [9, *bits(9), 73, *bits(9)]),
+        ("WholeReduceMin(b, a[8], 64, 1, 1, 1, 8, ReduceOrder::ORDER_INDEX_VALUE);", [*bits(0), 8]),
+        ("WholeReduceMax(b, a, 5, 2, 1, 1, 8, ReduceOrder::ORDER_ONLY_INDEX);", bits(4, 4)),
+        ("ReduceMax(b, a, c, 300, true);", [299, *bits(299)]),
+        ("PairReduceSum(b, a, 1, 6, 1, 1, 8);", [1, 5, 9]),
+        ("BlockReduceSum(b, a, 1, 9, 1, 1, 8);", [28, 8]),
+        ("uint64_t n; GatherMask(b, a, 4, false, 0, {1, 2, 8, 0}, n); b.SetValue(32, n);", [*X[1:128:4], 32]),
+        (
+            "auto m = c.ReinterpretCast<uint8_t>(); CompareScalar(m, a, 3.0f, CMPMODE::LT, 128);"
+            " Select(b, m, a, a[256], SELMODE::VSEL_CMPMASK_SPR, 128);",
+            np.where(np.arange(128) % 64 < 3, X[:128], X[256:384]),
+        ),
+        ("uint32_t to[] = {3, 8}, from[] = {3, 1}; Broadcast<float, 2, 1>(b, a, to, from);", X[:3].repeat(8)),
+        ("DataCopyPad(b, x[1], {2, 8, 4, 0, 0}, {true, 1, 2, 9});", [9, 1, 2, *[9] * 5, 9, 4, 5, *[9] * 5]),
+        ("DataCopy(b, a, DataCopyParams(2, 1, 1, 0));", [*X[:8], *X[16:24]]),
+        (
+            "Sort32(c, a, a[64].ReinterpretCast<uint32_t>(), 2); uint16_t n[4] = {32, 32};"
+            " MrgSort(b, {c, c[64], c, c}, MrgSort4Info(n, false, 3, 1));",
+            np.stack([X[63::-1], X[127:63:-1]], axis=1),
+        ),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "",
+)
+def test_a_call_writes_this_and_nothing_after_it(compute, body, expected):
+    expected = np.array(expected, np.float32).ravel()
+    npurig.assert_close(compute(body), np.pad(expected, (0, 512 - expected.size), constant_values=-1), rule="exact")
+
+
+def test_the_950_fills_blocks_that_have_no_enabled_lane(compute):
+    assert compute("BlockReduceMax(b, a, 1, 9, 1, 1, 8);", soc="950")[:9].tolist() == [7, 8, *[-np.inf] * 6, -1]
+
+
+@pytest.mark.parametrize(
+    ("soc", "call", "total"),
+    [("910B", "512", 2048), ("910B", "128, 4, 8", 2050), ("950", "512", 2048), ("950", "128, 4, 8", 2050)],
+)
+def test_a_sum_follows_its_chips_order(compute, soc, call, total):
+    # In half, 2048 + 1 is 2048, so the ones count only if they meet each other first.
+    x = np.zeros(512, np.float16)
+    x[[0, 256, 384]] = 2048, 1, 1
+    assert compute(f"ReduceSum(b, a, c, {call});", x, soc)[0] == total
+
+
+@pytest.mark.parametrize(("soc", "kept"), [("910B", True), ("950", False)])
+def test_only_the_950_flushes_subnormals(compute, soc, kept):
+    assert (compute("Exp(b, a, 1);", np.full(512, -100, np.float32), soc)[0] > 0) == kept
+
+
+def test_a_cast_refuses_a_rounding_that_its_pair_lacks(compute):
+    with pytest.raises(npurig.CompileError, match="not CAST_NONE"):
+        compute("Cast(b.ReinterpretCast<int32_t>(), a, RoundMode::CAST_NONE, 8);")
