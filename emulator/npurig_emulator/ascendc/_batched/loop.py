@@ -1,15 +1,15 @@
 """Guess, run, verify.
 
-One turn that runs alone shows what a turn adds to each integer and pointer. Later turns then run at once, on
-the guess that each adds the same. If every turn ends with what the next was guessed to start with, and none used a
-register or UB byte of another, then by induction the result is that of running them in order. If anything else
-happens, a finding included, it is all taken back, and the turns run one at a time.
+One turn that runs alone shows what a turn adds to each integer and pointer. Later turns then run at once, on the guess
+that each adds the same. If every turn ends with what the next was guessed to start with, and none used a register or
+UB byte of another, then by induction the result is that of running them in order. If anything else happens, a finding
+included, it is all taken back, and the turns run one at a time.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,13 +32,24 @@ _PATIENCE = 8
 np.empty(32 * MAX_TURNS * VECTOR_BYTES, np.uint8)
 
 
+class _Plan(NamedTuple):
+    """What to try. A wrong plan costs only time."""
+
+    habit: Habit
+    least: int
+    """The fewest turns that are worth a batch."""
+    turns: int = MAX_TURNS
+    left: int = MAX_TURNS
+    """How many turns seem to follow those."""
+
+
 class Loop:
     def __init__(self, constants: list[Any], *, has_barrier: bool) -> None:
         self._constants = [each for each in constants if not isinstance(each, int | float)]
         # A barrier orders one turn before the next. A batch cannot record that, so a like turn must follow it alone.
         self._lookahead = int(has_barrier)
-        self._habit: tuple[Habit, int] | None = None
-        """The habit of the last batch that was kept, and how few turns are worth one."""
+        self._longest: _Plan | None = None
+        """The longest batch of the last run, which is likely to suit the next."""
         self._first_try = 0
 
     def run(self, core: Core, turn: Turn, held: list[Any]) -> list[Any]:
@@ -47,36 +58,38 @@ class Loop:
             while turn(core, held):
                 pass
             return held
-        habit, wait, failures = self._habit, self._first_try, 0
-        self._habit, self._first_try = None, _PATIENCE
-        while all(turn(core, held) for _ in range(wait)):
-            if not habit:
-                habit, failures = self._watch(core, unit, turn, held), failures + 1
-                if not habit:
+        plan, wait, failures, longest = self._longest, self._first_try, 0, None
+        while not wait or all(turn(core, held) for _ in range(wait)):
+            if not plan:
+                plan, failures = self._watch(core, unit, turn, held), failures + 1
+                if not plan:
                     break
-            now = Snapshot([held, *self._constants])
-            left = self._batch(core, unit, turn, held, Guess(habit[0], now), habit[1]) if now.complete else None
-            if left is None:
-                habit, wait = None, (1 << 2 * max(failures - 1, 0)) - 1
+            if kept := self._batch(core, unit, turn, held, plan):
+                longest = kept if not longest or kept.turns > longest.turns else longest
+                plan, failures = _Plan(kept.habit, kept.least), 0
+                wait = kept.left + 1 if kept.left < kept.least else self._lookahead
             else:
-                self._habit, self._first_try, failures = habit, 0, 0
-                wait = left + 1 if left < habit[1] else self._lookahead
+                plan, wait = None, 4 ** max(failures - 1, 0) - 1
+        self._longest, self._first_try = longest, 0 if longest else _PATIENCE
         return held
 
-    def _watch(self, core: Core, unit: VectorUnit, turn: Turn, held: list[Any]) -> tuple[Habit, int] | None:
+    def _watch(self, core: Core, unit: VectorUnit, turn: Turn, held: list[Any]) -> _Plan | None:
         """Run one turn alone, unless the loop is over."""
         before, steps, skipped = Snapshot([held, *self._constants]), core.steps, unit.skipped_steps
         if not turn(core, held):
             return None
         # Inner loops lose their own batches when this one has one.
         whole = steps - core.steps
-        return Habit(before), max(MIN_TURNS, 2 * whole // max(whole - (unit.skipped_steps - skipped), 1))
+        return _Plan(Habit(before), max(MIN_TURNS, 2 * whole // max(whole - (unit.skipped_steps - skipped), 1)))
 
-    def _batch(self, core: Core, unit: VectorUnit, turn: Turn, held: list[Any], guess: Guess, least: int) -> int | None:
-        """Returns how many turns seem to be left, or None if none was run."""
-        turns, steps, carries, restore = MAX_TURNS, core.steps, unit.carries, unit.ordering.checkpoint()
-        expected = 0
-        while turns >= least:
+    def _batch(self, core: Core, unit: VectorUnit, turn: Turn, held: list[Any], plan: _Plan) -> _Plan | None:
+        """Run as many of the plan's turns as behave alike, and say what was done."""
+        now = Snapshot([held, *self._constants])
+        if not now.complete:
+            return None
+        guess, turns, total = Guess(plan.habit, now), plan.turns, 0
+        steps, carries, restore = core.steps, unit.carries, unit.ordering.checkpoint()
+        while turns >= plan.least:
             batch = unit.ordering.batch = Batch(turns, self._lookahead)
             unit.carries = {}
             try:
@@ -88,8 +101,8 @@ class Loop:
                     raise Unbatchable
                 guess.settle(batch)
             except Exception as reason:  # whatever it is, the turn that really meets it will raise it again
-                turns = min(reason.turns - self._lookahead, turns - 1) if isinstance(reason, Split) else 0
-                expected = expected or turns + self._lookahead
+                alike = reason.turns if isinstance(reason, Split) else 0
+                turns, total = min(alike - self._lookahead, turns - 1), total or alike  # the loop's own test is first
                 batch.undo()
                 restore()
                 core.steps = steps
@@ -101,6 +114,6 @@ class Loop:
             unit.skipped_steps += each * (turns - 1)
             for access in batch.accesses:
                 unit.report(access)
-            return (expected or 2 * turns) - turns
+            return _Plan(plan.habit, plan.least, turns, total - turns if total else plan.left)
         guess.withdraw()
         return None
