@@ -123,6 +123,10 @@ CASES = {
     "constexpr int n = []() { if constexpr (shadow == 1) { return 5; } else { return 6; } }(); return n;": 5,
     "int a = 1, b = 2; auto f = [a, &b](auto x) -> int { b += x; return a; }; a = 9; return f(3) * 10 + b;": 15,
     "return near::seen();": 21,
+    "Point a(1), b(2); int x = 1, y = 2; Point& p = x ? a : b; p.x = 5; (x ? y : x) = 7; return a.x * 10 + y;": 57,
+    "int x = 1, y; int& r = !x ? x : y; r = 9; Point a(1), b; auto c = x ? a : b; c.x = 0; return y + a.x;": 10,
+    "using F = int (*)(); F fs[] = {special<1>, &special<7>, nullptr}; return fs[0]() + (*fs[1])() + !fs[2];": 108,
+    "int (*f)(Base&) = through; Base b(4); f(b); return b.b;": 5,
     "return SUM\n(1,\n2 /* a\n b */\n) // )\n + 1;": 4,
 }
 
@@ -133,7 +137,7 @@ def functions(bodies):
 
 @pytest.mark.parametrize("body", CASES)
 def test_meaning(run, body):
-    source = functions([body]) + "__global__ void k(__gm__ int64_t* out) { *out = f0(); }"
+    source = functions([body]) + "__global__ [aicore] void k(__gm__ int64_t* out) { *out = f0(); }"
     assert run(source, npurig.Out(1, "int64")) == CASES[body]
 
 

@@ -25,7 +25,7 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}")
     if path.stat().st_size > MAX_SOURCE_CHARACTERS:
         raise InputError(f"{path}: larger than {MAX_SOURCE_CHARACTERS:,} bytes")
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    text = _decoded(path)
     if "\0" in text:
         raise InputError(f"{path}: holds NUL bytes, so it is binary or UTF-16; save it as UTF-8")
     # The second byte of a GBK character may be a backslash, which must not join a comment to the next line.
@@ -89,11 +89,27 @@ def _candidates(written: str, includer: Path, main: Path, folders: Sequence[Path
             yield from (group / name / "op_kernel" / rest for group in (above, *groups))
 
 
+def _host_texts(folder: Path) -> Iterator[str]:
+    """An operator's host code, and the headers that it takes from other operators."""
+    own = {
+        path: _decoded(path) for path in sorted(folder.rglob("*")) if path.suffix in (".h", ".cpp") and path.is_file()
+    }
+    yield from own.values()
+    written = {
+        (path, match[3]) for path, text in own.items() for match in _INCLUDE.finditer(text) if "op_host/" in match[3]
+    }
+    found = {(above / name).resolve() for path, name in written for above in (path.parent, *folder.parents[1:3])}
+    yield from (_decoded(path) for path in sorted(found - own.keys()) if path.is_file())
+
+
+def _decoded(path: Path) -> str:
+    return path.read_text(encoding="utf-8-sig", errors="replace")
+
+
 def _tiling_data(texts: Mapping[str, str]) -> str:
     """The structs that CANN's build generates for a kernel from the tiling definitions in `op_host`."""
     homes, used = dict.fromkeys(filter(None, (kernel_folder(Path(name)) for name in texts))), "\n".join(texts.values())
-    headers = [path for home in homes for path in sorted((home.parent / "op_host").rglob("*.h"))]
-    host = "\n".join(path.read_text(encoding="utf-8-sig", errors="replace") for path in headers if path.is_file())
+    host = "\n".join(text for home in homes for text in _host_texts(home.resolve().parent / "op_host"))
     constants = dict(re.findall(r"\bconst(?:expr)?\s[\w\s]*?(\w+)\s*=\s*(\d\w*)\s*;", host))
     defined, structs = set(re.findall(r"\b(?:struct|class)\s+(\w+)\s*[{:]", used)), {}
     for name, body in _TILING_STRUCT.findall(host):

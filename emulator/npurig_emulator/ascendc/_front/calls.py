@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -235,6 +235,33 @@ def call(
         raise place.reject(f"'{function.name}' is called before its return type is known")
     result = tree.Call(function.result, function, values)
     return operators.dereference(result, place) if chosen.result.reference else result
+
+
+def pointer_to(overloads: Overloads, place: Place) -> tree.Expr:
+    defined = [each for each in overloads.declarations if each.node.child_by_field_name("body")]
+    if len(defined) != 1 or defined[0].bind or defined[0].owner:
+        raise place.refuse(f"a pointer to '{overloads.name}'")
+    given = templates.by_name(defined[0].template_parameters, overloads.template_arguments, place)
+    chosen = signature(defined[0], given, place)
+    function, parameters = specialise(chosen), tuple((each.type, each.reference) for each in chosen.parameters)
+    return tree.Entry(types.FunctionPointer(function.result, parameters), function)
+
+
+def through_pointer(
+    context: Context, pointer: tree.Expr, arguments: Sequence[initializers.Argument], place: Place
+) -> tree.Expr:
+    assert isinstance(pointer.type, types.FunctionPointer)
+    if len(arguments) != len(pointer.type.parameters):
+        raise place.reject(f"a {pointer.type} takes {len(pointer.type.parameters)} arguments")
+
+    def run(core: object, function: Callable[..., object] | None, *values: object) -> object:
+        if not function:
+            raise place.fault("a null pointer is called")
+        return function(core, *values)
+
+    wanted = [names.Declared(type_, reference=each, binds_temporaries=True) for type_, each in pointer.type.parameters]
+    values = [initializers.passed(context, *pair, place) for pair in zip(wanted, arguments, strict=True)]
+    return tree.Intrinsic(pointer.type.result, "a call through a pointer", run, [pointer, *values], place)
 
 
 def specialise(chosen: Signature) -> tree.Function:

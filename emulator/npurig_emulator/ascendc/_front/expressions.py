@@ -51,7 +51,9 @@ def _value_of(context: Context, entity: Entity, node: Node) -> tree.Expr:
         return _member(this_object(context, place), entity, place)
     if isinstance(entity, tree.Deref):
         return replace(entity, place=place)
-    if isinstance(entity, Form | Overloads):
+    if isinstance(entity, Overloads):
+        return calls.pointer_to(entity, place)
+    if isinstance(entity, Form):
         raise place.refuse(f"the function '{text(node)}' as a value")
     if not isinstance(entity, tree.Expr):
         raise place.reject(f"'{text(node)}' is not a value")
@@ -172,6 +174,8 @@ def _binary(context: Context, node: Node) -> tree.Expr:
 
 def _pointer(context: Context, node: Node) -> tree.Expr:
     operand, place = lower(context, part(node, "argument")), context.place(node)
+    if isinstance(operand, tree.Entry) or (isinstance(operand.type, types.FunctionPointer) and _operator(node) == "*"):
+        return operand
     if _operator(node) == "*":
         return operators.dereference(operand, place)
     return operand.pointer if isinstance(operand, tree.Deref) else operators.reference_to(operand)
@@ -296,6 +300,8 @@ def _apply(
         entity = _member(owner or this_object(context, place), entity, place)
     if isinstance(entity, tree.Expr) and isinstance(entity.type, types.Record):
         return _apply(context, context.compilation.members[entity.type].member("operator()"), arguments, place, entity)
+    if isinstance(entity, tree.Expr) and isinstance(entity.type, types.FunctionPointer):
+        return calls.through_pointer(context, entity, arguments, place)
     if isinstance(entity, Template):
         entity = templates.instantiate(entity, (), place)
     if not isinstance(entity, types.Type):

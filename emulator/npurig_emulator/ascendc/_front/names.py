@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from typing import cast
 
 from tree_sitter import Node
 
-from npurig_emulator.ascendc._front import declarations, expressions, operators, templates
+from npurig_emulator.ascendc._front import calls, declarations, expressions, operators, templates
 from npurig_emulator.ascendc._front.scope import Context, Entity, Form, Overloads, Scope, Template
 from npurig_emulator.ascendc._front.syntax import inner_declarator, part, text
 from npurig_emulator.ascendc._typed import tree, types
@@ -101,7 +102,7 @@ def template_argument(context: Context, node: Node) -> Entity:
     """A type, a constant or a function. The grammar cannot tell which a name is, so its meaning decides."""
     if node.type == "type_descriptor":
         declarator = node.child_by_field_name("declarator")
-        if declarator and declarator.type == "abstract_function_declarator":
+        if declarator and declarator.type == "abstract_function_declarator" and not inner_declarator(declarator):
             return operators.constant(expressions.misparsed_call(context, node, declarator), context.place(node))
         if declarator or part(node, "type").type not in NAMES:
             found = declared(context, node, declarator)
@@ -143,10 +144,18 @@ def declared(context: Context, node: Node, declarator: Node | None) -> Declared:
             found = replace(found, reference=True, binds_temporaries=temporaries)
         elif kind == "array_declarator":
             found = replace(found, type=types.Array(found.type, _array_size(context, declarator)))
-        elif kind == "parenthesized_declarator" and declarator.parent and "function" in declarator.parent.type:
-            raise context.place(node).refuse(f"the declarator '{text(declarator)}'")
+        elif kind == "function_declarator" and "parenthesized" in getattr(inner_declarator(declarator), "type", ""):
+            return Declared(_function_pointer(context, found, declarator))
         declarator = inner_declarator(declarator)
     return found
+
+
+def _function_pointer(context: Context, result: Declared, declarator: Node) -> types.Type:
+    if result.reference or not re.fullmatch(r"\(\s*\*\s*\w*\s*\)", text(part(declarator, "declarator"))):
+        raise context.place(declarator).refuse(f"the declarator '{text(declarator)}'")
+    written = [each for each in part(declarator, "parameters").named_children if text(each) != "void"]
+    parameters = [calls.parameter(context, each) for each in written]
+    return types.FunctionPointer(result.type, tuple((each.type, each.reference) for each in parameters))
 
 
 def _array_size(context: Context, declarator: Node) -> int:

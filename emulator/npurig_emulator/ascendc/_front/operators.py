@@ -11,7 +11,7 @@ _INTEGER_ONLY = ("%", "&", "|", "^", "<<", ">>", "~")
 
 def is_constant(expression: tree.Expr) -> bool:
     return not any(
-        isinstance(node, tree.Variable | tree.Intrinsic)
+        isinstance(node, tree.Variable | tree.Intrinsic | tree.Entry)
         or (isinstance(node, tree.Call) and "constexpr" not in node.function.qualifiers)
         or (isinstance(node, tree.Expr) and isinstance(node.type, types.Pointer) and node.type.space != "stack")
         for node in expression.walk()
@@ -51,8 +51,10 @@ def conversion_cost(source: types.Type, to: types.Type) -> int | None:
         return 0
     if (scalar := number(source)) and isinstance(to, types.Scalar) and number(to):
         return 1 if to is _promoted(scalar) or (scalar, to) == (types.FLOAT, types.DOUBLE) else 2
-    if types.path_to(source, to):
+    if types.path_to(source, to) or (source == types.NULLPTR and isinstance(to, types.FunctionPointer)):
         return 2
+    if isinstance(source, types.FunctionPointer):
+        return 2 if to is types.BOOL else None
     if isinstance(source := decayed(source), types.Pointer):
         if isinstance(to, types.Pointer) and source.space == to.space == "stack" and types.path_to(source.to, to.to):
             return 2
@@ -70,6 +72,8 @@ def convert(value: tree.Expr, to: types.Type, place: Place) -> tree.Expr:
         if any(isinstance(each, types.Record) or getattr(each, "kind", "") == "raw" for each in (value.type, to)):
             raise place.refuse(f"a conversion from {value.type} to {to}")
         raise place.reject(f"cannot convert {value.type} to {to}")
+    if isinstance(to, types.FunctionPointer):
+        return tree.Const(to, 0)
     if value.type == to or isinstance(to, types.Record):
         return as_base(value, to, place)
     if isinstance(value.type, types.Pointer) and isinstance(to, types.Pointer) and types.path_to(value.type.to, to.to):
@@ -157,7 +161,10 @@ def cast_reference(value: tree.Expr, to: types.Type, place: Place) -> tree.Expr:
     return tree.Deref(to, tree.Convert(types.Pointer(to, "stack"), reference_to(value), place), place)
 
 
-def reference_to(value: tree.Expr) -> tree.Address:
+def reference_to(value: tree.Expr) -> tree.Expr:
+    if isinstance(value, tree.Choice) and tree.is_lvalue(value) and not value.type.is_object:
+        then, otherwise = reference_to(value.then), reference_to(value.otherwise)
+        return tree.Choice(then.type, value.condition, then, otherwise)
     if isinstance(value, tree.Variable):
         value.address_taken = True
     return tree.Address(types.Pointer(value.type, "stack"), value)
@@ -233,18 +240,21 @@ def _with_pointer(operator: str, left: tree.Expr, right: tree.Expr, place: Place
 
 
 def choice(condition: tree.Expr, then: tree.Expr, otherwise: tree.Expr, place: Place) -> tree.Expr:
-    then, otherwise = decay(then, place), decay(otherwise, place)
+    condition = convert(condition, types.BOOL, place)
+    if not (isinstance(then.type, types.Array) and then.type == otherwise.type):
+        then, otherwise = decay(then, place), decay(otherwise, place)
     first, second = number(then.type), number(otherwise.type)
     result = otherwise.type if then.type == types.NULLPTR else then.type
     if first and second and then.type != otherwise.type:
         result = _common(first, second)
-    branches = convert(then, result, place), convert(otherwise, result, place)
-    return tree.Choice(result, convert(condition, types.BOOL, place), *branches)
+    return tree.Choice(result, condition, convert(then, result, place), convert(otherwise, result, place))
 
 
 def assign(target: tree.Expr, value: tree.Expr, place: Place) -> tree.Expr:
     if not tree.is_writable(target):
         raise place.reject("this cannot be assigned to")
+    if isinstance(target, tree.Choice):
+        target = dereference(reference_to(target), place)
     return tree.Assign(target.type, target, convert(value, target.type, place))
 
 

@@ -57,6 +57,8 @@ class Scope:
 
     def member(self, name: str) -> Entity:
         """What `scope::name` means, or None."""
+        if isinstance(found := self.names.get(name), Scope | Template | types.Type):
+            return found
         found = _meaning(name, [self] if name in self.names else self._visible(set()))
         for base in self.bases if found is None else ():
             if (found := base.member(name)) is not None:
@@ -68,6 +70,8 @@ class Scope:
 
         What a using-directive has `brought` counts as declared in the nearest scope that encloses it too.
         """
+        if not (self.used or brought or self.bases or name in self.names):
+            return self.parent.lookup(name) if self.parent else None
         if self.used:
             brought = [*brought, *(each for each in self._visible({self}) if name in each.names)]
         here = [each for each in brought if self.parent is None or self._encloses(each)]
@@ -92,7 +96,7 @@ def _meaning(name: str, scopes: Iterable[Scope]) -> Entity:
             found.append(entity.get() if isinstance(entity, Lazy) else entity)
             if not isinstance(found[0], Overloads):
                 return found[0]
-    return Overloads.merge(name, found)
+    return Overloads.merge(name, found) if found else None
 
 
 @dataclass

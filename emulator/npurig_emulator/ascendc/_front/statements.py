@@ -9,7 +9,7 @@ from tree_sitter import Node
 
 from npurig_emulator.ascendc._front import declarations, expressions, initializers, lambdas, names, operators
 from npurig_emulator.ascendc._front.scope import Context
-from npurig_emulator.ascendc._front.syntax import declared_name, part, text
+from npurig_emulator.ascendc._front.syntax import declared_name, function_declarator, part, text
 from npurig_emulator.ascendc._typed import tree, types
 
 
@@ -50,7 +50,7 @@ def _declaration(context: Context, node: Node) -> list[tree.Node]:
             continue
         if written:
             value = expressions.argument(replace(context, destination=name), written)
-        elif declarator.type == "function_declarator":
+        elif declarator.type == "function_declarator" and function_declarator(node):
             value = initializers.Braces(expressions.misparsed_arguments(context, declarator))
         declared = initializers.completed(names.declared(context, node, declarator), value, place)
         first = initializers.passed(replace(context, destination=name), declared, value, place)

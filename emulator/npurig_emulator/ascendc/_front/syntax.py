@@ -19,7 +19,7 @@ _QUALIFIERS = (
     b"gm ubuf local_mem cbuf ca cb cc fbuf"
 ).split()
 _EXTENSIONS = re.compile(
-    rb"\b__(?:(?:%b)__\b|(?:mix|schedmode|launch_bounds)__\s*\([^()\n]*\)|VEC_SCOPE__\b)|<<<[^;]*?>>>"
+    rb"\b__(?:(?:%b)__\b|(?:mix|schedmode|launch_bounds)__\s*\([^()\n]*\)|VEC_SCOPE__\b)|<<<[^;]*?>>>|(?<![\w\])])\[aicore\]"
     % b"|".join(_QUALIFIERS)
 )
 _LITERALS = re.compile(r"""["](?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""")
@@ -141,7 +141,8 @@ def function_declarator(node: Node) -> Node | None:
     declarator = node.child_by_field_name("declarator")
     while declarator is not None and declarator.type != "function_declarator":
         declarator = inner_declarator(declarator)
-    return declarator
+    is_pointer = declarator and text(declarator).replace(" ", "").startswith("(*")
+    return None if is_pointer else declarator
 
 
 def template_heads(node: Node) -> list[list[Node]]:

@@ -255,5 +255,8 @@ class Emitter:
     def _call(self, node: tree.Call) -> str:
         return f"{self.function(node.function)}(core, {self._values(node.arguments)})"
 
+    def _entry(self, node: tree.Entry) -> str:
+        return self.function(node.function)
+
     def _intrinsic(self, node: tree.Intrinsic) -> str:
         return f"{self._object(node.run)}(core, {self._values(node.arguments)})"

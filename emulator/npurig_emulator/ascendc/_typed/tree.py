@@ -129,6 +129,13 @@ class Call(Expr):
 
 
 @dataclass(eq=False)
+class Entry(Expr):
+    """A pointer to a function."""
+
+    function: Function
+
+
+@dataclass(eq=False)
 class Intrinsic(Expr):
     """A library call, bound to its line and template arguments. It runs as `run(core, *arguments)`."""
 
@@ -204,10 +211,14 @@ def has_effects(expression: Expr) -> bool:
 def is_lvalue(expression: Expr) -> bool:
     if isinstance(expression, Member):
         return is_lvalue(expression.owner)
+    if isinstance(expression, Choice):
+        return is_lvalue(expression.then) and is_lvalue(expression.otherwise)
     return isinstance(expression, Variable | Deref)
 
 
 def is_writable(expression: Expr) -> bool:
     if isinstance(expression, Member):
         return is_writable(expression.owner)
+    if isinstance(expression, Choice):
+        return is_writable(expression.then) and is_writable(expression.otherwise)
     return isinstance(expression, Variable | Deref) and not expression.const

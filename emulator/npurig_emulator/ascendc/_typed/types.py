@@ -56,6 +56,16 @@ class Pointer(Type):
 
 
 @dataclass(frozen=True)
+class FunctionPointer(Type):
+    result: Type
+    parameters: tuple[tuple[Type, bool], ...]
+    """Each with whether it is a reference."""
+
+    def __str__(self) -> str:
+        return f"{self.result} (*)({', '.join(f'{type_}' + '&' * reference for type_, reference in self.parameters)})"
+
+
+@dataclass(frozen=True)
 class Array(Type):
     of: Type
     count: int
