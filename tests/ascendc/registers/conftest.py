@@ -39,16 +39,17 @@ def spelled(dtype):
 def vector(run):
     """Runs code on each 256 bytes of `a`, `b` and `d` under the mask `m`, and returns what it leaves in `d`.
 
-    `mask` has an entry for each lane of some width. `types` renames the element types, and `ctrl` sets CTRL bits.
+    `mask` has an entry for each lane of some width. `types` renames the element types, `ctrl` sets CTRL bits,
+    and `before` is code for the kernel.
     """
 
-    def launch(code, a, b=None, d=None, *, to=None, mask=None, types=None, ctrl=None, declarations=""):
+    def launch(code, a, b=None, d=None, *, to=None, mask=None, types=None, ctrl=None, before="", declarations=""):
         b = a if b is None else b
         d = np.zeros(a.nbytes, np.uint8).view(to or a.dtype) if d is None else d
         flags = np.ones(a.nbytes, np.uint8) if mask is None else np.asarray(mask, f"u{a.nbytes // np.size(mask)}")
         rows = np.hstack([np.ascontiguousarray(each).view(np.uint8).reshape(-1, 256) for each in (a, b, d, flags)])
         names = {"a": spelled(a.dtype), "b": spelled(b.dtype), "d": spelled(d.dtype)} | (types or {})
-        control = "".join(f"SetCtrlSpr<{bit}, {bit}>({value});" for bit, value in (ctrl or {}).items())
+        control = before + "".join(f"SetCtrlSpr<{bit}, {bit}>({value});" for bit, value in (ctrl or {}).items())
         source = SOURCE.format(**names, code=code, rows=len(rows), control=control, declarations=declarations)
         return run(source, rows.ravel(), npurig.Out(a.nbytes, np.uint8)).view(d.dtype)
 

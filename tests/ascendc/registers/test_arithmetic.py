@@ -154,8 +154,8 @@ def test_the_hosts_last_digits_do_not_reach_a_result(error):
     """This logarithm lies so near the middle of two floats that float64 cannot tell which is nearer."""
     x = float.fromhex("0x1.2f1fd6p+3")
 
-    def host(values):
-        return (np.log(values).view(np.int64) + error).view(np.float64)
+    def host(values, out):
+        np.log(values, out=out).view(np.int64)[:] += error
 
     [found] = arithmetic._correctly_rounded(host, decimal.Context.ln)(np.array([x], np.float32))
     true = decimal.Decimal(x).ln()

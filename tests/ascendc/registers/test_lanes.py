@@ -286,3 +286,9 @@ def test_special_registers(run):
     assert run(source, npurig.Out(5, np.int64)).tolist() == [0b11000001, 0, 1, 0, 12]
     with pytest.raises(CompileError, match="cannot change bits 49 to 49"):
         run(source.replace("<48, 48>", "<49, 49>"), npurig.Out(5, np.int64))
+
+
+def test_a_mask_from_the_vector_mask(vector):
+    a, setting = np.zeros(128, np.uint16), "SetVectorMask<half>(1, 5);"
+    found = vector("p = MoveMask<half>(); Duplicate(d, 1, p);", a, before=setting)
+    assert np.flatnonzero(found).tolist() == [0, 2, 64]

@@ -33,7 +33,7 @@ LIBRARY = register_library(
     enum class HighLowPart { LOWEST, HIGHEST };
     enum class IndexOrder { INCREASE_ORDER, DECREASE_ORDER };
     enum class GatherMaskMode { NO_STORE_REG, STORE_REG };
-    using AscendC::ClearSpr;
+    using AscendC::ClearSpr; using AscendC::GetSpr;
     """
 )
 _CODES = f"{' '.join(SMALL_FLOATS)} fp8_e8m0_t"

@@ -87,10 +87,12 @@ def finish(control: Control, fresh: Array) -> Array:
 
 
 def _flushed(values: Array) -> Array:
-    bits = bits_of(values)
-    exponent = bits & bits.dtype.type(infinity_bits(values.dtype))
-    if exponent.min(initial=1):
+    bits, infinity = bits_of(values), infinity_bits(values.dtype)
+    # As unsigned integers the least is the positive value nearest to zero, and as signed ones the negative.
+    signed = bits.view(f"i{bits.itemsize}")
+    if not bits.size or (bits.item(bits.argmin()) & infinity and signed.item(signed.argmin()) & infinity):
         return values
+    exponent = bits & bits.dtype.type(infinity)
     return np.where(exponent, bits, bits & bits.dtype.type(1 << 8 * bits.itemsize - 1)).view(values.dtype)
 
 
@@ -105,17 +107,17 @@ def scalar(value: float, dtype: np.dtype[Any]) -> Array:
 
 
 def _correctly_rounded(
-    estimate: Callable[[Array], Array], precise: Callable[[decimal.Context, decimal.Decimal], decimal.Decimal]
+    estimate: np.ufunc, precise: Callable[[decimal.Context, decimal.Decimal], decimal.Decimal]
 ) -> Callable[[Array], Array]:
     """numpy's float64 functions differ between hosts in the last place. Where that could show, decimals decide."""
     doubt = 2.0**-49
 
     def compute(values: Array) -> Array:
-        wide = estimate(values.astype(np.float64))
-        inner, outer = np.empty(values.shape, values.dtype), np.empty(values.shape, values.dtype)
-        np.multiply(wide, 1 - doubt, out=inner)
-        np.multiply(wide, 1 + doubt, out=outer)
-        for at in np.flatnonzero(bits_of(inner) != bits_of(outer)):
+        wide = values.astype(np.float64)
+        estimate(wide, out=wide)
+        inner = np.multiply(wide, 1 - doubt, out=wide).astype(values.dtype)
+        outer = np.multiply(wide, 1 + 2 * doubt, out=wide).astype(values.dtype)
+        for at in (bits_of(inner) != bits_of(outer)).ravel().nonzero()[0]:
             exact = precise(decimal.Context(prec=60), decimal.Decimal(float(values.flat[at])))
             if exact.copy_abs() > abs(float(inner.flat[at]) + float(outer.flat[at])) / 2:
                 inner.flat[at] = outer.flat[at]

@@ -6,6 +6,7 @@ and so does not depend on the host.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -61,6 +62,9 @@ def is_nan(values: Array) -> Array:
 
 def settle_nans(fresh: Array) -> Array:
     """Gives every NaN the device's bits, in place."""
+    # argmax stops at a NaN, and needs no temporary array.
+    if fresh.dtype is _FLOAT and fresh.size and not math.isnan(fresh.item(fresh.argmax())):
+        return fresh
     nans = is_nan(fresh)
     if np.count_nonzero(nans):
         np.putmask(bits_of(fresh), nans, (1 << 8 * fresh.dtype.itemsize - 1) - 1)
