@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from npurig.device.commands._operators import RowTrace
 from npurig.device.dtypes import Array
 from npurig.device.errors import Finding, InputError
 from npurig_emulator._machine import Machine
-from npurig_emulator.memory import Region
+from npurig_emulator.memory import Allocation, Region
+from npurig_emulator.operators._hints import Hints
 from npurig_emulator.operators._lookup import check_distinct
 
 
@@ -23,6 +25,7 @@ class Table:
     """That of its buckets' operand."""
     record: Array
     buckets: Buckets
+    allocation: Allocation
 
 
 class TableAccess:
@@ -33,6 +36,7 @@ class TableAccess:
         self.silent = machine.options.silent
         self._seed = machine.options.seed % 2**64, machine.seed % 2**64
         self._races = 0
+        self._hints: WeakKeyDictionary[Allocation, Hints] = WeakKeyDictionary()
         self._touched: dict[str, list[Callable[[], Array]]] = {}
         self._picked: dict[str, Array] = {}
 
@@ -56,13 +60,18 @@ class TableAccess:
         region = self._follow(int(record[0]), capacity * bucket_bytes(dim))
         if not self.silent and region != self._memory.region(operand.tensor, self._call):
             raise Finding("table-mismatch", f"the handle leads to {region}, which are not its table's buckets")
-        return Table(operand.name, record, Buckets(region.data, dim))
+        return Table(operand.name, record, Buckets(region.data, dim), region.allocation)
 
     def _follow(self, address: int, nbytes: int) -> Region:
         region = self._memory.region_at(address, nbytes, "the table's handle")
         if region.defined() is not None:
             raise Finding("uninitialized", f"the table's handle leads to {region}, and not all of them were written")
         return region
+
+    def hints(self, table: Table) -> Hints:
+        if table.allocation not in self._hints:
+            self._hints[table.allocation] = Hints(table.buckets)
+        return self._hints[table.allocation]
 
     def race(self, count: int) -> Array:
         """The order in which a call's threads happen to run."""

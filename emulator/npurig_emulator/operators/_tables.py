@@ -25,6 +25,7 @@ from npurig_emulator.operators._lookup import unwritten
 from npurig_emulator.operators._table_access import Table, TableAccess
 
 _BOTH_COUNTS = [LIVE_WORD, UNEXPORTED_WORD]
+_HINTED_FROM = 1 << 15  # keys in a batch
 _CHUNK = 8192  # keys whose buckets stay in the cache from the probe until their rows are copied
 
 
@@ -84,6 +85,21 @@ def _lookup_or_insert(
 
 def _visit(access: TableAccess, table: Table, keys: Array) -> tuple[Array, Array]:
     """Find or insert each key and count the access. Returns the buckets and their rows."""
+    if len(keys) < _HINTED_FROM:
+        return _probe_and_insert(access, table, keys)
+    hints = access.hints(table)
+    places, values = hints.visit(table.buckets, keys)
+    rest = np.flatnonzero(places < 0)
+    try:
+        places[rest], values[rest] = _probe_and_insert(access, table, keys[rest])
+    except Finding:
+        table.buckets.count(places[places >= 0], -1)
+        raise
+    hints.remember(keys[rest], places[rest])
+    return places, values
+
+
+def _probe_and_insert(access: TableAccess, table: Table, keys: Array) -> tuple[Array, Array]:
     buckets = table.buckets
     places, values = np.empty(len(keys), np.intp), np.empty((len(keys), buckets.dim), np.float32)
     evicted = [np.empty(0, np.intp)]
@@ -92,7 +108,7 @@ def _visit(access: TableAccess, table: Table, keys: Array) -> tuple[Array, Array
         places[part] = found = buckets.find(keys[part])
         values[part] = buckets.rows_at(found)
         found = found[found >= 0]
-        np.add.at(buckets.counters, found, 1)
+        buckets.count(found)
         evicted.append(found[buckets.flags[found] & EVICTED != 0])
     absent = np.flatnonzero(places < 0)
     if len(absent):
@@ -100,7 +116,7 @@ def _visit(access: TableAccess, table: Table, keys: Array) -> tuple[Array, Array
         try:
             access.check_room(table, new_keys)
         except Finding:
-            np.subtract.at(buckets.counters, places[places >= 0], 1)
+            buckets.count(places[places >= 0], -1)
             raise
         claimed = access.insert(table, new_keys)
         buckets.counters[claimed[claimed >= 0]] += repeats[claimed >= 0]

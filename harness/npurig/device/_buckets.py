@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from npurig.device.dtypes import Array, Bytes
@@ -85,10 +87,19 @@ class Buckets:
         self.flags: Array = halves[:, 5]
         self.rows: Array = self.data.view("<f4")[:, HEADER_BYTES // 4 :][:, :dim]
 
+    @cached_property
+    def whole_rows(self) -> Array:
+        """Each row as one item, which numpy moves faster."""
+        return self.rows.view(f"V{4 * self.dim}")[:, 0]
+
     def rows_at(self, buckets: Array) -> Array:
-        whole_rows = self.rows.view(f"V{4 * self.dim}")[:, 0]  # moved as one item each, which is faster
-        rows: Array = whole_rows[buckets].view("<f4").reshape(-1, self.dim)
+        rows: Array = self.whole_rows[buckets].view("<f4").reshape(-1, self.dim)
         return rows
+
+    def count(self, buckets: Array, by: int = 1) -> None:
+        """Add to the counter of each bucket, as often as it is listed."""
+        words = self.data.view("<i8")  # `at` is fast only on contiguous memory
+        np.add.at(words.reshape(-1), buckets * words.shape[1] + 1, np.int64(by))
 
     def find(self, keys: Array) -> Array:
         """The bucket of each key, or -1."""

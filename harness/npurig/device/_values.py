@@ -15,7 +15,8 @@ def input_values(call: CallOperator, array_of: Callable[[Operand], Array]) -> li
         if isinstance(argument, Value):
             values.append(argument.value)
         elif isinstance(argument, OperandList):
-            values.append([array_of(member) for member in argument.members])
+            if all(member.reads for member in argument.members):
+                values.append([array_of(member) for member in argument.members])
         elif isinstance(argument, Operand) and argument.reads:
             values.append(array_of(argument))
     return values

@@ -1,0 +1,265 @@
+"""The hash-table operators, against answers from Huawei's own routines and against plain Python."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import npurig
+from npurig.embedding import DeviceTable, handles_of, key_hashes
+from npurig_suites.embedding import _model
+from npurig_suites.embedding._inputs import assert_same_bits, random_bits
+
+pytestmark = pytest.mark.npu_needs("hash-table-operators")
+
+HASHES = {
+    0: 0x63852AFC,
+    1: 0x53075D44,
+    2: 0xC61FA2F4,
+    42: 0x6F8F913E,
+    -1: 0x627564E8,
+    2**32: 0x3AD85688,
+    2**63 - 1: 0x827144BF,
+    -(2**63): 0x516FAF25,
+}
+
+
+class Table(DeviceTable):
+    """Shorter spellings of the operators. Bucket i starts with row i of `samples`."""
+
+    def __init__(self, device, samples):
+        super().__init__(device, *samples.shape)
+        self.ops, self.samples = device.ops, samples
+        self.ops.hash_table_init(self.handle, samples, self.capacity, self.dim)
+
+    def lookup(self, keys, **filters):
+        return self.ops.hash_table_lookup_or_insert(self.handle, np.int64(keys), self.capacity, self.dim, **filters)
+
+    def put(self, keys, rows, counters=0):
+        counters, flags = np.full(len(keys), counters, np.uint64), np.zeros(len(keys), np.uint8)
+        self.ops.hash_table_import(self.handle, [self.dim], [self.capacity], [keys], [counters], [flags], [rows])
+
+    def export(self, size, mode="all"):
+        return self.ops.hash_table_export(self.handle, [size], [self.dim], [self.capacity], mode)
+
+    def evict(self, keys, samples=None, **options):
+        self.ops.hash_table_evict(self.handle, np.int64(keys), samples, self.capacity, self.dim, **options)
+
+    def adamw(self, keys, grad, m, v, powers, largest_v=None, **options):
+        scalars = [np.array([each], m.dtype) for each in (*powers, 0.01, 0.004, 0.9, 0.999, 1e-6)]
+        largest_v = np.zeros_like(m) if largest_v is None else largest_v
+        return self.ops.hash_table_apply_adamw(
+            self.handle, np.int64(keys), m, v, *scalars, grad, largest_v, self.dim, self.capacity, **options
+        )
+
+    def places(self):
+        contents = self.inspect()
+        return dict(zip(contents.keys.tolist(), contents.buckets.tolist(), strict=True))
+
+
+def numbered(device, capacity):
+    return Table(device, np.arange(capacity, dtype=np.float32).reshape(-1, 1))
+
+
+def check_lookup(table, keys, earlier=()):
+    rows, contents, places = table.lookup(keys), table.inspect(), table.places()
+    counts = Counter([*np.ravel(earlier).tolist(), *np.ravel(keys).tolist()])
+    assert contents.problems() == []
+    assert contents.buckets.tolist() == _model.occupied_buckets(list(counts), table.capacity)
+    assert dict(zip(contents.keys.tolist(), contents.counters.tolist(), strict=True)) == counts
+    assert (table.size(), table.size("new")) == (len(counts), len(counts))
+    assert_same_bits(rows, table.samples[[places[key] for key in np.ravel(keys).tolist()]])
+
+
+@pytest.mark.parametrize("capacity", [8, 1000])
+@pytest.mark.parametrize("key", HASHES)
+def test_a_key_lands_in_the_bucket_of_its_known_hash(device, key, capacity):
+    assert key_hashes(key) == _model.murmur3(key) == HASHES[key]
+    assert numbered(device, capacity).lookup([key]).item() == HASHES[key] % capacity
+
+
+@pytest.mark.parametrize(
+    ("keys", "buckets"),
+    [(range(1, 9), [4, 5, 3, 6, 7, 1, 0, 2]), (range(6, 0, -1), [1, 7, 6, 3, 4, 5])],
+    ids=["up", "down"],
+)
+def test_known_bucket_order(device, keys, buckets):
+    table = numbered(device, 8)
+    assert [table.lookup([key]).item() for key in keys] == buckets
+
+
+def test_known_bucket_bytes(device):
+    table = numbered(device, 8)
+    table.lookup([42, 42])
+    data = table.inspect().data
+    assert data[6].tobytes() == bytes.fromhex("2a00000000000000 0200000000000000 01000000 00000001 0000c040 00000000")
+    assert data[1].tobytes() == bytes.fromhex("ffffffffffffffff 0000000000000000 00000000 00000000 0000803f 00000000")
+
+
+@pytest.mark.parametrize(
+    ("moment", "power", "bits"),
+    [(0, 1, [0x3F7D6E07, 0xBEFADEAA]), (1, 0.9, [0x3F7C17D8, 0xBF03C353])],
+    ids=["textbook", "recsdk"],
+)
+def test_known_adamw_step(device, moment, power, bits):
+    table = Table(device, np.tile(np.float32([1, -0.5]), (8, 1)))
+    table.lookup([42])
+    slot = np.full((8, 2), moment, np.float32)
+    table.adamw([42], np.float32([[0.1, -0.2]]), slot, slot, (power, power))
+    # The bits come from Huawei's routine on a host. A card may fuse a multiply and an add.
+    npurig.assert_close(table.lookup([42]), np.uint32([bits]).view(np.float32), rule="ulp:1")
+
+
+@pytest.mark.parametrize("kind", ["uniform", "zipf", "one-key", "extreme"])
+def test_lookup_inserts_and_counts(device, rng, kind, npu_depth):
+    table = Table(device, random_bits(rng, (331 * npu_depth, 5), "float32"))
+    keys = _model.drawn_keys(rng, kind, 400 * npu_depth, 200 * npu_depth).reshape(2, -1, 4)
+    check_lookup(table, keys[0])
+    check_lookup(table, keys[1], earlier=keys[0])
+
+
+@pytest.mark.parametrize("dim", [1, 2, 3, 7, 8, 9, 16, 31, 32, 33, 64, 123, 128, 257, 512])
+def test_lookup_at_each_width(device, rng, dim):
+    check_lookup(Table(device, random_bits(rng, (23, dim), "float32")), _model.drawn_keys(rng, "uniform", 30, 15))
+
+
+@pytest.mark.parametrize("home", [0, 30, 60])
+def test_keys_that_all_collide(device, rng, home):
+    check_lookup(numbered(device, 61), rng.permutation(np.tile(_model.colliding_keys(40, home, 61), 2)))
+
+
+@pytest.mark.parametrize(("capacity", "count"), [(1, 1), (2, 2), (64, 64), (257, 256), (1000, 990)])
+def test_a_table_that_is_full_or_nearly(device, rng, capacity, count):
+    table, keys = numbered(device, capacity), _model.distinct_keys(rng, count)
+    check_lookup(table, keys[: count // 2 + 1])
+    check_lookup(table, keys, earlier=keys[: count // 2 + 1])
+
+
+def test_a_small_batch_in_a_large_table(device, rng):
+    table = DeviceTable(device, 40_009, 2)
+    device.ops.hash_table_init(table.handle, None, 40_009, 2, "constant", -1.5)
+    keys = _model.distinct_keys(rng, 20)
+    assert (device.ops.hash_table_lookup_or_insert(table.handle, keys, 40_009, 2) == -1.5).all()
+    assert table.inspect().buckets.tolist() == _model.occupied_buckets(keys, 40_009)
+
+
+def test_an_empty_batch_changes_nothing(device):
+    table = numbered(device, 8)
+    before = table.inspect().data
+    assert table.lookup([]).shape == (0, 1)
+    assert_same_bits(table.inspect().data, before)
+
+
+@pytest.mark.parametrize("filter_key", [-1, 7])
+def test_a_filtered_key_gets_the_default_value_and_no_bucket(device, filter_key):
+    table = numbered(device, 8)
+    rows = table.lookup([42, filter_key, 1], filter_key_flag=True, filter_key=filter_key, default_value=0.25)
+    assert rows.ravel().tolist() == [6, 0.25, 4]
+    assert table.places() == {42: 6, 1: 4}
+
+
+def test_a_filtered_key_may_become_the_default_key(device):
+    table = numbered(device, 8)
+    rows = table.lookup([-1, 1, -1], filter_key_flag=True, default_key_or_value=True, default_key=42)
+    assert rows.ravel().tolist() == [6, 4, 6]
+    assert table.inspect().counters.tolist() == [1, 2]
+
+
+def test_nothing_is_filtered_without_the_flag(device):
+    rows = numbered(device, 8).lookup([-1, 42], filter_mode="counter", filter_freq=5, default_value=9)
+    assert rows.ravel().tolist() == [0, 6]
+
+
+@pytest.mark.parametrize("dim", [1, 6, 123])
+def test_export_returns_what_was_imported_in_bucket_order(device, rng, dim):
+    table, keys = Table(device, np.zeros((50, dim), np.float32)), _model.distinct_keys(rng, 45)
+    rows, counters = random_bits(rng, (45, dim), "float32"), random_bits(rng, (45,), "uint64")
+    table.put(keys, rows, counters)
+    places = table.places()
+    order = np.argsort([places[key] for key in keys.tolist()])
+    expected = keys[order], counters[order], np.zeros(45, np.uint8), rows[order]
+    for actual, wanted in zip(table.export(45), expected, strict=True):
+        assert_same_bits(actual, wanted)
+    assert_same_bits(table.lookup(keys), rows)
+
+
+def test_import_overwrites_and_counts_as_an_export(device):
+    table = numbered(device, 8)
+    table.lookup([1, 42, 42])
+    table.put(np.int64([42, 3]), np.float32([[-1], [-2]]), 9)
+    contents = table.inspect()
+    assert (contents.keys.tolist(), contents.counters.tolist()) == ([3, 1, 42], [9, 1, 9])
+    assert (contents.rows.ravel().tolist(), contents.exported.tolist()) == ([-2, 4, -1], [True, False, True])
+    assert (table.size(), table.size("new")) == (3, 1)
+
+
+def test_export_of_new_keys_skips_those_exported_before(device):
+    table = numbered(device, 8)
+    table.lookup([1, 42])
+    assert table.export(8)[0][:2].tolist() == [1, 42]
+    table.lookup([42, 3])
+    assert table.size("new") == 1
+    assert table.export(1, "new")[0].tolist() == [3]
+    assert (table.size(), table.size("new")) == (3, 0)
+
+
+def test_several_tables_in_one_import_and_export(device, rng):
+    tables = [Table(device, np.zeros(shape, np.float32)) for shape in [(8, 3), (11, 1)]]
+    keys, rows = [np.int64([1, 42]), np.int64([5])], [random_bits(rng, shape, "float32") for shape in [(2, 3), (1, 1)]]
+    counters, flags = ([np.zeros(len(each), dtype) for each in keys] for dtype in (np.uint64, np.uint8))
+    handles = handles_of(tables)
+    device.ops.hash_table_import(handles, [3, 1], [8, 11], keys, counters, flags, rows)
+    exported = device.ops.hash_table_export(handles, [2, 1], [3, 1], [8, 11])
+    for actual, wanted in zip(exported, keys + counters + flags + rows, strict=True):
+        assert_same_bits(actual, wanted)
+
+
+@pytest.mark.parametrize("mode", ["constant", "random"])
+def test_an_evicted_key_keeps_its_bucket_and_starts_afresh(device, mode):
+    table = numbered(device, 8)
+    table.lookup([1, 42, 42])
+    table.lookup([2])
+    samples = np.float32([[10], [11], [12]]) if mode == "random" else None
+    table.evict([99, 42, 1], samples, init_mode=mode, const_val=0.5)
+    table.evict([42])
+    contents = table.inspect()
+    assert (contents.evicted.tolist(), contents.counters.tolist()) == ([True, False, True], [0, 1, 0])
+    assert (table.size(), table.size("new")) == (1, 1)
+
+    assert table.lookup([2, 42, 42]).ravel().tolist() == ([5, 11, 11] if mode == "random" else [5, 0.5, 0.5])
+    assert (table.size(), table.inspect().evicted.tolist()) == (2, [True, False, False])
+
+
+@pytest.mark.parametrize("option", ["plain", "amsgrad", "maximize", "float16"])
+@pytest.mark.parametrize("dim", [1, 33])
+def test_adamw_moves_only_the_rows_of_present_keys(device, rng, dim, option):
+    dtype = np.float16 if option == "float16" else np.float32
+    table, keys = Table(device, rng.standard_normal((29, dim), np.float32)), _model.distinct_keys(rng, 24)
+    table.lookup([*keys[:20], -1])
+    places = [table.places()[key] for key in keys[:12].tolist()]
+    m, v, largest_v = (rng.uniform(0.1, 1, (29, dim)).astype(dtype) for _ in range(3))
+    stepped, grad = [*keys[:12], -1, *keys[20:]], rng.standard_normal((17, dim)).astype(dtype)
+
+    flags = {"amsgrad": option == "amsgrad", "maximize": option == "maximize"}
+    new_m, new_v, power1, power2, new_largest = table.adamw(stepped, grad, m, v, (0.5, 0.75), largest_v, **flags)
+
+    betas = float(dtype(0.9)), float(dtype(0.999))
+    powers = 0.5 * betas[0], 0.75 * betas[1]
+    rows, m, v, largest_v = (each.astype(np.float64) for each in (table.samples, m, v, largest_v))
+    rows[places], m[places], v[places] = _model.adamw(
+        rows[places],
+        m[places],
+        v[places],
+        -grad[:12] if flags["maximize"] else grad[:12],
+        powers,
+        betas=betas,
+        largest_v=largest_v[places] if flags["amsgrad"] else None,
+    )
+    if flags["amsgrad"]:
+        largest_v[places] = np.maximum(largest_v, v)[places]
+    contents, bound = table.inspect(), 1e-3 if option == "float16" else 1e-6
+    pairs = [(contents.rows, rows[contents.buckets]), (new_m, m), (new_v, v), (new_largest, largest_v)]
+    for actual, expected in [*pairs, (np.append(power1, power2), np.array(powers))]:
+        npurig.assert_close(actual, expected, rtol=bound, atol=bound / 10)
+    untouched = ~np.isin(contents.buckets, places)
+    assert_same_bits(contents.rows[untouched], table.samples[contents.buckets[untouched]])
