@@ -22,7 +22,7 @@ template <class T> __simd_vf__ inline void square(__ubuf__ T* y, __ubuf__ T* x, 
     }
 }
 """
-RUN = "-m npurig kernel run square.asc --entry square<float> out:y.npy:float32:4096 in:x.npy 4096 64".split()
+RUN = "-m npurig kernel run square.asc --entry square<float> out:y.npy:float32:4096 in:x.npy 4096 64"
 
 
 def cpu_seconds(words, folder):
@@ -38,6 +38,8 @@ with tempfile.TemporaryDirectory() as folder:
     x = np.arange(4096, dtype=np.float32)
     Path(folder, "square.asc").write_text(SOURCE)
     np.save(Path(folder, "x.npy"), x)
-    ours, peer = np.min([(cpu_seconds(RUN, folder), cpu_seconds(["-c", "import numpy"], folder)) for _ in range(7)], 0)
+    ours, peer = np.min(
+        [(cpu_seconds(RUN.split(), folder), cpu_seconds(["-c", "import numpy"], folder)) for _ in range(7)], 0
+    )
     np.testing.assert_array_equal(np.load(Path(folder, "y.npy")), x * x)
 print(f"kernel run {ours * 1e3:.0f} ms, import numpy {peer * 1e3:.0f} ms: {ours / peer:.1f} times (at most 10)")

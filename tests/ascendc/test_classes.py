@@ -46,7 +46,10 @@ template <class T, int N> int ops::Scaler<T, N>::rank() { return N; }
 int later(int x, int y = 4);
 int later(int x, int y) { return x * y; }
 
-struct Base { int b; Base(int v = 1) : b(v) {} int get() { return b; } int name() { return 1; } static constexpr int K = 8; };
+struct Base {
+    int b; static constexpr int K = 8;
+    Base(int v = 1) : b(v) {} int get() { return b; } int name() { return 1; }
+};
 struct Other { int o = 7; };
 struct Derived : Other, public Base { int d; Derived() : Base(3), d(b + o) {} int name() { return 2 + Base::name(); } };
 int through(Base& base) { return base.b++; }
@@ -86,9 +89,15 @@ template <> constexpr int width<float> = 4;
 template <class T> typename std::enable_if<std::is_integral<T>::value, int>::type only(T) { return 1; }
 template <class T> std::enable_if_t<!std::is_integral_v<T>, int> only(T) { return 2; }
 
-int cases(int n) { int s = 0; switch (n) { case 1: s += 1; case 2: s += 2; break; default: s += 4; case 3: s += 8; } return s; }
+int cases(int n) {
+    int s = 0; switch (n) { case 1: s += 1; case 2: s += 2; break; default: s += 4; case 3: s += 8; } return s; }
 namespace far { constexpr int V = 1; int g() { return 2; } }
 namespace near { constexpr int V = 2; int g() { return 1; } int seen() { using namespace far; return V * 10 + g(); } }
+struct Flagged {
+    template <bool B> int get(int a, int b) { return B ? a : b; }
+    template <class T> T plain(T x) { return x; }
+};
+template <bool B> int flagged(int a, int b) { return B ? a : b; }
 #define SUM(a, b) \\
     ((a) + (b))
 """
@@ -113,7 +122,7 @@ CASES = {
     "return sizeof(OnEmpty) * 1000000 + sizeof(OnLoose) * 10000 + sizeof(Tight) * 100 + sizeof(Wide);": 4080532,
     "Words w; uint32_t* p = (uint32_t*)&w; p[0] = 0x20001; p[1] = 9; return w.a * 100 + w.b * 10 + w.c;": 129,
     "Words w{1, 2, 0x40400000}; return (float&)w.c;": 3,
-    "return Rank<int>::value * 1000 + Rank<float>::value * 100 + Rank<int*>::value * 10 + Rank<Holder<int>*>::value;": 123,
+    "return Rank<int>::value + Rank<float>::value * 100 + Rank<int*>::value * 10 + Rank<Holder<int>*>::value;": 123,
     "return sizeof(Pick<int, true>::type) * 100 + Pick<int, true>().f() * 10 + Pick<int, false>().f();": 412,
     "return special<1>() + special<2>() + deduced(1.f) * 10 + deduced(1) + width<float> * 1000;": 4123,
     "return only(1) * 10 + only(1.f);": 12,
@@ -127,6 +136,10 @@ CASES = {
     "int x = 1, y; int& r = !x ? x : y; r = 9; Point a(1), b; auto c = x ? a : b; c.x = 0; return y + a.x;": 10,
     "using F = int (*)(); F fs[] = {special<1>, &special<7>, nullptr}; return fs[0]() + (*fs[1])() + !fs[2];": 108,
     "int (*f)(Base&) = through; Base b(4); f(b); return b.b;": 5,
+    "int v[9] = {0, 1, 2, 3, 4, 5, 6}, n = 2; return *((int*)(v) + 1 * n) * 10 + *((int*)(v) + n * 3);": 26,
+    "int a = 300, b = 7, v[2] = {5, 9}; return (uint8_t)(a) - b * 2 + ((int)(v[1]) -1 * b) + ((int)(a) & b);": 36,
+    "using T = uint8_t; int a = 3, b = 2; return (T) - a * b + 1000 * ((T) - 1 > 0);": 1506,
+    "Flagged f; return f.get<true>(1, 2) + f.template plain(1) + (&f)->get<false>(3, 4) + flagged<true>(5, 6);": 11,
     "return SUM\n(1,\n2 /* a\n b */\n) // )\n + 1;": 4,
 }
 
@@ -157,7 +170,7 @@ def test_a_real_compiler_gives_the_same_values(tmp_path):
         "auto t = *(__gm__ Tiling*)raw;",
         "__gm__ Tiling& t = *reinterpret_cast<__gm__ Tiling*>(raw);",
         "auto p = (__gm__ Tiling*)raw; Tiling t{p->small, {0, p->sizes[1]}, p->inner};",
-        "Tiling t; auto to = (uint32_t*)&t; for (int i = 0; i < sizeof(t) / 4; ++i) to[i] = ((__gm__ uint32_t*)raw)[i];",
+        "Tiling t; auto p = (uint32_t*)&t; for (int i = 0; i < sizeof(t) / 4; ++i) p[i] = ((__gm__ uint32_t*)raw)[i];",
         "Tiling t; for (int i = 0; i < sizeof(t); ++i) ((uint8_t*)&t)[i] = raw[i];",
         "GET_TILING_DATA_WITH_STRUCT(Tiling, t, raw);",
         "REGISTER_TILING_DEFAULT(Tiling); GET_TILING_DATA(t, raw);",

@@ -176,7 +176,8 @@ def test_an_operator_project_is_read_as_its_build_would():
     write("common/inc/op_kernel/platform.h", "constexpr int LANES = 64;")
     write(
         "math/add/op_host/t.h",
-        "BEGIN_TILING_DATA_DEF(Data)\nTILING_DATA_FIELD_DEF_ARR(int, 2, n);\nEND_TILING_DATA_DEF;\nREGISTER_TILING_DATA_CLASS(Add, Data)",
+        "BEGIN_TILING_DATA_DEF(Data)\nTILING_DATA_FIELD_DEF_ARR(int, 2, n);\n"
+        "END_TILING_DATA_DEF;\nREGISTER_TILING_DATA_CLASS(Add, Data)",
     )
     write("math/add/op_kernel/f.h", "__simd_vf__ int f() { return LANES; }")
     body = "GET_TILING_DATA(t, raw); *out = Ops::Base::CeilDiv(t.n[1], f());"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -90,6 +91,11 @@ def _enter(context: Context, node: Node, name: Node, make: Make) -> None:
     elif context.function:  # a later local of the same name must not change its meaning
         context.scope.names[text(name)] = checked(context, ())
     else:
+        if (
+            node.type not in TYPE_DEFINITIONS
+            and len(re.findall(rf"(?<![\w:]){re.escape(text(name))}\b", text(node))) > 1
+        ):
+            context = _outside_directives(context)  # `using T = T::Inner` means an outer T
         context.scope.names[text(name)] = Lazy(partial(checked, context, ()))
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tree_sitter import Node
 
-from npurig_emulator.ascendc._front import calls, initializers, lambdas, names, operators, templates
+from npurig_emulator.ascendc._front import calls, initializers, lambdas, names, operators, precedence, templates
 from npurig_emulator.ascendc._front.scope import Context, Entity, Field, Form, Overloads, Template
 from npurig_emulator.ascendc._front.syntax import part, text
 from npurig_emulator.ascendc._place import Place
@@ -90,6 +90,11 @@ def _field(context: Context, node: Node) -> tree.Expr:
 
 
 def _number(context: Context, node: Node) -> tree.Expr:
+    value = unsigned_number(context, node)
+    return operators.unary("-", value, context.place(node)) if text(node)[0] == "-" else value
+
+
+def unsigned_number(context: Context, node: Node) -> tree.Expr:
     spelling, place = text(node).lower().replace("'", ""), context.place(node)
     digits = spelling.lstrip("+-")
     if match := _INTEGER.fullmatch(digits):
@@ -99,7 +104,7 @@ def _number(context: Context, node: Node) -> tree.Expr:
         value = operators.constant(operators.convert(value, types.FLOAT if match[2] else types.DOUBLE, place), place)
     else:
         raise place.refuse(f"the literal '{text(node)}'")
-    return operators.unary("-", value, place) if spelling[0] == "-" else value
+    return value
 
 
 def _integer(digits: str, suffix: str, place: Place) -> tree.Const:
@@ -130,12 +135,12 @@ def _unescaped(spelling: str) -> str:
     )
 
 
-def _operator(node: Node) -> str:
+def operator_of(node: Node) -> str:
     spelling = text(part(node, "operator"))
     return _WORDS.get(spelling, spelling)
 
 
-def _type_in_parentheses(context: Context, node: Node) -> types.Type | None:
+def type_in_parentheses(context: Context, node: Node) -> types.Type | None:
     """The type in `(T)`, which the grammar takes for a value in `(T)(x)`, `(T)-1` and `sizeof(T)`."""
     if node.type == "parenthesized_expression" and node.named_children[0].type in names.NAMES:
         entity = names.resolve(context, node.named_children[0])
@@ -143,9 +148,18 @@ def _type_in_parentheses(context: Context, node: Node) -> types.Type | None:
     return None
 
 
-def _unary(context: Context, node: Node) -> tree.Expr:
-    operand, operator, place = lower(context, part(node, "argument")), _operator(node), context.place(node)
-    return _overloaded(context, operator, [operand], place) or operators.unary(operator, operand, place)
+def prefixed(context: Context, operator: str, operand: tree.Expr, node: Node) -> tree.Expr:
+    place = context.place(node)
+    if operator not in ("*", "&"):
+        return _overloaded(context, operator, [operand], place) or operators.unary(operator, operand, place)
+    if isinstance(operand, tree.Entry) or (isinstance(operand.type, types.FunctionPointer) and operator == "*"):
+        return operand
+    if operator == "*":
+        return _overloaded(context, operator, [operand], place) or operators.dereference(operand, place)
+    is_retyped = isinstance(operand, tree.Deref) and getattr(operand.pointer.type, "to", None) != operand.type
+    if isinstance(operand, tree.Deref) and not is_retyped:
+        return operand.pointer
+    return operators.reference_to(operand)
 
 
 def _overloaded(context: Context, operator: str, operands: list[tree.Expr], place: Place) -> tree.Expr | None:
@@ -162,23 +176,9 @@ def _overloaded(context: Context, operator: str, operands: list[tree.Expr], plac
     return calls.call(context, free, operands, place) if free else None
 
 
-def _binary(context: Context, node: Node) -> tree.Expr:
-    left, right, operator, place = part(node, "left"), part(node, "right"), _operator(node), context.place(node)
-    if operator in ("+", "-") and right.type != "binary_expression" and (to := _type_in_parentheses(context, left)):
-        return operators.cast(operators.unary(operator, lower(context, right), place), to, place)
-    operands = [lower(context, left), lower(context, right)]
-    return _overloaded(context, operator, operands, place) or operators.binary(
-        operator, operands[0], operands[1], place
-    )
-
-
-def _pointer(context: Context, node: Node) -> tree.Expr:
-    operand, place = lower(context, part(node, "argument")), context.place(node)
-    if isinstance(operand, tree.Entry) or (isinstance(operand.type, types.FunctionPointer) and _operator(node) == "*"):
-        return operand
-    if _operator(node) == "*":
-        return operators.dereference(operand, place)
-    return operand.pointer if isinstance(operand, tree.Deref) else operators.reference_to(operand)
+def combined(context: Context, operator: str, left: tree.Expr, right: tree.Expr, node: Node) -> tree.Expr:
+    place = context.place(node)
+    return _overloaded(context, operator, [left, right], place) or operators.binary(operator, left, right, place)
 
 
 def _assignment(context: Context, node: Node) -> tree.Expr:
@@ -186,19 +186,19 @@ def _assignment(context: Context, node: Node) -> tree.Expr:
     value = argument(replace(context, destination=text(part(node, "left"))), part(node, "right"))
     if isinstance(value, initializers.Braces):
         value = initializers.initialize(context, target.type, value, place)
-    if called := _overloaded(context, _operator(node), [target, value], place):
+    if called := _overloaded(context, operator_of(node), [target, value], place):
         return called
-    if _operator(node) == "=":
+    if operator_of(node) == "=":
         made = initializers.initialize(context, target.type, value, place) if value.type != target.type else value
         return operators.assign(target, made, place)
-    return operators.update(_operator(node)[:-1], target, value, place)
+    return operators.update(operator_of(node)[:-1], target, value, place)
 
 
 def _update(context: Context, node: Node, used: bool = True) -> tree.Expr:
     target = part(node, "argument")
     postfix = used and target.start_byte == node.start_byte
     one = tree.Const(types.INT32, 1)
-    return operators.update(_operator(node)[0], lower(context, target), one, context.place(node), postfix=postfix)
+    return operators.update(operator_of(node)[0], lower(context, target), one, context.place(node), postfix=postfix)
 
 
 def _conditional(context: Context, node: Node) -> tree.Expr:
@@ -214,8 +214,12 @@ def _comma(context: Context, node: Node) -> tree.Expr:
 
 
 def _subscript(context: Context, node: Node) -> tree.Expr:
-    owner, place = lower(context, part(node, "argument")), context.place(node)
-    indices = [lower(context, child) for child in part(node, "indices").named_children]
+    owner = lower(context, part(node, "argument"))
+    return indexed(context, owner, [lower(context, child) for child in part(node, "indices").named_children], node)
+
+
+def indexed(context: Context, owner: tree.Expr, indices: list[tree.Expr], node: Node) -> tree.Expr:
+    place = context.place(node)
     if isinstance(owner.type, types.Record):
         if method := context.compilation.members[owner.type].member("operator[]"):
             return calls.call(context, method, indices, place, owner)
@@ -223,11 +227,6 @@ def _subscript(context: Context, node: Node) -> tree.Expr:
     if len(indices) != 1:
         raise place.reject("a subscript takes one index")
     return operators.dereference(operators.binary("+", owner, indices[0], place), place)
-
-
-def _cast(context: Context, node: Node) -> tree.Expr:
-    to = names.template_argument(context, part(node, "type"))
-    return named_cast(context, context.place(node), (to,), [lower(context, part(node, "value"))])
 
 
 def named_cast(
@@ -247,7 +246,7 @@ def _sizeof(context: Context, node: Node) -> tree.Expr:
     if written := node.child_by_field_name("type"):
         entity = names.template_argument(context, written)
     else:
-        entity = _type_in_parentheses(context, part(node, "value")) or lower(context, part(node, "value"))
+        entity = type_in_parentheses(context, part(node, "value")) or lower(context, part(node, "value"))
     type_ = entity if isinstance(entity, types.Type) else entity.type
     return tree.Const(types.UINT64, operators.size_of(type_, context.place(node)))
 
@@ -268,7 +267,7 @@ def _call(context: Context, node: Node) -> tree.Expr:
         if not copies:
             return _apply(context, form, _arguments(context, node), place)
     if callee.type not in names.NAMES:
-        called = _type_in_parentheses(context, callee) or lower(context, callee)
+        called = type_in_parentheses(context, callee) or lower(context, callee)
         return _apply(context, called, _arguments(context, node), place)
     name = part(callee, "name") if callee.type == "template_function" else callee
     if name.type != "identifier":
@@ -334,16 +333,16 @@ _RULES: dict[str, Callable[[Context, Node], tree.Expr]] = {
     "concatenated_string": _string,
     "this": lambda context, node: operators.reference_to(this_object(context, context.place(node))),
     "parenthesized_expression": lambda context, node: lower(context, node.named_children[0]),
-    "unary_expression": _unary,
-    "binary_expression": _binary,
-    "pointer_expression": _pointer,
+    **dict.fromkeys(
+        ("unary_expression", "binary_expression", "pointer_expression", "cast_expression"),
+        lambda context, node: precedence.lower(context, node),
+    ),
     "assignment_expression": _assignment,
     "update_expression": _update,
     "conditional_expression": _conditional,
     "comma_expression": _comma,
     "subscript_expression": _subscript,
     "field_expression": _field,
-    "cast_expression": _cast,
     "sizeof_expression": _sizeof,
     "compound_literal_expression": _compound_literal,
     "call_expression": _call,

@@ -23,6 +23,9 @@ _EXTENSIONS = re.compile(
     % b"|".join(_QUALIFIERS)
 )
 _LITERALS = re.compile(r"""["](?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""")
+# The grammar wants the word `template` in `a.f<1>(b)`, and cannot take it in `a.template f(b)`.
+_TEMPLATE_METHOD = re.compile(r"(\.|->)(?=[A-Za-z_]\w*<[\w: ]+>\()")
+_IDLE_TEMPLATE = re.compile(r"(\.|->)(\s*)template\b(?=\s*\w+\s*\()")
 _NO_OPERAND = re.compile(r"(?<![-+])[-+/%|^=!~?]\s*;")
 _PAIRS = {")": "(", "]": "[", "}": "{"}
 
@@ -40,7 +43,8 @@ class Unit:
         self.is_library = bool(places) and places[0] == LIBRARY
         self._words: dict[int, str] = {}
         self._growth = 0
-        text = _EXTENSIONS.sub(self._standard, "\n".join(lines).encode(errors="replace"))
+        plain = _TEMPLATE_METHOD.sub(r"\1template ", _IDLE_TEMPLATE.sub(r"\1\2", "\n".join(lines)))
+        text = _EXTENSIONS.sub(self._standard, plain.encode(errors="replace"))
         self.source = text
         self.root = tree_sitter.Parser(_LANGUAGE).parse(text).root_node
 

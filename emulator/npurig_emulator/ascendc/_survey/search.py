@@ -38,6 +38,14 @@ def judge(subject: Subject) -> tuple[list[str], list[dict[str, str]]]:
     One instance must compile whole, with its vector code. Then each value that the code tests a parameter for is tried,
     and what is not modelled on a line that no instance compiles counts against the function.
     """
+    try:
+        with subject.program.bounded():
+            return _judge(subject)
+    except RigError as error:
+        return [str(error)], []
+
+
+def _judge(subject: Subject) -> tuple[list[str], list[dict[str, str]]]:
     search = _Search(subject)
     best = search.climb()
     if best.error:
