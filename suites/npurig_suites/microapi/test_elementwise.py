@@ -64,25 +64,17 @@ def test_binary(device, rng, npu_depth, dtype):
 
 
 def test_logic(device, rng, npu_depth):
-    x, y = operands(rng, "bool", 2, LENGTH * npu_depth)
-    check_calls(device, [(op, "x", "y") for op in ("and", "or", "xor")], x=x, y=y)
+    x, y, c = operands(rng, "bool", 3, LENGTH * npu_depth)
+    check_calls(device, [*((op, "x", "y") for op in ("and", "or", "xor")), ("where", "c", "x", "y")], x=x, y=y, c=c)
 
 
 @pytest.mark.parametrize("dtype", NUMBERS)
-def test_compare(device, rng, npu_depth, dtype):
+def test_compare_and_select(device, rng, npu_depth, dtype):
     x, y = operands(rng, dtype, 2, LENGTH * npu_depth)
     calls = [(op, "x", "y") for op in COMPARISONS]
     calls += [(str(op), "x", "s") for op in rng.permutation(list(COMPARISONS))[: 2 * npu_depth]]
-    check_calls(device, calls, x=x, y=y, s=x[0])
-
-
-@pytest.mark.parametrize("dtype", [*NUMBERS, "bool"])
-def test_where(device, rng, npu_depth, dtype):
-    x, y = operands(rng, dtype, 2, LENGTH * npu_depth)
-    calls = [("where", "c", "x", "y"), ("where", "y", "x", "y")]
-    if dtype != "bool":
-        calls.append(("where", "c", "x", special_values(dtype)[-1]))
-    check_calls(device, calls, x=x, y=y, c=sample(rng, "bool", len(x)))
+    calls += [("where", "c", "x", "y"), ("where", "y", "x", special_values(dtype)[-1])]
+    check_calls(device, calls, x=x, y=y, c=sample(rng, "bool", len(x)), s=x[0])
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)
