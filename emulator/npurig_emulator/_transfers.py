@@ -78,6 +78,7 @@ class Transfers:
 
     def _adopt(self, command: commands.Adopt) -> None:
         region = self._memory.region(command.tensor, "lockstep")
+        region.allocation.derived = None
         comparable = region.comparable()
         np.copyto(region.data, np.frombuffer(command.data, np.uint8), where=True if comparable is None else comparable)
 

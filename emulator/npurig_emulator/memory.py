@@ -27,6 +27,8 @@ class Allocation:
         self.nbytes = request.nbytes
         self.must_free = request.must_free
         self.pointed_at = False
+        self.derived: object = None
+        """What an operator worked out from the contents and keeps for its next call. Any other write drops it."""
         self._pointers: list[int] = []  # the offsets of fields that hold an address, in order
         self._data = np.empty(request.nbytes, np.uint8)
         self._poisoned = False
@@ -52,6 +54,7 @@ class Allocation:
 
     def define(self, start: int, stop: int, flags: Flags | None = None) -> None:
         """Record which of these bytes are defined: all of them, unless `flags` says otherwise."""
+        self.derived = None
         if flags is None and (not self._undefined_count or stop - start == self.nbytes):
             self._undefined_count, self._flags = 0, None
             return

@@ -49,26 +49,38 @@ def test_misuse_is_a_finding_unless_silent(kind, misuse, silently):
         assert silently(misuse(numbered(device)))
 
 
-@pytest.mark.parametrize("repeats", [1, 20_000], ids=["probed", "hinted"])
+@pytest.mark.parametrize("repeats", [1, 5000], ids=["probed", "indexed"])
 def test_a_refused_lookup_changes_nothing(repeats):
     with npurig.open_device() as device:
-        table = numbered(device)
+        table = DeviceTable(device, 8, 64)
         for _ in range(2):
-            assert lookup(table, [1, 42] * repeats).tolist() == [4, 6] * repeats
+            lookup(table, list(range(7)) * repeats, dim=64)
         before = table.inspect()
-        assert before.counters.tolist() == [2 * repeats] * 2
-        with pytest.raises(npurig.Finding, match="6 of 8 are free"):
-            lookup(table, list(range(1, 10)) * repeats)
+        assert before.counters.tolist() == [2 * repeats] * 7
+        with pytest.raises(npurig.Finding, match="1 of 8 are free"):
+            lookup(table, list(range(9)) * repeats, dim=64)
         assert np.array_equal(table.inspect().data, before.data)
 
 
-def test_stale_hints_do_not_outlive_an_eviction():
+@pytest.mark.parametrize("change", ["nothing", "init", "evict", "fill"])
+def test_the_side_index_follows_the_bytes(change, rng):
+    distinct = np.append(rng.integers(-(2**63), 2**63, 3997), [0, -1, -(2**63)])
+    keys, samples = np.tile(distinct, 10), rng.standard_normal((4001, 16), np.float32)
     with npurig.open_device() as device:
-        table, keys = HashTable(device, 5000, 2), np.arange(40_000) % 4000
-        rows = table.lookup(keys)
-        table.evict(np.arange(0, 4000, 2))
-        assert np.array_equal(table.lookup(keys), rows)
-        assert table.state()["counters"].tolist() == [10, 20] * 2000
+        table = DeviceTable(device, 4001, 16)
+        device.ops.hash_table_init(table.handle, samples, 4001, 16)
+        lookup(table, keys, dim=16)
+        if change == "init":
+            device.ops.hash_table_init(table.handle, samples, 4001, 16)
+        elif change == "evict":
+            device.ops.hash_table_evict(table.handle, distinct, None, 4001, 16)
+        elif change == "fill":
+            table.buckets.fill_bytes(0)
+        rows, contents = lookup(table, keys, dim=16), table.inspect()
+        by_key = dict(zip(contents.keys.tolist(), contents.rows, strict=True))
+        assert np.array_equal(rows, np.ravel([by_key[key] for key in keys.tolist()]))
+        assert contents.counters.tolist() == [20 if change == "nothing" else 10] * 4000
+        assert not contents.evicted.any()
 
 
 @pytest.mark.parametrize(("name", "soc"), [("emulator", "950"), ("emulator:silent", "950"), ("emulator", "910B")])

@@ -89,7 +89,10 @@ class Operators:
                 region.store(data)
 
     def _input(self, call: CallOperator, operand: Operand) -> Array:
-        array = operand.tensor.view(self._machine.memory.region(operand.tensor, call).data)
+        region = self._machine.memory.region(operand.tensor, call)
+        if operand.writes:
+            region.allocation.derived = None
+        array = operand.tensor.view(region.data)
         array.flags.writeable = operand.writes
         return array
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from npurig.device.dtypes import Array
 from npurig.device.errors import Finding, InputError
 from npurig_emulator._machine import Machine
 from npurig_emulator.memory import Allocation, Region
-from npurig_emulator.operators._hints import Hints
 from npurig_emulator.operators._lookup import check_distinct
 
 
@@ -26,6 +24,9 @@ class Table:
     record: Array
     buckets: Buckets
     allocation: Allocation
+    """It keeps the side index."""
+    as_allocated: bool
+    """Whether the call has the capacity and the width right."""
 
 
 class TableAccess:
@@ -36,7 +37,6 @@ class TableAccess:
         self.silent = machine.options.silent
         self._seed = machine.options.seed % 2**64, machine.seed % 2**64
         self._races = 0
-        self._hints: WeakKeyDictionary[Allocation, Hints] = WeakKeyDictionary()
         self._touched: dict[str, list[Callable[[], Array]]] = {}
         self._picked: dict[str, Array] = {}
 
@@ -60,18 +60,15 @@ class TableAccess:
         region = self._follow(int(record[0]), capacity * bucket_bytes(dim))
         if not self.silent and region != self._memory.region(operand.tensor, self._call):
             raise Finding("table-mismatch", f"the handle leads to {region}, which are not its table's buckets")
-        return Table(operand.name, record, Buckets(region.data, dim), region.allocation)
+        if (capacity, dim) != real:
+            region.allocation.derived = None
+        return Table(operand.name, record, Buckets(region.data, dim), region.allocation, (capacity, dim) == real)
 
     def _follow(self, address: int, nbytes: int) -> Region:
         region = self._memory.region_at(address, nbytes, "the table's handle")
         if region.defined() is not None:
             raise Finding("uninitialized", f"the table's handle leads to {region}, and not all of them were written")
         return region
-
-    def hints(self, table: Table) -> Hints:
-        if table.allocation not in self._hints:
-            self._hints[table.allocation] = Hints(table.buckets)
-        return self._hints[table.allocation]
 
     def race(self, count: int) -> Array:
         """The order in which a call's threads happen to run."""

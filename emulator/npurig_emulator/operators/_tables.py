@@ -22,10 +22,11 @@ from npurig.device._buckets import (
 from npurig.device.dtypes import Array
 from npurig.device.errors import Finding, InputError, NotModelledError
 from npurig_emulator.operators._lookup import unwritten
+from npurig_emulator.operators._side_index import SideIndex
 from npurig_emulator.operators._table_access import Table, TableAccess
 
 _BOTH_COUNTS = [LIVE_WORD, UNEXPORTED_WORD]
-_HINTED_FROM = 1 << 15  # keys in a batch
+_INDEXED_FROM = 1 << 15  # keys in a batch
 _CHUNK = 8192  # keys whose buckets stay in the cache from the probe until their rows are copied
 
 
@@ -48,7 +49,8 @@ def _fresh_rows(mode: str, samples: Array | None, constant: float, count: int, d
 def _init(
     access: TableAccess, handle: Array, samples: Array | None, capacity: int, dim: int, mode: str, constant: float
 ) -> None:
-    buckets = access.open(handle, capacity, dim).buckets
+    table = access.open(handle, capacity, dim)
+    buckets, table.allocation.derived = table.buckets, None
     buckets.rows[:] = _fresh_rows(mode, samples, constant, capacity, dim)
     buckets.data[:, :HEADER_BYTES].view("<i8")[:] = (-1, 0, 0)
 
@@ -85,17 +87,19 @@ def _lookup_or_insert(
 
 def _visit(access: TableAccess, table: Table, keys: Array) -> tuple[Array, Array]:
     """Find or insert each key and count the access. Returns the buckets and their rows."""
-    if len(keys) < _HINTED_FROM:
+    buckets = table.buckets
+    if len(keys) < _INDEXED_FROM or not table.as_allocated or not SideIndex.suits(buckets):
         return _probe_and_insert(access, table, keys)
-    hints = access.hints(table)
-    places, values = hints.visit(table.buckets, keys)
-    rest = np.flatnonzero(places < 0)
-    try:
-        places[rest], values[rest] = _probe_and_insert(access, table, keys[rest])
-    except Finding:
-        table.buckets.count(places[places >= 0], -1)
-        raise
-    hints.remember(keys[rest], places[rest])
+    index = table.allocation.derived
+    if not isinstance(index, SideIndex):
+        index = table.allocation.derived = SideIndex(buckets.capacity)
+    places, unknown = index.find(keys)
+    probed, probed_rows = _probe_and_insert(access, table, keys[unknown])
+    index.remember(keys[unknown], probed)
+    values = buckets.rows_at(places)
+    buckets.count(places)
+    buckets.counters[0] -= len(unknown)  # which stood for bucket 0
+    places[unknown], values[unknown] = probed, probed_rows
     return places, values
 
 
@@ -238,6 +242,7 @@ def _evict(
         )
     chosen = access.one_of_each(keys, np.flatnonzero((places >= 0) & (buckets.flags[places] & EVICTED == 0)))
     places = places[chosen]
+    table.allocation.derived = None
     buckets.flags[places] |= EVICTED
     buckets.counters[places], buckets.rows[places] = 0, rows[chosen]
     table.record[_BOTH_COUNTS] -= len(places)
