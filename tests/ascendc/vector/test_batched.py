@@ -23,32 +23,35 @@ def batches(monkeypatch):
 
 
 class Writer:
-    """Random loops. A tame one mostly keeps its turns apart; a wild one shares registers and bytes between them."""
+    """Random loops. A tame one keeps its turns apart. Others share registers, bytes or scalars, or do anything."""
 
     def __init__(self, seed):
         self.random = random.Random(seed)
-        self.wildness = self.random.choice([0, 0.03, 0.1, 0.3])
+        self.vice = ("", "registers", "bytes", "scalars", "anything")[seed % 5]
         self.fresh, self.stores = ["a"], 0
 
-    def pick(self, tame, wild=()):
-        return self.random.choice(wild if wild and self.random.random() < self.wildness else tame)
+    def pick(self, tame, wild=(), vice=None):
+        chance = 0.6 if vice == self.vice else 0.2 if self.vice == "anything" else 0.01
+        return self.random.choice(wild if wild and self.random.random() < chance else tame)
 
     def source(self):
-        return self.pick(self.fresh, "abc")
+        return self.pick(self.fresh, "abc", "registers")
 
     def target(self):
         self.fresh.append(self.pick("abc"))
         return self.fresh[-1]
 
     def mask(self):
-        return self.pick(["m", "m", "all"], ["picked", "third"])
+        return self.pick(["m", "m", "all"], ["picked", "third"], "registers")
 
     def offset(self):
         wild = ["0", "i * 8", "i * 32", "i * 64 + 8", "i * 64 + 64", "i * 4", "i / 2 * 64", "i % 3 * 64", "i * i * 8"]
+        if self.vice == "bytes":
+            return self.pick(["i * 64", "i * 64 + 8", "i * 64 + 64", "i * 64 + 128"])
         return self.pick(["i * 64", "i * 64", "(i << 6)", "at", "(last - i) * 64"], wild)
 
     def load(self):
-        base = self.pick(["x"], ["y", "y", "scratch"])
+        base = "y" if self.vice == "bytes" else self.pick(["x"], ["y", "y", "scratch"])
         where, mask, to = f"{base} + {self.offset()}", self.mask(), self.target()
         dist = self.pick(["BRC_B32", "E2B_B32", "BLK", "UNPACK_B32", "US_B16"], ["DS_B16"])
         return self.pick(
@@ -92,6 +95,7 @@ class Writer:
     def store(self):
         self.stores += 1
         base = self.pick([f"y + {self.stores % 4 * 1024}"], ["y + 1024", "y", "x", "scratch"])
+        base = "y" if self.vice == "bytes" else base
         where, value, mask = f"{base} + {self.offset()}", self.source(), self.mask()
         return self.pick(
             [
@@ -119,7 +123,10 @@ class Writer:
     def loop(self):
         self.fresh = []
         lines = [self.load(), *(self.statement() for _ in range(self.random.randrange(5))), self.store()]
-        step = self.pick(["at = i * 64;", "at = next(walked, 64);"], ["at += 8;", "at = at * 2 % 256 + 8;", ""])
+        if self.vice == "bytes":
+            lines = [f"{line} {self.barrier(['ALL ALL'])}" for line in lines]
+        uneven = ["at += 8;", "at = walked; walked += i * 8;", "at = walked += 8; walked += i > 3 ? 8 : 0;", ""]
+        step = self.pick(["at = i * 64;", "at = next(walked, 64);"], uneven, "scalars")
         head = self.pick(["uint16_t i = 0; i <= last; ++i"], ["int32_t i = last; i >= 0; i -= 2"])
         return [f"left = n; walked = 0; for ({head}) {{ m = UpdateMask<T>(left); {step}", *lines, "}"]
 
@@ -132,11 +139,11 @@ class Writer:
             "Duplicate(a, 1.5f); Duplicate(b, -2.5f); Duplicate(c, 0.0f); LoadUnAlignPre(in, stream);",
             *self.loop(),
         ]
-        if self.random.random() < 0.4:
+        if self.vice == "anything" or self.random.random() < 0.2:
             lines += [self.pick([self.barrier(["ALL ALL"]), self.barrier(), ""]), *self.loop()]
         # What the loops leave behind counts too: registers, scalars, and what is ordered before what.
         lines += ["StoreUnAlignPost(q, out, 0);", "uint16_t i = n % (last + 1);"]
-        lines += [self.pick([self.statement(), ""]) for _ in range(2)]
+        lines += [self.pick([self.barrier(["ALL ALL"])], [""]), self.statement()]
         lines += [f"StoreAlign(y + {5120 + 64 * at}, {name}, m);" for at, name in enumerate("abc")]
         return "\n".join([*lines, "y[5400] = at + left + walked + (p - x) + (stream - x) + (q - y);"])
 

@@ -1,12 +1,14 @@
 """Each case that draws a finding has a near miss, which differs in one part and draws none."""
 
 import re
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
 import npurig
 from npurig.device.errors import DeviceFaultError
+from npurig_emulator.ascendc._machine import ordering
 
 X = np.arange(136, dtype=np.float32)
 Z = np.arange(64, dtype=np.uint32)
@@ -175,6 +177,14 @@ def test_a_tail_may_interleave_lanes_that_it_masks(vf):
     vf(body, X, n=4)
     with pytest.raises(npurig.Finding, match="out-of-bounds: byte 16"):
         vf(body, X, n=5)
+
+
+@pytest.mark.parametrize("turns", [17, 18])
+def test_the_barrier_check_ends_at_the_same_access_on_both_executors(vf, monkeypatch, turns):
+    monkeypatch.setattr(ordering, "MAX_ACCESSES", 20)
+    body = "for (uint16_t i = 0; i < n; ++i) LoadAlign(a, x); LoadAlign(b, y); Abs(c, a, all);"
+    with pytest.raises(npurig.Finding, match="missing-barrier") if turns == 17 else nullcontext():
+        vf(f"{body} StoreAlign(scratch, b, all); StoreAlign(scratch, c, all);", X, n=turns)
 
 
 def test_a_runaway_vector_loop_meets_the_limit(vf):

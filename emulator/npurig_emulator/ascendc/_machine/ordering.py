@@ -32,6 +32,8 @@ BARRIERS = {
     "SV_ALL": ("SCALAR_ALL", "VEC_ALL"),
 }
 """The legal pairs, by the compiler's names for them."""
+MAX_ACCESSES = 50_000
+"""Each access makes the next dearer, so the check ends here. That is over fifty passes through the whole UB."""
 _MAX_PENDING = 1024
 
 
@@ -92,6 +94,7 @@ class Ordering:
         self.batch: Batch | None = None
         """The turns that are being tried at once. Then one event stands for an instruction's access on each of them."""
         self._events: list[Any] = [None]
+        self._room = MAX_ACCESSES
         self._loads, self._stores = _Ledger(capacity), _Ledger(capacity)
         self._done = dict.fromkeys(KINDS, 0)
         self._floor = dict.fromkeys(KINDS, 0)
@@ -109,15 +112,27 @@ class Ordering:
 
         A load may read more than it needs, so only a later store to the `needed` bytes is held against it.
         """
+        if self._full():
+            return 0, None
         clock, race = self._overlap(self._stores, event, read, self._start(event, after))
         return self._record(self._loads, event, needed, clock), race
 
     def store(self, event: Event, written: Footprint, after: int = 0) -> Race | None:
+        if self._full():
+            return None
         clock = self._start(event, after)
         race = self._overlap(self._stores, event, written, clock)[1]
         race = race or self._overlap(self._loads, event, written, clock)[1]
         self._record(self._stores, event, written, clock)
         return race
+
+    def _full(self) -> bool:
+        if self._room == 0:
+            return True
+        self._room -= self.batch.turns if self.batch else 1
+        if self.batch and self._room <= 0:
+            raise Unbatchable
+        return False
 
     def _start(self, event: Event, after: int) -> int:
         clock = after | self._floor[event.kind] | self._repeats.get(event, 0)
@@ -157,11 +172,13 @@ class Ordering:
 
     def checkpoint(self) -> Callable[[], None]:
         """Returns what takes the check back to this point, together with `Batch.undo`."""
-        count, tables = len(self._events), (dict(self._done), dict(self._floor), dict(self._repeats))
+        count, room = len(self._events), self._room
+        tables = dict(self._done), dict(self._floor), dict(self._repeats)
         ledgers = [(each, each.events, each.low, each.high, each.pending[:]) for each in (self._loads, self._stores)]
 
         def restore() -> None:
             del self._events[count:]
+            self._room = room
             self._done, self._floor, self._repeats = dict(tables[0]), dict(tables[1]), dict(tables[2])
             for ledger, events, low, high, pending in ledgers:
                 ledger.events, ledger.low, ledger.high, ledger.pending = events, low, high, pending[:]
