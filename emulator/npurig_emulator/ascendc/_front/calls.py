@@ -207,7 +207,7 @@ def with_argument_namespaces(
             home = template.context.scope if template else context.compilation.members[value.type].parent
             entities.append(home.member(name) if home and name in home.names else None)
             if name.startswith("operator"):
-                friends = context.compilation.members[value.type].names.get(name)
+                friends = context.compilation.members[value.type].member(name)
                 free = [each for each in friends.declarations if not each.member_of] if friends else []
                 entities.append(Overloads(name, free))
     return Overloads.merge(name, entities)

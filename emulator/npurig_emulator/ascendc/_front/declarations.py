@@ -122,12 +122,19 @@ def _using(context: Context, node: Node) -> None:
             scope = names.resolve(before, name)
         context.scope.used.append(Lazy(lambda: scope))
     else:
+        with suppress(NotModelledError, CompileError):
+            if (
+                context.scope.parent
+                and not context.function
+                and names.scope_of(context, split_name(name)[0]) is context.scope
+            ):
+                return
         spelling = text(name).split("::")[-1].strip()
         earlier = context.scope.names.get(spelling)
-        context.scope.names[spelling] = Lazy(partial(_together, earlier, Lazy(partial(names.resolve, before, name))))
+        context.scope.names[spelling] = Lazy(partial(together, earlier, Lazy(partial(names.resolve, before, name))))
 
 
-def _together(first: Entity, second: Entity) -> Entity:
+def together(first: Entity, second: Entity) -> Entity:
     """What a name means that is declared twice: all its functions, or else the second meaning."""
     found = [each.get() if isinstance(each, Lazy) else each for each in (first, second)]
     return Overloads.merge(found[1].name, found) if isinstance(found[1], Overloads) else found[1]
@@ -225,15 +232,21 @@ def function(context: Context, node: Node, member_of: types.Record | None = None
             definition = Definition(context, node, qualifiers, name, heads)
             context.compilation.definitions.setdefault(spelling, []).append(definition)
         return None
-    static = spelling == CONSTRUCTOR or (member_of and "static" in context.unit.qualifiers(node))
-    owner = None if static else member_of
-    declaration = Declaration(spelling, context, node, heads[-1] if heads else [], owner, member_of=member_of)
+    declaration = describe(context, node, spelling, member_of)
     earlier = context.scope.names.setdefault(spelling, Overloads(spelling, []))
     if isinstance(earlier, Overloads):
         earlier.declarations.append(declaration)
     elif isinstance(earlier, Lazy) and node.child_by_field_name("body"):
-        context.scope.names[spelling] = Lazy(partial(_together, earlier, Overloads(spelling, [declaration])))
+        context.scope.names[spelling] = Lazy(partial(together, earlier, Overloads(spelling, [declaration])))
     return declaration
+
+
+def describe(context: Context, node: Node, name: str, member_of: types.Record | None) -> Declaration:
+    heads = template_heads(node)
+    static = name == CONSTRUCTOR or (member_of and "static" in context.unit.qualifiers(node))
+    return Declaration(
+        name, context, node, heads[-1] if heads else [], None if static else member_of, member_of=member_of
+    )
 
 
 def _function(context: Context, node: Node) -> None:

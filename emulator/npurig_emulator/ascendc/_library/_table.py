@@ -6,6 +6,7 @@ for each place of call: it checks what the compiler would check, and returns `ru
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -15,12 +16,13 @@ from tree_sitter import Node
 
 from npurig.device.chips import FEATURES, Chip
 from npurig_emulator.ascendc._front import calls, declarations, operators, records
-from npurig_emulator.ascendc._front.scope import CONSTRUCTOR, Compilation, Context, Entity, Template
+from npurig_emulator.ascendc._front.scope import CONSTRUCTOR, Compilation, Context, Entity, Lazy, Overloads, Template
 from npurig_emulator.ascendc._front.syntax import LIBRARY, Unit, part, text
 from npurig_emulator.ascendc._place import Place
 from npurig_emulator.ascendc._typed import tree, types
 
 Run = Callable[..., Any]
+_NAME = re.compile(r"(operator(?:\(\)|[^\w\s(]+)|\w+)\(")
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ class Library:
 
     def __init__(self, namespace: str, source: str = "", *, needs: str = "") -> None:
         self._namespace, self._source, self._needs = namespace, source, needs
-        self._calls: dict[str, list[_Call]] = {"": []}
+        self._calls: dict[str, dict[str, list[_Call]]] = {"": {}}
         self._natives: dict[str, Callable[[], Any]] = {}
         self._entities: dict[str, Callable[[Context], Entity]] = {}
 
@@ -107,14 +109,14 @@ class Library:
         """
 
         def add(binder: _Binder) -> _Binder:
-            self._calls[of].append(_Call(signature, binder, batchable))
+            self._calls[of].setdefault(_NAME.findall(signature)[0], []).append(_Call(signature, binder, batchable))
             return binder
 
         return add
 
     def native(self, declaration: str, factory: Callable[[], Any]) -> str:
         """A class whose objects `factory` makes. Returns what `call` takes as `of`."""
-        self._natives[declaration], self._calls[declaration] = factory, []
+        self._natives[declaration], self._calls[declaration] = factory, {}
         return declaration
 
     def entity(self, name: str, make: Callable[[Context], Entity]) -> None:
@@ -149,11 +151,23 @@ class Library:
         return record
 
     def _declare_calls(self, home: Context, of: str, owner: types.Record | None, outer: Mapping[str, Entity]) -> None:
-        for call in self._calls[of]:
+        """A signature is parsed only when a program uses its name."""
+        for name, forms in self._calls[of].items():
+            spelling = CONSTRUCTOR if owner and name == owner.name else name
+            own = Lazy(partial(self._overloads, home, spelling, forms, owner, outer))
+            earlier = home.scope.names.get(spelling)
+            home.scope.names[spelling] = Lazy(partial(declarations.together, earlier, own)) if earlier else own
+
+    def _overloads(
+        self, home: Context, name: str, forms: list[_Call], owner: types.Record | None, outer: Mapping[str, Entity]
+    ) -> Overloads:
+        found = Overloads(name, [])
+        for call in forms:
             unit = _parsed(call.signature + " {}")
-            declaration = declarations.function(replace(home, unit=unit), _subject(unit)[0], owner)
-            assert declaration
+            declaration = declarations.describe(replace(home, unit=unit), _subject(unit)[0], name, owner)
             declaration.bind = partial(self._bind, call, outer)
+            found.declarations.append(declaration)
+        return found
 
     def _bind(
         self,

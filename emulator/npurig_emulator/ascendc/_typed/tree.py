@@ -14,11 +14,14 @@ from npurig_emulator.ascendc._typed.types import Type
 class Node:
     def walk(self) -> Iterator[Node]:
         """This node and all below it. Called functions are not entered."""
-        yield self
-        for value in vars(self).values():
-            for child in value if isinstance(value, list) and not isinstance(self, Const) else (value,):
-                if isinstance(child, Node):
-                    yield from child.walk()
+        waiting: list[Node] = [self]
+        while waiting:
+            yield (node := waiting.pop())
+            for value in () if isinstance(node, (Const, Variable)) else reversed(vars(node).values()):
+                if isinstance(value, Node):
+                    waiting.append(value)
+                elif isinstance(value, list):
+                    waiting += reversed(value)
 
 
 @dataclass(eq=False)
