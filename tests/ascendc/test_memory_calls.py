@@ -92,3 +92,19 @@ def test_only_the_950_flushes_subnormals(compute, soc, kept):
 def test_a_cast_refuses_a_rounding_that_its_pair_lacks(compute):
     with pytest.raises(npurig.CompileError, match="not CAST_NONE"):
         compute("Cast(b.ReinterpretCast<int32_t>(), a, RoundMode::CAST_NONE, 8);")
+
+
+def test_nibbles_round_saturate_and_come_back(compute):
+    body = """auto n = c.ReinterpretCast<int4b_t>(); Cast(n[64], a, RoundMode::CAST_FLOOR, 128, 2, {1, 1, 2, 8});
+    Cast(b, n[64], RoundMode::CAST_NONE, 20);"""
+    x = (X - 9.5).astype(np.float16)
+    assert compute(body, x)[:21].tolist() == [-8, -8, *range(-8, 8), 7, 7, -1]
+    with pytest.raises(npurig.NotModelledError, match="GetValue on int4b_t"):
+        compute("c.ReinterpretCast<int4b_t>().GetValue(1);")
+
+
+def test_int32_becomes_half_through_the_scale(compute):
+    body = "auto n = c.ReinterpretCast<int32_t>(); Duplicate(n, 70000, 8); %s Cast(b, n, RoundMode::CAST_NONE, 8);"
+    assert compute(body % "SetDeqScale(half(0.125));", X.astype(np.float16))[0] == 8752
+    with pytest.raises(npurig.Finding, match="SetDeqScale"):
+        compute(body % "", X.astype(np.float16))

@@ -368,3 +368,21 @@ def test_what_only_the_950_has_is_rejected_on_a_910b(kernel, line):
 def test_cube_code_is_refused_by_name(kernel, line, name):
     with pytest.raises(npurig.NotModelledError, match=name):
         kernel([line])
+
+
+def test_cores_may_write_the_same_values(kernel):
+    result = kernel(["DataCopy(a, x, 8); SYNC(MTE2_MTE3) DataCopy(y, a, 8); y(64) = 5;"], blocks=3)
+    assert result[[7, 64]].tolist() == [8, 5]
+
+
+def test_clearing_an_output_must_finish_before_the_atomic_adds(kernel):
+    clear, add = "if (me == 0) InitOutput(y, 8);", f"{MINE} SetAtomicAdd<float>(); DataCopy(y, a, 8);"
+    assert np.array_equal(kernel([clear, "SyncAll();", add], out=npurig.Out(8, np.float32), blocks=2), X[:8] + X[8:16])
+    assert found(kernel, [clear, "PipeBarrier<PIPE_ALL>();", add], blocks=2).kind == "race"
+
+
+def test_an_atomic_counter_orders_cores(kernel):
+    write = f"{MINE} DataCopy(y[me * 8], a, 8); SYNC(MTE3_S)"
+    last = "if (AtomicAdd(out + 127, 1.0f) == 11) DataCopy(b, y, 96);"
+    assert kernel([write, last], soc="950", blocks=12)[127] == 12
+    assert found(kernel, [write.replace("SYNC(MTE3_S)", ""), last], soc="950", blocks=12).kind == "race"

@@ -9,6 +9,7 @@ import numpy as np
 
 from npurig_emulator.ascendc._library._table import Binder, Library, Site
 from npurig_emulator.ascendc._machine.core import Core
+from npurig_emulator.ascendc._machine.memory import BLOCK_BYTES
 from npurig_emulator.ascendc._machine.operands import REPEAT_BYTES, Extent
 from npurig_emulator.ascendc._typed import types
 from npurig_emulator.ascendc._typed.values import Slot
@@ -48,6 +49,8 @@ def element_type(site: Site, on_910b: str, on_950: str, name: str = "T") -> np.d
     """A type argument, which must be among the chip's. The 950 has the 910B's and more."""
     if not on_910b:
         require_950(site)
+    if is_950(site) and site.element(name).name not in _SHORT_NAMES.values():
+        raise site.place.refuse(f"{site.name} on {site.element(name)}")
     allowed = dict.fromkeys(f"{on_910b} {on_950 if is_950(site) else ''}".split())
     return site.element(name, spelled(" ".join(allowed))).dtype
 
@@ -96,7 +99,7 @@ def masked(core: Core, site: Site, width: int, mask: int | Slot | None, repeats:
         return Extent(lanes, count)
     if width == 1:
         raise site.place.refuse(f"{site.name} on bytes with a mask")
-    if not 0 <= repeats <= site.chip.ub_bytes:
+    if not 0 <= repeats <= site.chip.ub_bytes // BLOCK_BYTES:
         raise site.place.finding("out-of-bounds", f"{site.name} is asked for {repeats} repeats")
     enabled = np.flatnonzero(
         np.unpackbits(np.frombuffer(bits.to_bytes(32, "little"), np.uint8), bitorder="little")[:lanes]

@@ -10,11 +10,13 @@ import numpy as np
 from npurig.device.dtypes import POISON_BYTE, as_bytes
 from npurig_emulator.ascendc._library._table import Library, Run, Site
 from npurig_emulator.ascendc._library._vector_api import require_950, spelled
-from npurig_emulator.ascendc._library.tensors import Tensor
+from npurig_emulator.ascendc._library.tensors import Tensor, element_bytes
 from npurig_emulator.ascendc._machine import arithmetic
+from npurig_emulator.ascendc._machine.clocks import MTE3, VECTOR
 from npurig_emulator.ascendc._machine.core import Access, Core
 from npurig_emulator.ascendc._machine.memory import BLOCK_BYTES, Pointer, advance
 from npurig_emulator.ascendc._place import Place
+from npurig_emulator.ascendc._typed.emit import INTRINSIC_STEPS
 
 LIBRARY = Library(
     "AscendC",
@@ -129,7 +131,7 @@ def _check_rows(site: Site, rows: int, size: int) -> None:
 def _add_block_copy(ends: str, copy: Any) -> None:
     @LIBRARY.call(f"template <class T> void DataCopy({ends}, uint32_t count)")
     def by_count(site: Site) -> Run:
-        place, width = site.place, site.element().size
+        place, width = site.place, element_bytes(site)
         # The hardware moves whole blocks, and drops what is left over.
         return lambda core, to, source, count: copy(
             core, to.start(place), source.start(place), count * width // BLOCK_BYTES * BLOCK_BYTES, place
@@ -161,9 +163,12 @@ def _is_compact(site: Site) -> bool:
     return compact
 
 
-def _turns(core: Core, direction: int, to: Pointer, source: Pointer) -> Iterator[tuple[Pointer, Pointer]]:
+def _turns(core: Core, direction: int, to: Pointer, source: Pointer, place: Place) -> Iterator[tuple[Pointer, Pointer]]:
     """Where each turn of the 950's two outer loops starts."""
     inner, outer, *strides = core.state(_Settings).loops.get(direction, (1, 1, 0, 0, 0, 0))
+    core.steps -= INTRINSIC_STEPS * (inner * outer - 1)
+    if core.steps < 0:
+        raise core.runaway(place)
     for far in range(outer):
         for near in range(inner):
             origin, target = (near * strides[side] + far * strides[2 + side] for side in (0, 1))
@@ -199,7 +204,9 @@ def _padded_in(site: Site, as_bits: bool = False) -> Run:
         # In compact mode all the rows make one, which is padded at its end.
         pieces, left, right = (rows, 0, 0) if compact else (1, left, right)
         pitch, filler = _whole_blocks(left + pieces * size + right), _filler(core, dtype, padding, as_bits)
-        for target, origin in _turns(core, _INWARDS, to.start(place), source.start(place)):
+        if pitch > site.chip.ub_bytes:
+            raise place.finding("out-of-bounds", f"a write of {pitch} bytes at {to.start(place)}")
+        for target, origin in _turns(core, _INWARDS, to.start(place), source.start(place), place):
             if pitch == pieces * size and not source_gap and (compact or not gap_blocks):
                 _copy_in(core, target, origin, rows * size, place)
                 continue
@@ -222,7 +229,7 @@ def _padded_out(site: Site) -> Run:
     def run(core: Core, to: Tensor, source: Tensor, shape: list[int]) -> None:
         rows, size, gap_blocks, target_gap = _shape(site, shape)
         pitch = size if compact else _whole_blocks(size) + gap_blocks * BLOCK_BYTES
-        for target, origin in _turns(core, _OUTWARDS, to.start(place), source.start(place)):
+        for target, origin in _turns(core, _OUTWARDS, to.start(place), source.start(place), place):
             for there, here, length in _rows(rows, size, size + target_gap, pitch):
                 alignment = 1 if here else BLOCK_BYTES
                 _copy_out(core, advance(target, there), advance(origin, here), length, place, alignment=alignment)
@@ -239,6 +246,21 @@ LIBRARY.call(f"{_PADDED}({_GLOBAL}, {_LOCAL}, const DataCopyParams&)")(_padded_o
 @LIBRARY.call(f"{_PADDED}({_LOCAL}, {_GLOBAL}, const DataCopyParams&, const DataCopyPadParams&)")
 def _padded_in_with_bits(site: Site) -> Run:
     return _padded_in(site, as_bits=True)
+
+
+@LIBRARY.call("template <class T> void InitOutput(GlobalTensor<T>, uint32_t, typename GlobalTensor<T>::PrimType = 0)")
+def _fill(site: Site) -> Run:
+    width, dtype, place = element_bytes(site), site.element().dtype, site.place
+
+    def run(core: Core, to: Tensor, count: int, value: float) -> None:
+        if core.state(_Settings).atomic:
+            raise place.refuse("InitOutput while copies are atomic")
+        core.clocks.order(VECTOR, MTE3)
+        span = core.touch(Access(to.start(place), count * width, True, "MTE3", place, None))
+        buffer = to.start(place).buffer
+        buffer.data[span].view(dtype)[:], buffer.defined[span] = arithmetic.scalar(value, dtype), True
+
+    return run
 
 
 @LIBRARY.call("template <class T, TPosition position = TPosition::VECIN> void SetPadValue(T value)")

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from npurig_emulator.ascendc._library._table import Library, Run, Site
 from npurig_emulator.ascendc._library.flags import HARD_EVENTS, Events
-from npurig_emulator.ascendc._library.tensors import Tensor, require_ub
+from npurig_emulator.ascendc._library.tensors import Tensor, element_bytes, require_ub
 from npurig_emulator.ascendc._machine.clocks import MTE2, MTE3, PIPES, VECTOR, Mark
 from npurig_emulator.ascendc._machine.core import Core
 from npurig_emulator.ascendc._machine.memory import BLOCK_BYTES, Buffer, Pointer
@@ -359,12 +359,11 @@ for _signature, _binder in {
 @LIBRARY.call("template <class T> LocalTensor<T> GetWithOffset(uint32_t count, uint32_t bytes)", of=_BUFFER)
 def _get(site: Site) -> Run:
     require_ub(site.value("position"), site.place)
-    width = site.element().size
 
     def run(core: Core, holder: Queue, count: int | None = None, offset: int = 0) -> Tensor:
         buffer = _leases(holder, site.place)[0].buffer
         buffer.name = site.destination or buffer.name
-        size = buffer.data.size if count is None else count * width
+        size = buffer.data.size if count is None else count * element_bytes(site)
         if offset + size > buffer.data.size:
             raise site.place.finding("out-of-bounds", f"{size} bytes are asked for at {Pointer(buffer, offset)}")
         return Tensor(Pointer(buffer, offset), size)

@@ -46,6 +46,16 @@ class Allocator(Native):
         self.head = 0
 
 
+def _is_half_a_byte(site: Site) -> bool:
+    return site.element().name.startswith(("int4", "fp4"))
+
+
+def element_bytes(site: Site) -> int:
+    if _is_half_a_byte(site):
+        raise site.place.refuse(f"{site.name} on {site.element()}", "; use a tensor of bytes and ReinterpretCast")
+    return site.element().size
+
+
 def require_ub(position: str, place: Place) -> None:
     if not position.startswith("VEC"):
         raise place.refuse(f"cube memory (TPosition::{position})")
@@ -58,7 +68,7 @@ _ALLOCATOR = LIBRARY.native("template <Hardware hardware = Hardware::UB> struct 
 
 @LIBRARY.call("void SetGlobalBuffer(__gm__ T* buffer, uint64_t size = 0)", of=_GLOBAL)
 def _set_global_buffer(site: Site) -> Run:
-    width = site.element().size
+    width = element_bytes(site)
 
     def run(core: Core, tensor: Tensor, pointer: memory.Pointer, count: int) -> None:
         tensor.pointer, tensor.size = pointer, count * width
@@ -68,7 +78,7 @@ def _set_global_buffer(site: Site) -> Run:
 
 @LIBRARY.call("LocalTensor(TPosition position, uint32_t address, uint32_t count)", of=_LOCAL)
 def _place_at(site: Site) -> Run:
-    width, name = site.element().size, site.destination or f"made at {site.place}"
+    width, name = element_bytes(site), site.destination or f"made at {site.place}"
 
     def run(core: Core, tensor: Tensor, position: int, address: int, count: int) -> None:
         require_ub(POSITIONS[position], site.place)
@@ -86,10 +96,13 @@ def _hint(site: Site) -> Run:
 @LIBRARY.call("GlobalTensor<T> operator[](uint64_t offset)", of=_GLOBAL, batchable=True)
 @LIBRARY.call("LocalTensor<T> operator[](uint32_t offset)", of=_LOCAL, batchable=True)
 def _slice(site: Site) -> Run:
-    width, place = site.element().size, site.place
-    return lambda core, tensor, offset: Tensor(
-        memory.advance(tensor.start(place), offset * width), tensor.size - offset * width, tensor.lease
-    )
+    bits, place = 4 if site.element().name == "int4b_t" else 8 * element_bytes(site), site.place
+
+    def run(core: Core, tensor: Tensor, offset: int) -> Tensor:
+        skipped = offset * bits // 8
+        return Tensor(memory.advance(tensor.start(place), skipped), tensor.size - skipped, tensor.lease)
+
+    return run
 
 
 @LIBRARY.call("template <class U> GlobalTensor<U> ReinterpretCast()", of=_GLOBAL, batchable=True)
@@ -102,14 +115,14 @@ def _reinterpret(site: Site) -> Run:
 @LIBRARY.call("uint32_t GetSize()", of=_LOCAL, batchable=True)
 @LIBRARY.call("uint32_t GetLength()", of=_LOCAL, batchable=True)
 def _size(site: Site) -> Run:
-    width = site.element().size if site.name == "GetSize" else 1
+    width = element_bytes(site) if site.name == "GetSize" else 1
     return lambda core, tensor: max(tensor.size, 0) // width
 
 
 @LIBRARY.call("void SetSize(uint32_t count)", of=_LOCAL)
 @LIBRARY.call("void SetBufferLen(uint32_t size)", of=_LOCAL)
 def _set_size(site: Site) -> Run:
-    width = site.element().size if site.name == "SetSize" else 1
+    width = element_bytes(site) if site.name == "SetSize" else 1
 
     def run(core: Core, tensor: Tensor, count: int) -> None:
         tensor.size = count * width
@@ -119,7 +132,7 @@ def _set_size(site: Site) -> Run:
 
 @LIBRARY.call("__gm__ T* GetPhyAddr(uint64_t offset = 0)", of=_GLOBAL, batchable=True)
 def _address(site: Site) -> Run:
-    width = site.element().size
+    width = element_bytes(site)
     return lambda core, tensor, offset: memory.advance(tensor.start(site.place), offset * width)
 
 
@@ -161,7 +174,7 @@ def _set_value(site: Site) -> Run:
 def _allocate(site: Site) -> Run:
     if site.value("hardware") != "UB":
         raise site.place.refuse(f"cube memory (Hardware::{site.value('hardware')})")
-    width, name = site.element().size, site.destination or f"allocated at {site.place}"
+    width, name = element_bytes(site), site.destination or f"allocated at {site.place}"
 
     def run(core: Core, allocator: Allocator, count: int) -> Tensor:
         # Like Huawei's, it does not round up: an odd size leaves the next tensor misaligned.

@@ -1,4 +1,4 @@
-"""Lane-by-lane calls on `LocalTensor`: arithmetic, logic, casts and fills."""
+"""Lane-by-lane calls on `LocalTensor`: arithmetic, logic and fills."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npurig.device.dtypes import Array, is_float
+from npurig.device.dtypes import Array
 from npurig_emulator.ascendc._library import _vector_api as api
 from npurig_emulator.ascendc._library._table import Library, Run, Site
 from npurig_emulator.ascendc._library.tensors import Tensor
-from npurig_emulator.ascendc._machine import arithmetic, conversion, operands
+from npurig_emulator.ascendc._machine import arithmetic, operands
 from npurig_emulator.ascendc._machine.core import Core
 from npurig_emulator.ascendc._machine.operands import Operand
 
@@ -81,7 +81,7 @@ def _operation(core: Core, name: str, *values: Array) -> Array:
     return arithmetic.OPERATIONS[name](core.control, *values, keep_subnormals=core.chip.arch == 2201)
 
 
-def _lanewise(
+def lanewise(
     core: Core,
     site: Site,
     tensors: Sequence[tuple[Tensor, np.dtype[Any]]],
@@ -104,7 +104,7 @@ def _on_tensors(call: _Call, arity: int, site: Site) -> Run:
 
     def run(core: Core, *arguments: Any) -> None:
         tensors, compute = [(each, dtype) for each in arguments[: arity + 1]], partial(call.compute, _do(core))
-        _lanewise(core, site, tensors, arguments[arity + 1 :], compute, call.reads_target)
+        lanewise(core, site, tensors, arguments[arity + 1 :], compute, call.reads_target)
 
     return run
 
@@ -138,7 +138,7 @@ def _with_scalar(call: _Call, site: Site) -> Run:
     if site.name.startswith("Shift") and api.is_tensor(site, "B"):
         api.require_950(site, f"{site.name} by a tensor")
         counts = np.dtype(f"i{dtype.itemsize}")
-        return lambda core, to, a, b, *tail: _lanewise(
+        return lambda core, to, a, b, *tail: lanewise(
             core, site, [(to, dtype), (a, dtype), (b, counts)], tail, partial(call.compute, _do(core))
         )
     position = scalar_position(site, dtype)
@@ -150,7 +150,7 @@ def _with_scalar(call: _Call, site: Site) -> Run:
         def compute(values: Array) -> Array:
             return call.compute(_do(core), *((values, scalar) if position else (scalar, values)))
 
-        _lanewise(core, site, [(to, dtype), (vector, dtype)], tail, compute)
+        lanewise(core, site, [(to, dtype), (vector, dtype)], tail, compute)
 
     return run
 
@@ -168,60 +168,14 @@ def _accumulate(site: Site) -> Run:
         def compute(*values: Array) -> Array:
             return _operation(core, "fma", *(each.astype(total) for each in (*fixed, *values)))
 
-        _lanewise(core, site, tensors, tail, compute, reads_target=True)
-
-    return run
-
-
-ROUND_MODES = ("CAST_NONE", "CAST_RINT", "CAST_FLOOR", "CAST_CEIL", "CAST_ROUND", "CAST_TRUNC", "CAST_ODD")
-_EXACT, _ROUNDS = ROUND_MODES[:1], ROUND_MODES[1:6]
-_CASTS_910B = {
-    "i8:f16 u8:f16 i16:f32 f16:f32 bf16:f32 i32:i16 i32:i64 i64:i32": _EXACT,
-    "i16:f16 f16:i8 f16:u8 i32:f32": _EXACT + _ROUNDS,
-    "f16:i16 f16:i32 bf16:i32 f32:i16 f32:bf16 f32:i32 f32:f32 f32:i64 i64:f32": _ROUNDS,
-    "f32:f16": ROUND_MODES,
-}
-_CASTS_950 = {
-    **_CASTS_910B,
-    "i8:i16 i8:i32 u8:u16 u8:u32 i16:u8 i16:i32 i16:u32 u16:u8 u16:u32 i32:u8 i32:u16 u32:u8 u32:i16 u32:u16": _EXACT,
-    "f16:bf16 bf16:f16": _ROUNDS,
-}
-
-
-def _cast_modes(site: Site) -> tuple[str, ...]:
-    pair = f"{site.element('U')} {site.element('T')}"
-    if pair == "int32_t half":
-        raise site.place.refuse("Cast from int32_t to half, which scales by SetDeqScale")
-    for pairs, modes in (_CASTS_950 if api.is_950(site) else _CASTS_910B).items():
-        if pair in (api.spelled(each.replace(":", " ")) for each in pairs.split()):
-            return modes
-    if not set(pair.split()) <= set(api.spelled(api.EVERY_TYPE).split()):
-        raise site.place.refuse(f"Cast from {site.element('U')} to {site.element('T')}")
-    raise site.place.reject(f"{site.chip.name} has no Cast from {site.element('U')} to {site.element('T')}")
-
-
-def _cast(site: Site) -> Run:
-    modes, to, origin = _cast_modes(site), site.element("T").dtype, site.element("U").dtype
-
-    def run(core: Core, target: Tensor, source: Tensor, number: int, *tail: Any) -> None:
-        mode = ROUND_MODES[number] if number < len(ROUND_MODES) else "this mode"
-        if mode not in modes:
-            raise site.place.reject(f"Cast from {origin.name} to {to.name} takes {', '.join(modes)}, not {mode}")
-        saturate = core.control.saturates(is_float(to), True)
-
-        def compute(values: Array) -> Array:
-            if to == origin:
-                return conversion.round_to_whole(values, mode)
-            return conversion.convert(values, to, mode, saturate)
-
-        _lanewise(core, site, [(target, to), (source, origin)], tail, compute)
+        lanewise(core, site, tensors, tail, compute, reads_target=True)
 
     return run
 
 
 def _duplicate(site: Site) -> Run:
     dtype = api.element_type(site, api.WIDE_TYPES, api.EVERY_TYPE)
-    return lambda core, to, value, *tail: _lanewise(
+    return lambda core, to, value, *tail: lanewise(
         core, site, [(to, dtype)], tail, lambda: arithmetic.scalar(value, dtype)
     )
 
@@ -249,6 +203,8 @@ def _copy(site: Site) -> Run:
         extent = api.extent_of(core, site, dtype.itemsize, tail)
         if len(tail) > 1 and core.state(api.MaskMode).counts:
             # Unlike the other calls, it takes the count as the length of each repeat.
+            if extent.count * tail[1] > site.chip.ub_bytes:
+                raise site.place.finding("out-of-bounds", f"Copy is asked for {tail[1]} times {extent.count} elements")
             extent = operands.Extent(extent.count, extent.count * tail[1], np.arange(extent.count))
         target, origin = (
             Operand(tensor.start(site.place), dtype, extent.where(dtype.itemsize, api.strides_of(tail, position)))
@@ -274,7 +230,6 @@ for _name, _call in _WITH_SCALAR.items():
     _add(_head, _UNARY_STRIDES, partial(_with_scalar, _call))
 _add(f"template <class T, class U, bool setsMask = true, class S> void Axpy({_T}, {_U}, S", _UNARY_STRIDES, _accumulate)
 _add(f"{_TWO_TYPES} void MulAddDst({_T}, {_U}, {_U}", _BINARY_STRIDES, _accumulate)
-_add(f"{_TWO_TYPES} void Cast({_T}, {_U}, RoundMode", _UNARY_STRIDES, _cast)
 _add(f"{_ONE_TYPE} void Copy({_T}, {_T}", "const CopyRepeatParams& strides", _copy)
 for _name, _binder in (("Duplicate", _duplicate), ("CreateVecIndex", _indices)):
     _head = f"template <class T, bool setsMask = true> void {_name}({_T}, typename LocalTensor<T>::PrimType"

@@ -72,6 +72,8 @@ def _comparer(site: Site) -> Run:
     scalar = scalar_position(site, dtype) if "A" in site.template else None
 
     def run(core: Core, a: Any, b: Any, number: int, *tail: Any) -> Values:
+        if number >= len(_COMPARISONS):
+            raise site.place.fault(f"{number} is not a CMPMODE")
         mode, extent = _COMPARISONS[number], api.extent_of(core, site, dtype.itemsize, tail)
         if not newer and dtype.kind == "i" and mode != "EQ":
             raise site.place.reject(f"{site.chip.name} compares int32_t only with EQ, not {mode}")

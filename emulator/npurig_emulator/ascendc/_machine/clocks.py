@@ -27,6 +27,9 @@ class Mark(NamedTuple):
             others = other.others if merged == other.others else others if merged == others else merged
         return Mark(_later(self.own, other.own), others)
 
+    def reaching(self, pipe: int, time: int) -> Mark:
+        return Mark((*self.own[:pipe], time, *self.own[pipe + 1 :]), self.others)
+
     def seen_from_outside(self, block: int) -> Mark:
         return Mark(_NEVER, {**self.others, block: self.own})
 
@@ -42,8 +45,7 @@ class Clocks:
 
     def signal(self, pipe: int) -> Mark:
         """What has finished once a pipe has done everything issued so far."""
-        own, others = self.marks[pipe]
-        return Mark((*own[:pipe], self.now, *own[pipe + 1 :]), others)
+        return self.marks[pipe].reaching(pipe, self.now)
 
     def wait(self, pipe: int, mark: Mark) -> None:
         # The scalar unit issues every instruction, so all pipes wait when it does.

@@ -16,7 +16,7 @@ from npurig_emulator.ascendc._place import Place
 
 CACHE_LINE_BYTES = 64
 _OVERREAD_BYTES = 255
-_REMEMBERED = 8
+_REMEMBERED = 128
 """How many pipes' reads, or atomic writes, are kept for a byte. The oldest go first."""
 _PIPE_NUMBERS = {name: number for number, name in enumerate(PIPES)}
 
@@ -89,7 +89,8 @@ def _extend(runs: list[tuple[int, int, Access]], start: int, stop: int, access: 
 
 
 def _with(uses: tuple[_Use, ...], use: _Use) -> tuple[_Use, ...]:
-    kept = [each for each in uses if each.pipe != use.pipe or each.block != use.block]
+    """A use stands for earlier ones of its kind on its pipe, since whatever follows it follows them."""
+    kept = [each for each in uses if each[:2] != use[:2] or each.access.mode != use.access.mode]
     return (*kept[1 - _REMEMBERED :], use)
 
 
@@ -153,19 +154,21 @@ class Hazards(Observer):
                 if not writes:
                     spans[index] = _Span(span.writes, _with(span.reads, use))
                 elif access.mode == "atomic":
-                    spans[index] = _Span(_with(span.writes, use))
+                    spans[index] = _Span(_with(span.writes, use), span.reads)
             if writes and not forgotten and access.mode != "atomic":
                 spans[found.start : found.stop] = [_Span((use,))]
                 history.starts[found.start : found.stop] = [start]
 
     def _require_order(self, core: Core, earlier: _Use, use: _Use, address: int) -> None:
-        if earlier.access.mode == use.access.mode == "atomic":
-            return
-        if earlier.block != use.block:
-            if use.access.mode != "poll":
-                raise _race(earlier, use, address)
+        commutes = earlier.access.mode == use.access.mode == "atomic"
+        if earlier.block != use.block and use.pipe == SCALAR and (commutes or use.access.mode == "poll"):
             # A flag in global memory: whoever sees it also sees what came before it.
-            core.clocks.wait(SCALAR, earlier.after.seen_from_outside(earlier.block))
+            before = earlier.after.reaching(earlier.pipe, earlier.time) if earlier.pipe == SCALAR else earlier.after
+            core.clocks.wait(SCALAR, before.seen_from_outside(earlier.block))
+        elif commutes:
+            return
+        elif earlier.block != use.block:
+            raise _race(earlier, use, address)
         elif earlier.pipe == use.pipe:
             ordered = use.pipe == SCALAR or (use.pipe == VECTOR and (core.auto_sync or core.chip.arch == 3510))
             if not ordered:
@@ -182,7 +185,9 @@ class Hazards(Observer):
     def _dirty_line(self, core: Core, access: Access) -> None:
         line = access.pointer.address // CACHE_LINE_BYTES
         earlier = self._cache_lines.get(line)
-        if earlier and earlier.block != core.block and not _finished(core, earlier, SCALAR):
+        # Writing other values to the same bytes has already been judged.
+        elsewhere = earlier and earlier.block != core.block and earlier.access.pointer.address != access.pointer.address
+        if earlier and elsewhere and not _finished(core, earlier, SCALAR):
             raise access.place.finding(
                 "race",
                 f"this scalar write at {access.pointer} is in the same {CACHE_LINE_BYTES}-byte cache line as block "
