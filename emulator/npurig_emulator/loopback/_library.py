@@ -17,6 +17,7 @@ from npurig.cann._table import FUNCTIONS, STATUSES
 from npurig.device._acl_codes import Remedy, remedy_for
 from npurig.device.errors import AclError, RigError
 from npurig_emulator.loopback import _settings
+from npurig_emulator.loopback._build import CORE
 from npurig_emulator.loopback._models import Models
 from npurig_emulator.loopback._operators import Operators
 from npurig_emulator.loopback._profiler import Profiler
@@ -54,8 +55,8 @@ class Library:
         self._needing_context = {name: call for part in parts for name, call in _functions_of(part).items()}
         self._dispatcher = _DISPATCHER(self._dispatch)
 
-    def attach(self, core: Path) -> None:
-        hook = ctypes.c_void_p.in_dll(ctypes.CDLL(str(core)), "npurig_loopback_dispatch")
+    def attach(self) -> None:
+        hook = ctypes.c_void_p.in_dll(ctypes.CDLL(Path(CORE).name), "npurig_loopback_dispatch")
         hook.value = ctypes.cast(self._dispatcher, ctypes.c_void_p).value
         _attached[:] = [self]
 

@@ -52,7 +52,7 @@ def main(arguments: list[str]) -> str | None:
     """Returns the message to fail with."""
     *options, main_file, _, output = arguments
     arch = next(option.partition("=")[2] for option in options if option.startswith("--cce-aicore-arch="))
-    own = ("-c", "-O", "-std=", "--cce-", "-mllvm", "-I", "-DTILING_KEY_VAR=")
+    own = ("-c", "-O", "-std=", "-xcce", "--cce-", "-mllvm", "-I", "-DTILING_KEY_VAR=")
     files = {str(path): path.read_text("utf-8") for path in sorted(Path().rglob("*")) if path.is_file()}
     name = Path(main_file).name
     source = commands.Source(files.pop(name), name, files, tuple(each for each in options if not each.startswith(own)))

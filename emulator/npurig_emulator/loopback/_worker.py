@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -23,19 +22,8 @@ from npurig_emulator.loopback._library import Library
 _ADDRESS_BASE, _CARD_SPAN = 0x2480_0000_0000, 1 << 38
 
 
-def _core(installation: Installation) -> Path:
-    assert installation.driver is not None
-    return installation.driver.parent / CORE
-
-
-def _attached(installation: Installation) -> Library:
-    library = Library(os.environ)
-    library.attach(_core(installation))
-    return library
-
-
 def count_cards(installation: Installation) -> _host.Survey:
-    _attached(installation)
+    Library(os.environ).attach()
     return _host.count_cards(installation)
 
 
@@ -47,9 +35,11 @@ class Watcher:
 
     def __init__(self, card: Card, settings: _host.Settings) -> None:
         self.info = settings.info
-        self.library = _attached(settings.installation)
+        self.library = Library(os.environ)
+        self.library.attach()
         self.backend = CannBackend(card, settings)
-        self._core = _core(settings.installation)
+        assert settings.installation.driver is not None
+        self._core = settings.installation.driver.parent / CORE
         self._packages = dict.fromkeys(builtin_signatures(), "")
         # Unlike the control's, so that an address or a placement that leaks into a comparison shows.
         base, seed = _ADDRESS_BASE + card.physical_id * _CARD_SPAN, card.physical_id + 1

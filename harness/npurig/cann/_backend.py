@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import threading
-from contextlib import ExitStack
 from typing import Any
 
 from npurig.cann._acl import Acl
+from npurig.cann._cleanup import Cleanup
 from npurig.cann._host import Settings
 from npurig.cann._memory import Memory
 from npurig.cann._models import Models
@@ -34,14 +34,14 @@ class CannBackend:
         self._device_id = card.logical_id
         self._session: Session | None = None
         self._handlers: Handlers = {}
-        self._test = ExitStack()
+        self._test = Cleanup()
         deadline = min(command_timeout(), _LONGEST_SECONDS)
         self._wait_ms = max(1, int(deadline * _WAIT_SHARE * 1000))
-        with ExitStack() as undo:
+        with Cleanup() as undo:
             acl.aclInit(None)
-            undo.callback(acl.release, "aclFinalize")
+            undo.later(acl.release, "aclFinalize")
             acl.aclrtSetDevice(self._device_id)
-            undo.callback(acl.release, "aclrtResetDevice", self._device_id)
+            undo.later(acl.release, "aclrtResetDevice", self._device_id)
             self._context, self._thread = acl.aclrtGetCurrentContext(), threading.current_thread()
             acl.where_supported("aclrtSetOpExecuteTimeOut", max(1, int(deadline * _KERNEL_SHARE)))
             self._opened = undo.pop_all()
@@ -75,14 +75,14 @@ class CannBackend:
     def _begin(self) -> None:
         if self._session is not None:
             raise InputError("this backend is in use by another Device: close that one first")
-        with ExitStack() as undo:
+        with Cleanup() as undo:
             streams = Streams(self._acl, self._wait_ms)
-            undo.callback(streams.close)
+            undo.later(streams.close)
             streams.create(0)
             memory = Memory(self._acl, streams)
-            undo.callback(memory.close)
-            at_end = undo.enter_context(ExitStack())
-            undo.callback(streams.drain)
+            undo.later(memory.close)
+            at_end = undo.enter_context(Cleanup())
+            undo.later(streams.drain)
             session = Session(self._acl, self._device_id, self.info.chip, memory, streams, at_end)
             self._handlers = streams.handlers() | memory.handlers()
             for part in _PARTS:

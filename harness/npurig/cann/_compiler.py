@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from npurig.cann._acl import Acl, array
+from npurig.cann._cleanup import Cleanup
 from npurig.cann._install import Installation
 from npurig.device.chips import Chip
 from npurig.device.commands import Source
@@ -19,14 +20,14 @@ from npurig.device.errors import AclError, BackendUnavailableError, CompileError
 _REJECTED = (176002, 176003, 176004)  # an option, the source, the link
 
 # What Huawei's CMake rules give a vector kernel. Each target has its arch name, then its options for LLVM.
-_COMMON_OPTIONS = ("-c", "-O3", "-std=c++17", "--cce-aicore-lang", "--cce-aicore-only", "--cce-auto-sync")
+_COMMON_OPTIONS = ("-c", "-O3", "-std=c++17", "-xcce", "--cce-aicore-only", "--cce-auto-sync", "-DTILING_KEY_VAR=0")
 _SPLIT_CORES = "stack-size=0x8000 function-stack-size=0x8000 record-overflow=true addr-transform"
 _SPLIT_CORES += " dcci-insert-for-scalar=false"
 _TARGETS = {
     2002: ("dav-m200", "fp-ceiling=2 record-overflow=false mask-opt=false"),
     3002: ("dav-m300", "function-stack-size=16000 addr-transform or-combine=false jump-expand=false mask-opt=false"),
     2201: ("dav-c220-vec", _SPLIT_CORES),
-    3510: ("dav-c310-vec", f"{_SPLIT_CORES} jump-expand=true dcci-before-kernel-end=false"),
+    3510: ("dav-c310-vec", f"{_SPLIT_CORES} jump-expand=true"),
 }
 _INCLUDE_FOLDERS = [f"compiler/tikcpp/tikcfw{inner}" for inner in ("", "/interface", "/impl")]
 
@@ -70,7 +71,8 @@ def _with_aclrtc(acl: Acl, source: Source, chip: Chip) -> Binary:
     program = acl.aclrtcCreateProg(
         source.text.encode(), source.name.encode(), len(names), _texts(headers), _texts(names)
     )
-    try:
+    with Cleanup() as steps:
+        steps.later(acl.release, "aclrtcDestroyProg", array("aclrtcProg", [program]))
         for entry in source.entries:
             acl.aclrtcAddNameExpr(program, entry.encode())
         options = [f"--npu-arch=dav-{chip.arch}", *source.options]
@@ -86,8 +88,6 @@ def _with_aclrtc(acl: Acl, source: Source, chip: Chip) -> Binary:
         acl.aclrtcGetBinData(program, data)
         lowered = {entry: acl.aclrtcGetLoweredName(program, entry.encode()).decode() for entry in source.entries}
         return Binary(data.raw, lowered)
-    finally:
-        acl.release("aclrtcDestroyProg", array("aclrtcProg", [program]))
 
 
 def _with_compiler(installation: Installation, source: Source, chip: Chip, folder: Path) -> Binary:
@@ -107,7 +107,8 @@ def _with_compiler(installation: Installation, source: Source, chip: Chip, folde
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
     arch, tuning = _TARGETS[chip.arch]
-    options = [*_COMMON_OPTIONS, f"--cce-aicore-arch={arch}", "-DTILING_KEY_VAR=0", "-I."]
+    options = [*_COMMON_OPTIONS, f"--cce-aicore-arch={arch}", "-I."]
+    options += [] if chip.arch == 2201 else ["--cce-mask-opt"]
     options += [word for option in tuning.split() for word in ("-mllvm", f"-cce-aicore-{option}")]
     options += [f"-I{installation.root / each}" for each in _INCLUDE_FOLDERS]
     link = ["-m", "aicorelinux", "-Ttext=0", "../unlinked.o", "-static", "-o", "../kernel.o"]

@@ -93,7 +93,7 @@ def _try_card(host: Host, card: Card, *, compile_too: bool) -> Iterator[Check]:
     try:
         with closing(open_cards(dataclasses.replace(host, cards=(card,)))[0]) as backend:
             with Device(backend, case="npurig doctor", keep_backend=True) as device:
-                total = device.ops.add(np.float32([1, 2]), np.float32([3, 4])).tolist()
+                total = device.ops.add(*np.array([[1, 2], [3, 4]], np.float32)).tolist()
             yield Check(subject, "ok" if total == [4, 6] else "gap", f"[1, 2] + [3, 4] = {total}")
             if compile_too:
                 subject = "kernels"

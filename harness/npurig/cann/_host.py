@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from npurig.cann._acl import Acl
+from npurig.cann._cleanup import Cleanup
 from npurig.cann._install import VISIBLE_DEVICES, Installation, find_installation
 from npurig.device.backend import BackendInfo, BackendOptions, Provider
 from npurig.device.chips import find_chip
@@ -131,11 +133,8 @@ def _survey_once(surveyor: str, installation: Installation, environment: tuple[t
 
 def count_cards(installation: Installation) -> Survey:
     """Runs in a process of its own. It opens no card, so it needs no lease."""
-    from npurig.cann._acl import Acl
-
     acl = Acl(installation)
     acl.aclInit(None)
-    try:
+    with Cleanup() as steps:
+        steps.later(acl.release, "aclFinalize")
         return Survey(acl.aclrtGetDeviceCount(), (acl.aclrtGetSocName() or b"").decode())
-    finally:
-        acl.release("aclFinalize")

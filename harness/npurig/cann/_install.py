@@ -19,6 +19,14 @@ _ROOT_VARIABLES = ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME")
 _RUNTIME_LIBRARIES = ("libacl_rt.so", "libascendcl.so")
 _TOOL_FOLDERS = ("bin", "compiler/ccec_compiler/bin", "tools/bisheng_compiler/bin", "tools/ccec_compiler/bin")
 _TBE = "opp/built-in/op_impl/ai_core/tbe"
+_LIBRARY_FOLDERS = (
+    "lib64",
+    "lib64/plugin/opskernel",
+    "lib64/plugin/nnengine",
+    f"{_TBE}/op_tiling/lib/linux/{platform.machine()}",
+    "tools/aml/lib64",
+    "tools/aml/lib64/plugin",
+)
 
 
 @dataclass(frozen=True)
@@ -53,8 +61,7 @@ class Installation:
 
         Cards are chosen by id and not by hiding the others, which CANN does not support together with profiling.
         """
-        inside = ("lib64", "lib64/plugin/opskernel", "lib64/plugin/nnengine", "tools/aml/lib64")
-        libraries = [self.root / each for each in (*inside, f"{_TBE}/op_tiling/lib/linux/{platform.machine()}")]
+        libraries = [self.root / each for each in _LIBRARY_FOLDERS]
         if self.driver is not None:
             libraries += [self.driver / each for each in ("lib64", "lib64/common", "lib64/driver")]
         # With no driver in sight, set_env.sh adds link-time stubs, which load well and do nothing.

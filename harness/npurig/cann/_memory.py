@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
 
 from npurig.cann._acl import Acl
+from npurig.cann._cleanup import Cleanup
 from npurig.cann._streams import Streams
 from npurig.cann._table import CONSTANTS
 from npurig.device import commands
@@ -79,9 +79,9 @@ class Memory:
         return tuple(f"{each} ({each.request.nbytes} bytes)" for each in self._live.values() if each.request.must_free)
 
     def close(self) -> None:
-        with ExitStack() as steps:
+        with Cleanup() as steps:
             for buffer in self._live.values():
-                steps.callback(self._acl.release, "aclrtFree", buffer.address)
+                steps.later(self._acl.release, "aclrtFree", buffer.address)
 
     def _malloc(self, nbytes: int) -> int:
         size = min(max(nbytes, 0), 1 << 62)  # so that CANN refuses an absurd size, with its own code

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 
+from npurig.cann._cleanup import Cleanup
 from npurig.cann._session import Session
 from npurig.device import commands
 from npurig.device.backend import Handlers
@@ -18,7 +18,7 @@ class Models:
         self._session = session
         self._acl = session.acl
         self._ids: dict[int, int] = {}
-        session.at_end.callback(self._close)
+        session.at_end.later(self._close)
 
     def handlers(self) -> Handlers:
         return {
@@ -41,9 +41,9 @@ class Models:
         del self._ids[command.model]
 
     def _close(self) -> None:
-        with ExitStack() as steps:
+        with Cleanup() as steps:
             for model in self._ids.values():
-                steps.callback(self._acl.release, "aclmdlUnload", model)
+                steps.later(self._acl.release, "aclmdlUnload", model)
 
     def _execute(self, command: commands.ExecuteModel) -> None:
         model, stream = self._id(command.model, "aclmdlExecuteAsync"), self._session.streams.handle(command.stream)

@@ -18,7 +18,7 @@ from npurig.cann._table import DTYPE_CODES, FORMAT_CODES
 from npurig.device import commands
 from npurig.device.backend import Handlers
 from npurig.device.dtypes import DTYPES
-from npurig.device.errors import AclError, NotModelledError, unknown_name
+from npurig.device.errors import AclError, unknown_name
 
 _ARRAY_ELEMENTS = {"IntArray": "int64_t", "FloatArray": "float", "BoolArray": "bool"}
 
@@ -33,13 +33,7 @@ class Operators:
         }
 
     def handlers(self) -> Handlers:
-        return {commands.CallOperator: self._call}
-
-    def _call(self, call: commands.CallOperator) -> None:
-        route = call.operator.route
-        if route not in self._routes:
-            raise NotModelledError(f"the CANN backend has no {route} route, which {call.operator.name} takes")
-        self._routes[route](call)
+        return {commands.CallOperator: lambda call: self._routes[call.operator.route](call)}
 
     def _call_aclnn(self, call: commands.CallOperator) -> None:
         stream = self._session.streams.handle(call.stream)

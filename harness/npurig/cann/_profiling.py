@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from contextlib import ExitStack
 from pathlib import Path
 
 from npurig.cann._acl import array
+from npurig.cann._cleanup import Cleanup
 from npurig.cann._session import Session
 from npurig.cann._table import CONSTANTS
 from npurig.device import commands
@@ -19,7 +19,7 @@ _KINDS = sum(CONSTANTS[f"ACL_PROF_{kind}"] for kind in ("ACL_API", "TASK_TIME", 
 class Profiler:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._running = session.at_end.enter_context(ExitStack())
+        self._running = session.at_end.enter_context(Cleanup())
         self._folder: Path | None = None
         self._earlier: set[Path] = set()
 
@@ -31,14 +31,14 @@ class Profiler:
             raise InputError(f"a profile into {self._folder} is already running, and profiles do not nest")
         acl, folder = self._session.acl, os.fsencode(command.folder)
         self._earlier = set(Path(command.folder).glob("PROF_*"))
-        with ExitStack() as undo:
+        with Cleanup() as undo:
             acl.aclprofInit(folder, len(folder))
-            undo.callback(acl.release, "aclprofFinalize")
+            undo.later(acl.release, "aclprofFinalize")
             devices = array("uint32_t", [self._session.device_id])
             config = acl.aclprofCreateConfig(devices, 1, CONSTANTS["ACL_AICORE_PIPE_UTILIZATION"], None, _KINDS)
-            undo.callback(acl.release, "aclprofDestroyConfig", config)
+            undo.later(acl.release, "aclprofDestroyConfig", config)
             acl.aclprofStart(config)
-            undo.callback(acl.release, "aclprofStop", config)
+            undo.later(acl.release, "aclprofStop", config)
             self._running.push(undo.pop_all())
         self._folder = Path(command.folder)
 

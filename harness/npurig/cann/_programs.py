@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import os
 import tempfile
-from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ import msgspec
 import numpy as np
 
 from npurig.cann._acl import Acl, array
+from npurig.cann._cleanup import Cleanup
 from npurig.cann._compiler import Binary, compile_source
 from npurig.cann._session import Session
 from npurig.cann._table import CONSTANTS, LoadOption, LoadOptions
@@ -41,7 +41,7 @@ class Programs:
         self._acl = session.acl
         self._programs: dict[int, tuple[commands.Compile, Binary]] = {}
         self._modules: dict[int, _Module] = {}
-        session.at_end.callback(self._close)
+        session.at_end.later(self._close)
 
     def handlers(self) -> Handlers:
         return {
@@ -99,9 +99,9 @@ class Programs:
         self._session.streams.after_all_work(self._acl.release, "aclrtBinaryUnLoad", handle)
 
     def _close(self) -> None:
-        with ExitStack() as steps:
+        with Cleanup() as steps:
             for module in self._modules.values():
-                steps.callback(self._acl.release, "aclrtBinaryUnLoad", module.handle)
+                steps.later(self._acl.release, "aclrtBinaryUnLoad", module.handle)
 
     def _find_function(self, command: commands.FindFunction) -> None:
         self._function(self._loaded(command.module), command.function)

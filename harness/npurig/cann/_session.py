@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
 from dataclasses import dataclass
 
 from npurig.cann._acl import Acl
+from npurig.cann._cleanup import Cleanup
 from npurig.cann._memory import Memory
 from npurig.cann._streams import Streams
 from npurig.device.chips import Chip
@@ -18,5 +18,5 @@ class Session:
     chip: Chip
     memory: Memory
     streams: Streams
-    at_end: ExitStack
+    at_end: Cleanup
     """Unwound when the test ends, after its work has finished and before its memory is freed."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import ExitStack
 
 from npurig.cann._acl import Acl
+from npurig.cann._cleanup import Cleanup
 from npurig.cann._table import CONSTANTS
 from npurig.device import commands
 from npurig.device.backend import Handlers
@@ -21,7 +21,7 @@ class Streams:
         self._wait_ms = wait_ms
         self._streams: dict[int, int] = {}
         self._events: dict[int, int] = {}
-        self._held: defaultdict[int | None, ExitStack] = defaultdict(ExitStack)
+        self._held: defaultdict[int | None, Cleanup] = defaultdict(Cleanup)
 
     def handlers(self) -> Handlers:
         return {
@@ -40,11 +40,11 @@ class Streams:
 
     def after_work(self, stream: int, release: Callable[..., object], *arguments: object) -> None:
         """Call `release` once the host has waited for what is now queued on the stream."""
-        self._held[stream].callback(release, *arguments)
+        self._held[stream].later(release, *arguments)
 
     def after_all_work(self, release: Callable[..., object], *arguments: object) -> None:
         """Like `after_work`, for something that any stream may be using."""
-        self._held[None].callback(release, *arguments)
+        self._held[None].later(release, *arguments)
 
     def create(self, stream: int) -> None:
         self._streams[stream] = self._acl.aclrtCreateStream()
@@ -60,18 +60,18 @@ class Streams:
 
     def drain(self) -> None:
         """Wait for every stream and let go of what it held, even if another reports an error."""
-        with ExitStack() as steps:
+        with Cleanup() as steps:
             steps.push(self._held[None])
             for stream, handle in self._streams.items():
                 steps.push(self._held[stream])
-                steps.callback(self._acl.release, "aclrtSynchronizeStreamWithTimeout", handle, self._wait_ms)
+                steps.later(self._acl.release, "aclrtSynchronizeStreamWithTimeout", handle, self._wait_ms)
 
     def close(self) -> None:
-        with ExitStack() as steps:
+        with Cleanup() as steps:
             for stream in self._streams.values():
-                steps.callback(self._acl.release, "aclrtDestroyStream", stream)
+                steps.later(self._acl.release, "aclrtDestroyStream", stream)
             for event in self._events.values():
-                steps.callback(self._acl.release, "aclrtDestroyEvent", event)
+                steps.later(self._acl.release, "aclrtDestroyEvent", event)
 
     def _destroy(self, command: commands.DestroyStream) -> None:
         if command.stream == 0:

@@ -48,7 +48,7 @@ def _everything() -> Iterator[Check]:
     for name in ("emulator", "loopback"):
         try:
             with open_device(name) as device:
-                total = device.ops.add(np.float32([1, 2]), np.float32([3, 4])).tolist()
+                total = device.ops.add(*np.array([[1, 2], [3, 4]], np.float32)).tolist()
             yield Check(name, "ok", f"[1, 2] + [3, 4] = {total} ({device.info.caveat})")
         except RigError as error:
             yield Check(name, "note", str(error))
