@@ -55,7 +55,7 @@ class _Engine:
     def tensor(self, array: Array, path: Path) -> Any:
         """From a file, because a list of Python floats would lose a NaN's payload. GE refuses an empty file."""
         path.write_bytes(as_bytes(array).data)
-        source = {"file_path": str(path)} if array.size else {"data": []}
+        source: dict[str, Any] = {"file_path": str(path)} if array.size else {"data": []}
         described = {"data_type": self.data_type(array.dtype.name), "format": self.types.Format.FORMAT_ND}
         return self.tensors.Tensor(**source, **described, shape=list(array.shape))
 
@@ -153,7 +153,7 @@ def _outputs(call: commands.CallOperator) -> list[commands.Operand]:
 def _holders(call: commands.CallOperator, result: Any) -> list[Any]:
     """An operator returns its only output as it is, and several as fields. One named like an input gets a prefix."""
     written = [each for each in call.arguments if any(op.writes for op in commands.operands_among((each,)))]
-    holders = []
+    holders: list[Any] = []
     for argument in written:
         in_place = commands.operands_among((argument,))[0].reads
         held = result if len(written) == 1 else getattr(result, f"ref_{argument.name}" if in_place else argument.name)
