@@ -240,3 +240,14 @@ def test_printf_and_assert(run, capsys):
     assert capsys.readouterr().out == "2 0.5\n"
     with pytest.raises(npurig.DeviceFaultError, match=r"k\.asc:2: assertion failed: n=3"):
         run(source, np.int32(3))
+
+
+def test_data_type_macros_differ(run):
+    source = """__global__ void k(__gm__ int* out) {
+    #if ORIG_DTYPE_X == DT_FLOAT
+        *out = -1;
+    #elif ORIG_DTYPE_X == DT_BF16
+        *out = DT_BF16;
+    #endif
+    }"""
+    assert run(source, npurig.Out(1, "int32"), options=["-DORIG_DTYPE_X=DT_BF16"]) == 27

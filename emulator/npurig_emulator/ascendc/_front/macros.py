@@ -26,6 +26,7 @@ _COMMON = {
     "KERNEL_TASK_TYPE_DEFAULT(kind)": "",
     "KERNEL_TASK_TYPE(key, kind)": "",
     "REGISTER_TILING_DEFAULT(type)": "using RegisteredTilingData = type",
+    "REGISTER_NONE_TILING": "",
     "REGISTER_TILING_FOR_TILINGKEY(condition, type)": "",
     "GET_TILING_DATA(name, from)": "GET_TILING_DATA_WITH_STRUCT(RegisteredTilingData, name, from)",
     "GET_TILING_DATA_WITH_STRUCT(type, name, from)": "type name = *reinterpret_cast<__gm__ type*>(from)",
@@ -35,6 +36,14 @@ _COMMON = {
     "ASCENDC_TPL_SEL(...)": "",
     "TILING_KEY_IS(key)": "(TILING_KEY_VAR == (key))",
 }
+# What `#if ORIG_DTYPE_X == DT_FLOAT16` compares. Left undefined, they would all be equal.
+_DATA_TYPES = (
+    "FLOAT FLOAT16 INT8 INT32 UINT8 - INT16 UINT16 UINT32 INT64 UINT64 DOUBLE BOOL STRING DUAL_SUB_INT8 DUAL_SUB_UINT8 "
+    "COMPLEX64 COMPLEX128 QINT8 QINT16 QINT32 QUINT8 QUINT16 RESOURCE STRING_REF DUAL VARIANT BF16 UNDEFINED INT4 "
+    "UINT1 INT2 UINT2 COMPLEX32 HIFLOAT8 FLOAT8_E5M2 FLOAT8_E4M3FN FLOAT8_E8M0 FLOAT6_E3M2 FLOAT6_E2M3 FLOAT4_E2M1 "
+    "FLOAT4_E1M2 MAX"
+)
+_COMMON |= {f"DT_{name}": str(number) for number, name in enumerate(_DATA_TYPES.split()) if name != "-"}
 
 
 def predefined(chip: Chip) -> dict[str, str]:

@@ -132,6 +132,8 @@ def declared(context: Context, node: Node, declarator: Node | None) -> Declared:
     words = context.unit.qualifiers(node)
     if other := words & _OTHER_SPACES:
         raise context.place(node).refuse(f"cube memory ({min(other)})")
+    if node.child_by_field_name("type") is None:
+        raise context.place(node).refuse(f"'{text(node)[:40]}', which has no type")
     space = cast("types.Space", next((_SPACES[word] for word in words if word in _SPACES), "stack"))
     found = Declared(base_type(context, part(node, "type")), const=bool(words & {"const", "constexpr"}))
     while declarator is not None and declarator.type.endswith("_declarator"):

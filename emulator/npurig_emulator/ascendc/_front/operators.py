@@ -177,7 +177,8 @@ def dereference(pointer: tree.Expr, place: Place) -> tree.Deref:
     if pointer.type.space != "stack" and (
         isinstance(pointer.type.to, types.Pointer) or not types.layout(pointer.type.to)
     ):
-        raise place.refuse(f"reading a {pointer.type.to} in device memory")
+        why = ", which has a member that is not modelled" * getattr(pointer.type.to, "opaque", False)
+        raise place.refuse(f"reading a {pointer.type.to} in device memory", why)
     return tree.Deref(pointer.type.to, pointer, place)
 
 

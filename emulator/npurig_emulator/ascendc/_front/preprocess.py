@@ -142,6 +142,8 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         raise pcpp.OutputDirective(pcpp.Action.IgnoreAndRemove)
 
     def on_error(self, file: str, line: int, msg: str) -> None:
+        if msg.startswith("Could not evaluate"):  # it may use a macro of one of CANN's headers
+            raise self.place(file, line).refuse("this #if", ", whose condition cannot be evaluated")
         raise self.place(file, line).reject(msg)
 
     def on_directive_unknown(self, directive: Any, toks: list[Any], ifpassthru: bool, precedingtoks: Any) -> bool:

@@ -58,6 +58,6 @@ def _reciprocal(site: Site) -> Run:
     def run(core: object, divisor: int, shift: int) -> int:
         if not 0 < divisor < span // 2:
             raise site.place.fault(f"GetUintDivMagicAndShift takes a divisor from 1 to {span // 2 - 1}, not {divisor}")
-        return span * (2**shift - divisor) // divisor + 1
+        return span * ((1 << shift) - divisor) // divisor + 1
 
     return run
