@@ -55,6 +55,7 @@ def bits(*numbers):
         ),
         ("uint32_t to[] = {3, 8}, from[] = {3, 1}; Broadcast<float, 2, 1>(b, a, to, from);", X[:3].repeat(8)),
         ("DataCopyPad(b, x[1], {2, 8, 4, 0, 0}, {true, 1, 2, 9});", [9, 1, 2, *[9] * 5, 9, 4, 5, *[9] * 5]),
+        ("DataCopyParams p(2, 1, 5, 5); p.srcGap = 2; p.dstStride = 0; DataCopy(b, a, p);", [*X[:8], *X[24:32]]),
         ("DataCopy(b, a, DataCopyParams(2, 1, 1, 0));", [*X[:8], *X[16:24]]),
         (
             "Sort32(c, a, a[64].ReinterpretCast<uint32_t>(), 2); uint16_t n[4] = {32, 32};"

@@ -12,7 +12,7 @@ from npurig_emulator.ascendc._machine.core import Core
 from npurig_emulator.ascendc._machine.memory import BLOCK_BYTES
 from npurig_emulator.ascendc._machine.operands import REPEAT_BYTES, Extent
 from npurig_emulator.ascendc._typed import types
-from npurig_emulator.ascendc._typed.values import Slot
+from npurig_emulator.ascendc._typed.values import Slot, checked
 
 FULL_MASK = (1 << 128) - 1
 _SHORT_NAMES = {
@@ -76,7 +76,7 @@ def counted(core: Core, site: Site, width: int, count: int) -> Extent:
 
 def set_mask(core: Core, site: Site, width: int, mask: int | Slot) -> None:
     if isinstance(mask, Slot):
-        low, high = (Slot(mask.cells, mask.at + half).get(site.place) for half in (0, 1))
+        low, high = (checked(Slot(mask.cells, mask.at + half), site.place).get(site.place) for half in (0, 1))
         core.control.vector_mask = high << 64 | low
     elif core.state(MaskMode).counts:
         core.control.vector_mask = mask

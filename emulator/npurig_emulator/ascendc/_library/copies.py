@@ -22,10 +22,12 @@ LIBRARY = Library(
     "AscendC",
     """
     struct DataCopyParams {
-        uint16_t blockCount = 1, blockLen = 0, srcStride = 0, dstStride = 0;
-        DataCopyParams() {}
+        uint16_t blockCount = 1, blockLen = 0;
+        union { uint16_t srcGap; uint16_t srcStride; };
+        union { uint16_t dstGap; uint16_t dstStride; };
+        DataCopyParams() { srcGap = 0; dstGap = 0; }
         DataCopyParams(uint16_t rows, uint16_t size, uint16_t sourceGap, uint16_t targetGap)
-            : blockCount(rows), blockLen(size), srcStride(sourceGap), dstStride(targetGap) {}
+            : blockCount(rows), blockLen(size) { srcGap = sourceGap; dstGap = targetGap; }
     };
     struct DataCopyExtParams {
         uint16_t blockCount = 1; uint32_t blockLen = 0; int64_t srcStride = 0, dstStride = 0; uint32_t rsv = 0;
@@ -119,6 +121,11 @@ def _rows(rows: int, size: int, target_pitch: int, source_pitch: int) -> Iterato
         yield from ((row * target_pitch, row * source_pitch, size) for row in range(rows))
 
 
+def _numbers(shape: Sequence[Any]) -> list[int]:
+    """The rows, their length and the two gaps. In `DataCopyParams` each gap is a union of two names."""
+    return [each if isinstance(each, int) else each[0] for each in (shape[index] for index in range(4))]
+
+
 def _check_rows(site: Site, rows: int, size: int) -> None:
     if rows > _MAX_ROWS or size > _MAX_ROW_BYTES:
         raise site.place.fault(
@@ -142,7 +149,8 @@ def _add_block_copy(ends: str, copy: Any) -> None:
         place = site.place
 
         def run(core: Core, to: Tensor, source: Tensor, shape: list[int]) -> None:
-            rows, (size, source_gap, target_gap) = shape[0], (blocks * BLOCK_BYTES for blocks in shape[1:])
+            rows, *blocks = _numbers(shape)
+            size, source_gap, target_gap = (each * BLOCK_BYTES for each in blocks)
             _check_rows(site, rows, size)
             for target, origin, length in _rows(rows, size, size + target_gap, size + source_gap):
                 copy(core, advance(to.start(place), target), advance(source.start(place), origin), length, place)
@@ -176,7 +184,7 @@ def _turns(core: Core, direction: int, to: Pointer, source: Pointer, place: Plac
 
 
 def _shape(site: Site, shape: Sequence[int]) -> tuple[int, int, int, int]:
-    rows, size, source_gap, target_gap = shape[:4]
+    rows, size, source_gap, target_gap = _numbers(shape)
     _check_rows(site, rows, size)
     if min(source_gap, target_gap) < 0:
         require_950(site, "negative strides")

@@ -1,0 +1,79 @@
+"""The happens-before check against a search of the dependency graph, on random programs."""
+
+import numpy as np
+import pytest
+
+import npurig
+
+PIPES = ("MTE2", "V", "MTE3")
+# The program is data, so the kernel is compiled once. A step is (kind, first, second).
+SOURCE = """using namespace AscendC;
+__global__ __vector__ void k(__gm__ int* steps, int count, __gm__ float* in, __gm__ float* out) {
+    GlobalTensor<float> x, y; x.SetGlobalBuffer(in); y.SetGlobalBuffer(out);
+    LocalTensor<float> a(TPosition::VECCALC, 0, 64);
+    Duplicate(a, 0.0f, 64); PipeBarrier<PIPE_ALL>();
+    pipe_t pipes[] = {PIPE_MTE2, PIPE_V, PIPE_MTE3};
+    for (int i = 0; i < count; i++) {
+        int kind = steps[3 * i], first = steps[3 * i + 1], second = steps[3 * i + 2];
+        if (kind == 0) DataCopy(a[8 * first], x, 8 * second);
+        if (kind == 1) Duplicate(a[8 * first], 1.0f, 8 * second);
+        if (kind == 2) DataCopy(y[32 * i], a[8 * first], 8 * second);
+        if (kind == 3) set_flag(pipes[first], pipes[second], 0);
+        if (kind == 4) wait_flag(pipes[first], pipes[second], 0);
+        if (kind == 5) pipe_barrier(pipes[first]);
+    }
+}"""
+SET, WAIT, BARRIER = 3, 4, 5
+
+
+def random_steps(rng):
+    steps, raised = [], []
+    for _ in range(rng.integers(4, 24)):
+        flag = tuple(rng.permutation(3)[:2].tolist())
+        roll = rng.random()
+        if roll < 0.3:
+            steps.append((int(rng.integers(3)), int(rng.integers(5)), int(rng.integers(1, 4))))
+        elif roll < 0.35:
+            steps.append((BARRIER, flag[0], 0))
+        elif roll < 0.6 and raised:
+            steps.append((WAIT, *raised.pop(0)))
+        elif flag not in raised:
+            steps.append((SET, *flag))
+            raised.append(flag)
+    return steps + [(WAIT, *flag) for flag in raised]
+
+
+def is_ordered(steps):
+    """Whether every pair of conflicting accesses has a path between them."""
+    pipes = [kind if kind < SET else second if kind == WAIT else first for kind, first, second in steps]
+    before = []
+    for index, (kind, first, second) in enumerate(steps):
+        same_pipe = [at for at in range(index) if pipes[at] == pipes[index]]
+        # A set or a barrier follows all of its pipe's work, and anything follows a wait or a barrier.
+        direct = [at for at in same_pipe if kind in (SET, BARRIER) or steps[at][0] in (WAIT, BARRIER)]
+        if kind == WAIT:
+            direct.append(max(at for at in range(index) if steps[at] == (SET, first, second)))
+        if PIPES[pipes[index]] == "V":
+            direct += same_pipe
+        before.append(set(direct).union(*(before[at] for at in direct)))
+        for at, (other, start, length) in enumerate(steps[:index]):
+            overlaps = start < first + second and first < start + length
+            if max(kind, other) < SET and min(kind, other) < 2 and overlaps and at not in before[index]:
+                return False
+    return True
+
+
+def test_it_finds_exactly_the_unordered_programs():
+    rng, verdicts = np.random.default_rng(0), []
+    with npurig.open_device("emulator", soc="910B") as device:
+        module = device.load(device.compile(SOURCE))
+        for _ in range(300):
+            steps = [(0, 0, 1), *random_steps(rng)]
+            given = np.array(steps, np.int32), np.int32(len(steps)), np.ones(32, np.float32)
+            verdicts.append(is_ordered(steps))
+            if verdicts[-1]:
+                module.run("k", *given, npurig.Out(1024, np.float32))
+            else:
+                with pytest.raises(npurig.Finding, match="missing-sync"):
+                    module.run("k", *given, npurig.Out(1024, np.float32))
+    assert 60 < sum(verdicts) < 240
