@@ -140,7 +140,10 @@ def test_cast_rounds_and_saturates(variant, rounding, control, expected):
     [
         ({"T": "int", "U": "int", "compute": "Exp(a, a, m);"}, "k.asc:5: Exp does not take int32_t"),
         ({"compute": "Adds(a, a, 1.0, m);"}, "k.asc:5: Adds does not take double"),
-        ({"compute": "Mul<float, MaskMergeMode::MERGING>(a, a, a, m);"}, "k.asc:5: Mul does not take the mode"),
+        (
+            {"compute": "Mul<float, MaskMergeMode::MERGING>(a, a, a, m);"},
+            "k.asc:5: Mul does not take MaskMergeMode::MERGING",
+        ),
         ({"soc": "910B"}, "k.asc:3: CreateMask belongs to .* which Ascend910B1 lacks"),
     ],
 )
