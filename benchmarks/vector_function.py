@@ -78,12 +78,13 @@ def main():
         + "|---" * 6
         + "|"
     )
-    for size in (30_000, 300_000):
+    for size, count in ((30_000, 8), (300_000, 2)):
         x = np.random.default_rng(0).uniform(-4, 4, size).astype(np.float32)
         fast, slow = launcher(x, batched=True), launcher(x, batched=False)
         assert fast().tobytes() == slow().tobytes()
         np.testing.assert_allclose(fast(), formula(x), rtol=1e-6)
-        rounds = [(best(lambda x=x: formula(x), 30), best(fast, 15), best(slow, 1)) for _ in range(8)]
+        repeats = 3_000_000 // size
+        rounds = [(best(lambda x=x: formula(x), repeats), best(fast, repeats), best(slow, 1)) for _ in range(count)]
         plain, batched, reference = np.min(rounds, axis=0) * 1e3
         print(
             f"| {size:,} | {plain:.3f} | {batched:.2f} | {reference:.1f} "

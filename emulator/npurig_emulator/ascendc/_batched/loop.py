@@ -48,8 +48,8 @@ class Loop:
         self._constants = [each for each in constants if not isinstance(each, int | float)]
         # A barrier orders one turn before the next. A batch cannot record that, so a like turn must follow it alone.
         self._lookahead = int(has_barrier)
-        self._longest: _Plan | None = None
-        """The longest batch of the last run, which is likely to suit the next."""
+        self._last: _Plan | None = None
+        """What worked in the last run, which is likely to suit the next."""
         self._first_try = 0
 
     def run(self, core: Core, turn: Turn, held: list[Any]) -> list[Any]:
@@ -58,19 +58,23 @@ class Loop:
             while turn(core, held):
                 pass
             return held
-        plan, wait, failures, longest = self._longest, self._first_try, 0, None
+        plan, wait, failures, tries = self._last, self._first_try, 0, 0
+        last = None
         while not wait or all(turn(core, held) for _ in range(wait)):
             if not plan:
-                plan, failures = self._watch(core, unit, turn, held), failures + 1
+                plan, failures, tries = self._watch(core, unit, turn, held), failures + 1, tries + 1
                 if not plan:
                     break
-            if kept := self._batch(core, unit, turn, held, plan):
-                longest = kept if not longest or kept.turns > longest.turns else longest
+            kept, tries = self._batch(core, unit, turn, held, plan), tries + 1
+            if kept:
                 plan, failures = _Plan(kept.habit, kept.least), 0
                 wait = kept.left + 1 if kept.left < kept.least else self._lookahead
+                last = kept
             else:
                 plan, wait = None, 4 ** max(failures - 1, 0) - 1
-        self._longest, self._first_try = longest, 0 if longest else _PATIENCE
+        # A batch's size is worth keeping only if it did the whole job.
+        self._last = _Plan(last.habit, last.least) if last and tries > 1 else last
+        self._first_try = 0 if last else _PATIENCE
         return held
 
     def _watch(self, core: Core, unit: VectorUnit, turn: Turn, held: list[Any]) -> _Plan | None:
