@@ -415,3 +415,9 @@ def test_no_compiler_is_said_plainly(in_process, copy_of):
     (root / "compiler/ccec_compiler/bin/ccec").unlink()
     with Device(in_process("8.1", root=root)) as device, pytest.raises(npurig.RigError, match="full CANN toolkit"):
         device.compile(KERNEL)
+
+
+def test_a_struct_is_passed_as_its_bytes(device):
+    source = "struct Pair { int32_t a, b; };\n"
+    source += 'extern "C" __global__ __aicore__ void k(__gm__ int32_t* y, Pair p) { y[0] = p.a - p.b; }'
+    assert device.load(device.compile(source)).run("k", npurig.Out(1, "int32"), np.int32([9, 2]).tobytes()) == 7
