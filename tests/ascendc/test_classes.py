@@ -98,6 +98,8 @@ struct Flagged {
     template <class T> T plain(T x) { return x; }
 };
 template <bool B> int flagged(int a, int b) { return B ? a : b; }
+struct Idle { Idle(){}; ~Idle(){}; void f(int) const {}; };
+inline void idle(int a){};
 #define SUM(a, b) \\
     ((a) + (b))
 """
@@ -140,6 +142,7 @@ CASES = {
     "int a = 300, b = 7, v[2] = {5, 9}; return (uint8_t)(a) - b * 2 + ((int)(v[1]) -1 * b) + ((int)(a) & b);": 36,
     "using T = uint8_t; int a = 3, b = 2; return (T) - a * b + 1000 * ((T) - 1 > 0);": 1506,
     "Flagged f; return f.get<true>(1, 2) + f.template plain(1) + (&f)->get<false>(3, 4) + flagged<true>(5, 6);": 11,
+    "Idle i; i.f(1); idle(1); return 1;": 1,
     "return SUM\n(1,\n2 /* a\n b */\n) // )\n + 1;": 4,
 }
 

@@ -122,7 +122,7 @@ def _method(context: Context, record: types.Record, node: Node) -> None:
     copies = re.fullmatch(rf"\(\s*(const\s+)?{record.name}\b[^,]*&[^,]*\)", text(part(declarator, "parameters")))
     if name.startswith("~"):
         later = [each.node for each in context.compilation.definitions.get(name, [])]
-        if any(each.named_children for each in ([body] if body else [part(each, "body") for each in later])):
+        if any(text(each).strip("{}; \n") for each in ([body] if body else [part(each, "body") for each in later])):
             raise place.refuse(f"destructors that do something ({record.name})")
     elif name == record.name and copies and not defaulted:
         raise place.refuse(f"copy constructors ({record.name})")

@@ -26,6 +26,8 @@ _LITERALS = re.compile(r"""["](?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""")
 # The grammar wants the word `template` in `a.f<1>(b)`, and cannot take it in `a.template f(b)`.
 _TEMPLATE_METHOD = re.compile(r"(\.|->)(?=[A-Za-z_]\w*<[\w: ]+>\()")
 _IDLE_TEMPLATE = re.compile(r"(\.|->)(\s*)template\b(?=\s*\w+\s*\()")
+# It reads the body in `void f() {};` as an initialiser.
+_EMPTY_BODY = re.compile(r"(\)\s*(?:const\s*)?\{)(?=\s*\}\s*;)")
 _NO_OPERAND = re.compile(r"(?<![-+])[-+/%|^=!~?]\s*;")
 _PAIRS = {")": "(", "]": "[", "}": "{"}
 
@@ -44,7 +46,7 @@ class Unit:
         self._words: dict[int, str] = {}
         self._growth = 0
         plain = _TEMPLATE_METHOD.sub(r"\1template ", _IDLE_TEMPLATE.sub(r"\1\2", "\n".join(lines)))
-        text = _EXTENSIONS.sub(self._standard, plain.encode(errors="replace"))
+        text = _EXTENSIONS.sub(self._standard, _EMPTY_BODY.sub(r"\1;", plain).encode(errors="replace"))
         self.source = text
         self.root = tree_sitter.Parser(_LANGUAGE).parse(text).root_node
 
