@@ -143,6 +143,7 @@ CASES = {
     "using T = uint8_t; int a = 3, b = 2; return (T) - a * b + 1000 * ((T) - 1 > 0);": 1506,
     "Flagged f; return f.get<true>(1, 2) + f.template plain(1) + (&f)->get<false>(3, 4) + flagged<true>(5, 6);": 11,
     "Idle i; i.f(1); idle(1); return 1;": 1,
+    "return std::negation<std::is_same<int, float>>::value + std::numeric_limits<int16_t>::lowest();": -32767,
     "return SUM\n(1,\n2 /* a\n b */\n) // )\n + 1;": 4,
 }
 
@@ -160,7 +161,7 @@ def test_meaning(run, body):
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs g++ as the reference")
 def test_a_real_compiler_gives_the_same_values(tmp_path):
     prints = "".join(f'printf("%lld ", (long long)f{index}());' for index in range(len(CASES)))
-    headers = "#include <cstdint>\n#include <cstdio>\n#include <type_traits>\n"
+    headers = "#include <cstdint>\n#include <cstdio>\n#include <limits>\n#include <type_traits>\n"
     (tmp_path / "main.cpp").write_text(f"{headers}{functions(CASES)}int main() {{ {prints} }}")
     subprocess.run(["g++", "-std=c++17", "-w", "main.cpp", "-o", "main"], cwd=tmp_path, check=True)
     printed = subprocess.run([tmp_path / "main"], capture_output=True, check=True).stdout

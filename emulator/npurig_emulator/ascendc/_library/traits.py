@@ -39,6 +39,7 @@ LIBRARY = Library(
     template <bool v> using bool_constant = integral_constant<bool, v>;
     using true_type = bool_constant<true>;
     using false_type = bool_constant<false>;
+    template <class T> struct negation : bool_constant<!T::value> {};
     template <class A, class B> struct is_same : bool_constant<is_same_v<A, B>> {};
     template <class A, class B> struct is_base_of : bool_constant<is_base_of_v<A, B>> {};
     template <bool C, class A, class B> struct conditional { using type = conditional_t<C, A, B>; };

@@ -54,10 +54,12 @@ def likely(context: Context, parameter: Node, code: str) -> list[Entity]:
         elif isinstance(wanted, types.Scalar):
             rest = [tree.Const(types.INT32, value) for value in (1, 0, 2, 4, 32)]
         else:
-            rest = [each for each in _declared(context, "") if getattr(each, "type", None) == wanted]
+            home = context.compilation.members[wanted].parent if isinstance(wanted, types.Record) else None
+            nearby = [*_declared(context.scope, ""), *_declared(home, "")]
+            rest = [each for each in nearby if getattr(each, "type", None) == wanted]
         return _fitting(context, parameter, [*first, *mentioned(context, parameter, code), *rest[:_MAX_CONSTANTS]])
     if re.search("til", name, re.IGNORECASE):
-        first += _declared(context, "til")
+        first += _declared(context.scope, "til")
     first += [types.INT32] * bool(_INDEX.search(name))
     registers = [f"AscendC::Reg::RegTensor<{each}>" for each in _REGISTERS.split()] if "reg" in name.lower() else []
     first += _read(context, [*registers, *_USUAL.split()])
@@ -83,9 +85,8 @@ def _read(context: Context, spellings: list[str]) -> Iterator[Entity]:
                 yield names.template_argument(replace(context, unit=unit), arguments.named_children[0])
 
 
-def _declared(context: Context, word: str) -> Iterator[Entity]:
+def _declared(scope: Scope | None, word: str) -> Iterator[Entity]:
     """The types and constants in the namespaces around whose names hold a word."""
-    scope: Scope | None = context.scope
     while scope:
         for name, entity in list(scope.names.items()):
             with suppress(RigError):
