@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test test-loopback lint
 
 run: .venv/.run
 	$(BIN)/npurig run -n auto --report out $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest -n auto $(ARGS)
+
+# The real CANN backend on stand-in libraries, in both of CANN's layouts. It needs a C compiler.
+test-loopback: .venv/.dev
+	$(BIN)/pytest -q tests/device/test_contract.py --npu-device loopback
+	NPURIG_LOOPBACK_CANN=8.1 $(BIN)/pytest -q tests/device/test_contract.py --npu-device loopback --npu-soc 910B
+	$(BIN)/npurig run --device loopback -n 2
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

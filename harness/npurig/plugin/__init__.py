@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import pytest
@@ -21,11 +22,21 @@ __all__ = [
     "pytest_addoption",
     "pytest_configure",
     "pytest_configure_node",
+    "pytest_load_initial_conftests",
     "pytest_runtest_call",
     "pytest_runtest_makereport",
     "pytest_runtest_setup",
     "rng",
 ]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    options = early_config.known_args_namespace
+    if options.npu_target and options.inifilename == os.devnull:
+        from npurig.plugin._runner import suites_root
+
+        options.confcutdir = str(suites_root())  # as for a local run, but only this host knows the path
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -34,6 +45,14 @@ def pytest_configure(config: pytest.Config) -> None:
     )
     config.addinivalue_line("markers", f"{CARDS_MARKER}(count): how many cards the `devices` fixture gives")
     rig = config.stash[RIG] = Rig(config)
+    if targets := config.getoption("npu_target"):
+        from npurig.plugin._hosts import Targets
+
+        config.pluginmanager.register(Targets(config, targets), "npurig-targets")
+    if rig.hosts and rig.requested:
+        from npurig.plugin._hosts import LostHosts
+
+        config.pluginmanager.register(LostHosts(config), "npurig-lost-hosts")
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(Summary(config), "npurig-summary")
         if rig.record is not None and not config.getoption("collectonly"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import socket
 from collections.abc import Generator
 
 import pytest
@@ -53,6 +54,8 @@ def _skip_if_lacking(item: pytest.Item) -> None:
         return
     if lacking:
         item.add_marker(pytest.mark.skip(reason=f"{info.chip.name} lacks {' and '.join(lacking)}"))
+    if info.chip.models_only and not (suite_path(item) or "kernel_loading/").startswith("kernel_loading/"):
+        item.add_marker(pytest.mark.skip(reason=f"{info.chip.name} is modelled for offline models only"))
     if info.cards is not None and cards > info.cards:
         item.add_marker(pytest.mark.skip(reason=f"needs {cards} cards, and the backend has {info.cards}"))
 
@@ -100,6 +103,7 @@ def _explain(item: pytest.Item, report: pytest.TestReport, error: BaseException 
         commands.append(("replay", "to reproduce it with no card", rerun_command(item, replay=record)))
     report.sections += [(title, command) for _, title, command in commands]
     found = [(f"npu.{name}", command) for name, _, command in commands] + evidence(error, item.stash.get(SOURCES, {}))
+    found.append(("npu.host", socket.gethostname()))
     # JUnit takes its properties from the teardown's report, which is this one or is yet to be made from the item.
     item.user_properties += found
     report.user_properties += found

@@ -33,9 +33,9 @@ def case_name(item: pytest.Item) -> str:
     """The same wherever the suites are installed or a project is checked out, and wherever pytest is started."""
     if inside := suite_path(item):
         return f"{inside}::{name_in_file(item)}"
-    project = _project_root(item.path.parent)
-    path = item.path.relative_to(project).as_posix() if project else item.nodeid.partition("::")[0]
-    return f"{path}::{name_in_file(item)}"
+    start = item.config.invocation_params.dir
+    base = _project_root(item.path.parent) or (start if item.path.is_relative_to(start) else item.path.parent)
+    return f"{item.path.relative_to(base).as_posix()}::{name_in_file(item)}"
 
 
 @functools.cache

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import argparse
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -32,6 +34,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--npu-record", metavar="FILE", type=Path, help="keep each test's commands and results, for replay")
     add("--npu-config", metavar="FILE", type=Path, help="a rig.yaml")
     add("--npu-config-profile", metavar="NAME", help="which of its profiles")
+    add("--npu-target", action="append", default=[], help=argparse.SUPPRESS)  # from `npurig run --host`
     for name, what in _FILE_OPTIONS.items():
         add(f"--npu-{name}", metavar="PATH", action="append", default=[], type=Path, help=f"{what} to make cases of")
 
@@ -58,6 +61,10 @@ class Rig:
         self.takes: list[bytes] = []
         """What has been recorded since the last report."""
         self.own_files = [(name, path) for name in _FILE_OPTIONS for path in config.getoption(f"npu_{name}")]
+        specs = [] if hasattr(config, "workerinput") else config.getoption("tx", None) or []
+        distinct = dict.fromkeys(re.sub(r"^\d+\*", "", spec) for spec in specs)
+        self.hosts = [spec for spec in distinct if not spec.startswith("popen")]
+        """The xdist workers that run elsewhere."""
         self._check()
 
     @cached_property
@@ -73,8 +80,15 @@ class Rig:
     def info(self) -> BackendInfo:
         from npurig.device._open import describe_backend
 
+        lockstep = True if self.record else None
         with _as_usage_error():
-            info = describe_backend(self.device, soc=self.soc, lockstep=True if self.record else None)
+            if self.hosts:
+                from npurig.plugin._hosts import describe_hosts
+
+                variables = self.profile.environment() if self.profile else {}
+                info = describe_hosts(self.hosts, self.device, self.soc, lockstep, variables)
+            else:
+                info = describe_backend(self.device, soc=self.soc, lockstep=lockstep)
         for name in ("seed", "size"):
             if getattr(info, name) is not None and self._flags[name] not in (None, getattr(info, name)):
                 raise pytest.UsageError(

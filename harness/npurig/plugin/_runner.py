@@ -15,29 +15,37 @@ from npurig.plugin._names import SUITES_PACKAGE
 SUITES = ("embedding", "kernel_loading", "microapi", "profiling")
 
 
-def pytest_arguments(targets: Sequence[str]) -> list[str]:
+def pytest_arguments(targets: Sequence[str], workers: str | None, hosts: Sequence[str]) -> list[str]:
     """A target is a suite, a file or case in one (`embedding/test_dense.py::test_x`), or a path."""
-    package = importlib.util.find_spec(SUITES_PACKAGE)  # not imported, so that pytest can rewrite its assertions
-    assert package is not None
-    root = Path(str(package.origin)).parent
-    paths = [_locate(root, target) for target in targets or SUITES]
-    if any(not Path(path).is_relative_to(root) for path in paths):
-        return paths
+    root = suites_root()
+    targets = targets or [f"suite:{suite}" for suite in SUITES]
+    paths = [locate(root, target) for target in targets]
+    own = [path for path in paths if not Path(path).is_relative_to(root)]
     # The suites alone must run the same from any folder, whatever pytest configuration lies around.
-    return [*paths, "-c", os.devnull, f"--rootdir={root}", f"--confcutdir={root}", "-p", "no:cacheprovider"]
-
-
-def spread_arguments(workers: str | None, hosts: Sequence[str]) -> list[str]:
+    words = [] if own else [f"--config-file={os.devnull}", "-p", "no:cacheprovider"]
     if hosts:
-        return ["--dist=load", *(f"--tx={host}" for host in hosts)]
-    return [] if workers is None else [f"--numprocesses={workers}"]
+        return [
+            *words,
+            "--dist=load",
+            *(f"--tx={host}" for host in hosts),
+            *(f"--npu-target={each}" for each in targets),
+        ]
+    words += [] if own else [f"--rootdir={root}", f"--confcutdir={root}"]
+    words += [] if workers is None else [f"--numprocesses={workers}"]
+    return [*own, *(path for path in paths if path not in own), *words]  # the first path picks the configuration
 
 
 def run_pytest(arguments: list[str]) -> int:
     return int(pytest.main(arguments))
 
 
-def _locate(root: Path, target: str) -> str:
+def suites_root() -> Path:
+    package = importlib.util.find_spec(SUITES_PACKAGE)  # not imported, so that pytest can rewrite its assertions
+    assert package is not None
+    return Path(str(package.origin)).parent
+
+
+def locate(root: Path, target: str) -> str:
     path, separator, case = target.removeprefix("suite:").partition("::")
     first, _, rest = path.partition("/")
     suite = first.lower().replace("-", "_")

@@ -46,16 +46,18 @@ def command(
     A SUITE is embedding, kernel_loading, microapi or profiling, a file or case inside one, or a path to your own tests.
     With none, all four run. A run in which every case was skipped fails.
     """
-    from npurig.plugin._runner import pytest_arguments, run_pytest, spread_arguments
+    from npurig.plugin._runner import pytest_arguments, run_pytest
 
     profile = load_profile(flags["config"], flags["profile"]) if flags["config"] else Profile()
     if not flags["config"]:
         flags["device"] = flags["device"] or "emulator"
+    if workers is not None and hosts:
+        raise InputError("-n and --host exclude each other: give a host its number of workers, as in 4*ssh=npu1")
     if workers is None and not hosts:
         workers, hosts = None if profile.workers is None else str(profile.workers), tuple(profile.hosts)
     targets = list(itertools.takewhile(lambda argument: not argument.startswith("-"), arguments))
-    words = [*pytest_arguments(targets or profile.suites), "-rfEs", *spread_arguments(workers, hosts)]
-    words += [*(["-k", expression] if expression else []), *arguments[len(targets) :]]
+    words = [*pytest_arguments(targets or profile.suites, workers, hosts), "-rfEs"]
+    words += [*([f"-k={expression}"] if expression else []), *arguments[len(targets) :]]
     if report is not None:
         report = report.resolve()
         _clear(report)

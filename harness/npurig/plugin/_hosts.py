@@ -1,0 +1,109 @@
+"""A run spread over other hosts through xdist's remote workers. The controller needs no card."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import execnet
+import msgspec
+import pytest
+
+from npurig._config import names_case
+from npurig.device._open import describe_backend
+from npurig.device.backend import BackendInfo
+from npurig.device.errors import BackendUnavailableError, RigError
+from npurig.plugin._names import case_name, suite_path
+from npurig.plugin._runner import locate, suites_root
+
+_ANSWER_SECONDS = 300
+_ASK = "from npurig.plugin._hosts import answer; channel.send(answer(*channel.receive()))"
+_UNREACHABLE = (OSError, EOFError, execnet.HostNotFound)
+
+
+def describe_hosts(
+    specs: list[str], device: str, soc: str | None, lockstep: bool | None, variables: dict[str, str]
+) -> BackendInfo:
+    """Ask each host what it has, so that one that cannot run stops the run before it starts."""
+    infos = {}
+    for spec in specs:
+        group = execnet.Group()
+        try:
+            channel = group.makegateway(spec).remote_exec(_ASK)
+            channel.send((device, soc, lockstep, variables))
+            info, error = channel.receive(_ANSWER_SECONDS)
+        except (*_UNREACHABLE, ValueError, execnet.RemoteError) as failure:
+            info, error = (
+                None,
+                f"no answer from an npurig there: {str(failure).strip().splitlines()[-1:] or repr(failure)}",
+            )
+        finally:
+            group.terminate(timeout=5)
+        if error:
+            raise BackendUnavailableError(f"host {spec}: {error}")
+        infos[spec] = msgspec.json.decode(info, type=BackendInfo)
+    if len({info.chip for info in infos.values()}) > 1:
+        chips = "; ".join(f"{spec} has {info.chip.name}" for spec, info in infos.items())
+        raise BackendUnavailableError(
+            f"one run takes hosts of one kind, and {chips}. Run each, then `npurig report merge`"
+        )
+    names = dict.fromkeys(name for info in infos.values() for name in info.versions)
+    versions = {
+        name: " and ".join(sorted({info.versions.get(name, "none") for info in infos.values()})) for name in names
+    }
+    return msgspec.structs.replace(infos[specs[0]], versions=versions)
+
+
+def answer(device: str, soc: str | None, lockstep: bool | None, variables: dict[str, str]) -> tuple[bytes, str]:
+    """Runs on the other host."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in variables.items():
+            patch.setenv(name, os.environ.get(name) or value)
+        try:
+            return msgspec.json.encode(describe_backend(device, soc=soc, lockstep=lockstep)), ""
+        except RigError as error:
+            return b"", str(error)
+
+
+class LostHosts:
+    """xdist replaces a lost worker on the same host, and ends the whole run if that host has gone."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+
+    def pytest_sessionstart(self) -> None:
+        session: Any = self._config.pluginmanager.getplugin("dsession")
+        if session is None:
+            return
+        replace: Callable[[Any], Any] = session._clone_node
+
+        def replace_if_reachable(node: Any) -> None:
+            try:
+                replace(node)
+            except _UNREACHABLE as error:
+                session.report_line(f"its host is unreachable ({error}), so the run goes on without it")
+
+        session._clone_node = replace_if_reachable
+
+
+class Targets:
+    """Each host has the suites at a path of its own, so its workers find the targets themselves."""
+
+    def __init__(self, config: pytest.Config, targets: list[str]) -> None:
+        root = suites_root()
+        try:
+            paths = [locate(root, target) for target in targets]
+        except RigError as error:
+            raise pytest.UsageError(f"npurig: {error}") from None
+        own = [path for path in paths if not Path(path).is_relative_to(root)]
+        self._patterns = [path.removeprefix(f"{root}/") for path in paths if path not in own]
+        # Collecting from the suites' root gives their cases the same ids on every host.
+        config.args[:] = [*own, *([str(root)] if self._patterns else [])]
+
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        def wanted(item: pytest.Item) -> bool:
+            return not suite_path(item) or any(names_case(pattern, case_name(item)) for pattern in self._patterns)
+
+        items[:] = filter(wanted, items)

@@ -1,0 +1,82 @@
+"""Runs spread over xdist socket workers on this machine's loopback address."""
+
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import pytest
+
+SERVER = """
+import os, socket
+from execnet.gateway_base import get_execmodel
+from execnet.script import socketserver
+socketserver.execmodel = get_execmodel("thread")
+socketserver.debug = 0
+listener = socket.create_server(("127.0.0.1", 0))
+print(listener.getsockname()[1], flush=True)
+os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+socketserver.startserver(listener, loop=True)
+"""
+TESTS = """
+import os, pathlib, pytest
+
+@pytest.mark.parametrize("index", range(12))
+def test_it(device, index):
+    if index == 1:
+        os._exit(1)
+    pathlib.Path(f"ran-{index}").touch()
+    assert device.tensor([index]).read() == index
+"""
+
+
+@pytest.fixture
+def host(tmp_path):
+    """Starts a host with its own folder and locks, and gives its xdist specification."""
+    with ExitStack() as stack:
+
+        def start(name, **variables):
+            (tmp_path / name).mkdir()
+            (tmp_path / name / "test_mine.py").write_text(TESTS)
+            environment = {**os.environ, "NPURIG_LOCK_DIR": str(tmp_path / name), **variables}
+            server = subprocess.Popen(
+                [sys.executable, "-c", SERVER], cwd=tmp_path / name, env=environment, stdout=subprocess.PIPE
+            )
+            stack.enter_context(server)
+            stack.callback(server.kill)
+            return f"--host=socket=127.0.0.1:{int(server.stdout.readline())}//chdir=."
+
+        yield start
+
+
+def npurig_run(folder, *arguments, **variables):
+    command = [sys.executable, "-m", "npurig", "run", *arguments]
+    return subprocess.run(
+        command, cwd=folder, env={**os.environ, **variables}, capture_output=True, text=True, timeout=300
+    )
+
+
+def test_a_controller_with_no_card_records_what_two_hosts_ran(tmp_path, host):
+    target = "embedding/test_dense.py::test_lookup_keeps_every_bit"
+    night = npurig_run(
+        tmp_path, target, "--device=loopback", host("a"), host("b"), "--record=r", NPURIG_LOOPBACK_CARDS="0"
+    )
+    assert night.returncode == 0, night.stdout + night.stderr
+    assert "22 passed" in night.stdout
+    assert all(list((tmp_path / name).glob("*.lock")) for name in "ab")
+    assert "22 passed" in npurig_run(tmp_path, target, "--device=replay:r").stdout
+
+
+def test_a_lost_host_fails_its_test_and_the_other_runs_the_rest(tmp_path, host):
+    (tmp_path / "test_mine.py").write_text(TESTS)
+    result = npurig_run(tmp_path, "test_mine.py", host("a"), host("b"), "--report=out")
+    assert (result.returncode, "1 failed, 11 passed" in result.stdout) == (1, True), result.stdout + result.stderr
+    assert len(list(tmp_path.glob("[ab]/ran-*"))) == 11
+    assert "crashed while running" in (tmp_path / "out/index.html").read_text("utf-8")
+
+
+def test_a_host_that_cannot_run_stops_the_run_at_once(tmp_path, host):
+    bare = host("b", NPURIG_LOOPBACK_CARDS="0")
+    result = npurig_run(tmp_path, "profiling", "--device=loopback", host("a"), bare)
+    assert result.returncode == pytest.ExitCode.USAGE_ERROR
+    assert f"host {bare.removeprefix('--host=')}: " in result.stderr
