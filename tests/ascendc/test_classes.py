@@ -144,6 +144,7 @@ CASES = {
     "Flagged f; return f.get<true>(1, 2) + f.template plain(1) + (&f)->get<false>(3, 4) + flagged<true>(5, 6);": 11,
     "Idle i; i.f(1); idle(1); return 1;": 1,
     "return std::negation<std::is_same<int, float>>::value + std::numeric_limits<int16_t>::lowest();": -32767,
+    "int far = 4; return far + far::V;": 5,
     "return SUM\n(1,\n2 /* a\n b */\n) // )\n + 1;": 4,
 }
 

@@ -84,6 +84,8 @@ def scope_of(context: Context, qualifiers: list[Node]) -> Scope:
 
 def _scope_of(context: Context, node: Node, within: Scope | None) -> Scope:
     entity = base_type(context, node) if node.type == "decltype" else resolve(context, node, within)
+    if isinstance(entity, tree.Expr) and not within and context.scope.parent:  # a variable hides nothing before `::`
+        return _scope_of(replace(context, scope=context.scope.parent), node, None)
     scope = context.compilation.members.get(entity) if isinstance(entity, types.Type) else entity
     if not isinstance(scope, Scope):
         raise context.place(node).reject(f"'{text(node)}' is not a namespace, class or enum")
