@@ -1,4 +1,4 @@
-"""A double-buffered add over 8 cores in 8 KB tiles, with every check on, against np.add: CPU time, best of 3."""
+"""A double-buffered add over 8 cores in 8 KB tiles, with every check on, against np.add: CPU time, best of 5."""
 
 import time
 from functools import partial
@@ -34,24 +34,27 @@ extern "C" __global__ __aicore__ void add(__gm__ float* x, __gm__ float* y, __gm
 """
 
 
-def best(call, calls):
-    """A short job is repeated, so that every sample is as long and meets as much noise."""
-    times = []
-    for _ in range(3):
-        start = time.process_time()
-        for _ in range(calls):
-            call()
-        times.append((time.process_time() - start) / calls)
-    return min(times)
+def seconds(call, calls):
+    start = time.process_time()
+    for _ in range(calls):
+        call()
+    return (time.process_time() - start) / calls
 
 
-print("| Floats | npurig ms | np.add ms | Ratio | Growth |\n" + "|---" * 5 + "|")
 with npurig.open_device("emulator", soc="910B") as device:
-    module, first = device.load(device.compile(SOURCE)), None
+    module, jobs = device.load(device.compile(SOURCE)), {}
     for length, calls in ((1 << 20, 10), (10 << 20, 1)):
         x, y = np.random.default_rng(0).standard_normal((2, length), np.float32)
         run = partial(module.run, "add", x, y, npurig.Out(length, np.float32), np.uint32(length), blocks=8)
         npurig.assert_close(run(), x + y, rule="exact")
-        spent, peer = best(run, calls), best(partial(np.add, x, y, out=np.empty_like(x)), 10 * calls)
-        first = first or spent
-        print(f"| {length:,} | {spent * 1e3:.0f} | {peer * 1e3:.2f} | {spent / peer:.0f} | {spent / first:.1f} |")
+        jobs[length, "npurig"] = run, calls
+        jobs[length, "numpy"] = partial(np.add, x, y, out=np.empty_like(x)), 10 * calls
+    # Both sizes take turns, in samples of the same length, so that they meet the same noise.
+    rounds = [{name: seconds(*job) for name, job in jobs.items()} for _ in range(5)]
+
+best = {name: min(each[name] for each in rounds) for name in jobs}
+print("| Floats | npurig ms | np.add ms | Ratio | Growth |\n" + "|---" * 5 + "|")
+for length in (1 << 20, 10 << 20):
+    spent, peer = best[length, "npurig"], best[length, "numpy"]
+    growth = spent / best[1 << 20, "npurig"]
+    print(f"| {length:,} | {spent * 1e3:.0f} | {peer * 1e3:.2f} | {spent / peer:.0f} | {growth:.1f} |")
