@@ -23,7 +23,7 @@ VALUES = (*SCALARS, *((value, value) for value in SCALARS), Graph("g", ()), (), 
 
 
 def with_tables(attrs, names, strings, holds_strings):
-    """A model whose attributes were compressed by hand."""
+    """A model whose attributes are compressed here, without the writer."""
     tables = {"attr_name_enum": names, "attr_value_enum": strings, "attrs_use_string_value": holds_strings}
     spec = SubmodelSpec([Op("a", "Add", attrs)], attrs={"om_compress_version": 1} | tables)
     return read_model(build_model(spec, compress=False))

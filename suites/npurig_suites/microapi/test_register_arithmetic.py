@@ -1,4 +1,4 @@
-"""Register arithmetic that the generator never emits, in kernels written by hand."""
+"""Register arithmetic that the generator never emits, in small kernels of their own."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""Loads, stores, masks and shuffles that the generator never emits, in kernels written by hand."""
+"""Loads, stores, masks and shuffles that the generator never emits, in small kernels of their own."""
 
 import numpy as np
 import pytest
