@@ -17,7 +17,7 @@ from npurig_emulator.streams import Kernel
 _INVALID = 107000
 _MAX_BLOCKS = 65_535
 _WORD = 8
-_REJECTED = ("bad-json", "debug-build", "no-function", "unknown-magic")
+_REJECTED = ("debug-build", "no-function")
 
 
 class MachineCode:
@@ -42,8 +42,8 @@ class MachineCode:
 
     def launch(self, command: commands.Launch) -> None:
         function = self.find(command.function)
-        _check_launch(command, function)
         binary = self._binary
+        _check_launch(command, function, binary.runtime_args_size(function, self._machine.chip))
         stand_in = find_stand_in(self._stand_ins, (function.name, binary.sha256, binary.name))
         if stand_in is None:
             raise NotModelledError(
@@ -89,19 +89,20 @@ def no_such_function(wanted: str | int, keys: dict[str, int | None]) -> AclError
     return AclError(_INVALID, "aclrtBinaryGetFunctionByEntry", str(unknown_name("tiling key", str(wanted), known)))
 
 
-def _check_launch(command: commands.Launch, function: Function) -> None:
+def _check_launch(command: commands.Launch, function: Function, from_runtime: int) -> None:
     if command.blocks == 0:
         raise AclError(_INVALID, "aclrtLaunchKernel", "a launch needs at least 1 block")
     if not 0 < command.blocks <= _MAX_BLOCKS:
         raise InputError(f"a launch has 1 to {_MAX_BLOCKS} blocks, not {command.blocks}")
     size = _args_size(command)
-    if not size:
+    if not size + from_runtime:
         raise AclError(_INVALID, "aclrtLaunchKernel", f"{function.name} was given no arguments")
     # The runtime does not compare these, and the kernel would read whatever lies past the end.
-    if function.args_size is not None and size != _aligned(function.args_size, _WORD):
+    if function.args_size is not None and size + from_runtime != _aligned(function.args_size, _WORD):
+        but = ", but not the address for synchronisation, which the runtime adds" if from_runtime else ""
         raise InputError(
-            f"{function.name} takes {function.args_size} bytes of arguments, and these {len(command.arguments)} "
-            f"make {size}. Count its workspaces, its tiling data and, if it is mixed, the address for synchronisation"
+            f"{function.name} takes {function.args_size - from_runtime} bytes of arguments, and these "
+            f"{len(command.arguments)} make {size}. Count its workspaces and its tiling data{but}"
         )
 
 

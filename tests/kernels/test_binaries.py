@@ -117,7 +117,9 @@ def test_every_wheel_kernel_is_sound_and_loads_on_its_chip():
         assert binary.core_type == {"MIX": "mix", "VectorCore": "vector", "AiCore": "ai-core"}[stated["coreType"]]
         # Inputs, outputs, workspaces, the tiling data, and on some chips an address for synchronisation.
         words = sum(len(stated["supportInfo"][side]) for side in ("inputs", "outputs")) + stated["workspace"]["num"] + 1
-        words += stated["coreType"] == "MIX" and chip.arch == 2201
+        from_runtime = stated["coreType"] == "MIX" and chip.arch == 2201
+        words += from_runtime
+        assert {binary.runtime_args_size(each, chip) for each in binary.functions} == {8 * from_runtime}
         assert {each.args_size for each in binary.functions} == {None if chip.family == "310P" else 8 * words}
         with npurig.open_device(soc=chip.name) as device:
             module = device.load_binary(binary)

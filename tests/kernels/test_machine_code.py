@@ -93,3 +93,38 @@ def test_the_first_generation_runs_models_only():
             device.compile("")
         with pytest.raises(npurig.UnsupportedError):
             device.ops.embedding(np.ones((2, 2), np.float32), np.zeros(1, np.int64))
+
+
+@pytest.mark.parametrize("backend", ["emulator", "loopback"])
+def test_the_runtime_itself_passes_a_mixed_kernel_its_address_for_synchronisation(backend):
+    """On the 910B it goes before the caller's arguments, so one more from the caller would shift them all."""
+    code = build_binary(["Scale_1_mix_aic", "Scale_1_mix_aiv"], args_size=40, soc="910B")
+    with npurig.open_device(backend, soc="910B") as device:
+        module = device.load_binary(code, stand_ins=[BY_FUNCTION])
+        npurig.assert_close(result(module, 1), X * 3)
+        with pytest.raises(npurig.RigError, match=r"takes 32 bytes .* these 5 make 40.*the runtime adds"):
+            module.launch(1, None, *arguments())
+
+
+def test_a_json_can_ask_for_that_address_too(tmp_path):
+    (tmp_path / "k.o").write_bytes(build_binary(["Scale_1"], args_size=40, soc="910B"))
+    (tmp_path / "k.json").write_text('{"intercoreSync": 1}')
+    with npurig.open_device(soc="910_93") as device:
+        npurig.assert_close(result(device.load_binary(tmp_path / "k.o", stand_ins=[BY_FUNCTION]), 1), X * 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (b'{"magic": "ELF"}', "unknown-magic"),
+        (b'{"magic": "RT_DEV_BINARY_MAGIC_ELF_AIVEC",}', "bad-json"),
+        (b'{"blockDim": NaN}', "bad-json"),
+        ("{}".encode("utf-16"), "bad-json.*utf-8"),
+    ],
+)
+def test_a_json_that_cann_would_pass_over_is_refused_before_loading(npu, tmp_path, text, cause):
+    """A card would load the kernel for cube cores, whatever it was compiled for."""
+    (tmp_path / "k.o").write_bytes(CODE)
+    (tmp_path / "k.json").write_bytes(text)
+    with pytest.raises(npurig.InputError, match=cause):
+        npu.load_binary(tmp_path / "k.o")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -21,6 +20,7 @@ _FORMAT_VERSION = 1
 _LARGEST_BINARY = 1 << 30
 _LARGEST_JSON = 64 << 20
 _MOST_NAMES = 4
+_ARCH_WITH_SYNC_ADDRESS = 2201
 
 # ELF flags, as seen in real files. Kernels from ATC 1.82 and before have none.
 ARCH_BY_FLAGS = {
@@ -72,10 +72,17 @@ class Binary:
     metadata: Mapping[str, Any] = field(repr=False)
     data: bytes = field(repr=False)
     json: bytes | None = field(repr=False)
+    _sync_address_is_global: bool = field(default=False, repr=False)
 
     def find(self, function: str | int) -> Function | None:
         """The function with this name or tiling key. As in the runtime, a name has its key and no mix suffix."""
         return next((each for each in self.functions if function in (each.name, each.tiling_key)), None)
+
+    def runtime_args_size(self, function: Function, chip: Chip) -> int:
+        """The bytes of `args_size` that CANN's runtime fills, before the caller's: an address for synchronisation."""
+        asked = 1 in (self.metadata.get("intercoreSync"), function.metadata.get("cross_core_sync"))
+        synchronises = asked or function.symbols != (function.name,)
+        return 8 if synchronises and chip.arch == _ARCH_WITH_SYNC_ADDRESS and not self._sync_address_is_global else 0
 
     def runs_on(self, chip: Chip) -> bool:
         return not self.families or chip.family in self.families
@@ -145,15 +152,16 @@ def _read(data: bytes, text: bytes | None, origin: str, folder_chip: Chip | None
     core_type = _core_type(elf, sidecar)
     functions = tuple(replace(each, core_type=each.core_type or core_type) for each in elf.functions)
     name = sidecar.kernel_name or Path(origin).stem
-    return Binary(origin, name, digest, core_type, families, functions, tuple(problems), metadata, data, text)
+    described = (origin, name, digest, core_type, families, functions, tuple(problems), metadata)
+    return Binary(*described, data, text, elf.sync_address_is_global)
 
 
 def _read_sidecar(text: bytes | None, problems: list[Problem]) -> tuple[dict[str, Any], _Sidecar]:
     if text is not None:
         try:
-            metadata = json.loads(text)
+            metadata = msgspec.json.decode(text.decode("utf-8-sig"))  # as strict as CANN's parser
             return metadata, msgspec.convert(metadata, _Sidecar)
-        except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        except (ValueError, RecursionError, msgspec.DecodeError) as error:
             problems.append(Problem("bad-json", f"its .json cannot be read: {error}"))
     return {}, _Sidecar()
 

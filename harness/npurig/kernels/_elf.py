@@ -14,7 +14,9 @@ from npurig.kernels._problems import quoted
 MAGIC = b"\x7fELF"
 AI_CORE, _AI_CPU = 0x1029, 183
 ARG_SIZES = "__CCE_KernelArgSize"
+_FILE_META = ".ascend.meta"
 _META = ".ascend.meta."
+_SYNC_ADDRESS_IN_A_GLOBAL = (4, struct.pack("<I", 2))  # a record of the file's metadata
 _MIX_SUFFIX = re.compile(r"_mix_ai[cv]$")
 _KEY = re.compile(r"(?:^|_)([0-9]{1,20})$")
 _RECORD_HEAD = struct.Struct("<HH")
@@ -61,6 +63,8 @@ class Elf:
     functions: tuple[Function, ...]
     flaws: tuple[str, ...]
     """Damage to metadata, which leaves the functions usable."""
+    sync_address_is_global: bool
+    """Whether the runtime stores the address for synchronisation in a variable, and not among the arguments."""
 
 
 def read_elf(data: bytes) -> Elf:
@@ -92,7 +96,12 @@ def _read(file: Any, data: bytes) -> Elf:
     for symbol, size in zip(entries, sizes, strict=True):
         halves.setdefault(function_name(symbol.name), []).append((symbol, size))
     functions = tuple(_function(name, parts, contents, flaws) for name, parts in halves.items())
-    return Elf(machine == _AI_CPU, file["e_flags"], functions, tuple(flaws))
+    is_global = False
+    try:
+        is_global = _SYNC_ADDRESS_IN_A_GLOBAL in _raw_records(contents.get(_FILE_META, memoryview(b"")))
+    except struct.error:
+        flaws.append(f"a record of {quoted(_FILE_META)} has the wrong length")
+    return Elf(machine == _AI_CPU, file["e_flags"], functions, tuple(flaws), is_global)
 
 
 def function_name(symbol: str) -> str:
@@ -140,12 +149,17 @@ def _function(
     return Function(name, tiling_key(name), symbols, code_size, halves[0][1], core_type, metadata)
 
 
-def _records(section: memoryview) -> Iterator[tuple[str, Any]]:
+def _raw_records(section: memoryview) -> Iterator[tuple[int, bytes]]:
     position = 0
     while position < len(section):
         kind, length = _RECORD_HEAD.unpack_from(section, position)
         (value,) = struct.unpack_from(f"{length}s", section, position + _RECORD_HEAD.size)
         position += _RECORD_HEAD.size + length
+        yield kind, value
+
+
+def _records(section: memoryview) -> Iterator[tuple[str, Any]]:
+    for kind, value in _raw_records(section):
         if kind == 1:
             yield "core_type", _CORE_TYPES.get(struct.unpack_from("<I", value)[0])
         elif kind == 3:
