@@ -124,3 +124,10 @@ def test_run_with_stand_ins(path, tmp_path):
     result = model("run", path, "--stand-ins", "mine.py")
     assert f"numpy stand-in for {digest}" in result.stdout
     assert "7.0 7.0" in result.stdout
+
+
+def test_a_file_of_stand_ins_that_exits_does_not_pass_for_a_run(tmp_path):
+    (tmp_path / "empty.om").write_bytes(build_model(SubmodelSpec(ops=[Op("x", "Data")]), soc="Ascend910"))
+    (tmp_path / "script.py").write_text("raise SystemExit(0)")
+    result = model("run", tmp_path / "empty.om", "--stand-ins", tmp_path / "script.py")
+    assert (result.exit_code, "script.py failed: SystemExit(0)" in result.stderr) == (2, True)

@@ -134,7 +134,7 @@ def _stand_ins(path: str | None) -> list[StandIn]:
         return []
     try:
         names = runpy.run_path(str(Path(path).resolve()), run_name="npurig_stand_ins")
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"running {path} failed: {error!r}") from None
     groups = (value if isinstance(value, list | tuple) else [value] for value in names.values())
     found = [each for group in groups for each in group if isinstance(each, StandIn)]
