@@ -137,3 +137,23 @@ def test_a_recording_of_version_1_replays(tmp_path):
         assert workload(device, np.float32([1, 2])).tolist() == [3, 6]
         assert device.ops.embedding(np.float16([[1], [2]]), np.int32([1, 0])).tolist() == [[2], [1]]
     assert device.outcome.compared == 2
+
+
+def test_a_number_past_64_bits_is_recorded(tmp_path):
+    def ask(device, count=2**80):
+        with pytest.raises(npurig.AclError, match="207001"):
+            device.allocate(count)
+
+    with npurig.open_device(record=tmp_path / "r") as device:
+        ask(device)
+    with replay(tmp_path / "r") as device:
+        ask(device)
+    with pytest.raises(npurig.StaleRecordingError, match=r"Allocate\.nbytes differs"), replay(tmp_path / "r") as device:
+        ask(device, 2**81)
+
+
+def test_a_replay_is_not_recorded_over_the_card_s_own_results(recording):
+    before = recording.read_bytes()
+    with pytest.raises(npurig.InputError, match="a replay cannot be recorded"):
+        npurig.open_device(f"replay:{recording}", record=recording)
+    assert recording.read_bytes() == before

@@ -12,12 +12,14 @@ from typing import Any
 from npurig.device import commands
 from npurig.device.backend import Backend, BackendInfo
 from npurig.device.dtypes import DTYPES, is_float
-from npurig.device.errors import RigError
+from npurig.device.errors import InputError, RigError
 from npurig.device.recording._archive import Case, Origin, Step, Take
 from npurig.device.recording._trees import digest_of, error_to_tree, to_tree
 
 
 def origin_of(info: BackendInfo, *, seed: int, size: str) -> Origin:
+    if info.name == "replay":
+        raise InputError("a replay cannot be recorded: its results are in the recording that it plays")
     host = {"npurig": version("npurig"), "numpy": version("numpy"), "python": platform.python_version()}
     return Origin(
         backend=info.name,

@@ -30,6 +30,8 @@ def to_tree(value: Any, name_blob: Callable[[memoryview], str] = digest_of) -> A
         return {KIND: "blob", "sha256": name_blob(memoryview(value))}
     if isinstance(value, float):
         return {KIND: "float", "bits": struct.pack(">d", value).hex()}  # NaN must equal NaN, and -0 differ from 0
+    if isinstance(value, int) and not -(2**63) <= value < 2**64:  # the limits of MessagePack
+        return hex(value)
     if isinstance(value, msgspec.Struct):
         fields = {name: each for name, each in _portable_fields(value).items() if not _is_default(value, name, each)}
         return {KIND: type(value).__name__, **to_tree(fields, name_blob)}
