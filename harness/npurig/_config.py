@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -67,7 +68,11 @@ def load_profile(path: Path, name: str | None) -> Profile:
     file = document.convert(_File)
     profiles = {key: document.convert(Profile, "profiles", key) for key in file.profiles}
     for key, profile in profiles.items():
+        _check_device(document, profile.device, "profiles", key)
         _check_chips(document, profile.chips, "profiles", key)
+        if profile.hosts and profile.workers is not None:
+            advice = "give a host its number of workers, as in 4*ssh=npu1"
+            raise document.error(f"workers and hosts exclude each other: {advice}", "profiles", key, "hosts")
         for index, divergence in enumerate(profile.known_divergences):
             _check_chips(document, divergence.chips, "profiles", key, "known_divergences", index)
     if file.default is not None and file.default not in profiles:
@@ -78,6 +83,13 @@ def load_profile(path: Path, name: str | None) -> Profile:
     if name not in profiles:
         raise InputError(f"{path}: {unknown_name('profile', name, profiles)}")
     return profiles[name]
+
+
+def _check_device(document: YamlFile, device: str | None, *place: str) -> None:
+    if device is not None:
+        name, installed = device.partition(":")[0], metadata.entry_points(group="npurig.backends").names
+        if name.strip().lower() not in installed:
+            raise document.error(str(unknown_name("backend", name, sorted(installed))), *place, "device")
 
 
 def _check_chips(document: YamlFile, chips: list[str], *place: str | int) -> None:

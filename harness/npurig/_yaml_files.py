@@ -13,8 +13,11 @@ from npurig.device.errors import InputError, unknown_name
 
 _MAX_BYTES = 1_000_000
 _MAX_VALUES = 200_000  # aliases can multiply a small file
+_NULLS = ("", "~", "null", "Null", "NULL")
 _PLAIN_WORDS = {
     "Object missing required field": "it lacks the key",
+    "Expected `str` matching regex '\\\\S'": "it is empty",
+    "`null`": "nothing",
     "`object`": "a mapping",
     "`array`": "a list, as in [a, b]",
     "Invalid enum value": "there is no such choice as",
@@ -28,6 +31,7 @@ class YamlFile:
 
     def __init__(self, path: Path, version: int) -> None:
         self._path = path
+        self._count = 0
         self._lines: dict[_Place, int] = {(): 1}
         try:
             with path.open("rb") as file:
@@ -50,9 +54,13 @@ class YamlFile:
             raise self.error(f"this npurig reads files that start with 'version: {version}'", "version")
 
     def convert(self, kind: type[_T], *place: str | int) -> _T:
+        """A key of `kind` that has no value, as when its entries are commented out, takes its default."""
         value: Any = self._content
         for key in place:
             value = value[key]
+        if isinstance(value, dict):
+            known = _keys_at(kind, [])
+            value = {key: each for key, each in value.items() if each is not None or key not in known}
         try:
             return msgspec.convert(value or {}, kind, strict=False)
         except msgspec.ValidationError as error:
@@ -72,23 +80,27 @@ class YamlFile:
         return InputError(f"{self._path}:{self._lines[place]}: {cause}")
 
     def _plain(self, node: yaml.Node, place: _Place) -> Any:
-        if len(self._lines) > _MAX_VALUES:
+        self._count += 1
+        if self._count > _MAX_VALUES:
             raise InputError(f"{self._path}: it has more than {_MAX_VALUES:,} values")
         self._lines.setdefault(place, node.start_mark.line + 1)
         if isinstance(node, yaml.SequenceNode):
             return [self._plain(each, (*place, index)) for index, each in enumerate(node.value)]
         if not isinstance(node, yaml.MappingNode):
-            return node.value
+            return None if node.value in _NULLS and not getattr(node, "style", None) else node.value
         merged: dict[str, Any] = {}
         own: dict[str, Any] = {}
-        for key_node, value_node in node.value:
+        # Merges come first, so that a mapping's own keys have the last word on their lines.
+        for key_node, value_node in sorted(node.value, key=lambda pair: pair[0].value != "<<"):
             key, line = key_node.value, key_node.start_mark.line + 1
             if not isinstance(key, str):
                 raise InputError(f"{self._path}:{line}: a key must be text")
             if key in own:
                 raise InputError(f"{self._path}:{line}: the key {key!r} is given twice")
-            if key == "<<" and isinstance(value_node, yaml.MappingNode):
-                merged |= self._plain(value_node, place)
+            sources = value_node.value if isinstance(value_node, yaml.SequenceNode) else [value_node]
+            if key == "<<" and all(isinstance(each, yaml.MappingNode) for each in sources):
+                for source in reversed(sources):
+                    merged |= self._plain(source, place)
             else:
                 self._lines[(*place, key)] = line
                 own[key] = self._plain(value_node, (*place, key))

@@ -106,3 +106,30 @@ def test_each_chip_gets_a_run_flags_override_and_a_forbidden_skip_fails(tmp_path
     assert "<th>Ascend950PR_9599</th><th>Ascend310P3</th>" in (tmp_path / "out/index.html").read_text("utf-8")
     result, saw = run("--soc=950", "--seed=0", "--size=default")
     assert (result.returncode, " ".join(saw)) == (0, "SAW 950 0 1 30.0")
+
+
+def test_several_merges_and_the_first_wins(tmp_path):
+    text = "version: 1\nprofiles:\n  a: &a {seed: 1}\n  b: &b {seed: 2, workers: 3}\n  nightly: {<<: [*a, *b]}\n"
+    profile = load(tmp_path, text)
+    assert (profile.seed, profile.workers) == (1, 3)
+
+
+def test_a_key_whose_entries_are_all_commented_out_has_its_default(tmp_path):
+    assert load(tmp_path, RIG.replace("      - test_mine", "      # - test_mine")).may_not_skip == []
+    assert load(tmp_path, RIG.replace("size: nightly", "device: ~")).device is None
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [
+        ("cards: [3, 1]", "known_divergences: [{case: x, reason: ''}]", ":13: reason: it is empty"),
+        ("cards: [3, 1]", "known_divergences:\n    - case: x\n      reason:", ":15: reason: .*got nothing"),
+        ("    <<: *ci", "    seed: x\n    <<: *ci", ":11: seed: "),
+        ("cards: [3, 1]", "hosts: [ssh=npu1]", ":13: workers and hosts exclude each other"),
+        ("seed: 4", "device: can", ":9: unknown backend 'can'; did you mean cann?"),
+        ("    seed: 4", "    sed:", ":9: unknown key 'sed'"),
+    ],
+)
+def test_more_mistakes(tmp_path, right, wrong, message):
+    with pytest.raises(npurig.InputError, match=message):
+        load(tmp_path, RIG.replace(right, wrong))
