@@ -1,11 +1,11 @@
 # The suites on the emulator, and replay. BASE needs Python 3.10 or later with venv; loopback also needs a C compiler.
-ARG BASE=docker.io/library/python:3.11-slim
+ARG BASE=python:3.11-slim
 FROM ${BASE}
 
 # What your own tests import, as for `pip install`.
 ARG PACKAGES=""
-ARG PIP_INDEX_URL
-ARG PIP_NO_INDEX
+ARG PIP_INDEX_URL=""
+ARG PIP_NO_INDEX=""
 
 COPY . /usr/src/npurig
 RUN python3 -m venv /opt/npurig \

@@ -1,11 +1,11 @@
 # The suites on a card. BASE is one of Huawei's CANN images, whose tag names the kind of chip. The host supplies the driver.
-ARG BASE=quay.io/ascend/cann:9.0.0-910b-ubuntu22.04-py3.11
+ARG BASE=ascendai/cann:9.0.0-910b-ubuntu22.04-py3.11
 FROM ${BASE}
 
 # What your own tests import, as for `pip install`.
 ARG PACKAGES=""
-ARG PIP_INDEX_URL
-ARG PIP_NO_INDEX
+ARG PIP_INDEX_URL=""
+ARG PIP_NO_INDEX=""
 
 # CANN's Python modules need the base's packages, and its tools an older protobuf than npurig's.
 # So npurig's environment sees the base's, changes nothing in it, and comes last on PATH.

@@ -1,0 +1,1 @@
+"""Build images, and run in them, through Docker or Podman."""

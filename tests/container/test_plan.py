@@ -1,0 +1,156 @@
+"""What a container would be given. These need no engine."""
+
+import functools
+import io
+import os
+import tarfile
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from npurig._config import load_profile
+from npurig.cli import main
+from npurig.cli._commands import run as plain
+from npurig.cli._commands.container import run
+from npurig.container import _build
+from npurig.container._cards import give_cards
+from npurig.container._job import Job, Share
+from npurig.container._run import settings
+from npurig.device.errors import BackendUnavailableError, InputError
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+def plan(*arguments):
+    return run.plan(run.command.make_context("run", list(map(str, arguments))).params)
+
+
+def test_the_run_inside_gets_the_arguments_of_the_run_outside(work):
+    (work / "a.om").touch()
+    words = ["microapi", "-n", "2", "-k", "-x or y", "--seed", "0", "--model", "a.om", "--model", "a.om"]
+    words += ["--report", "out", "--soc", "910B", "--", "-v", "--maxfail", "1"]
+    job = plan("--image", "mine", *words)
+    assert plain.command.make_context("run", job.command[1:]).params == plain.command.make_context("run", words).params
+    assert (job.image, job.shares, job.devices) == ("mine", {work: Share(work, writable=True)}, {})
+
+
+def test_inputs_elsewhere_are_read_only_and_outputs_are_writable(work, tmp_path, monkeypatch):
+    for name in ("corpus", "tests", "data"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "tests/test_a.py").touch()
+    (tmp_path / "data/night.npurec").touch()
+    (work / "link").symlink_to(tmp_path / "data/night.npurec")
+    monkeypatch.setenv("NPURIG_CORPUS", "../corpus")
+    job = plan("../tests/test_a.py::test_x", "--device", "replay:link", "--report", "../out", "--record", "../rec/a")
+    writable = {str(place.relative_to(tmp_path)): share.writable for place, share in job.shares.items()}
+    assert writable == {work.name: True, "out": True, "rec": True} | dict.fromkeys(
+        ["corpus", "tests", "data/night.npurec"], False
+    )
+    assert job.environment["NPURIG_CORPUS"] == str(tmp_path / "corpus")
+    assert {f"replay:{tmp_path}/data/night.npurec", f"{tmp_path}/tests/test_a.py::test_x"} < set(job.command)
+
+
+def test_only_npurig_s_variables_and_named_ones_enter(work, monkeypatch):
+    for name in ("NPURIG_TIMEOUT", "NAMED", "PRIVATE"):
+        monkeypatch.setenv(name, "7")
+    environment = plan("-e", "NAMED", "-e", "A=b=c").environment
+    del environment["NPURIG_LOCK_DIR"]
+    assert environment == {"NPURIG_TIMEOUT": "7", "NAMED": "7", "A": "b=c"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--device", "replay:absent"], "absent does not exist"),
+        (["--mount", "/usr"], "would hide its own files"),
+        (["-e", "NOT_SET_ANYWHERE"], "neither NAME=VALUE"),
+        (["--host", "ssh=npu1"], "runs on one host"),
+    ],
+)
+def test_mistakes_are_named_before_an_engine_is_needed(work, arguments, message):
+    with pytest.raises(InputError, match=message):
+        plan(*arguments)
+
+
+@pytest.mark.parametrize("command", ["run", "build"])
+def test_no_engine_is_a_message(work, monkeypatch, command):
+    monkeypatch.setenv("DOCKER_HOST", "unix://absent.sock")
+    result = CliRunner().invoke(main, ["container", command])
+    assert result.exit_code == 2
+    assert "no container engine answers at unix://absent.sock" in result.stderr
+
+
+@pytest.mark.parametrize(("variable", "cards"), [("", [4, 10]), ("0", [2])])
+def test_a_card_s_container_gets_the_chosen_cards_the_driver_and_the_locks(
+    work, npu_host, monkeypatch, variable, cards
+):
+    monkeypatch.setattr(run, "give_cards", functools.partial(give_cards, root=npu_host))
+    monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", variable)
+    (work / "rig.yaml").write_text("version: 1\nprofiles: {night: {device: cann, cards: [1, 2]}}")
+    job = plan("--config", "rig.yaml", "--report", "out")
+    given = settings(job, 1234, 1234)
+    names = [*(f"davinci{card}" for card in cards), "davinci_manager", "devmm_svm", "hisi_hdc"]
+    assert given["devices"] == [f"{npu_host}/dev/{name}:/dev/{name}:rw" for name in names]
+    locks = os.environ["NPURIG_LOCK_DIR"]
+    driver = [
+        "/srv/hw/driver/lib64",
+        "/srv/hw/driver/version.info",
+        "/etc/ascend_install.info",
+        "/usr/local/bin/npu-smi",
+    ]
+    read_only = {mount["Target"]: mount["ReadOnly"] for mount in given["mounts"]}
+    assert read_only == {str(work): False, locks: False, **dict.fromkeys(driver, True)}
+    assert given["environment"] == {
+        "NPURIG_LOCK_DIR": locks,
+        "ASCEND_RT_VISIBLE_DEVICES": "0,1" if len(cards) == 2 else "0",
+        "ASCEND_PROCESS_LOG_PATH": f"{work}/out/cann-logs",
+    }
+    assert (job.image, given["user"], given["network_mode"]) == ("npurig:nightly", "1234:1234", "none")
+    assert not {"privileged", "cap_add", "ipc_mode", "pid_mode"} & set(given)
+
+
+@pytest.mark.parametrize(
+    ("missing", "chosen", "message"),
+    [
+        ("dev", None, "no /dev/davinciN"),
+        ("dev/davinci_manager", None, "no /dev/davinci_manager"),
+        ("srv", None, "not in /srv/hw/driver/lib64"),
+        ("usr", "3", "names card 3"),
+    ],
+)
+def test_a_host_that_cannot_give_cards_says_why(work, npu_host, missing, chosen, message):
+    (npu_host / missing).rename(npu_host / "elsewhere")
+    with pytest.raises(BackendUnavailableError, match=message):
+        give_cards(Job("image"), chosen, npu_host)
+
+
+def test_the_context_holds_the_project_and_the_wheels_and_nothing_else(tmp_path):
+    (tmp_path / "a-1-py3-none-any.whl").touch(mode=0o600)
+    (tmp_path / "notes.txt").touch()
+    packed = io.BytesIO()
+    _build.write_context(packed, tmp_path)
+    with tarfile.open(fileobj=io.BytesIO(packed.getvalue())) as archive:
+        modes = {member.name: member.mode for member in archive}
+    allowed = {line[1:] for line in (CHECKOUT / ".dockerignore").read_text().splitlines() if line.startswith("!")}
+    assert {name.split("/")[0] for name in modes} == allowed
+    assert {"ci/nightly.Dockerfile", "harness/npurig/report/_template/page.css"} < set(modes)
+    assert {name: mode for name, mode in modes.items() if name.startswith("wheels/")} == {
+        "wheels/a-1-py3-none-any.whl": 0o644
+    }
+    assert not [name for name in modes if name.endswith(".pyc")]
+
+
+def test_an_installation_without_the_dockerfiles_says_why_it_cannot_build(tmp_path, monkeypatch):
+    monkeypatch.setattr(_build, "_package_folder", lambda package: tmp_path / package)
+    with pytest.raises(InputError, match=r"cannot build an image, because .* lacks ci"):
+        _build.write_context(io.BytesIO(), None)
+
+
+def test_the_shipped_profiles():
+    dev, ci, nightly, replay = (
+        load_profile(CHECKOUT / "ci/rig.yaml", name) for name in (None, "ci", "nightly", "replay")
+    )
+    assert (dev.device, len(ci.chips), nightly.device, nightly.size) == (None, 3, "cann", "nightly")
+    assert all((CHECKOUT / "suites/npurig_suites" / case).exists() for case in nightly.may_not_skip)
+    assert replay.known_divergences == nightly.known_divergences
