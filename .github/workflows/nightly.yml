@@ -1,0 +1,90 @@
+# docs/nightly.md sets this up. It does nothing until the repository variable NPURIG_NIGHTLY lists the runners.
+name: Nightly
+
+on:
+  schedule:
+    - cron: "17 18 * * *" # UTC; 02:17 in China
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: nightly
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  card:
+    name: On ${{ matrix.label }}
+    if: vars.NPURIG_NIGHTLY != ''
+    strategy:
+      fail-fast: false
+      matrix:
+        include: ${{ fromJSON(vars.NPURIG_NIGHTLY) }}
+    runs-on: [self-hosted, linux, "${{ matrix.label }}"]
+    timeout-minutes: 360
+    env:
+      BASE: ${{ matrix.base }}
+      LABEL: ${{ matrix.label }}
+    steps:
+      - uses: actions/checkout@v5
+      - name: Install npurig on the host
+        run: |
+          "${PYTHON:-python3}" -m venv "$RUNNER_TEMP/venv"
+          "$RUNNER_TEMP/venv/bin/pip" install --quiet .
+          echo "$RUNNER_TEMP/venv/bin" >>"$GITHUB_PATH"
+      - name: Build the image
+        run: npurig container build nightly --base "$BASE" --network host ${PIP_INDEX_URL:+--build-arg PIP_INDEX_URL}
+      - name: Examine the cards
+        continue-on-error: true # one bad card must not cost the others their night
+        run: exec npurig container doctor
+      - name: Run and record
+        timeout-minutes: 300
+        # With exec, a cancellation reaches npurig, which removes the container.
+        run: exec npurig container run --config ci/rig.yaml --profile nightly --report out --record "recording/$LABEL.npurec"
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: recording-${{ matrix.label }}
+          path: recording
+          retention-days: 14
+          compression-level: 0
+          overwrite: true
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: report-${{ matrix.label }}
+          path: out
+          overwrite: true
+      - name: Remove older nights' images
+        if: ${{ !cancelled() }}
+        continue-on-error: true
+        run: docker image prune --force --filter label=npurig=nightly
+
+  report:
+    name: One report
+    needs: card
+    if: ${{ !cancelled() && needs.card.result != 'skipped' }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+          cache: pip
+      - run: pip install .
+      - uses: actions/download-artifact@v5
+        with:
+          pattern: report-*
+          path: reports
+      - run: find reports -name junit.xml -printf '%h\0' | sort -z | xargs -0 npurig report merge -o out
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: report
+          path: out
+          overwrite: true
