@@ -107,13 +107,13 @@ def _check_launch(command: commands.Launch, function: Function, from_runtime: in
 
 
 def _args_size(command: commands.Launch) -> int:
-    """As a C struct of the arguments would be laid out."""
+    """As Huawei's generated launchers lay them out: a C struct whose fields are aligned to at least 4 bytes."""
     end = 0
     for argument in command.arguments:
-        size = alignment = DTYPES[argument.dtype].itemsize if isinstance(argument, commands.Value) else _WORD
+        size = DTYPES[argument.dtype].itemsize if isinstance(argument, commands.Value) else _WORD
         if isinstance(argument, commands.RawValue):
             size = len(argument.data)
-        end = _aligned(end, alignment) + size
+        end = _aligned(end, 4 if size % _WORD else _WORD) + size
     return _aligned(end, _WORD)
 
 

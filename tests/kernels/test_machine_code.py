@@ -128,3 +128,14 @@ def test_a_json_that_cann_would_pass_over_is_refused_before_loading(npu, tmp_pat
     (tmp_path / "k.json").write_bytes(text)
     with pytest.raises(npurig.InputError, match=cause):
         npu.load_binary(tmp_path / "k.o")
+
+
+NARROW = StandIn("Narrow", lambda *values: np.int32([len(values)]))
+
+
+@pytest.mark.parametrize("backend", ["emulator", "loopback"])
+def test_arguments_are_measured_as_the_card_s_backend_lays_them_out(backend):
+    """A pointer, then three narrow scalars of 4 bytes each."""
+    with npurig.open_device(backend) as device:
+        module = device.load_binary(build_binary(["Narrow"], args_size=24), stand_ins=[NARROW])
+        assert module.function("Narrow").run(Out(1, "int32"), np.int8(1), np.uint16(2), np.int8(3)) == 3
