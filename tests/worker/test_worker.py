@@ -6,12 +6,15 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
 import npurig
+from npurig.device import commands
 from npurig.device.lockstep import Lockstep
 from npurig.device.worker import Card, Pool, call_isolated, open_cards
+from npurig.device.worker._process import Process
 from npurig_emulator import Emulator
 
 MIB = 1 << 20
@@ -150,3 +153,13 @@ def test_a_bad_timeout_is_refused(card, monkeypatch, text):
     monkeypatch.setenv("NPURIG_TIMEOUT", text)
     with pytest.raises(npurig.InputError, match=f"NPURIG_TIMEOUT is '{text}'"):
         one_test(card)
+
+
+@pytest.mark.parametrize(("route", "seconds"), [("aclnn", 7), ("graph", 300)])
+def test_an_operator_that_ge_compiles_first_gets_the_time_to_compile(planted, tmp_path, monkeypatch, route, seconds):
+    monkeypatch.setenv("NPURIG_TIMEOUT", "7")
+    deadlines = []
+    with closing(open_cards(planted.host(tmp_path))[0]) as backend, one_test(backend), monkeypatch.context() as patch:
+        patch.setattr(Process, "ask", lambda self, message, *, doing, timeout: deadlines.append(timeout))
+        backend.execute(commands.CallOperator(msgspec.structs.replace(TRIPLE._definition, route=route), ()))
+    assert deadlines == [seconds]

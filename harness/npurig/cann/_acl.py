@@ -14,6 +14,7 @@ from npurig.device._acl_codes import Remedy, remedy_for
 from npurig.device.errors import AclError, BackendUnavailableError, DeviceFaultError, InputError, UnsupportedError
 
 _FLOATS_AND_POINTERS = "fdPz"
+_WAITS = ("aclrtSynchronizeStreamWithTimeout", "aclrtSynchronizeEventWithTimeout")
 
 
 def array(spelling: str, values: Sequence[Any]) -> Any:
@@ -83,9 +84,10 @@ class Acl:
         """The two phases of an aclnn operator. Custom packages come before CANN's own."""
         if (symbol, parameters) not in self._operators:
             plan, run = operator_declarations(symbol, parameters)
-            paths = [*self.installation.custom_libraries(os.environ), *self.installation.operator_libraries()]
-            library = self._first_with(plan.name, paths)
+            custom, own = self.installation.custom_libraries(os.environ), self.installation.operator_libraries()
+            library = self._first_with(plan.name, custom) or self._any_with(plan.name, own)
             if library is None:
+                paths = [*custom, *own]
                 raise AclError(
                     CONSTANTS["ACL_ERROR_OP_NOT_FOUND"],
                     f"looking up {plan.name}",
@@ -111,7 +113,9 @@ class Acl:
     def error(self, code: int, call: str) -> AclError:
         """The error for a status, with CANN's own message. Reading that clears it, so this comes straight after."""
         message = (self.aclGetRecentErrMsg() or b"").decode(errors="replace").strip()
-        if remedy_for(code) not in (Remedy.REPLACE_PROCESS, Remedy.RETIRE_CARD):
+        # A wait reports the failure of queued work, whatever its status, and the context then takes no more.
+        work_failed = call in _WAITS and remedy_for(code) is not Remedy.FIX_CALL
+        if not work_failed and remedy_for(code) not in (Remedy.REPLACE_PROCESS, Remedy.RETIRE_CARD):
             return AclError(code, call, message)
         self.faulted = True
         return DeviceFaultError(code, call, message)
@@ -122,6 +126,19 @@ class Acl:
 
     def _first_with(self, name: str, paths: Iterable[Path]) -> ctypes.CDLL | None:
         return next((library for library in map(self._load, paths) if hasattr(library, name)), None)
+
+    def _any_with(self, name: str, paths: Iterable[Path]) -> ctypes.CDLL | None:
+        """For libraries that do not override each other: one that does not load matters only if no other will do."""
+        failures = []
+        for path in paths:
+            try:
+                if library := self._first_with(name, [path]):
+                    return library
+            except BackendUnavailableError as error:
+                failures.append(str(error))
+        if failures:
+            raise BackendUnavailableError(f"{name} is in none of the libraries that load, and {'; '.join(failures)}")
+        return None
 
     def _load(self, path: Path) -> ctypes.CDLL:
         if path not in self._libraries:

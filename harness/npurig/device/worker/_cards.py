@@ -49,6 +49,12 @@ def open_cards(host: Host, count: int = 1) -> list[Backend]:
     return [_Member(group, index, host.info) for index in range(count)]
 
 
+def _compiles(command: commands.Command) -> bool:
+    """GE starts its compilers and builds a graph's kernels when the graph first runs."""
+    is_graph = isinstance(command, commands.CallOperator) and command.operator.route == "graph"
+    return is_graph or isinstance(command, commands.Compile)
+
+
 class _Worker:
     """A backend in a process on one card. After a fault the process is gone."""
 
@@ -72,7 +78,7 @@ class _Worker:
     def execute(self, command: commands.Command) -> Any:
         if not self.alive:
             return self._without_process(command)
-        timeout = self._slow_timeout() if isinstance(command, commands.Compile) else self._timeout
+        timeout = self._slow_timeout() if _compiles(command) else self._timeout
         try:
             return self._process.ask(command, doing=command, timeout=timeout)
         except AclError as error:

@@ -7,16 +7,19 @@ import numpy as np
 from npurig.device._acl_codes import Remedy, remedy_for
 from npurig.device._device import Device
 from npurig.device.backend import Backend
-from npurig.device.errors import AclError, BackendUnavailableError, UnsupportedError
+from npurig.device.errors import AclError, BackendUnavailableError, UnsupportedError, is_fault
 
 PROBE_CASE = "npurig: health probe"
 _DEVICE_DID_NOT_START = 507033
+_RUNTIME_FAILURES = range(507000, 508000)
 
 
 def blames_card(error: AclError) -> bool:
     """As opposed to the installation, for which retiring one card after another would only hide the cause."""
-    not_the_card = (Remedy.FIX_CALL, Remedy.FIX_HOST, Remedy.UNSUPPORTED)
-    return error.code == _DEVICE_DID_NOT_START or remedy_for(error.code) not in not_the_card
+    remedy = remedy_for(error.code)
+    if remedy is None:
+        return is_fault(error) or error.code in _RUNTIME_FAILURES
+    return error.code == _DEVICE_DID_NOT_START or remedy not in (Remedy.FIX_CALL, Remedy.FIX_HOST, Remedy.UNSUPPORTED)
 
 
 def probe(backend: Backend) -> str | None:
