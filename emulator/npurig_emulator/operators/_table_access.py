@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from npurig.device._buckets import RECORD_WORDS, Buckets, bucket_bytes, home_buckets, probe_paths
-from npurig.device.commands import CallOperator
-from npurig.device.commands._operators import RowTrace
+from npurig.device.commands import CallOperator, RowTrace
 from npurig.device.dtypes import Array
 from npurig.device.errors import Finding, InputError
 from npurig_emulator._machine import Machine
 from npurig_emulator.memory import Allocation, Region
 from npurig_emulator.operators._lookup import check_distinct
+from npurig_emulator.operators._spare import SpareMemory
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class TableAccess:
         self._memory = machine.memory
         self.silent = machine.options.silent
         self._seed = machine.options.seed % 2**64, machine.seed % 2**64
+        self.spare = SpareMemory()
         self._races = 0
         self._touched: dict[str, list[Callable[[], Array]]] = {}
         self._picked: dict[str, Array] = {}

@@ -92,12 +92,12 @@ def _visit(access: TableAccess, table: Table, keys: Array) -> tuple[Array, Array
         return _probe_and_insert(access, table, keys)
     index = table.allocation.derived
     if not isinstance(index, SideIndex):
-        index = table.allocation.derived = SideIndex(buckets.capacity)
+        index = table.allocation.derived = SideIndex(buckets)
     places, unknown = index.find(keys)
     probed, probed_rows = _probe_and_insert(access, table, keys[unknown])
-    index.remember(keys[unknown], probed)
-    values = buckets.rows_at(places)
-    buckets.count(places)
+    index.remember(buckets, probed)
+    values = access.spare.rows(len(keys), buckets.dim)
+    buckets.count_and_copy(places, values)
     buckets.counters[0] -= len(unknown)  # which stood for bucket 0
     places[unknown], values[unknown] = probed, probed_rows
     return places, values

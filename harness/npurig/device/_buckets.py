@@ -20,6 +20,7 @@ EVICTED = 0x08
 VALID, FILTERED, EXPORTED, HIDDEN_FROM_EXPORT = (bit << 24 for bit in (0x01, 0x02, 0x04, 0x08))
 
 _MOST_PROBES_AT_ONCE = 1 << 20
+_CACHED_BYTES, _NARROW_BYTES = 3 << 16, 128
 _RACED_ROUNDS = 8
 
 
@@ -83,6 +84,7 @@ class Buckets:
         words, halves = self.data.view("<i8"), self.data.view("<u4")
         self.keys: Array = words[:, 0]
         self.counters: Array = words[:, 1]
+        self._from_first_counter = words.reshape(-1)[1:]  # `np.add.at` is fast only on contiguous memory
         self.ready: Array = halves[:, 4]
         self.flags: Array = halves[:, 5]
         self.rows: Array = self.data.view("<f4")[:, HEADER_BYTES // 4 :][:, :dim]
@@ -98,8 +100,21 @@ class Buckets:
 
     def count(self, buckets: Array, by: int = 1) -> None:
         """Add to the counter of each bucket, as often as it is listed."""
-        words = self.data.view("<i8")  # `at` is fast only on contiguous memory
-        np.add.at(words.reshape(-1), buckets * words.shape[1] + 1, np.int64(by))
+        np.add.at(self._from_first_counter, buckets * (self.data.shape[1] // 8), np.int64(by))
+
+    def count_and_copy(self, buckets: Array, rows: Array) -> None:
+        """`count`, and `rows_at` into `rows`, in parts so small that a bucket is fetched from memory only once."""
+        stride, target = self.data.shape[1], rows.view(self.whole_rows.dtype)[:, 0]
+        step = max(1, _CACHED_BYTES // stride)
+        staged = Buckets(np.empty((step, stride), np.uint8), self.dim)
+        for start in range(0, len(buckets), step):
+            part = buckets[start : start + step]
+            self.count(part)
+            if stride <= _NARROW_BYTES:  # `take` is quicker than indexing, but it must copy the header too
+                self.data.take(part, axis=0, out=staged.data[: len(part)], mode="clip")
+                target[start : start + step] = staged.whole_rows[: len(part)]
+            else:
+                target[start : start + step] = self.whole_rows[part]
 
     def find(self, keys: Array) -> Array:
         """The bucket of each key, or -1."""

@@ -10,6 +10,7 @@ from npurig.device.commands._base import (
     Operand,
     OperandList,
     RawValue,
+    TableLayout,
     TensorRef,
     Value,
     Work,
@@ -20,7 +21,7 @@ from npurig.device.commands._inspection import Adopt, Observe, Unmodelled
 from npurig.device.commands._lifecycle import Begin, End, Outcome
 from npurig.device.commands._memory import Allocate, Contents, Copy, Fill, Free, Read, Write, WritePointer
 from npurig.device.commands._models import ExecuteModel, LoadModel, UnloadModel
-from npurig.device.commands._operators import CallOperator, CodeRef, Definition, Parameter
+from npurig.device.commands._operators import CallOperator, CodeRef, Definition, Parameter, RowTrace, TraceRows
 from npurig.device.commands._profiling import StartProfiling, StopProfiling
 from npurig.device.commands._programs import (
     Compile,
@@ -75,13 +76,16 @@ __all__ = [
     "Read",
     "ReadBinary",
     "RecordEvent",
+    "RowTrace",
     "Source",
     "StandInRef",
     "StartProfiling",
     "StopProfiling",
     "Synchronize",
     "SynchronizeEvent",
+    "TableLayout",
     "TensorRef",
+    "TraceRows",
     "Unload",
     "UnloadModel",
     "Unmodelled",
