@@ -14,8 +14,8 @@ from npurig.cann._compiler import Binary
 from npurig.cann._programs import _argument_block
 from npurig.device import commands
 from npurig.device._device import Device
+from npurig.device.commands import TraceRows
 from npurig.device.commands._codec import _kinds
-from npurig.device.commands._operators import TraceRows
 from npurig.kernels import StandIn, build_binary
 from npurig_suites._corpus import corpus_cases
 
@@ -193,7 +193,8 @@ def check_failure(backend, function, work):
 
 @pytest.mark.parametrize("function", [*IN_WORKOUT, "aclnnEverythingGetWorkspaceSize"])
 def test_a_failure_of_any_call_is_reported_and_leaks_nothing(in_process, tmp_path, function):
-    backend = in_process(faults=f"500000 {function} case=doomed")
+    code = 107000 if "Synchronize" in function else 500000  # from a wait, any other kind of status is a fault
+    backend = in_process(faults=f"{code} {function} case=doomed")
     check_failure(backend, function, lambda device: workout(device, tmp_path))
 
 

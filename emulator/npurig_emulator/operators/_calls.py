@@ -13,8 +13,7 @@ import numpy as np
 from npurig.device import _code
 from npurig.device._values import input_values, results_of
 from npurig.device.backend import Handlers
-from npurig.device.commands import CallOperator, Operand, operands_among
-from npurig.device.commands._operators import RowTrace, TraceRows
+from npurig.device.commands import CallOperator, Operand, RowTrace, TraceRows, operands_among
 from npurig.device.dtypes import DTYPES, Array, Bytes, as_bytes, is_float
 from npurig.device.errors import AclError, Finding, InputError, NotModelledError, RigError
 from npurig_emulator._machine import Machine

@@ -14,8 +14,16 @@ from npurig.device._handles import ShapeLike, Tensor, as_host_array, as_shape, s
 from npurig.device._pointer import TableHandles
 from npurig.device._signature import TENSOR, TENSOR_LIST, host_value, parse_signature
 from npurig.device.chips import FAMILIES, find_chip
-from npurig.device.commands import Access, Argument, CallOperator, Definition, Operand, OperandList, Parameter
-from npurig.device.commands._base import TableLayout
+from npurig.device.commands import (
+    Access,
+    Argument,
+    CallOperator,
+    Definition,
+    Operand,
+    OperandList,
+    Parameter,
+    TableLayout,
+)
 from npurig.device.dtypes import resolve_dtype
 from npurig.device.errors import InputError, UnsupportedError, unknown_name
 
