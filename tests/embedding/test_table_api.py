@@ -47,6 +47,32 @@ def test_a_checkpoint_of_version_1_opens(soc, ranks):
         npurig.assert_close(HashTable(device, 4, 2, seed=7).lookup(-(2**63)), state["rows"][0])
 
 
+@pytest.mark.parametrize("soc", ["950", "910B"])
+@pytest.mark.parametrize(
+    ("start", "bits"), [("textbook", [0x3F7D6E07, 0xBEFADEAA]), ("recsdk", [0x3F7C17D8, 0xBF03C353])]
+)
+def test_the_first_step_has_the_bits_of_huaweis_routine(start, bits, soc):
+    with npurig.open_device(soc=soc) as device:
+        table = HashTable(device, 8, 2)
+        table.assign([42], [[1, -0.5]])
+        AdamW(start=start).apply(table, [42], [[0.1, -0.2]])
+        assert table.lookup(42).view(np.uint32).tolist() == bits
+
+
+@pytest.mark.parametrize(("min_used_times", "row"), [(None, 1), (0, 1), (1, 0)])
+def test_a_key_that_is_not_inserted_has_its_first_row_unless_filtered(device, min_used_times, row):
+    table = HashTable(device, 8, 1, min_used_times=min_used_times, init_range=np.ones(2))
+    assert table.lookup(5, insert=False) == row
+    assert 5 not in table
+
+
+def test_contains_sees_all_of_a_table_that_is_read_in_parts(device):
+    table = HashTable(device, 5000, 512)
+    table.lookup(np.arange(0, 600, 2))
+    assert table.contains(np.arange(600)).tolist() == [True, False] * 300
+    assert 598 in table
+
+
 def test_a_damaged_checkpoint_is_refused_or_harmless(device, tmp_path):
     table, whole, path = HashTable(device, 8, 2), VERSION_1.read_bytes(), tmp_path / "damaged.npz"
     table.load(VERSION_1)
@@ -74,6 +100,11 @@ def test_a_damaged_checkpoint_is_refused_or_harmless(device, tmp_path):
         (lambda device: HashTable(device, 8, 2).lookup([1.5]), "must be integers"),
         (lambda device: HashTable(device, 8, 2).lookup([2**63]), "int64 can hold"),
         (lambda device: HashTable(device, 8, 2).assign([1, 2], np.ones((2, 3))), "one row a key"),
+        (lambda device: HashTable(device, 8, 2, clock=5), "clock must be a function"),
+        (lambda device: [embedding.get_embedding_table(device, "a", 2, 8, **o) for o in ({}, {"sed": 1})], "mean seed"),
+        (lambda device: embedding.embedding_lookup("ads", [1]), "expected a HashTable"),
+        (lambda device: embedding.load_checkpoint(VERSION_1, HashTable(device, 8, 2)), "a list of one or more"),
+        (lambda device: embedding.load_checkpoint(VERSION_1, []), "a list of one or more"),
         (lambda device: AdamW(beta_2=1), "below 1"),
         (lambda device: EmbeddingResource(device, 0), "no table has the id 0"),
         (lambda device: embedding.table_of(np.ones(2)), "did not come from embedding_lookup"),

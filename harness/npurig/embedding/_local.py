@@ -12,7 +12,7 @@ import numpy.typing as npt
 from npurig.device.dtypes import Array
 from npurig.device.errors import InputError
 from npurig.embedding._inputs import as_keys
-from npurig.embedding._table import HashTable
+from npurig.embedding._table import HashTable, as_table
 
 
 class Origin(NamedTuple):
@@ -52,7 +52,7 @@ def table_of(local_embedding: object) -> HashTable:
 
 def embedding_lookup(table: HashTable, ids: npt.ArrayLike) -> Array:
     """`table.lookup(ids)`, as a local embedding that `table_of` and `AdamW.apply_gradients` recognise."""
-    rows = table.lookup(ids)
+    rows = as_table(table).lookup(ids)
     track_lookup(rows, table, ids)
     return rows
 
@@ -60,7 +60,7 @@ def embedding_lookup(table: HashTable, ids: npt.ArrayLike) -> Array:
 def model_parallel_lookup(table: HashTable, ids_by_rank: Sequence[npt.ArrayLike]) -> list[Array]:
     """Each rank's local embedding for its own batch. A rank asks a key's owner only once for it."""
     batches = [as_keys(ids) for ids in ids_by_rank]
-    if len(batches) != table.ranks:
+    if len(batches) != as_table(table).ranks:
         raise InputError(f"{table._label} has {table.ranks} rank(s), and {len(batches)} batches of ids were given")
     requests = [np.unique(batch.reshape(-1), return_inverse=True) for batch in batches]
     with table._in_use():

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
 from npurig.device._device import Device
 from npurig.device._handles import Tensor, as_integer
-from npurig.device.errors import InputError, StaleHandleError, UnsupportedError
+from npurig.device.errors import InputError, StaleHandleError, UnsupportedError, unknown_name
 from npurig.embedding._inputs import integer_in
 from npurig.embedding._shards import OperatorShard
 from npurig.embedding._table import HashTable, checked_config, tables_on
+
+_OPTIONS = inspect.getfullargspec(HashTable).kwonlyargs
 
 
 def get_existing_tables(device: Device) -> list[HashTable]:
@@ -26,6 +29,9 @@ def get_embedding_table(
     first = device[0] if isinstance(device, Sequence) and device else device
     if not isinstance(first, Device) or name is None:
         raise InputError(f"get_embedding_table needs a Device or a list of them, and a name, not {device!r}, {name!r}")
+    for option in options:
+        if option not in _OPTIONS:
+            raise unknown_name("option", option, _OPTIONS)
     with first._lock:
         table = next((table for table in get_existing_tables(first) if table.name == name), None)
         if table is None:

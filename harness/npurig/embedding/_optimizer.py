@@ -15,7 +15,7 @@ from npurig.device.errors import InputError, unknown_name
 from npurig.embedding._inputs import as_keys, as_rows, real_in
 from npurig.embedding._local import origin_of
 from npurig.embedding._state import Training
-from npurig.embedding._table import HashTable
+from npurig.embedding._table import HashTable, as_table
 
 _STARTS = {"textbook": Training(0, 1, 1), "recsdk": Training(1, 0.9, 0.9)}
 
@@ -46,7 +46,7 @@ class AdamW:
 
     def apply(self, table: HashTable, keys: npt.ArrayLike, gradients: npt.ArrayLike) -> None:
         """One step. A repeated key's gradients are summed. Absent keys are skipped, and so is -1, as on a card."""
-        array = as_keys(keys)
+        table, array = as_table(table), as_keys(keys)
         distinct, sums = _merged(array.reshape(-1), as_rows("gradients", gradients, array, table.dim))
         scalars = self.learning_rate, self.weight_decay, self.beta_1, self.beta_2, self.epsilon
         table._step(distinct, sums, _STARTS[self.start], scalars)

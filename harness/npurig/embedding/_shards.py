@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from npurig.device._adamw import Step
-from npurig.device._buckets import UNTRAINED_KEY, Buckets, bucket_bytes
+from npurig.device._buckets import HEADER_BYTES, UNTRAINED_KEY, Buckets, bucket_bytes
 from npurig.device._builtins import BUILTIN_OPERATORS
 from npurig.device._handles import Tensor
 from npurig.device._staging import Staging
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 UNSET = np.float32(-3.1415927e38)
 """What a free bucket's row holds. A lookup does not say which keys it inserted, so this tells them apart."""
+_BYTES_READ_AT_ONCE = 1 << 22
 
 
 class Entries(NamedTuple):
@@ -68,7 +69,11 @@ class OperatorShard:
     def _find(self, keys: Array) -> Array:
         """No operator finds a key without inserting it, so this reads the buckets, once for each set of keys."""
         if self._index is None:
-            self._index = Buckets(self.memory.buckets.read()[:, : bucket_bytes(0)].copy(), 0)
+            headers = np.empty((self._capacity, HEADER_BYTES), np.uint8)
+            step = _BYTES_READ_AT_ONCE // bucket_bytes(self._dim)
+            for start in range(0, self._capacity, step):
+                headers[start : start + step] = self.memory.buckets[start : start + step].read()[:, :HEADER_BYTES]
+            self._index = Buckets(headers, 0)
         return self._index.find(keys)
 
     def contains(self, keys: Array) -> Array:

@@ -16,6 +16,7 @@ import numpy.typing as npt
 
 from npurig.device._adamw import Step
 from npurig.device._device import Device
+from npurig.device._handles import as_integer
 from npurig.device.dtypes import Array
 from npurig.device.errors import Finding, InputError, StaleHandleError
 from npurig.embedding import _checkpoint, _state
@@ -62,6 +63,8 @@ class HashTable:
         devices = list(device) if isinstance(device, Sequence) else [device]
         if not devices or not all(isinstance(each, Device) for each in devices):
             raise InputError(f"a table needs a Device or a list of them, not {device!r}")
+        if not callable(clock):
+            raise InputError(f"clock must be a function that gives the time in seconds, not {clock!r}")
         self.config = checked_config(capacity, dim, seed, init_range, min_used_times, max_cold_secs)
         """The settings, as JSON can hold them. `HashTable(device, **config)` makes a table like this one."""
         self.capacity: int = self.config["capacity"]
@@ -111,6 +114,9 @@ class HashTable:
         with self._in_use():
             return sum(shard.size for shard in self._shards)
 
+    def __contains__(self, key: int) -> bool:
+        return bool(self.contains(as_integer("a key", key)))
+
     def __bool__(self) -> bool:
         return True
 
@@ -132,7 +138,7 @@ class HashTable:
                 rows = np.zeros((len(flat), self.dim), np.float32)
                 present = self.contains(flat)
                 rows[present] = self._rows(flat[present])
-                if self.config["min_used_times"] is None:
+                if not self.config["min_used_times"]:
                     rows[~present] = self._first_rows(flat[~present])
         return rows.reshape(*array.shape, self.dim)
 
@@ -153,7 +159,7 @@ class HashTable:
         values = values[::-1][last]
         with self._in_use():
             for rank, places in self._by_rank(distinct):
-                with self._naming(rank):
+                with self._naming(rank, distinct[places]):
                     self._shards[rank].assign(distinct[places], values[places], np.zeros_like(distinct[places], "u8"))
             if self.config["min_used_times"] is not None:
                 self._uses.set(distinct, np.maximum(self._uses.get(distinct), self.config["min_used_times"]))
@@ -248,16 +254,18 @@ class HashTable:
             yield
 
     @contextmanager
-    def _naming(self, rank: int) -> Iterator[None]:
+    def _naming(self, rank: int, keys: Array) -> Iterator[None]:
         try:
             yield
         except Finding as finding:
             if finding.kind != "table-full":
                 raise
             place = self._label + (f", rank {rank} of {self.ranks}," if self.ranks > 1 else "")
-            held = f"it holds {self._shards[rank].size:,} of {self._rank_capacity:,} keys"
+            shard = self._shards[rank]
+            absent = len(np.unique(keys[~shard.contains(keys)]))
+            held = f"it holds {shard.size:,} of {self._rank_capacity:,} keys"
             raise Finding(
-                "table-full", f"{place} has no room for these keys: {held}. Raise capacity, or evict"
+                "table-full", f"{place} has no room for {absent:,} more: {held}. Raise capacity, or evict"
             ) from finding
 
     def _by_rank(self, keys: Array) -> Iterator[tuple[int, Array | slice]]:
@@ -273,8 +281,8 @@ class HashTable:
     def _rows(self, keys: Array) -> Array:
         rows = np.empty((len(keys), self.dim), np.float32)
         for rank, places in self._by_rank(keys):
-            with self._naming(rank):
-                answer = self._shards[rank].lookup(keys[places])
+            with self._naming(rank, owned := keys[places]):
+                answer = self._shards[rank].lookup(owned)
             if self.ranks == 1:
                 return answer
             rows[places] = answer
@@ -316,9 +324,17 @@ class HashTable:
             self._training = _state.Training(self._training.moment_start, *map(float, step.next_powers))
 
 
+def as_table(table: object) -> HashTable:
+    if not isinstance(table, HashTable):
+        raise InputError(f"expected a HashTable, and got {type(table).__name__}")
+    return table
+
+
 def checked_config(
     capacity: int, dim: int, seed: int, init_range: Any, min_used_times: int | None, max_cold_secs: int | None
 ) -> dict[str, Any]:
+    if isinstance(init_range, np.ndarray):
+        init_range = init_range.tolist()
     if not isinstance(init_range, Sequence) or len(init_range) != 2:
         raise InputError(f"init_range must be a pair (low, high), not {init_range!r}")
     low = real_in("the low end of init_range", init_range[0], -_MAX_INITIAL, _MAX_INITIAL)
