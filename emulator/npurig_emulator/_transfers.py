@@ -51,7 +51,9 @@ class Transfers:
         field.allocation.mark_pointer(field.start)
 
     def _read(self, command: commands.Read) -> commands.Contents:
-        return _contents(self._for_host(command.tensor, "read", writes=False), copy=not command.last)
+        # Lockstep looks at a profile's results when it stops, even those that the caller has finished with.
+        give_away = command.last and not self._streams.observers
+        return _contents(self._for_host(command.tensor, "read", writes=False), copy=not give_away)
 
     def _copy(self, command: commands.Copy) -> None:
         source, target = (self._memory.region(tensor, command) for tensor in (command.source, command.target))

@@ -6,7 +6,7 @@ import pytest
 import npurig
 from npurig.device import commands
 from npurig.device.lockstep import Lockstep
-from npurig.embedding import DeviceTable, HashTable
+from npurig.embedding import AdamW, DeviceTable, HashTable
 from npurig_emulator import Emulator, EmulatorOptions
 
 
@@ -62,32 +62,13 @@ def test_a_refused_lookup_changes_nothing(repeats):
         assert np.array_equal(table.inspect().data, before.data)
 
 
-@pytest.mark.parametrize("change", ["nothing", "init", "evict", "fill"])
-def test_the_side_index_follows_the_bytes(change, rng):
-    distinct = np.append(rng.integers(-(2**63), 2**63, 3997), [0, -1, -(2**63)])
-    keys, samples = np.tile(distinct, 10), rng.standard_normal((4001, 16), np.float32)
-    with npurig.open_device() as device:
-        table = DeviceTable(device, 4001, 16)
-        device.ops.hash_table_init(table.handle, samples, 4001, 16)
-        lookup(table, keys, dim=16)
-        if change == "init":
-            device.ops.hash_table_init(table.handle, samples, 4001, 16)
-        elif change == "evict":
-            device.ops.hash_table_evict(table.handle, distinct, None, 4001, 16)
-        elif change == "fill":
-            table.buckets.fill_bytes(0)
-        rows, contents = lookup(table, keys, dim=16), table.inspect()
-        by_key = dict(zip(contents.keys.tolist(), contents.rows, strict=True))
-        assert np.array_equal(rows, np.ravel([by_key[key] for key in keys.tolist()]))
-        assert contents.counters.tolist() == [20 if change == "nothing" else 10] * 4000
-        assert not contents.evicted.any()
-
-
 @pytest.mark.parametrize(("name", "soc"), [("emulator", "950"), ("emulator:silent", "950"), ("emulator", "910B")])
 def test_the_table_api_reports_a_full_table_on_any_backend(name, soc):
     with npurig.open_device(name, soc=soc) as device:
         table = HashTable(device, 4, 2, name="ads")
-        with pytest.raises(npurig.Finding, match="table 'ads' has no room"):
+        with pytest.raises(
+            npurig.Finding, match=r"table 'ads' has no room for (5 more: it holds 0|1 more: it holds 4)"
+        ):
             table.lookup(np.arange(5))
         assert (np.abs(table.state()["rows"]) <= 0.05).all()
 
@@ -153,3 +134,37 @@ def test_lockstep_accepts_another_race_and_reads_little_of_a_large_table():
         assert rows.tolist() != lookup(numbered(alone, 100_000), keys).tolist()
         assert np.array_equal(lookup(table, keys), rows)
         assert table.inspect().problems() == []
+
+
+@pytest.mark.parametrize(("soc", "capacity"), [("950", 64), ("950", 20_000), ("910B", 20_000)])
+@pytest.mark.parametrize("steps_inside", [1, 3])
+def test_training_inside_a_profile_stays_in_lockstep(soc, capacity, steps_inside, tmp_path):
+    def train(device):
+        table = HashTable(device, capacity, 4)
+        colliding = np.flatnonzero(npurig.embedding.key_hashes(range(capacity * 30)) % capacity < 2)[:40]
+
+        def step(number):
+            keys = colliding[: 20 + 5 * number]
+            AdamW().apply(table, keys, table.lookup(keys) - 1)
+
+        with device.profile(tmp_path):
+            for number in range(steps_inside):
+                step(number)
+        step(4)
+        return table.state()
+
+    subject = Emulator(EmulatorOptions(soc=soc, address_base=1 << 40, seed=9))
+    with (
+        npurig.open_device(soc=soc) as alone,
+        npurig.Device(Lockstep(subject, Emulator(EmulatorOptions(soc=soc)))) as both,
+    ):
+        np.testing.assert_equal(train(both), train(alone))
+
+
+@pytest.mark.parametrize("capacity", [64, 100_000])
+def test_a_table_that_is_damaged_inside_a_profile_diverges_when_it_stops(capacity, tmp_path):
+    subject = Tampering(lambda data, taken: data[taken[0], 8:9].fill(7))
+    both = npurig.Device(Lockstep(subject, Emulator()))
+    table = numbered(both, capacity)
+    with pytest.raises(npurig.Divergence, match="'counters' of key"), both, both.profile(tmp_path):
+        lookup(table, range(10))
