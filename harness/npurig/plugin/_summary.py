@@ -19,7 +19,7 @@ class Summary:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._rig = config.stash[RIG]
-        self._used = False
+        self._cases: list[str] = []
         self._executed = False
         self._compared = 0
         self._stale = 0
@@ -46,7 +46,7 @@ class Summary:
             return
         for name, value in report.user_properties:
             if name == CASE_PROPERTY:
-                self._used = True
+                self._cases.append(str(value))
             elif name == "npu.compared":
                 self._compared += int(str(value))
             elif name == "npu.not_compared":
@@ -60,7 +60,7 @@ class Summary:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if not (self._used or self._rig.requested):
+        if not (self._cases or self._rig.requested):
             return
         if (self._all_skipped() or self._alarms) and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
@@ -71,7 +71,7 @@ class Summary:
                     plugin.add_global_property(f"npu.{name}", value)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if not self._used:
+        if not self._cases:
             return
         write = terminalreporter.write_line
         terminalreporter.section("npurig")
@@ -86,14 +86,26 @@ class Summary:
             write(f"  not compared: {command}")
         for label, count in sorted(self._labels.items()):
             write(f"in {count} case{'s' * (count != 1)}: {label}")
+        for pattern in self._idle_patterns():
+            write(f"the profile's pattern {pattern!r} names no case of this run", yellow=True)
         for alarm in sorted(self._alarms):
             write(f"this run fails, because {alarm}", red=True, bold=True)
         if self._all_skipped():
             write(f"nothing was {'replayed' if self._stale else 'executed'}, so this run fails", red=True, bold=True)
 
+    def _idle_patterns(self) -> list[str]:
+        """Not an error, since a run may be of a few cases, but a mistyped pattern guards nothing."""
+        profile = self._rig.profile
+        if profile is None:
+            return []
+        from npurig._config import names_case
+
+        patterns = [*profile.may_not_skip, *(known.case for known in profile.known_divergences)]
+        return [pattern for pattern in patterns if not any(names_case(pattern, case) for case in self._cases)]
+
     def _all_skipped(self) -> bool:
         executed = self._executed and (self._compared or not self._stale)  # cases with no device vouch for no recording
-        return self._used and not executed and not self._config.getoption("setuponly", False)
+        return bool(self._cases) and not executed and not self._config.getoption("setuponly", False)
 
     def _header(self) -> list[str]:
         run = self._rig.properties()
