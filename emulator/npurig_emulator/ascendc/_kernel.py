@@ -87,5 +87,7 @@ def _value(parameter: tree.Variable, argument: Argument) -> Any:
     else:
         if isinstance(type_, types.Scalar) and type_.dtype == argument.dtype:
             return argument.item()
+        if isinstance(type_, types.Pointer) and argument.dtype == np.uint64 and not argument:
+            return 0
         given = f"a {argument.dtype.name}"
     raise InputError(f"{parameter.place}: '{parameter.name}' is a {parameter.type}, and is given {given}")

@@ -18,6 +18,7 @@ _COMMON = {
     "likely(x)": "(!!(x))",
     "unlikely(x)": "(!!(x))",
     "__builtin_expect(x, expected)": "(x)",
+    "__FLT_MAX__": "3.40282347e+38F",
     "PRINTF": "printf",
     "LAUNCH_BOUND(threads)": "",
     # These check only in Huawei's CPU twin.

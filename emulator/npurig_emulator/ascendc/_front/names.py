@@ -23,6 +23,12 @@ NAMES = frozenset(
         *("template_type", "template_function", "template_method", "sized_type_specifier"),
     )
 )
+_FROM_THE_BUILD = {
+    "DTYPE_": "an operator's build defines it, so pass it, as in -D {}=float",
+    "ORIG_DTYPE_": "an operator's build defines it, so pass it, as in -D {}=DT_FLOAT",
+    "TILING_KEY_VAR": "an operator's build defines it, so pass it, as in -D {}=1",
+    "RegisteredTilingData": "GET_TILING_DATA needs REGISTER_TILING_DEFAULT(YourStruct) before it",
+}
 _SPACES = {"__gm__": "gm", "__ubuf__": "ub"}
 _OTHER_SPACES = frozenset(("__cbuf__", "__ca__", "__cb__", "__cc__", "__fbuf__"))
 
@@ -58,7 +64,8 @@ def resolve(context: Context, node: Node, within: Scope | None = None) -> Entity
             return _sized(context, node)
     found = within.member(text(node)) if within else context.scope.lookup(text(node))
     if found is None:
-        hints = "".join(f"; {hint}" for hint in list(dict.fromkeys(context.compilation.hints))[:MAX_HINTS])
+        advice = [hint.format(text(node)) for start, hint in _FROM_THE_BUILD.items() if text(node).startswith(start)]
+        hints = "".join(f"; {hint}" for hint in [*advice, *dict.fromkeys(context.compilation.hints)][:MAX_HINTS])
         raise context.place(node).refuse(f"'{text(node)}'", f", and the source does not define it{hints}")
     return found
 

@@ -257,16 +257,20 @@ def _padded_in_with_bits(site: Site) -> Run:
 
 
 @LIBRARY.call("template <class T> void InitOutput(GlobalTensor<T>, uint32_t, typename GlobalTensor<T>::PrimType = 0)")
+@LIBRARY.call("template <class T> void InitGlobalMemory(GlobalTensor<T>& to, uint64_t count, T value)")
+@LIBRARY.call("template <class T> void Fill(GlobalTensor<T>& to, uint64_t count, T value)")
 def _fill(site: Site) -> Run:
     width, dtype, place = element_bytes(site), site.element().dtype, site.place
 
     def run(core: Core, to: Tensor, count: int, value: float) -> None:
         if core.state(_Settings).atomic:
-            raise place.refuse("InitOutput while copies are atomic")
+            raise place.refuse(f"{site.name} while copies are atomic")
         core.clocks.order(VECTOR, MTE3)
         span = core.touch(Access(to.start(place), count * width, True, "MTE3", place, None))
         buffer = to.start(place).buffer
         buffer.data[span].view(dtype)[:], buffer.defined[span] = arithmetic.scalar(value, dtype), True
+        if site.name != "InitOutput":
+            core.clocks.order(MTE3, MTE3)
 
     return run
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from npurig_emulator.ascendc._library._table import Library, Run, Site
 
 LIBRARY = Library(
@@ -48,6 +50,15 @@ def _count(count: Callable[[int], int], site: Site) -> Run:
 
 for _name, _counter in _BITS.items():
     LIBRARY.call(f"int64_t {_name}(uint64_t value)")(partial(_count, _counter))
+
+
+@LIBRARY.call("template <class T> T sqrt(T value)")
+@LIBRARY.call("template <class T> T abs(T value)")
+def _math(site: Site) -> Run:
+    element, function = site.element(), np.sqrt if site.name == "sqrt" else np.abs
+    if element.name not in (("float",) if site.name == "sqrt" else ("float", "int32_t", "int64_t")):
+        raise site.place.refuse(f"{site.name} on {element}")
+    return lambda core, value: function(element.dtype.type(value)).item()
 
 
 @LIBRARY.call("template <class T> T _reciprocal(T divisor, T shift)")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,13 @@ from npurig_emulator.ascendc._machine.arithmetic import Control
 from npurig_emulator.ascendc._machine.clocks import Clocks
 from npurig_emulator.ascendc._machine.memory import Address, Buffer, Flags, Pointer, UnifiedBuffer
 from npurig_emulator.ascendc._machine.scheduler import Scheduler
+from npurig_emulator.ascendc._machine.states import HoldsStates
 from npurig_emulator.ascendc._place import AICORE_TIMEOUT, Place
 from npurig_emulator.ascendc._typed.types import Space
 
 Pipe = Literal["S", "V", "MTE2", "MTE3"]
 Mode = Literal["", "atomic", "poll", "uncached"]
 """How global memory is reached: `poll` reads a flag that another core writes, and `uncached` skips the data cache."""
-_State = TypeVar("_State")
 
 
 class Access(NamedTuple):
@@ -55,7 +55,7 @@ class Meter:
         return place.fault(f"still running after {self._limit:,} steps; does this loop end?", AICORE_TIMEOUT)
 
 
-class Core(Meter):
+class Core(Meter, HoldsStates):
     def __init__(
         self,
         chip: Chip,
@@ -68,7 +68,8 @@ class Core(Meter):
         scheduler: Scheduler | None = None,
         auto_sync: bool = True,
     ) -> None:
-        super().__init__(steps)
+        Meter.__init__(self, steps)
+        HoldsStates.__init__(self)
         self.chip, self.block, self.blocks = chip, block, blocks
         self.ub = UnifiedBuffer(chip.ub_bytes)
         self.control = Control()
@@ -79,14 +80,6 @@ class Core(Meter):
         self.in_vector_scope = False
         self.observers = observers
         self.tensors = tensors
-        self._states: dict[type[Any], Any] = {}
-
-    def state(self, kind: type[_State]) -> _State:
-        """This core's one instance of a class, for a library module that needs state of its own."""
-        if kind not in self._states:
-            self._states[kind] = kind()
-        found: _State = self._states[kind]
-        return found
 
     @contextmanager
     def vector_scope(self, place: Place) -> Iterator[None]:
@@ -154,8 +147,10 @@ class Core(Meter):
 
     def touch(self, access: Access, alignment: int = 1) -> slice:
         """Check an access and tell the observers. The result is where it lies in its buffer."""
-        pointer, size, writes, _, place = access[:5]
+        pointer, size, writes, pipe, place = access[:5]
         verb = "write" if writes else "read"
+        if self.in_vector_scope and pipe in ("MTE2", "MTE3"):
+            raise place.reject("global memory cannot be copied inside a vector function")
         if not pointer:
             raise place.finding("out-of-bounds", f"a {verb} of {size} bytes goes through a null pointer")
         buffer, offset = pointer

@@ -8,11 +8,9 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
 
+from npurig_emulator.ascendc._machine.states import HoldsStates
 from npurig_emulator.ascendc._place import Place
-
-_State = TypeVar("_State")
 
 
 class _Abandoned(BaseException):
@@ -28,24 +26,17 @@ class _Waiter:
     turn: threading.Event = field(default_factory=threading.Event)
 
 
-class Scheduler:
+class Scheduler(HoldsStates):
     """`cores` is how many blocks the chip can hold at once."""
 
     def __init__(self, blocks: int, cores: int) -> None:
+        super().__init__()
         self._blocks, self._cores = blocks, cores
         self._started = 0
         self._run_block: Callable[[int], None] = lambda block: None
         self._waiters: list[_Waiter] = []
         self._threads: list[threading.Thread] = []
         self._error: BaseException | None = None
-        self._states: dict[type[Any], Any] = {}
-
-    def state(self, kind: type[_State]) -> _State:
-        """The one instance of a class that all blocks share."""
-        if kind not in self._states:
-            self._states[kind] = kind()
-        found: _State = self._states[kind]
-        return found
 
     def run(self, run_block: Callable[[int], None]) -> None:
         self._run_block = run_block

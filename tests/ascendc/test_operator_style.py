@@ -1,0 +1,70 @@
+"""What kernels of operator projects use beside the vector calls: workspaces, scalar functions and build macros."""
+
+import numpy as np
+import pytest
+
+from npurig import InOut, Out
+from npurig.device.errors import CompileError, DeviceFaultError, Finding, NotModelledError
+
+
+def kernel(body, parameters="__gm__ float* y"):
+    return f"using namespace AscendC;\n__global__ __aicore__ void k({parameters}) {{ {body} }}"
+
+
+@pytest.mark.parametrize("soc", ["910B", "950"])
+def test_the_workspace_argument_is_the_users_part(run, soc):
+    body = "SetSysWorkspace(w); SetSysWorkspaceForce(w); ((__gm__ int*)GetUserWorkspace(w))[1] = 7;"
+    assert run(kernel(body, "GM_ADDR w"), InOut(np.zeros(2, np.int32)), soc=soc).tolist() == [0, 7]
+    with pytest.raises(Finding, match="out-of-bounds"):
+        run(kernel(body, "GM_ADDR w"), InOut(np.zeros(1, np.int32)), soc=soc)
+
+
+def test_none_is_a_null_pointer(run):
+    source = kernel("*y = w == nullptr; if (read) *y = *w;", "GM_ADDR w, bool read, __gm__ int* y")
+    assert run(source, None, np.False_, Out(1, "int32")) == 1
+    with pytest.raises(Finding, match="null pointer"):
+        run(source, None, np.True_, Out(1, "int32"))
+
+
+def test_scalar_functions(run):
+    values = "sqrt(2.0f)", "sqrt(-1.0f)", "abs(-2.5f)", "abs(int64_t(-3))", "1 / abs(-0.0f)", "-__FLT_MAX__"
+    body = "".join(f"y[{index}] = {value};" for index, value in enumerate(values))
+    expected = np.array([np.sqrt(np.float32(2)), np.nan, 2.5, 3, np.inf, np.finfo(np.float32).min], np.float32)
+    np.testing.assert_array_equal(run(kernel(body), Out(6, "float32")), expected)
+    with pytest.raises(NotModelledError, match="sqrt on int32_t"):
+        run(kernel("*y = sqrt(5);"), Out(1, "float32"))
+
+
+def test_a_source_may_have_its_own_abs_and_sqrt(run):
+    own = "template <class T> T abs(T v) { return 7; } float sqrt(float v) { return 10; }\n"
+    assert run(own + kernel("*y = abs(-1.0f) + sqrt(4.0f);"), Out(1, "float32")) == 17
+
+
+@pytest.mark.parametrize("name", ["InitGlobalMemory", "Fill"])
+def test_filling_global_memory_ends_with_a_barrier(run, name):
+    body = f"TPipe p; GlobalTensor<float> g; g.SetGlobalBuffer(y); {name}(g, 5, 1.5f); {name}(g, 2, 0.0f);"
+    assert run(kernel(body), Out(5, "float32"), soc="910B").tolist() == [0, 0, 1.5, 1.5, 1.5]
+
+
+def test_trap_is_a_fault(run):
+    with pytest.raises(DeviceFaultError, match=r"k\.asc:2: Trap"):
+        run(kernel("ICachePreLoad(2); Trap();"), Out(1, "float32"))
+
+
+@pytest.mark.parametrize(
+    ("body", "advice"),
+    [
+        ("DTYPE_X v;", "-D DTYPE_X=float"),
+        ("if (TILING_KEY_IS(1)) {}", "-D TILING_KEY_VAR=1"),
+        ("GET_TILING_DATA(t, y);", "REGISTER_TILING_DEFAULT"),
+    ],
+)
+def test_what_the_operator_build_defines_is_explained(run, body, advice):
+    with pytest.raises(NotModelledError, match=advice):
+        run(kernel(body), Out(1, "float32"))
+
+
+def test_a_vector_function_cannot_copy_global_memory(run):
+    body = "GlobalTensor<float> g; g.SetGlobalBuffer(y); LocalTensor<float> t(TPosition::VECIN, 0, 8);"
+    with pytest.raises(CompileError, match="inside a vector function"):
+        run(kernel(body + "__VEC_SCOPE__ { DataCopy(t, g, 8); }"), np.zeros(8, np.float32))
