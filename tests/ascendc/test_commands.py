@@ -63,6 +63,7 @@ def test_a_vector_function_runs(device):
     [
         AXPB.replace("\n", "\r\n").encode("utf-8-sig"),
         AXPB.encode("gbk"),
+        AXPB.replace("    ", "\u3000").replace(" ", "\xa0").encode(),  # as pasted from a web page
         AXPB.replace("注释", "功能誠").encode("gbk"),  # its last byte is a backslash
     ],
 )
@@ -88,12 +89,33 @@ def test_a_kernel_with_headers_blocks_a_struct_and_raw_files():
     assert np.fromfile("z.bin", np.int32).tolist() == 2 * ([6] + [1] * 15)
 
 
+@pytest.mark.parametrize("device", ["emulator", "loopback"])
+@pytest.mark.parametrize("null", ["0", "nullptr"])
+def test_an_unused_pointer_may_be_null(device, null):
+    write("k.asc", "__global__ void k(GM_ADDR workspace, __gm__ int* y) { *y = workspace == nullptr; }")
+    result = kernel("run", "k.asc", "--entry", "k", "--device", device, null, "out:y.npy:int32:1")
+    assert (result.exit_code, np.load("y.npy").tolist()) == (0, [1]), result.output
+
+
+@pytest.mark.parametrize(("blocks", "warns"), [(1, True), (2, False)])
+def test_output_that_a_kernel_leaves_unwritten_is_pointed_out(blocks, warns):
+    write(
+        "k.asc", "__global__ void k(__gm__ int* y) { for (int i = 0; i < 16; ++i) y[get_block_idx() * 16 + i] = -1; }"
+    )
+    result = kernel("run", "k.asc", "--entry", "k", "--blocks", str(blocks), "out:y.npy:int32:2x16")
+    assert (result.exit_code, np.load("y.npy").shape) == (0, (2, 16))
+    assert ("warning" in result.stderr) == warns
+    assert ("16 of the 32 elements of y.npy were never written, the first at index 16" in result.stderr) == warns
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
         (("out:y.npy:float32:99", "in:x.npy", "1", "100"), 1, "k.asc:12: out-of-bounds"),
         (("out:y.npy:float32:100", "out:w.npy:float32:100", "1", "100"), 1, "k.asc:12: uninitialized"),
         (("out:y.npy:float32:100", "in:x.npy", "1", "64"), 1, "k.asc:5: uninitialized"),
+        (("out:y.npy:float32:100", "in:x.npy", "1", "64"), 1, "is copied to GM buffer 'y'"),
+        (("0", *ARGUMENTS[1:]), 2, "takes an array"),
         (("out:y.npy:float32:70000", "in:x.npy", "1", "64"), 1, "ub-overflow"),
         (("out:y.npy:float16:100", *ARGUMENTS[1:]), 2, "'y' is a __ubuf__ float*, and is given an array of float16"),
         (ARGUMENTS[:3], 2, "takes 4 arguments, not 3"),

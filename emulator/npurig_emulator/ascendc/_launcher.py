@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -74,7 +75,8 @@ def run_kernel(
     except Finding as found:
         if found.file != _LAUNCHER_FILE:
             raise
-        detail = f"while the arguments of '{entry}' are copied: {found.detail}"
+        detail = re.sub(r"'npurig_(\d+)'", lambda match: f"'{names[int(match[1])]}'", found.detail)
+        detail = f"while the arguments of '{entry}' are copied: {detail}"
         raise Finding(found.kind, detail, file=place.file, line=place.line) from None
 
 
@@ -110,6 +112,9 @@ def _contents(value: Any) -> tuple[np.dtype[Any], int] | None:
 def _fitted(what: str, kind: types.Type, value: Any) -> Any:
     contents, element = _contents(value), _element(kind)
     if element is not None:
+        is_null = value is None or (isinstance(value, int) and value == 0)
+        if is_null and isinstance(kind, types.Pointer) and kind.space == "gm":
+            return None
         if contents is None:
             raise InputError(f"{what} is a {kind}, so it takes an array, not {value!r}")
         # Bytes, and unsigned integers of the same width, may stand for anything.

@@ -72,7 +72,8 @@ def preprocess(
 
 
 def _clean(text: str) -> str:
-    """Without a BOM, carriage returns and comments. Code stays on its line."""
+    """Without a BOM, carriage returns and comments, and with plain spaces. Code stays on its line."""
+    text = text.replace("\xa0", " ").replace("\u3000", " ")
     text = io.StringIO(text.removeprefix("\ufeff"), newline=None).read() + "\n"
 
     def blank(match: re.Match[str]) -> str:

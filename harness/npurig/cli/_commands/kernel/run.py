@@ -12,11 +12,17 @@ import npurig
 from npurig._files import atomic_path
 from npurig.cli._commands.kernel._options import source_options
 from npurig.compare._load import load_pair
+from npurig.device.commands import Read
 from npurig.device.dtypes import Array, resolve_dtype
 from npurig.device.errors import InputError
 from npurig_emulator.ascendc import run_kernel
 
 _FORMS = "in:FILE, out:FILE:DTYPE:COUNT, inout:FILE or a number"
+
+
+class _Blank(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
 
 
 class _Argument(NamedTuple):
@@ -56,9 +62,14 @@ def command(
     outputs = [each.writes for each in arguments if each.writes]
     _check_outputs(outputs, [file, *(each.reads for each in arguments if each.reads and not each.writes)])
     with npurig.open_device(backend, soc=soc) as device:
-        values = [each.value for each in arguments]
+        blanks = {each.writes: device.empty(*each.value) for each in arguments if isinstance(each.value, _Blank)}
+        values = [
+            npurig.Out(blanks[each.writes], rule=rule) if each.writes in blanks else each.value for each in arguments
+        ]
         result = run_kernel(device, file, entry, *values, blocks=blocks, defines=defines, include_dirs=include_dirs)
         click.echo(f"{entry} ran on {backend} ({device.chip.name})")
+        for target, tensor in blanks.items():
+            _warn_if_unwritten(target, device.execute(Read(tensor.ref)).comparable, tensor.dtype.itemsize)
     for path, array in zip(outputs, [result] if len(outputs) == 1 else result or (), strict=True):
         with atomic_path(path) as temporary, temporary.open("wb") as stream:
             if _is_raw(path):
@@ -66,6 +77,16 @@ def command(
             else:
                 np.save(stream, array)
         click.echo(f"wrote {path}: {array.dtype.name}{list(array.shape)}")
+
+
+def _warn_if_unwritten(path: Path | None, defined: memoryview | None, width: int) -> None:
+    """It is no finding, since a workspace or an array padded to whole blocks is rightly left so."""
+    if defined is None:
+        return
+    written = np.frombuffer(defined, np.bool_).reshape(-1, width).all(axis=1)
+    if not written.all():
+        count = f"{written.size - written.sum()} of the {written.size} elements of {path}"
+        click.echo(f"warning: {count} were never written, the first at index {written.argmin()}", err=True)
 
 
 def _is_raw(path: Path) -> bool:
@@ -78,7 +99,7 @@ def _argument(written: str, rule: str) -> _Argument:
         return _Argument(_number(written))
     if kind.lower() == "out" and (match := re.fullmatch(r"(.+):([^:]+):\s*([0-9]{1,12}(?:[x,][0-9]{1,12})*)", rest)):
         shape = tuple(map(int, re.split("[x,]", match[3])))
-        return _Argument(npurig.Out(shape, resolve_dtype(match[2]), rule=rule), writes=Path(match[1]).expanduser())
+        return _Argument(_Blank(shape, resolve_dtype(match[2])), writes=Path(match[1]).expanduser())
     if kind.lower() not in ("in", "inout") or not rest:
         raise InputError(f"{written!r} is not an argument; write {_FORMS}")
     typed = re.fullmatch(r"(.+\.(?:npy|bin)):(\w+)", rest, re.IGNORECASE)
@@ -94,10 +115,11 @@ def _read(path: Path, dtype: str | None) -> Array:
 
 def _number(written: str) -> int | float:
     spelling = written.strip().lower()
+    spelling = {"true": "1", "false": "0", "null": "0", "nullptr": "0"}.get(spelling, spelling)
     try:
         if re.fullmatch(r"[-+]?(0x[0-9a-f]{1,16}|[0-9]{1,20})", spelling):
             return int(spelling, 16 if "x" in spelling else 10)
-        number = float({"true": "1", "false": "0"}.get(spelling) or re.sub(r"(?<=[\d.])f$", "", spelling))
+        number = float(re.sub(r"(?<=[\d.])f$", "", spelling))
     except ValueError:
         raise InputError(f"{written!r} is neither an option nor an argument; write {_FORMS}") from None
     if math.isinf(number) and "inf" not in spelling:
