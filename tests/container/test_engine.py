@@ -90,7 +90,7 @@ def test_the_caller_has_an_account_a_home_and_no_network(work, monkeypatch):
     body = """
         import os, pathlib, pwd
         assert (os.getuid(), os.getgid()) == (4321, 4322)
-        assert pwd.getpwuid(4321) and pwd.getpwuid(0)
+        assert (pwd.getpwuid(4321).pw_dir, pwd.getpwuid(0).pw_name) == (os.environ["HOME"], "root")
         (pathlib.Path.home() / "cache").mkdir()
         assert pathlib.Path("/proc/net/route").read_text().splitlines()[1:] == []
     """
