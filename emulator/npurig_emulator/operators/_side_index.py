@@ -26,6 +26,7 @@ class SideIndex:
         if _affordable(self._bits + 1, buckets):
             self._bits += 1
         self._entries = np.zeros(1 << self._bits, np.uint64)
+        self._coin = np.random.default_rng(0)  # in a fixed order, two keys can push each other out for ever
         self._buckets_that_fit = self._capacity, min(self._capacity, len(self._entries) - 1 - self._capacity)
 
     @staticmethod
@@ -40,7 +41,7 @@ class SideIndex:
                 places = self._put(buckets, places, choice, push=False)
             if not len(places) or attempt == _ATTEMPTS - 1:
                 return
-            places = self._put(buckets, places, attempt % 2, push=True)
+            places = self._put(buckets, places, int(self._coin.integers(2)), push=True)
 
     def find(self, keys: Array) -> tuple[Array, Array]:
         """Each key's bucket, and the places of the keys that the index does not know, whose buckets read 0."""

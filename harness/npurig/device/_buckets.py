@@ -20,7 +20,7 @@ EVICTED = 0x08
 VALID, FILTERED, EXPORTED, HIDDEN_FROM_EXPORT = (bit << 24 for bit in (0x01, 0x02, 0x04, 0x08))
 
 _MOST_PROBES_AT_ONCE = 1 << 20
-_CACHED_BYTES, _NARROW_BYTES = 3 << 16, 128
+_CACHED_BYTES = 3 << 16
 _RACED_ROUNDS = 8
 
 
@@ -104,17 +104,12 @@ class Buckets:
 
     def count_and_copy(self, buckets: Array, rows: Array) -> None:
         """`count`, and `rows_at` into `rows`, in parts so small that a bucket is fetched from memory only once."""
-        stride, target = self.data.shape[1], rows.view(self.whole_rows.dtype)[:, 0]
-        step = max(1, _CACHED_BYTES // stride)
-        staged = Buckets(np.empty((step, stride), np.uint8), self.dim)
+        target = rows.view(self.whole_rows.dtype)[:, 0]
+        step = max(1, _CACHED_BYTES // self.data.shape[1])
         for start in range(0, len(buckets), step):
             part = buckets[start : start + step]
             self.count(part)
-            if stride <= _NARROW_BYTES:  # `take` is quicker than indexing, but it must copy the header too
-                self.data.take(part, axis=0, out=staged.data[: len(part)], mode="clip")
-                target[start : start + step] = staged.whole_rows[: len(part)]
-            else:
-                target[start : start + step] = self.whole_rows[part]
+            target[start : start + step] = self.whole_rows[part]
 
     def find(self, keys: Array) -> Array:
         """The bucket of each key, or -1."""
