@@ -99,7 +99,7 @@ def test_loss_scaling_fails_before_it_can_scale_a_step(npu, keras, make):
     model = make(dtype="mixed_float16")
     model.dtype_policy = "mixed_float16"
     model.compile(npu.TableAdamW(), loss="mse")
-    with pytest.raises(ValueError, match="convert"):
+    with pytest.raises(ValueError, match="empty input"):
         model.train_on_batch(IDS, LABELS)
     model.compile(npu.TableAdamW(), loss="mse", auto_scale_loss=False)
     model.train_on_batch(IDS, LABELS)

@@ -22,12 +22,13 @@ def summed(slices):
 
 
 @pytest.mark.parametrize("traced", ["nothing", "the forward pass", "everything"])
-def test_two_lookups_make_one_gradient_by_key(tf, npu, table, traced):
+@pytest.mark.parametrize("persistent", [False, True])
+def test_two_lookups_make_one_gradient_by_key(tf, npu, table, traced, persistent):
     def forward():
         return 2 * npu.embedding_lookup(table, [2**40, 7]) + tf.gather(npu.embedding_lookup(table, [7, -3]), [0, 0])
 
     def gradient():
-        with tf.GradientTape() as tape:
+        with tf.GradientTape(persistent=persistent) as tape:
             loss = tf.reduce_sum(tf.function(forward)() if traced == "the forward pass" else forward())
         return tape.gradient(loss, npu.table_variable(table))
 
@@ -68,6 +69,19 @@ def test_training_in_a_traced_loop(tf, npu, table):
     np.testing.assert_allclose(table.lookup([1, 2]), 1, atol=0.1)
 
 
+def test_gradients_that_leave_an_inner_graph(tf, npu, table):
+    @tf.function
+    def through_a_branch(taken):
+        with tf.GradientTape() as tape:
+            rows = tf.cond(taken, lambda: npu.embedding_lookup(table, [5]), lambda: tf.zeros([1, 2]))
+        return tape.gradient(rows, npu.table_variable(table))
+
+    assert [summed(through_a_branch(tf.constant(taken))) for taken in (True, False)] == [{5: 1}, {}]
+    with tf.GradientTape(persistent=True) as tape:
+        rows = tf.function(lambda: npu.embedding_lookup(table, [5]))()
+    assert summed(tape.gradient(rows, npu.table_variable(table))) == {5: 1}
+
+
 def test_ragged_ids(tf, npu, table):
     with tf.GradientTape() as tape:
         loss = tf.reduce_sum(tf.reduce_mean(npu.embedding_lookup(table, tf.ragged.constant([[1, 2], [1]])), axis=1))
@@ -99,6 +113,8 @@ def test_callbacks_of_a_derived_gradient_function_are_chained(tf, npu, emulator)
 def test_errors_keep_their_type_or_reach_the_device(tf, npu, table, emulator):
     with pytest.raises(Finding, match="table-full"):
         npu.embedding_lookup(table, range(17))
+    assert emulator.callback_error.kind == "table-full"
+    emulator.callback_error = None
     with pytest.raises(tf.errors.UnknownError, match="table-full"):
         tf.function(lambda: npu.embedding_lookup(table, tf.range(17)))()
     assert emulator.callback_error.kind == "table-full"

@@ -88,3 +88,19 @@ def test_gelu_of_scalars_and_of_nothing(tf, npu, emulator):
         assert run(tf.zeros([0, 3])).shape == (0, 3)
     with pytest.raises(InputError, match="not float64"):
         npu.gelu(np.ones(2))
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_a_gradient_penalty_through_gelu(tf, npu, emulator, traced):
+    def curvature(function):
+        x = tf.constant([-2.0, 0.3, 1.5])
+        with tf.GradientTape(persistent=True) as tape:
+            tape.watch(x)
+            with tf.GradientTape() as inner:
+                inner.watch(x)
+                y = function(x) ** 2
+            penalty = inner.gradient(y, x) ** 2
+        return tape.gradient(penalty, x)
+
+    expected = curvature(lambda x: x * tf.sigmoid(1.702 * x))
+    np.testing.assert_allclose(curvature(tf.function(npu.gelu) if traced else npu.gelu), expected, rtol=1e-4)

@@ -33,11 +33,12 @@ def in_order() -> Iterator[None]:
 def run_on(device: Device, work: Callable[..., Any], inputs: Sequence[tf.Tensor], dtype: tf.DType, name: str) -> Any:
     """`work` takes arrays and returns a fresh one, since the tensor may share its memory."""
     device._check_open()
+    work = device.callback(work)  # Keras replaces errors in eager mode too
     if tf.executing_eagerly():
         return tf.convert_to_tensor(work(*(np.asarray(each) for each in inputs)), dtype)
     previous = _previous_op(tf.compat.v1.get_default_graph())
     with tf.control_dependencies(previous):
-        output = tf.numpy_function(device.callback(work), list(inputs), dtype, stateful=True, name=name)
+        output = tf.numpy_function(work, list(inputs), dtype, stateful=True, name=name)
     previous[:] = [output.op]
     return output
 

@@ -77,7 +77,9 @@ def _as_ids(ids: Any) -> tf.Tensor:
 
 
 def _by_key(gradient: Any, keys: tf.Tensor, table: HashTable) -> tf.IndexedSlices:
-    return tf.IndexedSlices(tf.reshape(tf.convert_to_tensor(gradient), [-1, table.dim]), keys)
+    values = tf.reshape(tf.convert_to_tensor(gradient), [-1, table.dim])
+    captured = tf.identity(keys)  # the gradient may be built in another graph than the keys
+    return tf.IndexedSlices(values, captured, tf.constant([0, table.dim]))
 
 
 @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]

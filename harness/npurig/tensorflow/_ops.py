@@ -28,10 +28,21 @@ def gelu(x: Any) -> Any:
         output.set_shape(x.shape)
         return output
 
-    def forward(x: tf.Tensor) -> Any:
-        def backward(upstream: Any) -> tf.Tensor:
-            return on_device("fast_gelu_backward", tf.convert_to_tensor(upstream), x)
+    def backward(upstream: tf.Tensor, x: tf.Tensor) -> Any:
+        return on_device("fast_gelu_backward", upstream, x), lambda outer: _second_order(outer, upstream, x)
 
-        return on_device("fast_gelu", x), backward
+    def forward(x: tf.Tensor) -> Any:
+        def gradient(upstream: Any) -> Any:
+            captured = tf.identity(x)  # the gradient may be built in another graph than x
+            return tf.custom_gradient(backward)(tf.convert_to_tensor(upstream), captured)
+
+        return on_device("fast_gelu", x), gradient
 
     return tf.custom_gradient(forward)(x)
+
+
+def _second_order(outer: tf.Tensor, upstream: tf.Tensor, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """On the host, since no operator gives it. Without it a gradient penalty would silently lose a term."""
+    gate = tf.sigmoid(1.702 * x)
+    gate_slope = 1.702 * gate * (1 - gate)
+    return outer * (gate + x * gate_slope), outer * upstream * gate_slope * (2 + 1.702 * x * (1 - 2 * gate))
