@@ -104,7 +104,7 @@ def test_each_chip_gets_a_run_flags_override_and_a_forbidden_skip_fails(tmp_path
     assert result.returncode == 1
     assert "may_not_skip. Skipped: Ascend310P3 lacks the register-level" in result.stdout
     assert "<th>Ascend950PR_9599</th><th>Ascend310P3</th>" in (tmp_path / "out/index.html").read_text("utf-8")
-    result, saw = run("--soc=950", "--seed=0", "--size=default", "-k=settings")
+    result, saw = run("--soc=950", "--seed=0", "--size=default", "-k", "settings")
     assert "'test_mine.py::test_registers' names no case of this run" in result.stdout
     assert (result.returncode, " ".join(saw)) == (0, "SAW 950 0 1 30.0")
 
