@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from npurig.device.errors import InputError
-from npurig.profiling import read_profile
-from npurig.profiling._export import op_summary_csv
+from npurig.profiling import read_profile, to_csv
 from npurig.profiling._writer import KernelRecord
 
 NAMES = [f"k{index}" for index in range(8)]
@@ -80,6 +79,14 @@ def test_a_record_without_its_mark_is_skipped(folder):
     assert (profile.problems[0].kind, profile.problems[0].offset) == ("bad-record", 192)
 
 
+def test_an_unknown_record_is_reported_with_its_place(folder):
+    with (folder / f"{LOG}0").open("ab") as log:
+        log.write(b"\x3f\x00\xd3\x6b".ljust(64, b"\0"))
+    profile = read_profile(folder)
+    assert profile.ops["name"].to_list() == NAMES
+    assert [(p.kind, p.file, p.offset) for p in profile.problems] == [("unknown-record", f"{LOG}0", 1024)]
+
+
 @pytest.mark.parametrize("stem", ["task_track", "stars_soc", "hash_dic", "api_event", "type_info_dic"])
 def test_a_missing_data_file_is_noticed(folder, stem):
     drop_done_files(folder)
@@ -111,6 +118,6 @@ def test_flipped_bytes_give_a_table_or_a_named_error(folder):
         data[rng.integers(0, data.size, 1 + data.size // 20)] ^= 0xA5
         path.write_bytes(data)
         with contextlib.suppress(InputError):
-            decoded += op_summary_csv(read_profile(folder)).startswith("Device_id,")
+            decoded += to_csv(read_profile(folder)).startswith("Device_id,")
         path.write_bytes(whole)
     assert decoded >= 7  # no data file is needed whole

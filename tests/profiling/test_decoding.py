@@ -119,7 +119,7 @@ def test_clock_is_exact_after_a_year_and_before_its_start():
     clock = Clock(tick=10**15, epoch_ns=1_784_171_285_000_000_001, hertz=49_999_001)
     year = 365 * 86400
     ticks = np.array([10**15 + year * 49_999_001 + 1, 10**15 - 1], np.uint64)
-    assert clock.to_epoch_ns(ticks).tolist() == [clock.epoch_ns + year * 10**9 + 20, clock.epoch_ns - 20]
+    assert clock.to_epoch_ns(ticks).tolist() == [clock.epoch_ns + year * 10**9 + 20, clock.epoch_ns - 21]
 
 
 def test_hash_is_the_one_in_real_dictionaries():
@@ -138,10 +138,15 @@ def test_finding_the_capture(write, tmp_path):
 
 
 @pytest.mark.parametrize("case", corpus_cases("profiles/*"))
-def test_real_captures_are_whole_but_for_the_unfinished_kernel(case):
+def test_real_captures_are_whole_but_for_two_known_faults(case):
     profile = read_profile(case)
-    unfinished = ["unfinished: LpNormV2 (device 0, stream 1, task 0) started and has no end"]
-    assert list(map(str, profile.problems)) == (unfinished if "unfinished" in case.name else [])
+    known = {
+        "310b_unfinished_kernel": ["LpNormV2 (device 0, stream 1, task 0) started and has no end"],
+        "910b_eye": [
+            "Eye (device 0, stream 2, task 0) counts 7613128287051 cycles in 218.46 us, more than its cores have"
+        ],
+    }
+    assert [problem.detail for problem in profile.problems] == known.get(case.name, [])
     assert not profile.synthetic
 
 

@@ -1,68 +1,57 @@
-"""The op table in the shapes that other programs read."""
+"""The op table joined to its tensors, for the formats that other programs read."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
+import numpy as np
 import polars as pl
 
-from npurig.profiling._layouts import FAMILIES, HWTS, NO_ID
 from npurig.profiling._profile import Profile
 
 FORMAT_VERSION = 1
-_ROLES = ("input", "output")
+ROLES = ("input", "output")
+ROWS_PER_PART = 20_000  # text takes several times the room of the numbers, so it is made in parts
 
 
-def ops_with_tensors(profile: Profile) -> pl.DataFrame:
-    """`ops`, and for each its `inputs` and `outputs` as lists. They are null if the op has no tensor record."""
+def parts_of(profile: Profile) -> Iterator[tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]]:
+    """Runs of `ops`, each with its `tensors` and `counters`. There is at least one, which may be empty."""
+
+    def part(table: pl.DataFrame, first: int) -> pl.DataFrame:
+        start, stop = table["op"].search_sorted(pl.Series([first, first + ROWS_PER_PART], dtype=pl.UInt32), "left")
+        return table[start:stop]
+
+    for first in range(0, max(1, profile.ops.height), ROWS_PER_PART):
+        yield part(profile.ops, first), part(profile.tensors, first), part(profile.counters, first)
+
+
+def nested_ops(profile: Profile) -> pl.DataFrame:
+    """`ops`, and for each its `inputs` and `outputs` as lists, then its counters. They are null where not recorded."""
     ops = profile.ops
-    for role in _ROLES:
+    for role in ROLES:
         fields = pl.struct(pl.exclude("op", "role")).filter(pl.col("role") == role).alias(f"{role}s")
         ops = ops.join(profile.tensors.group_by("op").agg(fields), on="op", how="left")
-    return ops.sort("op")
+    return ops.join(profile.counters, on="op", how="left").sort("op")
 
 
-def ops_with_descriptions(profile: Profile) -> pl.DataFrame:
-    """`ops`, and for each the text columns `input_shape`, `input_dtype`, `input_format` and the same for outputs."""
-    ops = profile.ops
-    tensors = profile.tensors.with_columns(pl.col("shape").cast(pl.List(pl.String)).list.join(","))
-    for role in _ROLES:
-        lists = tensors.filter(role=role).group_by("op").agg("shape", "dtype", "format")
-        joined = lists.select("op", pl.exclude("op").list.join(";").name.prefix(f"{role}_"))
-        ops = ops.join(joined, on="op", how="left")
-    return ops.sort("op")
+def with_descriptions(ops: pl.DataFrame, tensors: pl.DataFrame) -> pl.DataFrame:
+    """Add the text columns `input_shape`, `input_dtype`, `input_format` and the same for outputs."""
+    # Most ops repeat, so the text is made once for each list of tensors. A list is known by a 64-bit hash.
+    op = tensors["op"].to_numpy()
+    firsts = np.flatnonzero(np.diff(op, prepend=-1))
+    place = np.arange(op.size) - firsts.repeat(np.diff(firsts, append=op.size))
+    hashes = tensors.select("role", "dtype", "format", "raw_dims", place=pl.Series(place)).hash_rows().to_numpy()
+    lists = pl.DataFrame({"op": op[firsts], "list": np.add.reduceat(hashes, firsts)})
+    texts = lists.unique("list")
+    shape = pl.col("shape").cast(pl.List(pl.String)).list.join(",")
+    tensors = tensors.filter(pl.col("op").is_in(texts["op"].implode())).select("op", "role", shape, "dtype", "format")
+    for role in ROLES:
+        own = tensors.filter(role=role).group_by("op").agg("shape", "dtype", "format")
+        joined = own.select("op", pl.exclude("op").list.join(";").name.prefix(f"{role}_"))
+        texts = texts.join(joined, on="op", how="left")
+    texts = lists.join(texts.drop("op"), on="list").drop("list")
+    return ops.join(texts, on="op", how="left", maintain_order="left")
 
 
-def op_summary_csv(profile: Profile) -> str:
-    """Huawei's `op_summary` as it is when no counters were collected."""
-    columns = {
-        "Device_id": pl.col("device"),
-        "Model ID": pl.lit(NO_ID, pl.UInt32),
-        "Task ID": pl.col("task"),
-        "Stream ID": pl.col("stream"),
-        "Op Name": _as_text("name"),
-        "OP Type": _as_text("op_type"),
-        "OP State": pl.col("state"),
-        "Task Type": pl.col("core"),
-        "Task Start Time(us)": _microseconds("start_ns") + "\t",  # the tab stops a spreadsheet from rounding it
-        "Task Duration(us)": _microseconds("duration_ns"),
-        "Task Wait Time(us)": _microseconds("wait_ns"),
-        "Block Num": pl.col("blocks").fill_null(0),
-        "Mix Block Num": pl.col("mix_blocks").fill_null(0),
-        "HF32 Eligible": pl.when("hf32").then(pl.lit("YES")).when(~pl.col("hf32")).then(pl.lit("NO")),
-    }
-    for role in _ROLES:
-        columns[f"{role.title()} Shapes"] = '"' + pl.col(f"{role}_shape") + '"'
-        columns[f"{role.title()} Data Types"] = pl.col(f"{role}_dtype")
-        columns[f"{role.title()} Formats"] = pl.col(f"{role}_format")
-    columns["Context ID"] = pl.col("context")
-    if any(family.name == profile.family and family.task_log is HWTS for family in FAMILIES.values()):
-        del columns["Mix Block Num"], columns["Context ID"]  # these chips have no sub-tasks
-    return ops_with_descriptions(profile).select(**columns).write_csv(null_value="N/A")
-
-
-def _microseconds(column: str) -> pl.Expr:
-    return pl.format("{}.{}", pl.col(column) // 1000, (pl.col(column) % 1000).cast(pl.String).str.zfill(3))
-
-
-def _as_text(column: str) -> pl.Expr:
-    """A leading apostrophe on what a spreadsheet would run as a formula, and no control characters."""
-    return pl.col(column).str.replace_all(r"\p{Cc}", "\ufffd").str.replace(r"^(\s*[=+\-@])", "'$1")
+def described_ops(profile: Profile) -> pl.DataFrame:
+    return pl.concat(with_descriptions(ops, tensors) for ops, tensors, _ in parts_of(profile))

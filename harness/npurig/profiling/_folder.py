@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -20,26 +20,50 @@ def _is_capture(folder: Path) -> bool:
     return (folder / "host" / "info.json").is_file() or any(folder.glob("device_*/info.json.*"))
 
 
-def find_capture(path: Path) -> Path:
-    """`path` if it is a capture, else the only capture below it."""
+def find_captures(path: Path) -> list[Path]:
+    """`path` if it is a capture, else the captures below it, of which there must be one."""
     if not path.is_dir():
         raise InputError(f"{path} {'is not a folder' if path.exists() else 'does not exist'}; give a PROF_* folder")
     if _is_capture(path):
-        return path
+        return [path]
     patterns = ("*/" * depth + "PROF_*" for depth in range(_SEARCH_DEPTH))
     found = sorted(folder for pattern in patterns for folder in path.glob(pattern) if _is_capture(folder))
     if not found:
         raise InputError(f"{path} is no capture, and has no PROF_* folder within {_SEARCH_DEPTH} levels below it")
+    return found
+
+
+def find_capture(path: Path) -> Path:
+    """`path` if it is a capture, else the only capture below it."""
+    found = find_captures(path)
     if len(found) > 1:
         names = "".join(f"\n  {folder}" for folder in found[:10])
         raise InputError(f"{path} holds {len(found)} captures; name one, such as:{names}")
     return found[0]
 
 
+def data_size(capture: Path) -> int:
+    return sum(path.stat().st_size for path in capture.glob("*/data/*.slice_*[0-9]") if path.is_file())
+
+
+def meter(capture: Path, progress: Callable[[float], object] | None) -> Callable[[int], None]:
+    """A function that takes counts of bytes read, and tells `progress` their share of the capture so far."""
+    total, done = data_size(capture) if progress else 0, 0
+
+    def on_read(count: int) -> None:
+        nonlocal done
+        done += count
+        if progress and total:
+            progress(min(1.0, done / total))
+
+    return on_read
+
+
 class DataFolder:
     """The `data` folder of the host or of one device. Damage is appended to `problems`, and the rest is read."""
 
-    def __init__(self, capture: Path, side: str, problems: list[Problem]) -> None:
+    def __init__(self, capture: Path, side: str, problems: list[Problem], on_read: Callable[[int], None]) -> None:
+        self._on_read = on_read
         self._capture = capture
         self._folder = capture / side / "data"
         self._problems = problems
@@ -57,9 +81,12 @@ class DataFolder:
         """Report something that is true of the files of `stem` together."""
         self.report(kind, detail, self._folder / f"*.{stem}.*")
 
+    def has(self, stem: str) -> bool:
+        return any(name.endswith(stem) for name in self._slices)
+
     def require(self, *stems: str) -> None:
         for stem in stems:
-            if not any(name.endswith(stem) for name in self._slices):
+            if not self.has(stem):
                 self.report_on("missing-file", stem, "every capture that has tasks has one")
 
     def records(self, layout: Layout, *names: str) -> Array:
@@ -95,6 +122,7 @@ class DataFolder:
             if number and number - 1 not in slices and not Path(f"{before}.done").exists():
                 self.report("missing-file", "a later slice exists, so this one was lost or aged out", before)
             data = np.fromfile(path, np.uint8)
+            self._on_read(data.size)
             lost = max(0, _declared_size(path) - data.size)
             if lost:
                 self.report("truncated", f"{lost} bytes fewer than its .done file declares", path, data.size)
@@ -115,17 +143,28 @@ class DataFolder:
                 data = data[start:]
             count = data.size // size
             rows, begun, skip = data[: count * size].reshape(count, size), data[count * size :], 0
-            if layout.magic is not None and not (good := _marked(layout, rows)).all():
-                detail = f"skipped {np.count_nonzero(~good)} record(s) without the mark {layout.magic:#x}"
-                self.report("bad-record", detail, path, max(0, start + int(good.argmin()) * size))
-                rows = rows[good]
-            yield rows
+            yield self._usable(layout, rows, path, start)
             if lost:
                 begun, skip = nothing, -(begun.size + lost) % size
             elif last and begun.size:
                 detail = f"the last record has {begun.size} of its {size} bytes"
                 self.report("truncated", detail, path, max(0, start + count * size))
                 begun = nothing
+
+    def _usable(self, layout: Layout, rows: Bytes, path: Path, start: int) -> Bytes:
+        if layout.magic is None:
+            return rows
+        marked, known = _marked(layout, rows), _known(layout, rows)
+        faults: list[tuple[ProblemKind, Array, str]] = [
+            ("bad-record", ~marked, f"without the mark {layout.magic:#x}"),
+            ("unknown-record", marked & ~known, "of a kind that does not belong in this file"),
+        ]
+        for kind, bad, what in faults:
+            if bad.any():
+                offset = max(0, start + int(bad.argmax()) * layout.dtype.itemsize)
+                self.report(kind, f"skipped {np.count_nonzero(bad)} record(s) {what}", path, offset)
+        good = marked & known
+        return rows if good.all() else rows[good]
 
 
 def _declared_size(path: Path) -> int:
@@ -137,6 +176,15 @@ def _declared_size(path: Path) -> int:
 def _marked(layout: Layout, rows: Bytes) -> Array:
     marked: Array = rows.reshape(-1).view(layout.dtype)["magic"] == layout.magic
     return marked
+
+
+def _known(layout: Layout, rows: Bytes) -> Array:
+    records, known = rows.reshape(-1).view(layout.dtype), np.ones(len(rows), bool)
+    if layout.functions is not None:
+        known &= np.isin(records["head"] & 0x3F, layout.functions)
+    if layout.level is not None:
+        known &= records["level"] == layout.level
+    return known
 
 
 def _first_record(layout: Layout, data: Bytes, expected: int) -> int:

@@ -10,15 +10,18 @@ from npurig.profiling import _layouts as layouts
 from npurig.profiling._columns import frame, named, with_batches
 from npurig.profiling._folder import DataFolder
 from npurig.profiling._layouts import Array
+from npurig.profiling._metadata import Clock
 
 _LIFETIMES = ("unaging", "aging")
+_RANKS = np.array([(used ^ used + 1).bit_length() - 1 for used in range(256)], np.uint8)  # the lowest bit that is 0
 _KERNEL_TYPES = "^(KERNEL|FFTS_PLUS|STARS_COMMON)"
 
 
 class Host:
     """The host's records as tables. `launch` numbers the op launches, and ties the tables together."""
 
-    def __init__(self, data: DataFolder, family: layouts.Family) -> None:
+    def __init__(self, data: DataFolder, family: layouts.Family, clock: Clock) -> None:
+        self._clock = clock
         self._data = data
         self._family = family
         self._strings = data.entries(*(f"{lifetime}.{layouts.HASHES}" for lifetime in _LIFETIMES))
@@ -26,7 +29,7 @@ class Host:
         self.wide_streams = bool(self._records(layouts.STREAM_SPEC)["wide"].any())
 
         api = frame(self._records(layouts.API), "level", "type", "thread", "begin", "end", "item")
-        api = api.filter(pl.col("begin") > 0, pl.col("end") != layouts.POINT_EVENT).sort("begin")
+        self._api = api = api.filter(pl.col("begin") > 0, pl.col("end") != layouts.POINT_EVENT).sort("begin")
         self._launches = api.filter(level=layouts.LEVEL_NODE, type=layouts.TYPE_LAUNCH).with_row_index("launch")
         is_aclnn = (pl.col("type") // 2**16).is_in([layouts.ACLNN_BUILTIN, layouts.ACLNN_CUSTOM])
         self._calls = api.filter(is_aclnn, level=layouts.LEVEL_ACL)
@@ -38,8 +41,24 @@ class Host:
     def knows(self, value: int) -> bool:
         return str(value) in self._strings
 
+    def api(self) -> pl.DataFrame:
+        """Every call, by start time. `item` is what a launch launched."""
+        api = self._api.filter(pl.col("level").is_in(list(layouts.LEVELS)), pl.col("end") >= pl.col("begin"))
+        begin, end = api["begin"].to_numpy(), api["end"].to_numpy()
+        start_ns = self._clock.to_epoch_ns(begin)
+        kinds = api["level"].cast(pl.UInt64) * 2**32 + api["type"]
+        return api.select(
+            level=named(api["level"], layouts.LEVELS.get),
+            name=named(kinds, lambda kind: self._type_names.get(f"{kind >> 32}_{kind % 2**32}", str(kind % 2**32))),
+            item=self.strings(api.select(pl.when(pl.col("item") != 0).then("item")).to_series()),
+            thread="thread",
+            start_ns=pl.Series(start_ns),
+            duration_ns=pl.Series(self._clock.to_epoch_ns(end) - start_ns),
+            duration_us=pl.Series(self._clock.span_us(begin, end)),
+        )
+
     def tasks(self) -> pl.DataFrame:
-        """Every task issued. `name` is a hash, and null unless the task is a kernel that has a name."""
+        """Every task issued. `kernel` and `name` are hashes. `name` is null unless the task is a named kernel."""
         records = self._records(self._family.task_track)
         if records.size:
             self._data.require(layouts.API.stem, layouts.TYPE_NAMES)
@@ -49,6 +68,7 @@ class Host:
             task_type=self._type_name(layouts.LEVEL_RUNTIME, tasks["task_type"]),
             flip=0 if self._family.device_wide_ids else frame(records, "flip")["flip"],
         ).filter(pl.col("device") < 2**12)  # the top four bits mark a task of a network card
+        tasks = tasks.filter(pl.col("task_type").ne_missing("MAINTENANCE"))  # it may follow its stream's last flip
         is_flip = pl.col("task_type").eq_missing("FLIP_TASK")
         flips = tasks.clear() if self._family.device_wide_ids else tasks.filter(is_flip)
         tasks = pl.concat(
@@ -61,8 +81,12 @@ class Host:
         calls = calls.with_columns(call=self._type_name(layouts.LEVEL_ACL, calls["type"])).with_row_index("call_id")
         tasks = _inside(_inside(tasks, self._launches, "launch", "item"), calls, "call_id", "call")
         is_kernel = pl.col("task_type").str.contains(_KERNEL_TYPES).fill_null(True)
-        name = pl.coalesce("item", pl.when(pl.col("kernel") != 0).then("kernel"))
-        return tasks.with_columns(name=pl.when(is_kernel).then(name)).drop("item", "kernel", "flip", "thread")
+        kernel = pl.when(pl.col("kernel") != 0).then("kernel")
+        return tasks.with_columns(
+            kernel=kernel,
+            name=pl.when(is_kernel).then(pl.coalesce("item", kernel)),
+            issued_ns=pl.Series(self._clock.to_epoch_ns(tasks["time"].to_numpy())),
+        ).drop("item", "flip", "time")
 
     def nodes(self) -> pl.DataFrame:
         """What level 1 adds about an op, for each `launch` and `name`."""
@@ -86,46 +110,61 @@ class Host:
 
     def contexts(self) -> pl.DataFrame:
         """The name of the op that each sub-task of a launch runs."""
-        owners, ids = self._entries(layouts.CONTEXTS)
-        contexts = self._launched(owners.with_columns(context=pl.Series(ids)))
-        return contexts.select("launch", "context", context_name="name").unique(["launch", "context"], keep="last")
+        records = self._records(layouts.CONTEXTS)
+        owners = self._owners(records, layouts.CONTEXTS)
+        rows, ids = _entries(records, owners)
+        contexts = owners[rows].select("launch", context=pl.Series(ids), context_name="name")
+        return contexts.unique(["launch", "context"], keep="last")
 
-    def tensors(self) -> pl.DataFrame:
-        """Each tensor of each `launch` and `name`, in the order recorded."""
-        owners, entries = self._entries(layouts.TENSORS)
+    def tensors(self, ops: pl.DataFrame) -> pl.DataFrame:
+        """The tensors of `ops`, which has `op`, `launch` and `name`, by op and then in the order recorded."""
+        records = self._records(layouts.TENSORS)
+        owners = self._owners(records, layouts.TENSORS).join(ops, on=["launch", "name"]).sort("op", "record")
+        rows, entries = _entries(records, owners)
+        del records
         dims = np.ascontiguousarray(entries["dims"])
-        rank = np.logical_and.accumulate(dims != 0, axis=1).sum(axis=1)
         codes = frame(entries, "role", "dtype", "format")
+        del entries
+        # A byte for each tensor, with a bit for each dim that is not 0.
+        used = np.packbits(dims.reshape(-1) != 0, bitorder="little")
+        rank = _RANKS[used]
         raw_dims = pl.Series(dims.reshape(-1)).reshape((-1, layouts.MAX_RANK))
-        tensors = owners.with_columns(
+        return codes.select(
+            op=owners["op"].gather(rows),
             role=named(codes["role"], lambda code: enums.ROLES.get(code, str(code))),
+            shape=pl.lit(raw_dims).arr.to_list().list.head(pl.lit(pl.Series(rank))),
             dtype=named(codes["dtype"], lambda code: enums.DTYPES.get(code, str(code))),
             format=named(codes["format"], enums.format_name),
-            rank=pl.Series(rank),
             raw_dims=raw_dims,
-            ambiguous=pl.Series(np.count_nonzero(dims, axis=1) > rank),
-        ).with_row_index("order")
-        return self._launched(tensors).with_columns(shape=pl.col("raw_dims").arr.to_list().list.head(pl.col("rank")))
+            ambiguous=pl.Series(used >> rank != 0),
+        )
 
     def _records(self, layout: layouts.Layout, *lifetimes: str) -> Array:
         return self._data.records(layout, *(f"{lifetime}.{layout.stem}" for lifetime in lifetimes or _LIFETIMES))
 
-    def _entries(self, layout: layouts.Layout) -> tuple[pl.DataFrame, Array]:
-        """The used entries of records that hold several, and beside each the head of its record."""
-        records = self._records(layout)
+    def _owners(self, records: Array, layout: layouts.Layout) -> pl.DataFrame:
+        """For records that hold several entries: the `record` number, `count`, `launch` and `name`."""
         room = records["entries"].shape[1]
         if overfull := np.count_nonzero(records["count"] > room):
             self._data.report_on(
                 "bad-record", layout.stem, f"skipped {overfull} record(s) that claim more than {room} entries"
             )
-        used = np.arange(room) < np.where(records["count"] > room, 0, records["count"])[:, None]
-        return frame(records, "thread", "time", "name")[np.nonzero(used)[0]], records["entries"][used]
+        heads = frame(records, "thread", "time", "name", "count").with_row_index("record")
+        return self._launched(heads.filter(pl.col("count") <= room))
 
     def _launched(self, records: pl.DataFrame) -> pl.DataFrame:
         return _inside(records, self._launches, "launch").drop_nulls("launch")
 
     def _type_name(self, level: int, codes: pl.Series) -> pl.Series:
         return named(codes, lambda code: self._type_names.get(f"{level}_{code}"))
+
+
+def _entries(records: Array, owners: pl.DataFrame) -> tuple[Array, Array]:
+    """The used entries of the records in `owners`, and first the row in `owners` of each."""
+    entries = records["entries"]
+    rows, slots = np.nonzero(np.arange(entries.shape[1]) < owners["count"].to_numpy()[:, None])
+    plain = entries.view(f"V{entries.dtype.itemsize}")  # numpy would copy a struct field by field
+    return rows, plain[owners["record"].to_numpy()[rows], slots].view(entries.dtype)
 
 
 def _inside(records: pl.DataFrame, spans: pl.DataFrame, *columns: str) -> pl.DataFrame:

@@ -13,6 +13,7 @@ Array: TypeAlias = npt.NDArray[Any]
 Bytes: TypeAlias = npt.NDArray[np.uint8]
 
 LEVEL_ACL, LEVEL_NODE, LEVEL_RUNTIME = 20000, 10000, 5000
+LEVELS = {LEVEL_ACL: "acl", 15000: "model", LEVEL_NODE: "node", 5500: "communication", LEVEL_RUNTIME: "runtime"}
 TYPE_LAUNCH = 5
 ACLNN_BUILTIN, ACLNN_CUSTOM = 5, 6  # the upper 16 bits of an ACL-level type
 POINT_EVENT = 2**64 - 1  # as an API record's end
@@ -20,6 +21,7 @@ NO_ID = 2**32 - 1
 STREAM_DESTROYED = 0xFFFF  # as a flip's number
 TAG_FLIP = 14
 TASK_START, TASK_END, SUBTASK_START, SUBTASK_END = 0, 1, 34, 35
+TASK_COUNTS, BLOCK_COUNTS, TASK_COUNTS_32 = 40, 41, 42
 TENSORS_PER_RECORD, MAX_RANK, CONTEXTS_PER_RECORD = 5, 8, 55
 HOST_DEVICE_ID = "64"
 LABEL_KEY = "npurig"  # in info.json, on captures that we wrote
@@ -39,6 +41,8 @@ class Layout:
     magic: int | None = None
     level: int | None = None
     type: int | None = None
+    functions: tuple[int, ...] | None = None
+    """What the low six bits of `head` can be, if they say what a record is."""
 
     def blank(self, count: int, **columns: Any) -> Array:
         """New records with the fixed values and `columns` filled in."""
@@ -58,6 +62,8 @@ _HOST_HEAD = {"magic": (0, "<u2"), "level": (2, "<u2"), "type": (4, "<u4"), "thr
 _STARS_HEAD = {"head": (0, "<u2"), "magic": (2, "<u2"), "tick": (8, "<u8")}
 _TRACK_BODY = {"device": (24, "<u2"), "stream": (26, "<u2"), "task_type": (32, "<u8"), "kernel": (40, "<u8")}
 _TENSOR = _struct(44, {"role": (0, "<u4"), "format": (4, "<u4"), "dtype": (8, "<u4"), "dims": (12, ("<u4", MAX_RANK))})
+
+_LOG_FUNCTIONS = (*range(7), *range(8, 43))  # besides tasks, the scheduler logs blocks and samples of the whole chip
 
 HASHES = "additional.hash_dic"
 TYPE_NAMES = "additional.type_info_dic"
@@ -100,8 +106,9 @@ STARS = Layout(
     "stars_soc.data",
     _struct(64, {**_STARS_HEAD, "stream": (4, "<u2"), "task": (6, "<u2"), "context": (18, "<u2")}),
     0x6BD3,
+    functions=_LOG_FUNCTIONS,
 )
-STARS_32 = Layout("stars_soc.data", _struct(32, {**_STARS_HEAD, "task": (4, "<u4")}), 0x6BD3)
+STARS_32 = Layout("stars_soc.data", _struct(32, {**_STARS_HEAD, "task": (4, "<u4")}), 0x6BD3, functions=_LOG_FUNCTIONS)
 HWTS = Layout(
     "hwts.data",
     _struct(
@@ -124,6 +131,51 @@ TS_TRACK = Layout(
     ),
 )
 
+_COUNTS_BODY = {"flags": (17, "u1"), "core": (20, "u1"), "tick": (120, "<u8")}
+FFTS = Layout(
+    "ffts_profile.data",
+    _struct(
+        128,
+        {
+            **_STARS_HEAD,
+            **_COUNTS_BODY,
+            "stream": (4, "<u2"),
+            "task": (6, "<u2"),
+            "subtask_type": (16, "u1"),
+            "context": (18, "<u2"),
+            "mode": (21, "u1"),
+            "cycles": (32, "<u8"),
+            "counts": (48, ("<u8", 8)),
+        },
+    ),
+    0x6BD3,
+    functions=(TASK_COUNTS, BLOCK_COUNTS),
+)
+FFTS_32 = Layout(
+    "ffts_profile.data",
+    _struct(
+        128,
+        {
+            **_STARS_HEAD,
+            **_COUNTS_BODY,
+            "task": (4, "<u4"),
+            "cycles": (8, "<u8"),
+            "counts": (32, ("<u8", 10)),
+            "start": (112, "<u8"),
+        },
+    ),
+    0x6BD3,
+    functions=(TASK_COUNTS_32, BLOCK_COUNTS),
+)
+AICORE = Layout(
+    "aicore.data",
+    _struct(128, {"task": (6, "<u2"), "cycles": (16, "<u8"), "counts": (32, ("<u8", 8)), "stream": (96, "<u4")}),
+)
+FREQUENCIES = Layout(
+    "lpmFreqConv.data",
+    _struct(888, {"count": (0, "<u4"), "entries": (8, (_struct(16, {"tick": (0, "<u8"), "mhz": (8, "<u4")}), 55))}),
+)
+
 
 @dataclass(frozen=True)
 class Family:
@@ -133,7 +185,10 @@ class Family:
     platform: int
     tick_mhz: str
     task_log: Layout
+    counters: Layout
     task_track: Layout = TASK_TRACK
+    split_cores: bool = False
+    """True if cube and vector cores are apart, each kind with counters of its own."""
 
     @property
     def device_wide_ids(self) -> bool:
@@ -144,12 +199,12 @@ class Family:
 FAMILIES = {
     family.platform: family
     for family in (
-        Family("910A", 1, "100", HWTS),
-        Family("310P", 4, "38.4", HWTS),
-        Family("910B", 5, "50", STARS),
-        Family("310B", 7, "48", STARS),
-        Family("950", 15, "1000", STARS_32, TASK_TRACK_32),
-        Family("950", 16, "1000", STARS_32, TASK_TRACK_32),
+        Family("910A", 1, "100", HWTS, AICORE),
+        Family("310P", 4, "38.4", HWTS, AICORE),
+        Family("910B", 5, "50", STARS, FFTS, split_cores=True),
+        Family("310B", 7, "48", STARS, FFTS),
+        Family("950", 15, "1000", STARS_32, FFTS_32, TASK_TRACK_32, split_cores=True),
+        Family("950", 16, "1000", STARS_32, FFTS_32, TASK_TRACK_32, split_cores=True),
     )
 }
 

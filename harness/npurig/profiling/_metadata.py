@@ -23,6 +23,16 @@ class _Cpu(msgspec.Struct):
 
 class _DeviceInfo(msgspec.Struct):
     hwts_frequency: str = ""
+    aic_frequency: str = ""
+    ai_core_num: int = 0
+    aiv_num: int = 0
+
+
+class _Options(msgspec.Struct):
+    ai_core_metrics: str = ""
+    ai_core_profiling_events: str = ""
+    aiv_metrics: str = ""
+    aiv_profiling_events: str = ""
 
 
 class _Label(msgspec.Struct):
@@ -51,8 +61,29 @@ class Clock:
 
     def to_epoch_ns(self, ticks: Array) -> Array:
         seconds, rest = np.divmod((ticks - np.uint64(self.tick)).astype(np.int64), self.hertz)
-        times: Array = seconds * _GIGA + (rest * _GIGA + self.hertz // 2) // self.hertz + self.epoch_ns
+        times: Array = seconds * _GIGA + rest * _GIGA // self.hertz + self.epoch_ns
         return times
+
+    def span_us(self, first: Array, last: Array) -> Array:
+        """Not cut to nanoseconds, so that sums do not drift."""
+        span: Array = (last - first).astype(np.int64) * (1e6 / self.hertz)
+        return span
+
+
+@dataclass(frozen=True)
+class CoreKind:
+    """How many cube or vector cores a device has, and what their counters count."""
+
+    count: int
+    group: str
+    events: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Cores:
+    mhz: float
+    cube: CoreKind
+    vector: CoreKind
 
 
 def hertz(mhz: str) -> int:
@@ -80,15 +111,51 @@ class Metadata:
         return FAMILIES[platform]
 
     def device_clock(self) -> Clock:
-        host_hertz = self._hertz((self._info.cpus[0].mhz if self._info.cpus else "") or "1000")
-        mhz = self._info.devices[0].hwts_frequency if self._info.devices else ""
-        start = self._json("start_info", _StartInfo)
+        host_hertz = self._hertz(self._host_mhz or "1000")
         delay = (self._logged("host_start.log", "cntvct_diff", 0) * _GIGA + host_hertz // 2) // host_hertz
-        monotonic = self._logged("host_start.log", "clock_monotonic_raw") + delay
+        epoch_ns = self._epoch_ns(self._logged("host_start.log", "clock_monotonic_raw") + delay)
+        rate = self._hertz(self._device.hwts_frequency or self.family.tick_mhz)
+        return Clock(self._logged("dev_start.log", "cntvct"), epoch_ns, rate)
+
+    def host_clock(self) -> Clock:
+        """The host stamps its records with its counter or, where that has no known rate, with nanoseconds."""
+        monotonic = self._logged("host_start.log", "clock_monotonic_raw")
+        if not self._host_mhz:
+            return Clock(monotonic, self._epoch_ns(monotonic), _GIGA)
+        return Clock(self._logged("host_start.log", "cntvct"), self._epoch_ns(monotonic), self._hertz(self._host_mhz))
+
+    def cores(self) -> Cores:
+        options, device = self._json("sample.json", _Options), self._device
+        if not 0 < device.ai_core_num < 2**16 or not 0 <= device.aiv_num < 2**16:
+            raise InputError(f"{self._path('info.json')}: ai_core_num or aiv_num is no count of cores")
+        return Cores(
+            self._hertz(device.aic_frequency) / 10**6,
+            CoreKind(device.ai_core_num, options.ai_core_metrics, self._events(options.ai_core_profiling_events)),
+            CoreKind(
+                device.aiv_num or device.ai_core_num, options.aiv_metrics, self._events(options.aiv_profiling_events)
+            ),
+        )
+
+    @property
+    def _host_mhz(self) -> str:
+        return self._info.cpus[0].mhz if self._info.cpus else ""
+
+    @property
+    def _device(self) -> _DeviceInfo:
+        return self._info.devices[0] if self._info.devices else _DeviceInfo()
+
+    def _events(self, text: str) -> tuple[int, ...]:
+        try:
+            return tuple(int(event, 16) for event in text.split(",") if event)
+        except ValueError:
+            raise InputError(f"{self._path('sample.json')}: {text!r} is no list of events") from None
+
+    def _epoch_ns(self, monotonic: int) -> int:
+        start = self._json("start_info", _StartInfo)
         epoch_ns = start.epoch_us * 1000 - start.monotonic_ns + monotonic
         if not 0 <= epoch_ns < 2**63:
             raise InputError(f"{self._path('start_info')}: with host_start.log it gives an impossible start time")
-        return Clock(self._logged("dev_start.log", "cntvct"), epoch_ns, self._hertz(mhz or self.family.tick_mhz))
+        return epoch_ns
 
     def _hertz(self, mhz: str) -> int:
         try:
@@ -97,7 +164,7 @@ class Metadata:
             raise InputError(f"{self._path('info.json')}: {mhz!r} is no clock rate in MHz") from None
 
     def _path(self, name: str) -> Path:
-        return self._folder / f"{name}{self._suffix}"
+        return self._folder / (name if name == "sample.json" else name + self._suffix)
 
     def _text(self, name: str) -> str:
         try:

@@ -5,7 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-ProblemKind = Literal["missing-file", "truncated", "bad-record", "unfinished", "unmatched"]
+ProblemKind = Literal[
+    "missing-file",
+    "truncated",
+    "bad-record",
+    "unknown-record",
+    "unfinished",
+    "unmatched",
+    "impossible-counter",
+    "empty",
+]
 
 
 @dataclass(frozen=True)
@@ -16,6 +25,11 @@ class Problem:
     detail: str
     file: str | None = None
     offset: int | None = None
+
+    @property
+    def hides_ops(self) -> bool:
+        """Whether the tables may lack something because of it."""
+        return self.kind not in ("impossible-counter", "empty")
 
     def __str__(self) -> str:
         place = self.file if self.offset is None else f"{self.file} at byte {self.offset}"

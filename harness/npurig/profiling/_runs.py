@@ -46,19 +46,21 @@ def _events(log: Array, layout: layouts.Layout, wide: bool) -> pl.DataFrame:
             "context": context[wanted],
             "tick": log["tick"][wanted],
             "is_end": function[wanted] & 1 == 1,
-            "on_core": entry_type[wanted] < _FIRST_CONTROL_ENTRY,
+            "entry_type": entry_type[wanted].astype(np.uint8),
         }
     )
 
 
 def read_runs(data: DataFolder, device: int, family: layouts.Family, clock: Clock, wide: bool) -> pl.DataFrame:
-    """One row for each run of a task: `stream`, `task`, `batch`, `context`, `on_core`, `start_ns` and `end_ns`.
+    """One row for each run of a task: its ids, `entry_type`, `on_core`, `start_ns`, `end_ns` and `duration_us`.
 
     A time is null if its record is not there. A task that has sub-tasks is represented by them.
     """
     log = data.records(family.task_log, f"{family.task_log.stem}.{device}")
     events = _events(log, family.task_log, wide).sort("stream", "task", "context", maintain_order=True)
-    events = events.with_columns(time=pl.Series(clock.to_epoch_ns(events["tick"].to_numpy())))
+    del log
+    ticks = events["tick"].to_numpy()
+    events = events.with_columns(time=pl.Series(clock.to_epoch_ns(ticks)))
 
     is_end, time = pl.col("is_end"), pl.col("time")
     same_task = pl.all_horizontal(pl.col(name) == pl.col(name).shift(-1) for name in ("stream", "task", "context"))
@@ -66,6 +68,7 @@ def read_runs(data: DataFolder, device: int, family: layouts.Family, clock: Cloc
     runs = events.with_columns(
         start_ns=pl.when(~is_end).then(time),
         end_ns=pl.when(paired).then(time.shift(-1)).when(is_end).then(time),
+        duration_us=pl.Series(clock.span_us(ticks, np.roll(ticks, -1))),
     ).filter(~paired.shift(1, fill_value=False))
     runs = runs.with_columns(context=pl.when(pl.col("context") != layouts.NO_ID).then("context"))
 
@@ -76,4 +79,9 @@ def read_runs(data: DataFolder, device: int, family: layouts.Family, clock: Cloc
     key = ["stream", "task", "batch"]
     subtasks = runs.filter(pl.col("context").is_not_null())
     whole = runs.filter(pl.col("context").is_null()).join(subtasks, on=key, how="anti")
-    return pl.concat([whole, subtasks]).select(*key, "context", "on_core", "start_ns", "end_ns")
+    return pl.concat([whole, subtasks]).select(
+        *(["task"] if family.device_wide_ids else key),
+        *("context", "entry_type", "start_ns", "end_ns", "duration_us"),
+        device=pl.lit(device, pl.UInt32),
+        on_core=pl.col("entry_type") < _FIRST_CONTROL_ENTRY,
+    )

@@ -6,7 +6,8 @@ from collections import Counter
 from pathlib import Path
 
 from npurig.device.errors import InputError
-from npurig.profiling._profile import Profile, read_profile
+from npurig.profiling._decode import read_profile
+from npurig.profiling._profile import Profile
 
 
 def structural_differences(actual: Path, expected: Path) -> list[str]:
@@ -23,7 +24,8 @@ def structural_differences(actual: Path, expected: Path) -> list[str]:
         return [f"The capture cannot be read: {error}."]
 
     # A card also logs work that was issued before the profile began, so an unmatched record proves nothing.
-    damage = [f"The capture is damaged: {problem}." for problem in subject.problems if problem.kind != "unmatched"]
+    harmless = ("unmatched", "impossible-counter")
+    damage = [f"The capture is damaged: {problem}." for problem in subject.problems if problem.kind not in harmless]
     ran, wanted = subject.ops.height, reference.ops.height
     if wanted and not ran:
         return [*damage, f"The capture has no ops, where {wanted} ran on the other side."]

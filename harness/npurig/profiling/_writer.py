@@ -7,7 +7,7 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -47,6 +47,8 @@ class KernelRecord:
     inputs: Sequence[TensorRecord] = ()
     outputs: Sequence[TensorRecord] = ()
     call: str | None = None
+    cycles: int = 0
+    counts: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class ChipRecord:
     platform: int
     cube_cores: int
     vector_cores: int
+    metrics: Mapping[str, tuple[str, str]] | None = None
+    """For `ai_core` and `aiv`, a group of metrics and its events. Without them no counters are written."""
 
 
 def write_capture(parent: Path, chip: ChipRecord, kernels: Sequence[KernelRecord]) -> Path:
@@ -62,7 +66,8 @@ def write_capture(parent: Path, chip: ChipRecord, kernels: Sequence[KernelRecord
     now_us = time.time_ns() // 1000
     plan = _Plan(family, kernels)
     files = _metadata(chip, family, now_us, plan.length_ns)
-    for name, data in {**_host_data(plan), **_device_data(plan)}.items():
+    counters = _counter_data(plan) if chip.metrics else {}
+    for name, data in {**_host_data(plan), **_device_data(plan), **counters}.items():
         for number, start in enumerate(range(0, len(data), _SLICE_BYTES)):
             piece = files[f"{name}.slice_{number}"] = data[start : start + _SLICE_BYTES]
             files[f"{name}.slice_{number}.done"] = f"filesize:{len(piece)}\n".encode()
@@ -232,6 +237,21 @@ def _device_data(plan: _Plan) -> dict[str, bytes]:
     }
 
 
+def _counter_data(plan: _Plan) -> dict[str, bytes]:
+    layout = plan.family.counters
+    on_vector = np.array([kernel.core == "AI_VECTOR_CORE" for kernel in plan.kernels], np.uint8)
+    columns: dict[str, Any] = {"stream": plan.streams}
+    if layout is layouts.FFTS:
+        mode = on_vector if plan.family.split_cores else 5
+        columns |= {"head": layouts.TASK_COUNTS, "mode": mode << 5, "tick": plan.ticks(plan.end_ns)}
+    elif layout is layouts.FFTS_32:
+        columns = {"head": layouts.TASK_COUNTS_32, "flags": 1, "core": on_vector}
+        columns |= {"start": plan.ticks(plan.start_ns), "tick": plan.ticks(plan.end_ns)}
+    cycles, counts = [kernel.cycles for kernel in plan.kernels], [kernel.counts for kernel in plan.kernels]
+    records = layout.blank(plan.count, task=plan.tasks, cycles=cycles, counts=counts, **columns)
+    return {f"device_0/data/{layout.stem}.0": records.tobytes()}
+
+
 def _metadata(chip: ChipRecord, family: layouts.Family, now_us: int, length_ns: int) -> dict[str, bytes]:
     info = {
         layouts.LABEL_KEY: {"format": 1, "synthetic": True},
@@ -257,8 +277,9 @@ def _metadata(chip: ChipRecord, family: layouts.Family, now_us: int, length_ns: 
     }
     options: dict[str, Any] = {"prof_level": "level1", "llc_profiling": ""}
     for core, interval in (("ai_core", "aicore_sampling_interval"), ("aiv", "aiv_sampling_interval")):
-        options |= {f"{core}_profiling": "off", f"{core}_profiling_mode": "task-based", interval: 10}
-        options |= {f"{core}_metrics": "", f"{core}_profiling_events": ""}
+        group, events = (chip.metrics or {}).get(core, ("", ""))
+        options |= {f"{core}_profiling": "on" if group else "off", f"{core}_profiling_mode": "task-based", interval: 10}
+        options |= {f"{core}_metrics": group, f"{core}_profiling_events": events}
     start = {"collectionTimeBegin": str(now_us), "clockMonotonicRaw": str(_START)}
     end = {"collectionTimeEnd": str(now_us + length_ns // 1000), "clockMonotonicRaw": str(_START + length_ns)}
     clocks = f"clock_monotonic_raw: {_START}\ncntvct: {_START}\n"

@@ -58,3 +58,16 @@ def test_copies_alone_give_no_ops(device, tmp_path):
     with device.profile(tmp_path) as capture:
         device.tensor(np.ones(256, np.float32))
     assert read_profile(capture.path).ops.is_empty()
+
+
+def test_a_test_can_assert_what_ran(device, tmp_path):
+    weight = np.ones((8, 16), np.float32)
+    with device.profile(tmp_path) as capture:
+        device.ops.add(weight, weight)
+        device.ops.embedding(weight, np.arange(4, dtype=np.int32))
+        device.ops.add(weight, weight)
+    profile = read_profile(capture.path)
+    profile.assert_ran("aclnnAdd", times=2)
+    profile.assert_order("aclnnAdd", "aclnnEmbedding", "aclnnAdd")
+    profile.assert_not_ran("*Matmul*")
+    assert set(profile.tensors["format"]) == {"ND"}

@@ -4,64 +4,59 @@ from __future__ import annotations
 
 import io
 import json
-import sys
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import click
 import msgspec
 import polars as pl
 
-from npurig._files import atomic_path
+from npurig.cli._commands.prof._output import SYNTHETIC, deliver, printable, read, text_table, warn
 from npurig.device.errors import InputError
-from npurig.profiling import Profile, read_profile
-from npurig.profiling._export import FORMAT_VERSION, op_summary_csv, ops_with_descriptions, ops_with_tensors
+from npurig.profiling import Profile
+from npurig.profiling._csv import csv_parts
+from npurig.profiling._export import FORMAT_VERSION, described_ops, nested_ops
+from npurig.profiling._statistics import api_statistic, op_statistic
 
-_SYNTHETIC = "the emulator wrote this capture, so its times are synthetic"
 _TABLE_ROWS = 30
+_TYPED: dict[str, Callable[[Profile], pl.DataFrame]] = {
+    "op_summary": nested_ops,
+    "op_statistic": op_statistic,
+    "api_statistic": api_statistic,
+    "task_time": lambda profile: profile.tasks,
+}
 
 
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else "\ufffd" for character in text)
+def _timed_rows(profile: Profile, table: str) -> pl.DataFrame:
+    """Two columns to group by, named as their headings, and `duration_ns`."""
+    if table == "op_summary":
+        return described_ops(profile).select(Op="name", **{"Input shapes": "input_shape"}, duration_ns="duration_ns")
+    if table == "op_statistic":
+        return profile.ops.drop_nulls("op_type").select(Type="op_type", Core="core", duration_ns="duration_ns")
+    if table == "api_statistic":
+        return profile.api.select(API="name", Level="level", duration_ns="duration_ns")
+    return profile.tasks.select(Task="task_type", Kernel="kernel", duration_ns="duration_ns")
 
 
-def _table(profile: Profile) -> bytes:
-    # Imported here so that the other formats start sooner.
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    duration = pl.col("duration_ns")
-    groups = (
-        ops_with_descriptions(profile)
-        .group_by("name", "input_shape", maintain_order=True)
-        .agg(pl.len(), total=duration.sum(), longest=duration.max())
-        .sort("total", descending=True, maintain_order=True)
+def _table(profile: Profile, table: str) -> Iterable[bytes]:
+    rows, us = _timed_rows(profile, table), pl.col("duration_ns") / 1000
+    groups = rows.group_by(rows.columns[:2], maintain_order=True).agg(
+        pl.len(), total=us.sum(), mean=us.mean(), max=us.max()
     )
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for heading in ("Op", "Input shapes"):
-        table.add_column(heading, overflow="fold")
-    for heading in ("Runs", "Total us", "Mean us", "Max us", "Share"):
-        table.add_column(heading, justify="right", no_wrap=True)
-    everything = max(1, int(groups["total"].sum()))
-    for name, shapes, runs, total, longest in groups.head(_TABLE_ROWS).iter_rows():
-        times = (f"{value / 1000:.3f}" for value in (total, total / runs, longest))
-        table.add_row(Text(_printable(name)), shapes, str(runs), *times, f"{total / everything:.1%}")
-
-    text = io.StringIO()
-    text.write(f"{_printable(profile.folder.resolve().name)}: {profile.ops.height} op(s) on a {profile.family}")
-    text.write(f"; {_SYNTHETIC}\n" if profile.synthetic else "\n")
-    if groups.height:
-        Console(file=text, width=None if sys.stdout.isatty() else 200).print(table)
+    groups, everything = groups.sort("total", descending=True, maintain_order=True), groups["total"].sum() or 1
+    lines = ((*row, f"{row[3] / everything:.1%}") for row in groups.head(_TABLE_ROWS).iter_rows())
+    text = f"{printable(profile.folder.resolve().name)}: {profile.ops.height} op(s) on a {profile.family}"
+    text += f"; {SYNTHETIC}\n" if profile.synthetic else "\n"
+    text += text_table(rows.columns[:2], ("Runs", "Total us", "Mean us", "Max us", "Share"), lines)
     if groups.height > _TABLE_ROWS:
-        text.write(f"and {groups.height - _TABLE_ROWS} shorter row(s); --format csv lists every run\n")
-    return text.getvalue().encode()
+        text += f"and {groups.height - _TABLE_ROWS} shorter row(s); --format csv lists them all\n"
+    return [text.encode()]
 
 
-def _csv(profile: Profile) -> bytes:
+def _csv(profile: Profile, table: str) -> Iterable[bytes]:
     if profile.synthetic:
-        click.echo(f"npurig: {_SYNTHETIC}", err=True)
-    return op_summary_csv(profile).encode()
+        warn(SYNTHETIC)
+    return csv_parts(profile, table)
 
 
 def _facts(profile: Profile) -> dict[str, object]:
@@ -69,14 +64,15 @@ def _facts(profile: Profile) -> dict[str, object]:
     return {"format": FORMAT_VERSION, "family": profile.family, "synthetic": profile.synthetic, "problems": problems}
 
 
-def _json(profile: Profile) -> bytes:
-    return msgspec.json.encode({**_facts(profile), "ops": msgspec.Raw(ops_with_tensors(profile).write_json())}) + b"\n"
+def _json(profile: Profile, table: str) -> Iterable[bytes]:
+    rows = {"ops" if table == "op_summary" else "rows": msgspec.Raw(_TYPED[table](profile).write_json())}
+    return [msgspec.json.encode({**_facts(profile), **rows}), b"\n"]
 
 
-def _parquet(profile: Profile) -> bytes:
+def _parquet(profile: Profile, table: str) -> Iterable[bytes]:
     data = io.BytesIO()
-    ops_with_tensors(profile).write_parquet(data, metadata={"npurig": json.dumps(_facts(profile))})
-    return data.getvalue()
+    _TYPED[table](profile).write_parquet(data, metadata={"npurig": json.dumps(_facts(profile))})
+    return [data.getvalue()]
 
 
 _FORMATS = {"table": _table, "csv": _csv, "json": _json, "parquet": _parquet}
@@ -85,31 +81,29 @@ _FORMATS = {"table": _table, "csv": _csv, "json": _json, "parquet": _parquet}
 @click.command()
 @click.argument("prof_dir", type=click.Path(path_type=Path))
 @click.option(
+    "--table",
+    type=click.Choice(list(_TYPED), case_sensitive=False),
+    default="op_summary",
+    show_default=True,
+    help="Which of Huawei's tables.",
+)
+@click.option(
     "--format",
     "format_",
     type=click.Choice(list(_FORMATS), case_sensitive=False),
     help="Default: by the suffix of --output, else table.",
 )
 @click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write here, not to stdout.")
-def command(prof_dir: Path, format_: str | None, output: Path | None) -> None:
+def command(prof_dir: Path, table: str, format_: str | None, output: Path | None) -> None:
     """The per-op table of a PROF_* folder, or of the only one below PROF_DIR.
 
-    Exits 1 if the capture has problems. Whatever is intact is still written.
+    Exits 1 if the capture has lost data. Whatever is intact is still written.
     """
     suffix = output.suffix.lower()[1:] if output else ""
     format_ = format_ or (suffix if suffix in _FORMATS else "table")
     if format_ == "parquet" and output is None:
         raise InputError("parquet is binary; name a file for it with -o")
-    profile = read_profile(prof_dir)
-    if output and output.resolve().is_relative_to(profile.folder.resolve()):
-        raise InputError(f"{output} is inside the capture, which is never written to; choose another place")
-    data = _FORMATS[format_](profile)
-    if output:
-        with atomic_path(output) as draft:
-            draft.write_bytes(data)
-    else:
-        click.echo(data, nl=False)
-    for problem in profile.problems:
-        click.echo(f"npurig: {_printable(str(problem))}", err=True)
-    if profile.problems:
-        click.get_current_context().exit(1)
+    profile = read(prof_dir, output)
+    if table == "op_statistic" and profile.ops.height and profile.ops["op_type"].null_count() == profile.ops.height:
+        warn("op_statistic is empty, because only level 1 records the types of ops")
+    deliver(profile, _FORMATS[format_](profile, table), output)

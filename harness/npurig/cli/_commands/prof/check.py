@@ -1,0 +1,43 @@
+"""`npurig prof check`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+import msgspec
+
+from npurig.cli._commands.prof._output import printable, read, warn
+from npurig.device.errors import InputError
+from npurig.profiling._check import findings
+from npurig.profiling._export import FORMAT_VERSION
+from npurig.profiling._folder import find_captures
+
+
+@click.command()
+@click.argument("prof_dirs", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--json", "as_json", is_flag=True, help="Print an object with the problems of each capture.")
+def command(prof_dirs: tuple[Path, ...], as_json: bool) -> None:
+    """Look for damage, unfinished kernels and impossible counters in every capture at or below PROF_DIRS.
+
+    Exits 1 if there is any, or if no kernel ran, and 2 if a capture cannot be read.
+    """
+    status, reports = 0, []
+    for capture in [capture for path in prof_dirs for capture in find_captures(path)]:
+        try:
+            profile = read(capture)
+        except (InputError, OSError) as error:
+            warn(str(error))
+            status = InputError.exit_code
+            continue
+        problems = findings(profile)
+        status = max(status, int(bool(problems)))
+        reports.append({"path": printable(str(capture)), "ops": profile.ops.height, "problems": problems})
+        if not as_json:
+            verdict = f"{len(problems)} problem(s)" if problems else "no problem"
+            click.echo(printable(f"{capture}: {profile.ops.height} op(s), {verdict}"))
+            for problem in problems:
+                click.echo(f"  {printable(str(problem))}")
+    if as_json:
+        click.echo(msgspec.json.encode({"format": FORMAT_VERSION, "captures": reports}))
+    click.get_current_context().exit(status)

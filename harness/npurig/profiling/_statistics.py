@@ -1,0 +1,23 @@
+"""Totals by op type and by API, in microseconds that are not rounded."""
+
+from __future__ import annotations
+
+import polars as pl
+
+from npurig.profiling._metrics import quotient
+from npurig.profiling._profile import Profile
+
+_US = pl.col("duration_us")
+_TOTALS = {"count": pl.len(), "total_us": _US.sum(), "min_us": _US.min(), "mean_us": _US.mean(), "max_us": _US.max()}
+
+
+def op_statistic(profile: Profile) -> pl.DataFrame:
+    """The longest first. It is empty for a level 0 capture, whose ops have no type."""
+    groups = profile.ops.drop_nulls("op_type").group_by("device", "op_type", "core", maintain_order=True).agg(**_TOTALS)
+    total = pl.col("total_us")
+    groups = groups.with_columns(percent=quotient(100 * total, total.sum().over("device")))
+    return groups.sort("total_us", descending=True, maintain_order=True)
+
+
+def api_statistic(profile: Profile) -> pl.DataFrame:
+    return profile.api.group_by("level", "name").agg(**_TOTALS, variance=_US.var(ddof=0)).sort("name", "level")

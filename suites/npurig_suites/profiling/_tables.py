@@ -1,0 +1,81 @@
+"""Comparing our CSV with the one that Huawei's parser exported from the same capture, cell by cell, as decimals."""
+
+import csv
+import io
+from decimal import Decimal, InvalidOperation
+from itertools import pairwise
+
+from npurig.profiling import to_csv
+
+TABLES = ("op_summary", "op_statistic", "api_statistic", "task_time")
+
+_CLOSE = Decimal("0.002")
+_ONE_DOUBLE = Decimal("0.25")  # the step between doubles, for microseconds since 1970
+_START, _DURATION, _WAIT = "Task Start Time(us)", "Task Duration(us)", "Task Wait Time(us)"
+_TIMESTAMPS = {_START, _WAIT, "task_start(us)", "task_stop(us)"}
+_IDENTITY = {
+    "op_summary": ("Device_id", "Stream ID", "Task ID"),
+    "op_statistic": ("Device_id", "OP Type", "Core Type"),
+    "api_statistic": ("Level", "API Name"),
+    "task_time": ("Device_id", "stream_id", "task_id"),
+}
+# What earlier versions of Huawei's parser wrote.
+_OLD_HEADINGS = {"Block Dim": "Block Num", "Mix Block Dim": "Mix Block Num"}
+
+
+def _rows(text):
+    rows = csv.DictReader(io.StringIO(text))
+    return [{_OLD_HEADINGS.get(heading, heading): cell.strip() for heading, cell in row.items()} for row in rows]
+
+
+def differences(profile, table, path, python_path):
+    """Sentences, none if `path` holds our `table`. `python_path` says that Huawei's C++ core did not make it."""
+    ours, theirs = _rows(to_csv(profile, table)), _rows(path.read_text(encoding="utf-8-sig"))
+    if len(ours) != len(theirs):
+        return [f"{table} has {len(ours)} rows, and Huawei's has {len(theirs)}"]
+    if ours and list(ours[0]) != list(theirs[0]):
+        return [f"{table} has the columns {list(ours[0])}, and Huawei's has {list(theirs[0])}"]
+    if table == "op_summary" and not python_path:
+        _mend_waits(theirs)
+    if table == "api_statistic" and python_path and ours and ours[0]["Device_id"] == "host":
+        theirs = [{**row, "Device_id": "host"} for row in theirs]  # the Python code puts a device's number there
+    allowed = {heading: _allowed(heading, profile.family, python_path) for heading in (ours[0] if ours else ())}
+
+    def identity(row):
+        return [row[heading] for heading in _IDENTITY[table]]
+
+    return [
+        f"{table} {identity(other)}: {heading} is {cell}, and Huawei's is {other[heading]}"
+        for own, other in zip(sorted(ours, key=identity), sorted(theirs, key=identity), strict=True)
+        for heading, cell in own.items()
+        if not _agree(cell, other[heading], allowed[heading])
+    ]
+
+
+def _allowed(heading, family, python_path):
+    if python_path and heading in _TIMESTAMPS:
+        return _ONE_DOUBLE
+    if python_path and family in ("910B", "950") and heading.startswith("ai") and heading.endswith("time(us)"):
+        return _CLOSE + Decimal("0.005")  # it rounds core time to 0.01 us, which the C++ core and we do not
+    return _CLOSE
+
+
+def _mend_waits(rows):
+    """The C++ core prints exact starts and durations, then parses them as doubles to take the waits.
+
+    A wait that is just what doubles give is replaced by the same subtraction in decimals. Any other stays.
+    """
+    for before, row in pairwise(rows):
+        terms = row[_START], before[_START], before[_DURATION]
+        start, earlier, duration = map(float, terms)
+        if abs(float(row[_WAIT]) - max(0.0, start - earlier - duration)) <= 0.0005:
+            start, earlier, duration = map(Decimal, terms)
+            same_device = row["Device_id"] == before["Device_id"]
+            row[_WAIT] = str(max(0, start - earlier - duration) if same_device else 0)
+
+
+def _agree(ours, theirs, allowed):
+    try:
+        return ours == theirs or abs(Decimal(ours) - Decimal(theirs)) <= allowed
+    except InvalidOperation:
+        return False

@@ -1,0 +1,53 @@
+"""The captures at or below each `--npu-profile`, as cases."""
+
+from pathlib import Path
+
+import pytest
+
+from npurig.device.errors import InputError
+from npurig.profiling import read_profile
+from npurig.profiling._check import findings
+from npurig.profiling._folder import find_captures
+from npurig_suites.profiling._tables import TABLES, differences
+
+
+def pytest_generate_tests(metafunc):
+    given = metafunc.config.getoption("npu_profile", None) or []
+    paths = dict.fromkeys(path for each in given for path in _captures(Path(each)))
+    skip = pytest.mark.skip(reason="give your own captures with --npu-profile")
+    cases = [pytest.param(path, id=path.name) for path in paths]
+    metafunc.parametrize("folder", cases or [pytest.param(None, id="none", marks=skip)])
+
+
+def _captures(path):
+    try:
+        return find_captures(path)
+    except InputError:
+        return [path]  # its cases fail with the reason
+
+
+def _read(folder):
+    try:
+        return read_profile(folder)
+    except InputError as error:
+        reason = str(error)
+    pytest.fail(reason, pytrace=False)
+
+
+def test_capture_has_no_problem(folder):
+    if problems := findings(_read(folder)):
+        pytest.fail("\n".join(map(str, problems)), pytrace=False)
+
+
+def test_tables_are_those_exported_beside_it(folder):
+    newest = {table: max(folder.glob(f"mindstudio_profiler_output/{table}_*.csv"), default=None) for table in TABLES}
+    if not any(newest.values()):
+        pytest.skip("Huawei's parser has exported no table into this capture")
+    profile = _read(folder)
+    # Only the C++ core names the host in this table.
+    from_core = newest["api_statistic"] and b"\nhost," in newest["api_statistic"].read_bytes()
+    found = [
+        line for table, path in newest.items() if path for line in differences(profile, table, path, not from_core)
+    ]
+    if found:
+        pytest.fail("\n".join([f"{len(found)} difference(s), such as:", *found[:20]]), pytrace=False)

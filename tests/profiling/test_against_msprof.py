@@ -1,0 +1,80 @@
+"""Huawei's own parser reads what we write. NPURIG_MSPROF names a checkout of Ascend/msprof."""
+
+import dataclasses
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import npurig
+from npurig.profiling import read_profile
+from npurig.profiling._writer import ChipRecord, KernelRecord, write_capture
+from npurig_suites.profiling._tables import TABLES, differences
+
+CHECKOUT = os.environ.get("NPURIG_MSPROF")
+pytestmark = pytest.mark.skipif(not CHECKOUT, reason="set NPURIG_MSPROF to a checkout of Ascend/msprof")
+
+PIPES = "0x8,0xa,0x9,0xb,0xc,0xd,0x54,0x55"
+
+
+def as_python_code_has_them(counters):
+    """Where Huawei's two implementations disagree, we follow the C++ core, which a checkout does not build."""
+    counters = counters.with_columns(pl.col("^aic_l0b_read_bw.*$") / 2, pl.col("^aic_l0c_.*_bw_cube.*$") / 4)
+    return counters.drop(pl.selectors.matches("_l2_(read|write)_bw"))
+
+
+def assert_same_tables(capture, tmp_path):
+    copy = shutil.copytree(capture, tmp_path / "copy" / capture.name)  # it writes into its input
+    script = Path(CHECKOUT, "analysis/msprof/msprof.py")
+    subprocess.run([sys.executable, script, "export", "summary", "-dir", copy], check=True, capture_output=True)
+    profile = read_profile(capture)
+    profile = dataclasses.replace(profile, counters=as_python_code_has_them(profile.counters))
+    found = []
+    for table in TABLES:
+        (path,) = copy.glob(f"mindstudio_profiler_output/{table}_*.csv")
+        found += differences(profile, table, path, python_path=True)
+    assert not found, "\n".join(found)
+
+
+@pytest.mark.parametrize("family", ["910B", "310P", "950", "310B"])
+def test_the_emulators_capture(family, tmp_path):
+    weight = np.ones((4096, 24), np.float16)
+    with npurig.open_device("emulator", soc=family) as device, device.profile(tmp_path) as capture:
+        rows = device.ops.embedding(weight, np.arange(3000).reshape(2, 1500))
+        device.enqueue("add", rows, rows[0, :1], stream=device.stream())
+        device.ops.add(np.ones((3, 5, 7), np.int32), np.ones((5, 1), np.int32))
+    assert_same_tables(capture.path, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("platform", "group", "events"),
+    [
+        (1, "PipeUtilization", PIPES),
+        (4, "PipeUtilization", PIPES),
+        (15, "PipeUtilization", "0x501,0x301,0x1,0x701,0x202,0x203,0x34,0x35,0x714"),
+        (5, "ArithmeticUtilization", "0x49,0x4a,0x4b,0x4c,0x4d,0x4e,0x4f"),
+        (5, "Memory", "0x15,0x16,0x31,0x32,0xf,0x10,0x12,0x13"),
+        (5, "MemoryL0", "0x1b,0x1c,0x21,0x22,0x27,0x28,0x29,0x2a"),
+        (5, "MemoryUB", "0x10,0x13,0x37,0x38,0x3d,0x3e,0x43,0x44"),
+        (5, "ResourceConflictRatio", "0x64,0x65,0x66"),
+        (5, "L2Cache", "0x500,0x502,0x504,0x506,0x508,0x50a"),
+    ],
+)
+def test_counters(platform, group, events, tmp_path):
+    rng = np.random.default_rng(0)
+    cores = ["AI_CORE", "AI_CORE" if platform < 5 else "AI_VECTOR_CORE"] * 2
+    kernels = [
+        KernelRecord(
+            *(f"k{index}", "K", 50_000, core, index % 2, 3 + 20 * index, [("int8", (4,))], [("int8", (4,))], "aclnnK"),
+            cycles=100_003 + index,
+            counts=rng.integers(1, 100_000, 10 if platform == 15 else 8),
+        )
+        for index, core in enumerate(cores)
+    ]
+    metrics = dict.fromkeys(("ai_core", "aiv"), (group, events))
+    assert_same_tables(write_capture(tmp_path, ChipRecord(platform, 8, 16, metrics), kernels), tmp_path)
