@@ -1,5 +1,6 @@
 import contextlib
 import os
+import shutil
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from npurig.device.errors import InputError
 from npurig.profiling import read_profile, to_csv
 from npurig.profiling._writer import KernelRecord
+from npurig_suites._corpus import corpus_cases
 
 NAMES = [f"k{index}" for index in range(8)]
 LOG = "device_0/data/stars_soc.data.0.slice_"
@@ -59,6 +61,29 @@ def test_records_after_a_cut_slice_are_found_again(folder, done_files):
     profile = read_profile(folder)
     assert profile.ops["name"].to_list() == NAMES[:2] + NAMES[3:]
     assert [problem.kind for problem in profile.problems] == ["truncated", "unmatched"]
+
+
+def test_a_cut_log_of_flips_loses_no_op(write, monkeypatch):
+    monkeypatch.setattr("npurig.profiling._writer._IDS_PER_BATCH", 3)
+    folder = write([KernelRecord(name, "K", 1000) for name in NAMES])
+    os.truncate(next(folder.rglob("ts_track*_0")), 30)
+    profile = read_profile(folder)
+    assert profile.ops["name"].to_list() == NAMES
+    assert [problem.kind for problem in profile.problems] == ["truncated"]
+
+
+@pytest.mark.parametrize("case", corpus_cases("profiles/910b_pypto_mix"))
+def test_ten_bytes_off_any_real_file_cost_at_most_one_op(case, tmp_path):
+    folder = shutil.copytree(next(case.glob("PROF_*")), tmp_path / "copy", copy_function=shutil.copyfile)
+    columns = ("stream", "task", "start_ns", "duration_ns")
+    ops = set(read_profile(folder).ops.select(columns).rows())
+    for path in folder.rglob("*.slice_0"):
+        whole = path.read_bytes()
+        path.write_bytes(whole[:-10])
+        profile = read_profile(folder)
+        assert len(ops ^ set(profile.ops.select(columns).rows())) <= 1, path.name
+        assert ("truncated", path.relative_to(folder).as_posix()) in [(p.kind, p.file) for p in profile.problems]
+        path.write_bytes(whole)
 
 
 def test_a_slice_that_aged_out(folder):

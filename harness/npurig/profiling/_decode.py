@@ -51,10 +51,13 @@ def read_profile(path: str | os.PathLike[str], progress: Callable[[float], objec
     metadata = Metadata(folder / "host")
     family = metadata.family
     devices = _devices(folder, problems, on_read)
-    host = Host(DataFolder(folder, "host", problems, on_read), family, _host_clock(metadata, devices, problems))
+    host_data = DataFolder(folder, "host", problems, on_read)
+    host = Host(host_data, family, _host_clock(metadata, devices, problems))
 
-    runs = (read_runs(each.data, each.number, family, each.clock, host.wide_streams) for each in devices)
-    tasks = _match(host.tasks(), pl.concat(runs), family, host, problems)
+    tasks = host.tasks()
+    wide = _fits_wide_ids(folder, devices[0], family, tasks) if host.wide_streams is None else host.wide_streams
+    runs = (read_runs(each.data, each.number, family, each.clock, wide) for each in devices)
+    tasks = _match(tasks, pl.concat(runs), family, host, problems)
     tasks = tasks.sort("device", "start_ns", "stream", "task").with_columns(
         op=pl.when(pl.col("name").is_not_null()).then(pl.col("name").cum_count() - 1),
         duration_ns=pl.col("end_ns") - pl.col("start_ns"),
@@ -62,7 +65,9 @@ def read_profile(path: str | os.PathLike[str], progress: Callable[[float], objec
     kernels = _kernels(tasks.drop_nulls("op"), host, problems)
     ops = kernels.with_columns(name=host.strings(kernels["name"])).select(_OP_COLUMNS)
     tensors = host.tensors(kernels.select("op", "launch", "name"))
-    counters = _counters(devices, family, host.wide_streams, ops, problems)
+    counters = _counters(devices, family, wide, ops, problems)
+    for data in (host_data, *(each.data for each in devices)):
+        data.check_unread()
 
     entry_types = enums.HWTS_ENTRIES if family.task_log is HWTS else enums.STARS_ENTRIES
     tasks = tasks.with_columns(
@@ -102,6 +107,37 @@ def _host_clock(metadata: Metadata, devices: list[_Device], problems: list[Probl
         return devices[0].metadata.host_clock()
 
 
+def _fits_wide_ids(folder: Path, device: _Device, family: Family, tasks: pl.DataFrame) -> bool:
+    """Whether more of the device's runs match the host's tasks when their ids are read as wide ones."""
+    data = DataFolder(folder, f"device_{device.number}", [], lambda count: None)
+    narrow, wide = (
+        read_runs(data, device.number, family, device.clock, each).join(tasks, on=_key(family), how="semi").height
+        for each in (False, True)
+    )
+    return wide >= narrow
+
+
+def _key(family: Family) -> list[str]:
+    return ["device", "task"] if family.device_wide_ids else ["device", "stream", "task", "batch"]
+
+
+def _with_lost_flips(runs: pl.DataFrame, tasks: pl.DataFrame) -> pl.DataFrame:
+    """On a stream with fewer flips than the host saw, an id that ran as often as it was issued is paired in order."""
+    stream, ids = ["device", "stream"], ["device", "stream", "task"]
+    issued, ran = (side.group_by(stream).agg(pl.col("batch").max()) for side in (tasks, runs))
+    short = issued.join(ran, on=stream).filter(pl.col("batch") > pl.col("batch_right"))
+    if short.is_empty():
+        return runs
+
+    def placed(rows: pl.DataFrame, *group: str) -> pl.DataFrame:
+        return rows.with_columns(nth=pl.int_range(pl.len()).over(group), of=pl.len().over(group))
+
+    own = placed(tasks.join(short, on=stream, how="semi").select(*ids, issued="batch").sort("issued"), *ids)
+    runs = placed(runs.sort(pl.coalesce("start_ns", "end_ns")), *ids, "context")
+    runs = runs.join(own, on=[*ids, "nth", "of"], how="left")
+    return runs.with_columns(batch=pl.coalesce("issued", "batch")).drop("nth", "of", "issued")
+
+
 def _report(problems: list[Problem], kind: ProblemKind, rows: pl.DataFrame, many: str) -> None:
     """Name the first of `rows` with their `fault`, and count the others, of each of which `many` is true."""
     shown = rows.sort("device", "stream", "task").head(_NAMED_PROBLEMS)
@@ -116,7 +152,9 @@ def _match(
     tasks: pl.DataFrame, runs: pl.DataFrame, family: Family, host: Host, problems: list[Problem]
 ) -> pl.DataFrame:
     """The finished runs, each with the task that issued it if known. A kernel that lacks a partner is reported."""
-    key = ["device", "task"] if family.device_wide_ids else ["device", "stream", "task", "batch"]
+    key = _key(family)
+    if "batch" in key:
+        runs = _with_lost_flips(runs, tasks)
 
     def report(kind: ProblemKind, rows: pl.DataFrame, what: str) -> None:
         _report(problems, kind, rows.with_columns(name=host.strings(rows["name"]), fault=pl.lit(what)), what)

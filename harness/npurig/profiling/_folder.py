@@ -64,6 +64,7 @@ class DataFolder:
 
     def __init__(self, capture: Path, side: str, problems: list[Problem], on_read: Callable[[int], None]) -> None:
         self._on_read = on_read
+        self._opened: set[str] = set()
         self._capture = capture
         self._folder = capture / side / "data"
         self._problems = problems
@@ -88,6 +89,12 @@ class DataFolder:
         for stem in stems:
             if not self.has(stem):
                 self.report_on("missing-file", stem, "every capture that has tasks has one")
+
+    def check_unread(self) -> None:
+        """Files that we do not decode may be cut short too."""
+        for name in sorted(self._slices.keys() - self._opened):
+            for path in self._slices[name].values():
+                self._lost_bytes(path, path.stat().st_size)
 
     def records(self, layout: Layout, *names: str) -> Array:
         """The intact records of the files called `names`, each joined from its slices."""
@@ -116,6 +123,7 @@ class DataFolder:
 
     def _read(self, name: str) -> Iterator[tuple[Path, Bytes, int, bool]]:
         """Each slice in order: its path, its bytes, how many its end lacks, and whether no slice follows it."""
+        self._opened.add(name)
         slices = self._slices.get(name, {})
         for number, path in sorted(slices.items()):
             before = path.with_name(f"{name}.slice_{number - 1}")
@@ -123,10 +131,12 @@ class DataFolder:
                 self.report("missing-file", "a later slice exists, so this one was lost or aged out", before)
             data = np.fromfile(path, np.uint8)
             self._on_read(data.size)
-            lost = max(0, _declared_size(path) - data.size)
-            if lost:
-                self.report("truncated", f"{lost} bytes fewer than its .done file declares", path, data.size)
-            yield path, data, lost, number + 1 not in slices
+            yield path, data, self._lost_bytes(path, data.size), number + 1 not in slices
+
+    def _lost_bytes(self, path: Path, size: int) -> int:
+        if lost := max(0, _declared_size(path) - size):
+            self.report("truncated", f"{lost} bytes fewer than its .done file declares", path, size)
+        return lost
 
     def _whole_records(self, layout: Layout, name: str) -> Iterator[Bytes]:
         size = layout.dtype.itemsize

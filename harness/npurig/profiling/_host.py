@@ -26,7 +26,9 @@ class Host:
         self._family = family
         self._strings = data.entries(*(f"{lifetime}.{layouts.HASHES}" for lifetime in _LIFETIMES))
         self._type_names = data.entries(*(f"{lifetime}.{layouts.TYPE_NAMES}" for lifetime in _LIFETIMES))
-        self.wide_streams = bool(self._records(layouts.STREAM_SPEC)["wide"].any())
+        spec = self._records(layouts.STREAM_SPEC)
+        # None if the record that says so is lost. Older runtimes write no such file, and have only narrow ids.
+        self.wide_streams = None if data.has(layouts.STREAM_SPEC.stem) and not spec.size else bool(spec["wide"].any())
 
         api = frame(self._records(layouts.API), "level", "type", "thread", "begin", "end", "item")
         self._api = api = api.filter(pl.col("begin") > 0, pl.col("end") != layouts.POINT_EVENT).sort("begin")
