@@ -198,14 +198,17 @@ def test_an_operator_project_is_read_as_its_build_would():
     write("common/inc/op_kernel/platform.h", "constexpr int LANES = 64;")
     write(
         "math/add/op_host/t.h",
-        "BEGIN_TILING_DATA_DEF(Data)\nTILING_DATA_FIELD_DEF_ARR(int, 2, n);\n"
+        "BEGIN_TILING_DATA_DEF(Part)\nTILING_DATA_FIELD_DEF(int, m);\n"
+        "END_TILING_DATA_DEF;\nREGISTER_TILING_DATA_CLASS(PartOp, Part)\nREGISTER_TILING_DATA_CLASS(Sub, Part)\n"
+        "BEGIN_TILING_DATA_DEF(Data)\nTILING_DATA_FIELD_DEF_ARR(int, 3, n);\n"
+        "TILING_DATA_FIELD_DEF_STRUCT(Part, part);\n"
         "END_TILING_DATA_DEF;\nREGISTER_TILING_DATA_CLASS(Add, Data)",
     )
     write("math/add/op_kernel/f.h", "__simd_vf__ int f() { return LANES; }")
-    body = "GET_TILING_DATA(t, raw); *out = Ops::Base::CeilDiv(t.n[1], f());"
+    body = "GET_TILING_DATA(t, raw); *out = Ops::Base::CeilDiv(t.n[1] + t.part.m, f());"
     text = f'#include "../inc/platform.h"\n#include "f.h"\n__global__ void k(GM_ADDR raw, __gm__ int* out) {{{body}}}'
     write("math/add/op_kernel/add.cpp", text)
     assert [(each.function, each.unsupported) for each in check_kernels("math")] == [("k", []), ("f", [])]
     with npurig.open_device() as device:
-        tiling = np.array([0, 130], np.int32)
+        tiling = np.array([0, 100, 0, 0, 30, 0], np.int32)
         assert run_kernel(device, "math/add/op_kernel/add.cpp", "k", tiling, npurig.Out(1, "int32")) == 3

@@ -68,3 +68,37 @@ def test_a_vector_function_cannot_copy_global_memory(run):
     body = "GlobalTensor<float> g; g.SetGlobalBuffer(y); LocalTensor<float> t(TPosition::VECIN, 0, 8);"
     with pytest.raises(CompileError, match="inside a vector function"):
         run(kernel(body + "__VEC_SCOPE__ { DataCopy(t, g, 8); }"), np.zeros(8, np.float32))
+
+
+@pytest.mark.parametrize("alias", ["using Step = int(int);", "typedef int Step(int);"])
+def test_a_function_type_names_pointers_and_template_parameters(run, alias):
+    own = "int twice(int v) { return 2 * v; } template <Step* step> struct Op { int of(int v) { return step(v); } };\n"
+    body = "Op<twice> op; Step* again = twice; *y = again(op.of(5));"
+    assert run(alias + own + kernel(body), Out(1, "float32")) == 20
+
+
+def test_older_spellings(run):
+    own = "__simd_vf__ void nothing(int v) {}\n"
+    body = "VF_CALL<nothing>(1); AscendC::VF_CALL<nothing>(2); y[block_idx * 16] = block_num + block_idx;"
+    assert run(own + kernel(body), InOut(np.zeros(32, np.float32)), blocks=2)[::16].tolist() == [2, 3]
+    assert run(kernel("int block_idx = 4; *y = block_idx;"), Out(1, "float32")) == 4
+
+
+def test_a_base_class_may_know_the_class_derived_from_it(run):
+    own = """template <class D> struct Base { D& self; explicit Base(D& d) : self(d) {} int go() { return self.n; } };
+    template <int N> struct Op : Base<Op<N>> { using B = Base<Op<N>>; int n = N; Op() : B(*this) {} };
+    """
+    assert run(own + kernel("Op<3> op; *y = op.go();"), Out(1, "float32")) == 3
+
+
+def test_an_aligned_member(run):
+    own = "struct T { uint8_t a; alignas(8) int32_t b; int32_t c; int32_t d; };\n"
+    source = own + kernel("y[0] = t.b; y[1] = t.d; y[2] = sizeof(T);", "T t, __gm__ int* y")
+    assert run(source, np.arange(6, dtype=np.int32).tobytes(), Out(3, "int32")).tolist() == [2, 4, 24]
+
+
+def test_a_function_as_a_template_argument_keeps_its_own_arguments(run):
+    own = """template <class T> int width(T v) { return sizeof(T); }
+    template <auto f> int apply() { return f(1); }
+    """
+    assert run(own + kernel("*y = apply<width<int64_t>>();"), Out(1, "float32")) == 8

@@ -120,6 +120,15 @@ def _tiling_data(texts: Mapping[str, str]) -> str:
             fields.append(f"{'alignas(8) ' * (kind == '_STRUCT')}{type_} {field}{sizes};")
         if name not in defined and name not in structs:
             structs[name] = f"struct {name} {{ {' '.join(fields)} }};\n"
-    registered = re.search(r"REGISTER_TILING_DATA_CLASS\(\s*[A-Za-z0-9]+\s*,\s*(\w+)", host)
-    default = registered and registered[1] in structs and f"using RegisteredTilingData = {registered[1]};\n"
-    return "#include <cstdint>\n" * bool(structs) + "".join(structs.values()) + (default or "")
+    registered = _registered(host, next(iter(homes)).resolve().parent.name) if homes else None
+    default = f"using RegisteredTilingData = {registered};\n" if registered in structs else ""
+    return "#include <cstdint>\n" * bool(structs) + "".join(structs.values()) + default
+
+
+def _registered(host: str, folder: str) -> str | None:
+    """The tiling struct of the operator that a folder is named after, or else the only one that any operator has."""
+    pairs = re.findall(r"REGISTER_TILING_DATA_CLASS\(\s*([A-Za-z0-9]+)\s*,\s*(\w+)", host)
+    own = {name for operator, name in pairs if operator.lower() == folder.replace("_", "").lower()}
+    # A struct that only serves as another's field is registered too, under its own name and "Op".
+    found = own or {name for operator, name in pairs if operator != f"{name}Op"}
+    return found.pop() if len(found) == 1 else None

@@ -146,7 +146,7 @@ def _namespace_alias(context: Context, node: Node) -> None:
 
 
 def _aliased(node: Node, declarator: Node | None, context: Context, arguments: tuple[Entity, ...]) -> types.Type:
-    found = names.declared(context, node, declarator)
+    found = names.aliased(context, node, declarator)
     if found.reference:
         raise context.place(node).refuse("an alias of a reference type")
     return found.type

@@ -149,20 +149,34 @@ def declared(context: Context, node: Node, declarator: Node | None) -> Declared:
         kind = declarator.type.removeprefix("abstract_")
         if kind == "pointer_declarator":
             const = "constexpr" in words or "const" in context.unit.qualifiers(declarator)
-            found, space = Declared(types.Pointer(found.type, space), const), "stack"
+            to = found.type
+            pointer = to.pointer if isinstance(to, types.Signature) else types.Pointer(to, space)
+            found, space = Declared(pointer, const), "stack"
         elif kind == "reference_declarator":
             temporaries = found.const or text(declarator).startswith("&&")
             found = replace(found, reference=True, binds_temporaries=temporaries)
         elif kind == "array_declarator":
             found = replace(found, type=types.Array(found.type, _array_size(context, declarator)))
-        elif kind == "function_declarator" and "parenthesized" in getattr(inner_declarator(declarator), "type", ""):
+        elif kind == "function_declarator" and _in_brackets(declarator):
             return Declared(_function_pointer(context, found, declarator))
         declarator = inner_declarator(declarator)
     return found
 
 
-def _function_pointer(context: Context, result: Declared, declarator: Node) -> types.Type:
-    if result.reference or not re.fullmatch(r"\(\s*\*\s*\w*\s*\)", text(part(declarator, "declarator"))):
+def aliased(context: Context, node: Node, declarator: Node | None) -> Declared:
+    """Like `declared`, where a list of parameters makes a function's type."""
+    if declarator and declarator.type.endswith("function_declarator") and not _in_brackets(declarator):
+        return Declared(types.Signature(_function_pointer(context, declared(context, node, None), declarator)))
+    return declared(context, node, declarator)
+
+
+def _in_brackets(declarator: Node) -> bool:
+    return "parenthesized" in getattr(inner_declarator(declarator), "type", "")
+
+
+def _function_pointer(context: Context, result: Declared, declarator: Node) -> types.FunctionPointer:
+    is_plain = not _in_brackets(declarator) or re.fullmatch(r"\(\s*\*\s*\w*\s*\)", text(part(declarator, "declarator")))
+    if result.reference or not is_plain:
         raise context.place(declarator).refuse(f"the declarator '{text(declarator)}'")
     written = [each for each in part(declarator, "parameters").named_children if text(each) != "void"]
     parameters = [calls.parameter(context, each) for each in written]

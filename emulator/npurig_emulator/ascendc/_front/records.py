@@ -146,10 +146,11 @@ def _fields(context: Context, record: types.Record, node: Node) -> None:
             record.opaque, context.scope.names[name] = True, Lazy(partial(_refused, error))
             continue
         record.fields[name] = types.Pointer(declared.type, "stack") if declared.reference else declared.type
-        record.opaque |= any(
-            child.type in ("attribute_specifier", "alignas_qualifier") for child in node.named_children
-        )
-        record.opaque |= any(word.startswith("alignas") for word in context.unit.qualifiers(node))
+        for child in node.named_children:
+            record.opaque |= child.type == "attribute_specifier"
+            for each in child.named_children if child.type == "type_qualifier" else [child]:
+                if each.type == "alignas_qualifier":
+                    record.aligned[name] = _alignment(context, each.named_children[0])
         context.scope.names[name] = Field(name, record, declared.reference)
         if default:
             context.compilation.defaults[record, name], record.plain = (context, default), False

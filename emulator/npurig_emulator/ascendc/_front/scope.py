@@ -200,6 +200,8 @@ class Overloads:
 
     @staticmethod
     def merge(name: str, entities: list[Entity]) -> Overloads | None:
+        if len(entities) == 1 and isinstance(entities[0], Overloads) and entities[0].template_arguments:
+            return entities[0]  # a template parameter that stands for `f<T>`
         found = [each for entity in entities if isinstance(entity, Overloads) for each in entity.declarations]
         return Overloads(name, list(dict.fromkeys(found))) if found else None
 

@@ -71,6 +71,8 @@ def _fit(context: Context, parameter: Node, argument: Entity, place: Place) -> E
     wanted = names.declared(context, parameter, parameter.child_by_field_name("declarator")).type
     if wanted is names.AUTO and isinstance(argument, tree.Const | Overloads):
         return argument
+    if isinstance(wanted, types.FunctionPointer) and isinstance(argument, Overloads):
+        return argument  # each call chooses among the overloads
     if not isinstance(argument, tree.Const):
         raise place.reject(f"template parameter '{parameter_name(parameter)}' needs a constant of type {wanted}")
     return operators.constant(operators.convert(argument, wanted, place), place)

@@ -6,7 +6,7 @@ import re
 from functools import partial
 from typing import Any
 
-from npurig_emulator.ascendc._front import calls, expressions, operators
+from npurig_emulator.ascendc._front import calls, expressions, operators, syntax
 from npurig_emulator.ascendc._front.initializers import Argument
 from npurig_emulator.ascendc._front.scope import Context, Entity, Form, Overloads
 from npurig_emulator.ascendc._library._table import Library
@@ -29,8 +29,8 @@ LIBRARY = Library(
     template <class T> constexpr T min(T a, T b) { return b < a ? b : a; }
     template <class T> constexpr T max(T a, T b) { return a < b ? b : a; }
     namespace AscendC {
-        using ::asc_vf_call; using ::printf; using ::assert; using ::ascendc_assert; using ::SupportType;
-        using ::half; using ::bfloat16_t; using ::complex32; using ::complex64;
+        using ::asc_vf_call; using ::VF_CALL; using ::printf; using ::assert; using ::ascendc_assert;
+        using ::SupportType; using ::half; using ::bfloat16_t; using ::complex32; using ::complex64;
         constexpr int32_t MIX = 0, AIC = 1, AIV = 2;
         template <bool C, class A, class B> using Conditional = std::conditional<C, A, B>;
         template <class T> struct NumericLimits {
@@ -119,7 +119,9 @@ _BUILT_IN = {
     **dict.fromkeys(("size_t", "uintptr_t"), types.UINT64),
     **dict.fromkeys(("ptrdiff_t", "intptr_t"), types.INT64),
     **dict.fromkeys(("static_cast", "reinterpret_cast", "const_cast"), Form(expressions.named_cast)),
-    "asc_vf_call": Form(_vector_call),
+    **dict.fromkeys(("asc_vf_call", "VF_CALL"), Form(_vector_call)),
+    "block_idx": tree.Intrinsic(types.INT64, "block_idx", lambda core: core.block, [], syntax.LIBRARY),
+    "block_num": tree.Intrinsic(types.INT64, "block_num", lambda core: core.blocks, [], syntax.LIBRARY),
 }
 for _name, _entity in _BUILT_IN.items():
     LIBRARY.entity(_name, partial(_fixed, _entity))

@@ -66,6 +66,16 @@ class FunctionPointer(Type):
 
 
 @dataclass(frozen=True)
+class Signature(Type):
+    """A function's own type, which an alias may name so that `*` can follow."""
+
+    pointer: FunctionPointer
+
+    def __str__(self) -> str:
+        return str(self.pointer).replace(" (*)", "", 1)
+
+
+@dataclass(frozen=True)
 class Array(Type):
     of: Type
     count: int
@@ -104,6 +114,8 @@ class Record(Type):
     """Whether it has a member that is not modelled, and so no known layout."""
     packing: int = 1 << 16
     alignment: int = 1
+    aligned: dict[str, int] = field(default_factory=dict)
+    """What `alignas` asks of each member that has it."""
     is_object = True
 
     def __str__(self) -> str:
@@ -154,7 +166,9 @@ def layout(type_: Type) -> tuple[int, int] | None:
         case Record(native=None, opaque=False):
             parts = [part for part in map(layout, type_.fields.values()) if part]
             if len(parts) == len(type_.fields):
-                alignment = max([type_.alignment, *(min(part[1], type_.packing) for part in parts)])
+                alignment = max(
+                    [type_.alignment, *type_.aligned.values(), *(min(part[1], type_.packing) for part in parts)]
+                )
                 end = max(_end(type_), 1)
                 return end + -end % alignment, alignment
     return None
@@ -169,7 +183,8 @@ def members(type_: Array | Record) -> list[tuple[Type, int, int]]:
     found, offset = [], 0
     for name, member in type_.fields.items():
         size, alignment = layout(member) or (0, 1)
-        offset = 0 if type_.union else offset + -offset % min(alignment, type_.packing)
+        alignment = max(min(alignment, type_.packing), type_.aligned.get(name, 1))
+        offset = 0 if type_.union else offset + -offset % alignment
         if name in type_.embedded and isinstance(member, Record) and not (member.plain and member.fields):
             size = _end(member)
         found.append((member, offset, size))
