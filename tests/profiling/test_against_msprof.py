@@ -24,7 +24,9 @@ PIPES = "0x8,0xa,0x9,0xb,0xc,0xd,0x54,0x55"
 
 def as_python_code_has_them(counters):
     """Where Huawei's two implementations disagree, we follow the C++ core, which a checkout does not build."""
-    counters = counters.with_columns(pl.col("^aic_l0b_read_bw.*$") / 2, pl.col("^aic_l0c_.*_bw_cube.*$") / 4)
+    counters = counters.with_columns(
+        pl.col("^aic_l1_write_bw.*$") * 2, pl.col("^aic_l0b_read_bw.*$") / 2, pl.col("^aic_l0c_.*_bw_cube.*$") / 4
+    )
     return counters.drop(pl.selectors.matches("_l2_(read|write)_bw"))
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from npurig.profiling._layouts import MAX_RANK
 from npurig.profiling._profile import Profile
 
 FORMAT_VERSION = 1
@@ -28,9 +29,10 @@ def parts_of(profile: Profile) -> Iterator[tuple[pl.DataFrame, pl.DataFrame, pl.
 def nested_ops(profile: Profile) -> pl.DataFrame:
     """`ops`, and for each its `inputs` and `outputs` as lists, then its counters. They are null where not recorded."""
     ops = profile.ops
+    tensors = profile.tensors.with_columns(pl.col("raw_dims").arr.to_list())  # older polars cannot write it as JSON
     for role in ROLES:
-        fields = pl.struct(pl.exclude("op", "role")).filter(pl.col("role") == role).alias(f"{role}s")
-        ops = ops.join(profile.tensors.group_by("op").agg(fields), on="op", how="left")
+        fields = pl.struct(tensors.drop("op", "role").columns).filter(pl.col("role") == role).alias(f"{role}s")
+        ops = ops.join(tensors.group_by("op").agg(fields), on="op", how="left")
     return ops.join(profile.counters, on="op", how="left").sort("op")
 
 
@@ -40,7 +42,8 @@ def with_descriptions(ops: pl.DataFrame, tensors: pl.DataFrame) -> pl.DataFrame:
     op = tensors["op"].to_numpy()
     firsts = np.flatnonzero(np.diff(op, prepend=-1))
     place = np.arange(op.size) - firsts.repeat(np.diff(firsts, append=op.size))
-    hashes = tensors.select("role", "dtype", "format", "raw_dims", place=pl.Series(place)).hash_rows().to_numpy()
+    dims = (pl.col("raw_dims").arr.get(index).alias(str(index)) for index in range(MAX_RANK))
+    hashes = tensors.select("role", "dtype", "format", *dims, place=pl.Series(place)).hash_rows().to_numpy()
     lists = pl.DataFrame({"op": op[firsts], "list": np.add.reduceat(hashes, firsts)})
     texts = lists.unique("list")
     shape = pl.col("shape").cast(pl.List(pl.String)).list.join(",")
