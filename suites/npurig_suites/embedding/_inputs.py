@@ -37,3 +37,9 @@ def random_bits(rng, shape, dtype):
 def assert_same_bits(actual, expected):
     npurig.assert_close(actual, expected, rule="exact")
     assert actual.tobytes() == expected.tobytes(), "the values are equal, but a NaN's payload changed"
+
+
+def zipf_ids(rng, count, shape):
+    """Ids below `count`, the k-th with weight 1/k. `rng.zipf` differs between numpy releases, which breaks replay."""
+    bounds = np.cumsum(2**32 // np.arange(1, count + 1))
+    return np.searchsorted(bounds, rng.integers(0, bounds[-1], shape), side="right")

@@ -4,6 +4,8 @@ import itertools
 
 import numpy as np
 
+from npurig_suites.embedding._inputs import zipf_ids
+
 EXTREME_KEYS = [0, 1, -1, -2, 2**31 - 1, 2**31, -(2**31), 2**32, 2**32 + 1, 2**53, 2**53 + 1, 2**63 - 1, -(2**63)]
 _WORD = 0xFFFFFFFF
 
@@ -46,7 +48,7 @@ def drawn_keys(rng, kind, count, vocabulary):
         return rng.choice(np.array(EXTREME_KEYS), count)
     ranks = {
         "uniform": lambda: rng.integers(0, vocabulary, count),
-        "zipf": lambda: (rng.zipf(1.2, count) - 1) % vocabulary,
+        "zipf": lambda: zipf_ids(rng, vocabulary, count),
         "one-key": lambda: np.zeros(count, int),
     }[kind]()
     return distinct_keys(rng, vocabulary)[ranks]

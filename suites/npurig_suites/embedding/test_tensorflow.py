@@ -8,7 +8,7 @@ import pytest
 
 import npurig
 from npurig.embedding import AdamW, HashTable
-from npurig_suites.embedding._inputs import assert_same_bits
+from npurig_suites.embedding._inputs import assert_same_bits, zipf_ids
 
 MODES = ["eager", "function", "v1"]
 EXTREME_KEYS = [0, 1, -2, 2**31, 2**32, 2**63 - 1, -(2**63)]
@@ -70,7 +70,7 @@ def test_lookup_and_its_gradient_equal_gather(device, rng, tf, npu, staged, dim,
 
     run = staged(mode, lookup, tf.TensorSpec([None, 5], tf.int64), tf.TensorSpec([None, 5, dim]))
     weight = tf.constant(rows)
-    for places in rng.permutation(20).reshape(4, 5), rng.zipf(1.3, (7, 5)) % 20, np.zeros((0, 5), int):
+    for places in rng.permutation(20).reshape(4, 5), zipf_ids(rng, 20, (7, 5)), np.zeros((0, 5), int):
         upstream = rng.normal(size=(*places.shape, dim)).astype(np.float32)
         found, indices, values = run(keys[places], upstream)
         with tf.GradientTape() as tape:
@@ -106,13 +106,13 @@ def test_training_follows_keras_adamw(device, rng, tf, npu, staged, ranks, mode)
 
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
 def test_dense_embedding_equals_gather(device, rng, tf, dtype):
-    weight, ids = rng.normal(0, 99, (50, 123)).astype(dtype), rng.zipf(1.3, (6, 7)) % 50
+    weight, ids = rng.normal(0, 99, (50, 123)).astype(dtype), zipf_ids(rng, 50, (6, 7))
     assert_same_bits(device.ops.embedding(weight, ids), tf.gather(weight, ids).numpy())
 
 
 @pytest.mark.npu_needs("embedding_dense_backward")
 def test_dense_backward_equals_the_gradient_of_gather(device, rng, tf):
-    weight, ids, upstream = tf.zeros([23, 33]), rng.zipf(1.3, 70) % 23, rng.integers(-4, 5, (70, 33)).astype("float32")
+    weight, ids, upstream = tf.zeros([23, 33]), zipf_ids(rng, 23, 70), rng.integers(-4, 5, (70, 33)).astype("float32")
     _, expected = value_and_gradient(tf, lambda: tf.gather(weight, ids), weight, tf.constant(upstream))
     actual = device.ops.embedding_dense_backward(upstream, ids, 23)
     npurig.assert_close(actual, tf.convert_to_tensor(expected).numpy(), atol=0)

@@ -7,7 +7,7 @@ import pytest
 
 import npurig
 from npurig.device.dtypes import resolve_dtype
-from npurig_suites.embedding._inputs import assert_same_bits, random_bits
+from npurig_suites.embedding._inputs import assert_same_bits, random_bits, zipf_ids
 
 FLOATS = [pytest.param(name, marks=pytest.mark.npu_needs(name)) for name in ("float32", "float16", "bfloat16")]
 SUM, MEAN, MAX = range(3)
@@ -73,7 +73,7 @@ def scattered(grad, ids, rows):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("width", [1, 8, 65, 512])
 def test_backward_sums_the_gradients_of_repeated_ids(device, rng, width, dtype):
-    ids, grad = (rng.zipf(1.3, (5, 11)) - 1) % 23, small_integers(rng, (5, 11, width), dtype)
+    ids, grad = zipf_ids(rng, 23, (5, 11)), small_integers(rng, (5, 11, width), dtype)
     npurig.assert_close(device.ops.embedding_dense_backward(grad, ids, 23), scattered(grad, ids, 23), atol=0)
 
 
