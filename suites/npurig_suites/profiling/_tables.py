@@ -3,7 +3,6 @@
 import csv
 import io
 from decimal import Decimal, InvalidOperation
-from itertools import pairwise
 
 from npurig.profiling import to_csv
 
@@ -11,8 +10,7 @@ TABLES = ("op_summary", "op_statistic", "api_statistic", "task_time")
 
 _CLOSE = Decimal("0.002")
 _ONE_DOUBLE = Decimal("0.25")  # the step between doubles, for microseconds since 1970
-_START, _DURATION, _WAIT = "Task Start Time(us)", "Task Duration(us)", "Task Wait Time(us)"
-_TIMESTAMPS = {_START, _WAIT, "task_start(us)", "task_stop(us)"}
+_TIMESTAMPS = {"Task Start Time(us)", "Task Wait Time(us)", "task_start(us)", "task_stop(us)"}
 _IDENTITY = {
     "op_summary": ("Device_id", "Stream ID", "Task ID"),
     "op_statistic": ("Device_id", "OP Type", "Core Type"),
@@ -35,8 +33,6 @@ def differences(profile, table, path, python_path):
         return [f"{table} has {len(ours)} rows, and Huawei's has {len(theirs)}"]
     if ours and list(ours[0]) != list(theirs[0]):
         return [f"{table} has the columns {list(ours[0])}, and Huawei's has {list(theirs[0])}"]
-    if table == "op_summary" and not python_path:
-        _mend_waits(theirs)
     if table == "api_statistic" and python_path and ours and ours[0]["Device_id"] == "host":
         theirs = [{**row, "Device_id": "host"} for row in theirs]  # the Python code puts a device's number there
     allowed = {heading: _allowed(heading, profile.family, python_path) for heading in (ours[0] if ours else ())}
@@ -58,20 +54,6 @@ def _allowed(heading, family, python_path):
     if python_path and family in ("910B", "950") and heading.startswith("ai") and heading.endswith("time(us)"):
         return _CLOSE + Decimal("0.005")  # it rounds core time to 0.01 us, which the C++ core and we do not
     return _CLOSE
-
-
-def _mend_waits(rows):
-    """The C++ core prints exact starts and durations, then parses them as doubles to take the waits.
-
-    A wait that is just what doubles give is replaced by the same subtraction in decimals. Any other stays.
-    """
-    for before, row in pairwise(rows):
-        terms = row[_START], before[_START], before[_DURATION]
-        start, earlier, duration = map(float, terms)
-        if abs(float(row[_WAIT]) - max(0.0, start - earlier - duration)) <= 0.0005:
-            start, earlier, duration = map(Decimal, terms)
-            same_device = row["Device_id"] == before["Device_id"]
-            row[_WAIT] = str(max(0, start - earlier - duration) if same_device else 0)
 
 
 def _agree(ours, theirs, allowed):
