@@ -225,3 +225,10 @@ def test_a_subject_that_fails_to_begin_costs_one_test():
         npurig.Device(backend)
     with npurig.Device(backend) as device:
         assert device.tensor([1]).read() == 1
+
+
+def test_a_signalling_nan_does_not_disturb_the_verdict():
+    weight = WEIGHT.copy()
+    weight.view(np.uint32)[7, 0] = 0x7F800001
+    with pytest.raises(npurig.Divergence, match=r"the subject \(planted\) is off"):
+        lockstep(Planted(zero_row_7)).ops.embedding(weight, IDS)

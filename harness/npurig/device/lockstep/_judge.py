@@ -153,7 +153,8 @@ def _mismatch(tensor: cmd.TensorRef, rule: str, actual: cmd.Contents, expected: 
 
 
 def _widened(array: Array) -> Array:
-    return array.astype(np.float64) if is_float(array.dtype) else array
+    with np.errstate(invalid="ignore"):  # signalling NaNs
+        return array.astype(np.float64) if is_float(array.dtype) else array
 
 
 def _largest_error(values: Array, reference: Array) -> float:
