@@ -88,3 +88,12 @@ def test_a_known_divergence_is_expected_until_it_passes(pytester, run):
     known.stdout.fnmatch_lines(["XFAIL *known divergence: row 3 is lost"])
     run("--npu-config=rig.yaml").assert_outcomes(passed=2, failed=1)
     run("--npu-config=rig.yaml", "--npu-device=emulator").assert_outcomes(passed=3)
+
+
+def test_a_replay_cannot_be_recorded_over_itself(pytester, run):
+    run("--npu-record=r")
+    before = (pytester.path / "r").read_bytes()
+    result = run("--npu-device=replay:r", "--npu-record=r")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    assert "a replay cannot be recorded" in result.stderr.str()
+    assert (pytester.path / "r").read_bytes() == before

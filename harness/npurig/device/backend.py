@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import platform
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.metadata import version
 from typing import Any, Protocol, TypeAlias
 
 import msgspec
@@ -63,3 +65,8 @@ class Provider:
     """What `open` would give, keeping no card. Raises `BackendUnavailableError` if it would fail on this host."""
     open_group: Callable[[BackendOptions, int], list[Backend]] | None = None
     """Opens several cards that are leased all or none. Without it, `open` is called for each."""
+
+
+def host_versions() -> dict[str, str]:
+    """What reports and recordings state beside a backend's own `versions`."""
+    return {"npurig": version("npurig"), "numpy": version("numpy"), "python": platform.python_version()}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from npurig.device._open import describe_backend
 from npurig.device.backend import BackendInfo
 from npurig.device.errors import BackendUnavailableError, RigError
 from npurig.plugin._names import case_name, suite_path
+from npurig.plugin._rig import as_usage_error, set_unless_set
 from npurig.plugin._runner import locate, suites_root
 
 _ANSWER_SECONDS = 300
@@ -59,8 +59,7 @@ def describe_hosts(
 def answer(device: str, soc: str | None, lockstep: bool | None, variables: dict[str, str]) -> tuple[bytes, str]:
     """Runs on the other host."""
     with pytest.MonkeyPatch.context() as patch:
-        for name, value in variables.items():
-            patch.setenv(name, os.environ.get(name) or value)
+        set_unless_set(patch, variables)
         try:
             return msgspec.json.encode(describe_backend(device, soc=soc, lockstep=lockstep)), ""
         except RigError as error:
@@ -93,10 +92,8 @@ class Targets:
 
     def __init__(self, config: pytest.Config, targets: list[str]) -> None:
         root = suites_root()
-        try:
+        with as_usage_error():
             paths = [locate(root, target) for target in targets]
-        except RigError as error:
-            raise pytest.UsageError(f"npurig: {error}") from None
         own = [path for path in paths if not Path(path).is_relative_to(root)]
         self._patterns = [path.removeprefix(f"{root}/") for path in paths if path not in own]
         # Collecting from the suites' root gives their cases the same ids on every host.

@@ -40,13 +40,18 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 @contextmanager
-def _as_usage_error() -> Iterator[None]:
+def as_usage_error() -> Iterator[None]:
     from npurig.device.errors import RigError
 
     try:
         yield
     except RigError as error:
         raise pytest.UsageError(f"npurig: {error}") from None
+
+
+def set_unless_set(patch: pytest.MonkeyPatch, variables: dict[str, str]) -> None:
+    for name, value in variables.items():
+        patch.setenv(name, os.environ.get(name) or value)
 
 
 class Rig:
@@ -81,7 +86,7 @@ class Rig:
         from npurig.device._open import describe_backend
 
         lockstep = True if self.record else None
-        with _as_usage_error():
+        with as_usage_error():
             if self.hosts:
                 from npurig.plugin._hosts import describe_hosts
 
@@ -115,11 +120,9 @@ class Rig:
 
     def properties(self) -> dict[str, str]:
         """What every report says of the run."""
-        import platform
-        from importlib.metadata import version
+        from npurig.device.backend import host_versions
 
         info = self.info
-        versions = {"npurig": version("npurig"), "numpy": version("numpy"), "python": platform.python_version()}
         return {
             "backend": info.name,
             "chip": info.chip.name,
@@ -127,7 +130,7 @@ class Rig:
             "caveat": info.caveat,
             "seed": str(self.seed),
             "size": self.size,
-            "versions": ", ".join(f"{name} {number}" for name, number in (versions | info.versions).items()),
+            "versions": ", ".join(f"{name} {number}" for name, number in (host_versions() | info.versions).items()),
         }
 
     def _setting(self, name: str) -> Any:
@@ -155,20 +158,17 @@ class Rig:
         if hasattr(config, "workerinput"):  # a worker on another host does not have the file
             profile = msgspec.json.decode(config.workerinput[PROFILE_INPUT], type=Profile)
         else:
-            with _as_usage_error():
+            with as_usage_error():
                 profile = load_profile(self._flags["config"], self._flags["config_profile"])
         patch = pytest.MonkeyPatch()
         config.add_cleanup(patch.undo)
-        for name, value in profile.environment().items():
-            patch.setenv(name, os.environ.get(name) or value)
+        set_unless_set(patch, profile.environment())
         return profile
 
     def _check(self) -> None:
         seed = self._flags["seed"]
         if seed is not None and not 0 <= seed < 2**63:
             raise pytest.UsageError(f"npurig: the seed must be from 0 to 2**63 - 1, and is {seed}")
-        if self.record and self.device.lower().startswith("replay"):
-            raise pytest.UsageError("npurig: a replay cannot be recorded")
         for name, path in self.own_files:
             if not path.exists():
                 raise pytest.UsageError(f"npurig: the {name} path {path} does not exist")

@@ -5,12 +5,11 @@ from __future__ import annotations
 import platform
 from collections.abc import Callable
 from datetime import datetime, timezone
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from npurig.device import commands
-from npurig.device.backend import Backend, BackendInfo
+from npurig.device.backend import Backend, BackendInfo, host_versions
 from npurig.device.dtypes import DTYPES, is_float
 from npurig.device.errors import InputError, RigError
 from npurig.device.recording._archive import Case, Origin, Step, Take
@@ -20,12 +19,11 @@ from npurig.device.recording._trees import digest_of, error_to_tree, to_tree
 def origin_of(info: BackendInfo, *, seed: int, size: str) -> Origin:
     if info.name == "replay":
         raise InputError("a replay cannot be recorded: its results are in the recording that it plays")
-    host = {"npurig": version("npurig"), "numpy": version("numpy"), "python": platform.python_version()}
     return Origin(
         backend=info.name,
         soc=info.chip.name,
         caveat=info.caveat,
-        versions={**host, "processor": platform.machine(), **info.versions},
+        versions={**host_versions(), "processor": platform.machine(), **info.versions},
         cards=info.cards,
         seed=seed,
         size=size,
