@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-loopback lint
+.PHONY: run test test-loopback faults lint
 
 run: .venv/.run
 	$(BIN)/npurig run -n auto --report out $(ARGS)
@@ -14,6 +14,9 @@ test-loopback: .venv/.dev
 	$(BIN)/pytest -q tests/device/test_contract.py --npu-device loopback
 	NPURIG_LOOPBACK_CANN=8.1 $(BIN)/pytest -q tests/device/test_contract.py --npu-device loopback --npu-soc 910B
 	$(BIN)/npurig run --device loopback -n 2
+
+faults: .venv/.dev
+	$(BIN)/python tests/faults/plant.py $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
