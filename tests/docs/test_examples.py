@@ -13,6 +13,8 @@ HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"(?:^<!-- ([^\n]*) -->\n+)?^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+# A forgotten `not run` must not reach another host, a card, an engine or the system.
+REACHES_OUT = re.compile(r"--host|ssh|\b(sudo|gh|git|pip|make|curl|docker|podman|container|npu-smi|cann|nightly)\b")
 
 
 @dataclass
@@ -62,6 +64,8 @@ def run(block, folder):
         shown = [line for line in lines if not line.startswith("$ ")]
     else:
         assert block.language == "sh", f"{block.place}: say what this block is with a comment above it"
+    reach = REACHES_OUT.search(re.sub(r"#.*", "", block.text if block.language == "python" else script))
+    assert not reach, f"{block.place}: {reach[0]} reaches beyond the test's folder, so mark the block `not run`"
     status, output = shell(script, folder)
     (folder / "test_example.py").unlink(missing_ok=True)
     assert (status != 0) == (block.note == "fails"), f"{block.place} exits with {status}:\n{output}"
@@ -98,6 +102,7 @@ def test_examples(page, tmp_path):
         "<!-- fails -->\n```sh\ntrue\n```",
         "```console\n$ echo a b\na c\n```",
         "```sh\necho a\n```\n<!-- printed -->\n```text\nb\n```",
+        "```sh\necho sudo\n```",
         "```yaml\nunused: 1\n```",
     ],
 )
