@@ -1,4 +1,4 @@
-"""The numpy backend. Only the names below and those of `ascendc` are public: the rest may change in any release."""
+"""The numpy backend."""
 
 from npurig_emulator._backend import PROVIDER, Emulator
 from npurig_emulator._options import EmulatorOptions

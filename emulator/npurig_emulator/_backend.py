@@ -9,14 +9,14 @@ from npurig.device.backend import BackendInfo, BackendOptions, Handlers, Provide
 from npurig.device.chips import DEFAULT_SOC, find_chip
 from npurig.device.errors import InputError, NotModelledError, StaleHandleError
 from npurig_emulator._machine import Machine
+from npurig_emulator._memory import Memory
+from npurig_emulator._models import Models
+from npurig_emulator._operators import Operators
 from npurig_emulator._options import EmulatorOptions
+from npurig_emulator._profiler import Profiler
+from npurig_emulator._programs import Programs
+from npurig_emulator._streams import Streams
 from npurig_emulator._transfers import Transfers
-from npurig_emulator.memory import Memory
-from npurig_emulator.models import Models
-from npurig_emulator.operators import Operators
-from npurig_emulator.profiler import Profiler
-from npurig_emulator.programs import Programs
-from npurig_emulator.streams import Streams
 
 _PARTS = (Transfers, Operators, Programs, Models, Profiler)
 

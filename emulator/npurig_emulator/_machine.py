@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from npurig.device.chips import Chip
+from npurig_emulator._memory import Memory
 from npurig_emulator._options import EmulatorOptions
-from npurig_emulator.memory import Memory
-from npurig_emulator.streams import Streams
+from npurig_emulator._streams import Streams
 
 
 @dataclass(frozen=True)

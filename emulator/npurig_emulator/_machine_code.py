@@ -12,7 +12,7 @@ from npurig.device.errors import AclError, Finding, InputError, NotModelledError
 from npurig.kernels import BinaryError, Function, read_binary
 from npurig_emulator._machine import Machine
 from npurig_emulator._stand_ins import Output, StandIn, find_stand_in
-from npurig_emulator.streams import Kernel
+from npurig_emulator._streams import Kernel
 
 _INVALID = 107000
 _MAX_BLOCKS = 65_535

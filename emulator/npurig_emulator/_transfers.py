@@ -8,7 +8,7 @@ from npurig.device import commands
 from npurig.device.backend import Handlers
 from npurig.device.errors import Finding
 from npurig_emulator._machine import Machine
-from npurig_emulator.memory import POINTER_BYTES, Region
+from npurig_emulator._memory import POINTER_BYTES, Region
 
 
 class Transfers:

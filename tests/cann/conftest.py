@@ -7,11 +7,11 @@ import pytest
 
 from npurig.cann._host import Settings
 from npurig.cann._install import find_installation
+from npurig.device._worker import Card
 from npurig.device.backend import BackendInfo
 from npurig.device.chips import find_chip
-from npurig.device.worker import Card
-from npurig_emulator.loopback._build import CORE, installation_root
-from npurig_emulator.loopback._worker import Watcher
+from npurig_emulator._loopback._build import CORE, installation_root
+from npurig_emulator._loopback._worker import Watcher
 
 
 @pytest.fixture(autouse=True)

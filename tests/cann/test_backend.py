@@ -252,7 +252,7 @@ def test_after_a_fault_nothing_more_is_asked_of_cann(in_process):
 
 
 def test_cann_s_timeouts_come_before_the_worker_s(in_process, monkeypatch):
-    from npurig_emulator.loopback._runtime import Runtime
+    from npurig_emulator._loopback._runtime import Runtime
 
     asked = []
     monkeypatch.setenv("NPURIG_TIMEOUT", "10")
@@ -349,7 +349,7 @@ def test_a_buffer_that_is_never_freed_is_a_leak(in_process):
 
 
 def test_a_profile_that_cann_did_not_write_is_an_error(in_process, monkeypatch, tmp_path):
-    from npurig_emulator.loopback._profiler import Profiler
+    from npurig_emulator._loopback._profiler import Profiler
 
     monkeypatch.setattr(Profiler, "aclprofStop", lambda self, config: self._advance("running", "initialised"))
     with Device(in_process()) as device, pytest.raises(npurig.RigError, match="left 0 new PROF_"):  # noqa: SIM117

@@ -14,7 +14,7 @@ from npurig.cann._host import Site, Survey, count_cards, visible_cards
 from npurig.cann._install import find_installation
 from npurig.cli import main
 from npurig.device.backend import BackendOptions
-from npurig_emulator.loopback._site import loopback_site
+from npurig_emulator._loopback._site import loopback_site
 
 
 @pytest.fixture(autouse=True)

@@ -12,8 +12,8 @@ import npurig
 from npurig.cann._acl import array
 from npurig.device import commands
 from npurig.device._device import Device
-from npurig_emulator.loopback import _settings
-from npurig_emulator.loopback._build import installation_root
+from npurig_emulator._loopback import _settings
+from npurig_emulator._loopback._build import installation_root
 
 
 @pytest.fixture
@@ -157,7 +157,7 @@ def test_a_build_that_fails_says_why_and_leaves_nothing(monkeypatch, tmp_path, c
 
 def test_processes_that_start_together_share_one_build(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "缓 存"))
-    script = "from npurig_emulator.loopback._build import *; assert (installation_root('8.1') / 'lib64').is_dir()"
+    script = "from npurig_emulator._loopback._build import *; assert (installation_root('8.1') / 'lib64').is_dir()"
     processes = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(3)]
     assert [process.wait() for process in processes] == [0, 0, 0]
     assert len([path for path in tmp_path.glob("*/npurig/loopback/*") if path.is_dir()]) == 1

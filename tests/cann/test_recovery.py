@@ -8,8 +8,8 @@ import pytest
 import npurig
 from npurig.device._device import Device
 from npurig.device._open import open_backend
+from npurig.device._worker._probe import blames_card
 from npurig.device.errors import AclError, is_fault
-from npurig.device.worker._probe import blames_card
 
 ONE = np.float32([1])
 

@@ -6,7 +6,7 @@ import pytest
 import npurig
 from npurig.device._buckets import Buckets, bucket_bytes
 from npurig.embedding import DeviceTable, HashTable
-from npurig_emulator.operators._side_index import _MULTIPLIERS, SideIndex
+from npurig_emulator._operators._side_index import _MULTIPLIERS, SideIndex
 
 
 def lookup(table, keys, dim):

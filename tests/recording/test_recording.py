@@ -8,8 +8,8 @@ import pytest
 
 import npurig
 from npurig.device import commands
-from npurig.device.recording import _archive
-from npurig.device.recording._trees import to_tree
+from npurig.device._recording import _archive
+from npurig.device._recording._trees import to_tree
 from npurig.profiling import read_profile
 
 VALUES = np.linspace(1, 2, 64, dtype=np.float32)

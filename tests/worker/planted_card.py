@@ -7,7 +7,7 @@ from pathlib import Path
 
 import npurig
 from npurig.device import commands
-from npurig.device.worker import Card, Host
+from npurig.device._worker import Card, Host
 from npurig_emulator import Emulator
 
 

@@ -16,9 +16,9 @@ from npurig.cann._programs import Programs
 from npurig.cann._session import Session
 from npurig.cann._streams import Streams
 from npurig.device import commands
+from npurig.device._worker import Card, command_timeout
 from npurig.device.backend import Handlers
 from npurig.device.errors import InputError, NotModelledError, StaleHandleError
-from npurig.device.worker import Card, command_timeout
 
 _PARTS = (Operators, Programs, Models, Profiler)
 

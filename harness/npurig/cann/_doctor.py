@@ -13,8 +13,8 @@ from npurig.cann._abi import check_abi
 from npurig.cann._host import Site
 from npurig.cann._install import Installation, find_installation
 from npurig.device._device import Device
+from npurig.device._worker import Card, Host, open_cards
 from npurig.device.errors import RigError
-from npurig.device.worker import Card, Host, open_cards
 
 _KERNEL = '#include "kernel_operator.h"\nextern "C" __global__ __aicore__ void nothing(GM_ADDR unused) {}\n'
 

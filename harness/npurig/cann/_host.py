@@ -12,10 +12,10 @@ from pathlib import Path
 from npurig.cann._acl import Acl
 from npurig.cann._cleanup import Cleanup
 from npurig.cann._install import VISIBLE_DEVICES, Installation, find_installation
+from npurig.device._worker import Card, Host, call_isolated, command_timeout, open_cards
 from npurig.device.backend import BackendInfo, BackendOptions, Provider
 from npurig.device.chips import find_chip
 from npurig.device.errors import AclError, BackendUnavailableError, InputError
-from npurig.device.worker import Card, Host, call_isolated, command_timeout, open_cards
 
 DEVICE_FILES = Path("/dev")
 _STUB = 100039

@@ -7,8 +7,8 @@ from pathlib import Path
 from npurig.cann._host import visible_cards
 from npurig.cann._install import DRIVER_RECORD, SYSTEM_PREFIX, VISIBLE_DEVICES, _setting
 from npurig.container._job import Job, Share
+from npurig.device._worker._settings import lock_folder
 from npurig.device.errors import BackendUnavailableError
-from npurig.device.worker._settings import lock_folder
 
 _MANAGER = Path("/dev/davinci_manager")
 _SHARED_DEVICES = (_MANAGER, Path("/dev/devmm_svm"), Path("/dev/hisi_hdc"))

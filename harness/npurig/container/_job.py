@@ -6,8 +6,8 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from npurig.device._worker import Card
 from npurig.device.errors import InputError
-from npurig.device.worker import Card
 
 _PATH_VARIABLES = ("NPURIG_CORPUS", "NPURIG_KERNEL_WHEELS")
 _IMAGE_FOLDERS = (

@@ -19,8 +19,8 @@ from docker.types import Mount
 
 from npurig.container._engine import connect
 from npurig.container._job import Job
+from npurig.device._worker._leases import Pool
 from npurig.device.errors import BackendUnavailableError
-from npurig.device.worker._leases import Pool
 
 _GRACE_SECONDS = 20
 

@@ -18,7 +18,7 @@ from npurig.device.errors import BackendUnavailableError, InputError, unknown_na
 from npurig.device.lockstep import Lockstep
 
 if TYPE_CHECKING:
-    from npurig.device.recording._archive import Take
+    from npurig.device._recording._archive import Take
 
 EMULATOR = "emulator"
 
@@ -39,8 +39,8 @@ def open_device(
     """
     sink = None
     if record is not None:
-        from npurig.device.recording._archive import ArchiveWriter
-        from npurig.device.recording._recorder import origin_of
+        from npurig.device._recording._archive import ArchiveWriter
+        from npurig.device._recording._recorder import origin_of
 
         sink = ArchiveWriter(Path(record), origin_of(describe_backend(name, soc=soc), seed=seed, size="default")).add
     (backend,) = open_backends(name, 1, soc=soc, lockstep=lockstep, sink=sink)
@@ -85,7 +85,7 @@ def open_backends(
             backends = [unless_opened.enter_context(closing(provider.open(options))) for _ in range(count)]
         _check_chip(backends[0].info, soc)
         if sink is not None:
-            from npurig.device.recording._recorder import Recorder
+            from npurig.device._recording._recorder import Recorder
 
             backends, lockstep = [Recorder(each, sink) for each in backends], True  # replay needs the read-backs
         if _in_lockstep(backends[0].info, lockstep) and not backends[0].info.lockstep:

@@ -10,7 +10,7 @@ import pytest
 from npurig.plugin._rig import RIG
 
 if TYPE_CHECKING:
-    from npurig.device.recording._archive import ArchiveWriter
+    from npurig.device._recording._archive import ArchiveWriter
 
 TAKES = "npurig_takes"
 
@@ -24,9 +24,9 @@ class Recording:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
+        from npurig.device._recording._archive import ArchiveWriter
+        from npurig.device._recording._recorder import origin_of
         from npurig.device.errors import InputError
-        from npurig.device.recording._archive import ArchiveWriter
-        from npurig.device.recording._recorder import origin_of
 
         try:
             self._writer = ArchiveWriter(
@@ -39,7 +39,7 @@ class Recording:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         import msgspec
 
-        from npurig.device.recording._archive import Take
+        from npurig.device._recording._archive import Take
 
         assert self._writer is not None
         for take in vars(report).pop(TAKES, ()):  # pytest keeps every report until the end

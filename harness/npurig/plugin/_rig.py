@@ -15,8 +15,8 @@ import pytest
 
 if TYPE_CHECKING:
     from npurig._config import Profile
+    from npurig.device._recording._archive import Take
     from npurig.device.backend import Backend, BackendInfo
-    from npurig.device.recording._archive import Take
 
 MARKER = "npu_needs"
 CARDS_MARKER = "npu_cards"

@@ -2,6 +2,6 @@
   suite: embedding
   what: The dense lookup keeps its row numbers in too narrow a type.
   edits:
-    - file: emulator/npurig_emulator/operators/_lookup.py
+    - file: emulator/npurig_emulator/_operators/_lookup.py
       old: np.take(weight, indices, axis=0)
       new: np.take(weight, indices.astype(np.uint8), axis=0)

@@ -14,7 +14,7 @@ from npurig.cann._host import this_host
 from npurig.device._open import open_device
 from npurig.device.backend import BackendOptions
 from npurig.device.errors import RigError
-from npurig_emulator.loopback._site import loopback_site
+from npurig_emulator._loopback._site import loopback_site
 
 _SITES = {"cann": this_host, "loopback": loopback_site}
 _COLOURS = {"ok": "green", "note": "yellow", "gap": "red"}
