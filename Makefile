@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-loopback faults lint
+.PHONY: run test test-loopback faults false-alarms lint
 
 run: .venv/.run
 	$(BIN)/npurig run -n auto --report out $(ARGS)
@@ -17,6 +17,9 @@ test-loopback: .venv/.dev
 
 faults: .venv/.dev
 	$(BIN)/python tests/faults/plant.py $(ARGS)
+
+false-alarms: .venv/.dev
+	$(BIN)/python tests/faults/false_alarms.py $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
