@@ -1,6 +1,7 @@
 """Runs spread over xdist socket workers on this machine's loopback address."""
 
 import os
+import socket
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -80,3 +81,11 @@ def test_a_host_that_cannot_run_stops_the_run_at_once(tmp_path, host):
     result = npurig_run(tmp_path, "profiling", "--device=loopback", host("a"), bare)
     assert result.returncode == pytest.ExitCode.USAGE_ERROR
     assert f"host {bare.removeprefix('--host=')}: " in result.stderr
+
+
+def test_a_host_that_does_not_answer_is_named_with_the_cause(tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        result = npurig_run(tmp_path, "profiling", f"--host=socket=127.0.0.1:{deaf.getsockname()[1]}")
+    assert result.returncode == pytest.ExitCode.USAGE_ERROR
+    assert result.stderr.strip().endswith("Connection refused")

@@ -35,10 +35,7 @@ def describe_hosts(
             channel.send((device, soc, lockstep, variables))
             info, error = channel.receive(_ANSWER_SECONDS)
         except (*_UNREACHABLE, ValueError, execnet.RemoteError) as failure:
-            info, error = (
-                None,
-                f"no answer from an npurig there: {str(failure).strip().splitlines()[-1:] or repr(failure)}",
-            )
+            info, error = None, f"no answer from an npurig there: {_cause(failure)}"
         finally:
             group.terminate(timeout=5)
         if error:
@@ -54,6 +51,12 @@ def describe_hosts(
         name: " and ".join(sorted({info.versions.get(name, "none") for info in infos.values()})) for name in names
     }
     return msgspec.structs.replace(infos[specs[0]], versions=versions)
+
+
+def _cause(failure: Exception) -> str:
+    if isinstance(failure, execnet.HostNotFound):  # its text is only the host's name
+        return "the host cannot be reached"
+    return str(failure).strip().rpartition("\n")[2] or type(failure).__name__
 
 
 def answer(device: str, soc: str | None, lockstep: bool | None, variables: dict[str, str]) -> tuple[bytes, str]:
