@@ -1,7 +1,8 @@
-"""Writing files so that a reader sees the old content or the new, never a part."""
+"""Paths: writing a file whole or not at all, and finding a package's folder."""
 
 from __future__ import annotations
 
+import importlib.util
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,3 +19,10 @@ def atomic_path(target: Path) -> Iterator[Path]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def package_folder(name: str) -> Path:
+    """Found without importing it, so that pytest can still rewrite the suites' assertions."""
+    package = importlib.util.find_spec(name)
+    assert package is not None
+    return Path(str(package.origin)).parent

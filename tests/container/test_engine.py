@@ -13,9 +13,9 @@ from pathlib import Path
 import docker
 import pytest
 
-from npurig.container._cards import give_cards
-from npurig.container._job import Job
-from npurig.container._run import run_job
+from npurig._container._cards import give_cards
+from npurig._container._job import Job
+from npurig._container._run import run_job
 from npurig.device._worker._leases import Card, Pool
 from npurig.device.errors import BackendUnavailableError
 

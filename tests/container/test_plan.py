@@ -10,13 +10,13 @@ import pytest
 from click.testing import CliRunner
 
 from npurig._config import load_profile
+from npurig._container import _build
+from npurig._container._cards import give_cards
+from npurig._container._job import Job, Share
+from npurig._container._run import settings
 from npurig.cli import main
 from npurig.cli._commands import run as plain
 from npurig.cli._commands.container import run
-from npurig.container import _build
-from npurig.container._cards import give_cards
-from npurig.container._job import Job, Share
-from npurig.container._run import settings
 from npurig.device.errors import BackendUnavailableError, InputError
 
 CHECKOUT = Path(__file__).parents[2]
@@ -142,7 +142,7 @@ def test_the_context_holds_the_project_and_the_wheels_and_nothing_else(tmp_path)
 
 
 def test_an_installation_without_the_dockerfiles_says_why_it_cannot_build(tmp_path, monkeypatch):
-    monkeypatch.setattr(_build, "_package_folder", lambda package: tmp_path / package)
+    monkeypatch.setattr(_build, "package_folder", lambda package: tmp_path / package)
     with pytest.raises(InputError, match=r"cannot build an image, because .* lacks ci"):
         _build.write_context(io.BytesIO(), None)
 

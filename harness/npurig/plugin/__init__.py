@@ -1,5 +1,7 @@
 """The pytest plugin. pytest loads it in every project, so it imports the rest of npurig only when a test needs it."""
 
+# ruff: noqa: F401 - pytest finds hooks and fixtures by their being here
+
 from __future__ import annotations
 
 import os
@@ -13,21 +15,7 @@ from npurig.plugin._recording import Recording
 from npurig.plugin._rig import CARDS_MARKER, MARKER, PROFILE_INPUT, RIG, Rig, pytest_addoption
 from npurig.plugin._summary import Summary
 
-__all__ = [
-    "_npurig_backends",
-    "_npurig_devices",
-    "device",
-    "devices",
-    "npu_depth",
-    "pytest_addoption",
-    "pytest_configure",
-    "pytest_configure_node",
-    "pytest_load_initial_conftests",
-    "pytest_runtest_call",
-    "pytest_runtest_makereport",
-    "pytest_runtest_setup",
-    "rng",
-]
+__all__ = ["device", "devices", "npu_depth", "rng"]
 
 
 @pytest.hookimpl(tryfirst=True)

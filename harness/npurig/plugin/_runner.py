@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
 import pytest
 
+from npurig._files import package_folder
 from npurig.device.errors import InputError, unknown_name
 from npurig.plugin._names import SUITES_PACKAGE
 
@@ -40,9 +40,7 @@ def run_pytest(arguments: list[str]) -> int:
 
 
 def suites_root() -> Path:
-    package = importlib.util.find_spec(SUITES_PACKAGE)  # not imported, so that pytest can rewrite its assertions
-    assert package is not None
-    return Path(str(package.origin)).parent
+    return package_folder(SUITES_PACKAGE)
 
 
 def locate(root: Path, target: str) -> str:

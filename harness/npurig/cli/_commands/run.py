@@ -55,9 +55,9 @@ def command(
         raise InputError("-n and --host exclude each other: give a host its number of workers, as in 4*ssh=npu1")
     if workers is None and not hosts:
         workers, hosts = None if profile.workers is None else str(profile.workers), tuple(profile.hosts)
-    targets = list(itertools.takewhile(lambda argument: not argument.startswith("-"), arguments))
+    targets, for_pytest = split_arguments(arguments)
     words = [*pytest_arguments(targets or profile.suites, workers, hosts), "-rfEs"]
-    words += [*([f"-k={expression}"] if expression else []), *arguments[len(targets) :]]
+    words += [*([f"-k={expression}"] if expression else []), *for_pytest]
     if report is not None:
         report = report.resolve()
         _clear(report)
@@ -66,6 +66,12 @@ def command(
     status = run_pytest([*_plugin_arguments(flags, report), *words])
     _write_page(report)
     raise SystemExit(status)
+
+
+def split_arguments(arguments: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    """The suites and paths, and what follows them for pytest."""
+    targets = list(itertools.takewhile(lambda argument: not argument.startswith("-"), arguments))
+    return targets, list(arguments[len(targets) :])
 
 
 def _plugin_arguments(flags: dict[str, Any], report: Path | None) -> list[str]:

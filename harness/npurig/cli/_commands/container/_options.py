@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from npurig.container._engine import default_tag
-from npurig.container._job import Job
+from npurig._container._engine import default_tag
+from npurig._container._job import Job
 from npurig.device.errors import InputError
 
 JOB_OPTIONS = [

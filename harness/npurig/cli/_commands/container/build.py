@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
+from npurig._container._build import build_image
+from npurig._container._engine import default_tag
 from npurig.cli._commands.container._options import assignments
-from npurig.container._build import build_image
-from npurig.container._engine import default_tag
 
 
 @click.command()

@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
+from npurig._container._cards import give_cards
+from npurig._container._run import run_job
 from npurig.cann._install import VISIBLE_DEVICES
 from npurig.cli._commands.container._options import JOB_OPTIONS, new_job
-from npurig.container._cards import give_cards
-from npurig.container._run import run_job
 
 
 @click.command(params=[*JOB_OPTIONS])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import sys
 from pathlib import Path
@@ -11,12 +10,13 @@ from typing import Any
 import click
 
 from npurig._config import Profile, load_profile
+from npurig._container._cards import give_cards
+from npurig._container._job import Job
+from npurig._container._run import run_job
 from npurig.cann._install import VISIBLE_DEVICES
 from npurig.cli._commands.container._options import JOB_OPTIONS, new_job
 from npurig.cli._commands.run import command as plain_run
-from npurig.container._cards import give_cards
-from npurig.container._job import Job
-from npurig.container._run import run_job
+from npurig.cli._commands.run import split_arguments
 from npurig.device.errors import InputError
 
 
@@ -45,9 +45,9 @@ def plan(options: dict[str, Any]) -> Job:
         options["device"] = f"replay:{job.share(Path(argument).expanduser())}"
     if on_card and options["report"]:  # or CANN's logs would go with the container
         job.environment.setdefault("ASCEND_PROCESS_LOG_PATH", str(job.folder / options["report"] / "cann-logs"))
-    targets = list(itertools.takewhile(lambda word: not word.startswith("-"), options["arguments"]))
+    targets, for_pytest = split_arguments(options["arguments"])
     shared = [_shared_target(job, target) for target in targets or profile.suites]
-    job.command = ["run", *_flags(options), "--", *shared, *options["arguments"][len(targets) :]]
+    job.command = ["run", *_flags(options), "--", *shared, *for_pytest]
     return job
 
 
@@ -81,8 +81,7 @@ def _flags(options: dict[str, Any]) -> list[str]:
     words = []
     for option in plain_run.params:
         value = options[str(option.name)]
-        if not isinstance(option, click.Option) or value is None or value is False:
-            continue
-        for each in value if option.multiple else [value]:
-            words += [option.opts[0]] if option.is_flag else [option.opts[0], str(each)]
+        if isinstance(option, click.Option) and value is not None:
+            for each in value if option.multiple else [value]:
+                words += [option.opts[0], str(each)]
     return words

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import importlib.metadata
-import importlib.util
 import tarfile
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO
 
-from npurig.container._engine import connect
+from npurig._container._engine import connect
+from npurig._files import package_folder
 from npurig.device.errors import InputError
 
 _PACKAGES = {"npurig": "harness", "npurig_emulator": "emulator", "npurig_suites": "suites"}
@@ -52,7 +52,7 @@ def write_context(target: IO[bytes], wheels: Path | None) -> None:
         for name in _PROJECT_FILES:
             archive.add(project / name, name, filter=_normalised)
         for package, parent in _PACKAGES.items():
-            archive.add(_package_folder(package), f"{parent}/{package}", filter=_normalised)
+            archive.add(package_folder(package), f"{parent}/{package}", filter=_normalised)
         archive.add(project, "wheels", recursive=False, filter=_normalised)  # pip warns of a missing folder
         for path in _distributions(wheels) if wheels else ():
             archive.add(path, f"wheels/{path.name}", filter=_normalised)
@@ -75,15 +75,9 @@ def _normalised(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
     return member
 
 
-def _package_folder(package: str) -> Path:
-    found = importlib.util.find_spec(package)
-    assert found is not None
-    return Path(str(found.origin)).parent
-
-
 def _project_folder() -> Path:
     """A checkout, or the copy of its few other files that a wheel carries in its metadata."""
-    package = _package_folder("npurig")
+    package = package_folder("npurig")
     if package.parent.name == _PACKAGES["npurig"]:
         folder = package.parents[1]
     else:

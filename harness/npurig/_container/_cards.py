@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from npurig._container._job import Job, Share
 from npurig.cann._host import visible_cards
 from npurig.cann._install import DRIVER_RECORD, SYSTEM_PREFIX, VISIBLE_DEVICES, _setting
-from npurig.container._job import Job, Share
 from npurig.device._worker._settings import lock_folder
 from npurig.device.errors import BackendUnavailableError
 

@@ -17,8 +17,8 @@ from docker.errors import APIError, ImageNotFound, NotFound
 from docker.models.containers import Container
 from docker.types import Mount
 
-from npurig.container._engine import connect
-from npurig.container._job import Job
+from npurig._container._engine import connect
+from npurig._container._job import Job
 from npurig.device._worker._leases import Pool
 from npurig.device.errors import BackendUnavailableError
 
