@@ -11,7 +11,7 @@ from npurig.device.dtypes import DTYPES, as_bytes
 from npurig.device.errors import AclError, Finding, InputError, NotModelledError, UnsupportedError, unknown_name
 from npurig.kernels import BinaryError, Function, read_binary
 from npurig_emulator._machine import Machine
-from npurig_emulator._stand_ins import Output, StandIn, find_stand_in
+from npurig_emulator._stand_ins import FoundStandIn, Output, find_stand_in
 from npurig_emulator._streams import Kernel
 
 _INVALID = 107000
@@ -53,7 +53,7 @@ class MachineCode:
         kernel = Kernel(function.name, binary.name.partition("_")[0], command.blocks)
         self._machine.streams.submit(command, lambda: self._run(command, stand_in), kernel)
 
-    def _run(self, command: commands.Launch, stand_in: StandIn) -> None:
+    def _run(self, command: commands.Launch, stand_in: FoundStandIn) -> None:
         self._machine.labels.add(stand_in.label)
         outputs = [each.tensor for each in command.operands if not each.reads]
         read = [each for each in command.arguments if not isinstance(each, commands.Operand) or each.reads]

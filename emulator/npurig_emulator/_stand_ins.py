@@ -19,7 +19,7 @@ class Output(NamedTuple):
     shape: tuple[int, ...]
 
 
-class StandIn(NamedTuple):
+class FoundStandIn(NamedTuple):
     target: str
     body: Callable[..., Any]
 
@@ -49,7 +49,7 @@ class StandIn(NamedTuple):
             return array.astype(dtype, copy=False)
 
 
-def find_stand_in(given: Iterable[StandInRef], names: Iterable[str]) -> StandIn | None:
+def find_stand_in(given: Iterable[StandInRef], names: Iterable[str]) -> FoundStandIn | None:
     """The stand-in for the first of `names` that has one."""
     by_target = {each.target: each.body for each in given}
-    return next((StandIn(name, _code.resolve(by_target[name])) for name in names if name in by_target), None)
+    return next((FoundStandIn(name, _code.resolve(by_target[name])) for name in names if name in by_target), None)

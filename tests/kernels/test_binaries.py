@@ -149,3 +149,16 @@ def test_metadata_of_a_real_mixed_kernel():
     [path] = Path(WHEELS).rglob("ascend950/*/DisentangleAttention_*.o")
     function = read_binary(path).find(2)
     assert (function.core_type, function.metadata["task_ratio"], len(function.symbols)) == ("mix", "1:2", 2)
+
+
+@pytest.mark.parametrize(("code", "sidecar"), [("K.o", "K.JSON"), ("K.O", "K.json"), ("K.O", "K.Json")])
+def test_a_pair_is_found_whatever_the_case_of_its_suffixes(tmp_path, code, sidecar):
+    (tmp_path / code).write_bytes(CODE)
+    (tmp_path / sidecar).write_text(json.dumps(SIDECAR | {"sha256": "0" * 64}))
+    for given in ([code], [sidecar], [code, sidecar], [""]):
+        [entry] = json.loads(inspect(*(tmp_path / name for name in given), "--json").stdout)
+        assert (entry["path"], [each["kind"] for each in entry["problems"]]) == (str(tmp_path / code), ["checksum"])
+
+
+def test_a_lone_symbol_is_not_a_sequence_of_letters():
+    assert [each.name for each in read_binary(build_binary("Op_1")).functions] == ["Op_1"]

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -78,6 +80,7 @@ def test_extracted_kernels_are_the_expected_ones(path, tmp_path):
         ({"code": b"edoc"}, [("op 'k'", "kernel tbeKernel")]),
         ({"weights": b"\2\0\0\0"}, [("op '../w'", "weight")]),
         ({"attrs": {"axis": 1}}, [("op 'k'", "attribute axis")]),
+        ({"attrs": {"value": 0.5}}, [("op 'k'", "attribute value")]),
         ({"names": ("k", "new")}, [("op 'new'", "type")]),
     ],
 )
@@ -131,3 +134,11 @@ def test_a_file_of_stand_ins_that_exits_does_not_pass_for_a_run(tmp_path):
     (tmp_path / "script.py").write_text("raise SystemExit(0)")
     result = model("run", tmp_path / "empty.om", "--stand-ins", tmp_path / "script.py")
     assert (result.exit_code, "script.py failed: SystemExit(0)" in result.stderr) == (2, True)
+
+
+def test_a_folder_of_models_becomes_cases_whatever_the_case_of_their_suffix(tmp_path):
+    save(tmp_path / "a.om")
+    save(tmp_path / "B.OM")
+    command = [sys.executable, "-m", "npurig", "run", "kernel_loading/test_own_files.py", "--model", tmp_path]
+    done = subprocess.run([*command, "-k", "has_no_problem"], capture_output=True, text=True)
+    assert "2 passed" in done.stdout, done.stdout + done.stderr

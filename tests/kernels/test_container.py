@@ -6,7 +6,7 @@ import tracemalloc
 import pytest
 
 from npurig.device.errors import NotModelledError
-from npurig.kernels import ModelError, Op, SubmodelSpec, Task, build_model, describe_model, read_model, read_store
+from npurig.kernels import ModelError, Op, SubmodelSpec, Task, build_model, describe_model, read_model
 
 SPEC = SubmodelSpec([Op("add", "Add")], {"add": b"code"}, [Task("kernel", op_id=0)], weights=b"12345678")
 MODEL = build_model(SPEC)
@@ -156,9 +156,13 @@ def test_bad_paths(tmp_path, name, message):
     assert refusal.value.acl_code == 145002
 
 
+def stored(data):
+    return read_model(container([(0, GRAPH), (3, data)])).root.kernels
+
+
 def test_a_store_ignores_a_tail_of_twelve_bytes():
     magic = bytes.fromhex("fd6e775d")
-    store = read_store(magic + b"\1\0\0\0\2\0\0\0" + b"kab" + magic + bytes(8))
+    store = stored(magic + b"\1\0\0\0\2\0\0\0" + b"kab" + magic + bytes(8))
     assert {name: kernel.data.read() for name, kernel in store.items()} == {"k": b"ab"}
     assert [problem.kind for problem in store.problems] == ["truncated-store"]
 
@@ -166,4 +170,4 @@ def test_a_store_ignores_a_tail_of_twelve_bytes():
 def test_a_store_has_a_limit(monkeypatch):
     monkeypatch.setattr("npurig.kernels._store._MAX_ITEMS", 10)
     with pytest.raises(ModelError, match="more than 10 kernels"):
-        read_store(bytes(1200))
+        stored(bytes(1200))

@@ -6,7 +6,6 @@ from npurig.device.errors import InputError
 from npurig.kernels import (
     Graph,
     ModelError,
-    NamedAttrs,
     Op,
     SubmodelSpec,
     Task,
@@ -15,6 +14,7 @@ from npurig.kernels import (
     build_model,
     read_model,
 )
+from npurig.kernels._graph import NamedAttrs
 from npurig_suites._corpus import corpus_cases
 
 DESC = TensorDesc("bfloat16", (2, -1), "NCHW", "x", 64, attrs={"origin_format": "NHWC"})

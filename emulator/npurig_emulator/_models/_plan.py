@@ -14,16 +14,15 @@ from npurig.device import commands
 from npurig.device.chips import Chip
 from npurig.device.dtypes import DTYPES, Array
 from npurig.device.errors import AclError, NotModelledError
-from npurig.kernels import Binding, Model, ModelError, Op, Task, TensorDesc, read_binary, read_model
+from npurig.kernels import BinaryError, Binding, Model, ModelError, Op, Task, TensorDesc, read_binary, read_model
 from npurig.kernels._graph import list_attr
 from npurig.kernels._io import input_ops
-from npurig.kernels._problems import BAD_GRAPH, BAD_TASKS, quoted
+from npurig.kernels._problems import BAD_GRAPH, BAD_TASKS, BAD_WEIGHTS, quoted
 from npurig_emulator._models._ops import Unsupported, build_body
 from npurig_emulator._stand_ins import Output, find_stand_in
 from npurig_emulator._streams import Kernel
 
 _CALL = "aclmdlLoadFromMem"
-_BAD_WEIGHTS = 545003
 _MOST_AXES = 16
 _LABEL = "model ops computed by numpy, not by their machine code"
 # The list is in an order that respects every dependency, so tasks that only order others have nothing to do.
@@ -176,7 +175,7 @@ class _Planner:
         place, weights = Place(*_static(desc), desc.data_offset), self._model.root.partition("weights")
         if place.offset < 0 or place.offset + place.nbytes > weights.size:
             detail = f"op {quoted(op.name)} reads {desc} at {place.offset}, and the weights end at {weights.size}"
-            raise AclError(_BAD_WEIGHTS, _CALL, f"{self._name}: {detail}")
+            raise AclError(BAD_WEIGHTS, _CALL, f"{self._name}: {detail}")
         value: Any = np.frombuffer(weights.part(place.offset, place.nbytes).read(), DTYPES[place.dtype])
         return Place(place.dtype, place.shape, place.offset, value.reshape(place.shape))
 
@@ -190,5 +189,7 @@ def _static(desc: TensorDesc) -> tuple[str, tuple[int, ...]]:
 def _only_function(binding: Binding) -> str:
     """The oldest models' tasks do not name their function."""
     kernel = binding.kernels.get("tbeKernel")
-    data = kernel.data.read() if kernel else b""
-    return next((each.name for each in read_binary(data).functions), "") if data.startswith(b"\x7fELF") else ""
+    try:
+        return next((each.name for each in read_binary(kernel.data.read()).functions), "") if kernel else ""
+    except BinaryError:
+        return ""

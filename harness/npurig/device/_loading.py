@@ -89,7 +89,7 @@ def load_model(device: Device, source: FileLike | Model, stand_ins: Iterable[Sta
             raise
         raise AclError(error.acl_code, "loading a model", str(error)) from None
     loaded = LoadedModel(device, device._next_id("model"), model.inputs, model.outputs)
-    name = Path(source).name if isinstance(source, str | os.PathLike) else Path(model.file.origin).name
+    name = Path(model.file.origin).name
     device.execute(commands.LoadModel(loaded.id, name, memoryview(model.file.read()), _references(stand_ins)))
     return loaded
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,6 @@ from npurig.device.errors import InputError, UnsupportedError
 from npurig.kernels._elf import Elf, ElfError, Function, read_elf
 from npurig.kernels._problems import BinaryError, Problem, quoted
 
-_FORMAT_VERSION = 1
 _LARGEST_BINARY = 1 << 30
 _LARGEST_JSON = 64 << 20
 _MOST_NAMES = 4
@@ -32,7 +32,7 @@ ARCH_BY_FLAGS = {
     0x990000: 3510,
     0x9A0000: 3510,
 }
-_FAMILY_BY_FOLDER = {f"ascend{chip.family.lower()}": chip for chip in reversed(CHIPS.values())}
+_CHIP_BY_FOLDER = {f"ascend{chip.family.lower()}": chip for chip in reversed(CHIPS.values())}
 _CORE_BY_MAGIC = {
     "RT_DEV_BINARY_MAGIC_ELF": "ai-core",
     "RT_DEV_BINARY_MAGIC_ELF_AIVEC": "vector",
@@ -100,24 +100,35 @@ def read_binary(
     if isinstance(source, bytes | bytearray | memoryview):
         return _read(bytes(source), metadata, name or "the kernel", None)
     given = Path(source)
-    path = given.with_suffix(".o") if given.suffix.lower() == ".json" else given
+    path = _code_file(given)
     data = _read_file(path, _LARGEST_BINARY)
-    sidecar = given if given != path else path.with_suffix(".json")
+    sidecar = given if given != path else _sibling(path, ".json")
     if metadata is None and (sidecar == given or sidecar.exists()):
         metadata = _read_file(sidecar, _LARGEST_JSON)
     # Operator packages keep kernels in kernel/<chip>/.../<operator>/.
     folders = [folder.name.lower() for folder in path.absolute().parents if folder.parent.name == "kernel"]
-    return _read(data, metadata, str(path), next(filter(None, map(_FAMILY_BY_FOLDER.get, folders)), None))
+    return _read(data, metadata, str(path), next(filter(None, map(_CHIP_BY_FOLDER.get, folders)), None))
 
 
-def find_binaries(path: Path) -> list[Path]:
-    """A file as it is, or every `.o` below a folder."""
+def find_binaries(source: str | os.PathLike[str]) -> list[Path]:
+    """Every `.o` below a folder, or the one that a file is or describes."""
+    path = Path(source)
     if not path.is_dir():
-        return [path]
+        return [_code_file(path)]
     found = sorted(each for each in path.rglob("*.[oO]") if not each.is_dir())
     if not found:
         raise InputError(f"{path} holds no kernel: no file below it ends in .o")
     return found
+
+
+def _code_file(path: Path) -> Path:
+    return _sibling(path, ".o") if path.suffix.lower() == ".json" else path
+
+
+def _sibling(path: Path, suffix: str) -> Path:
+    """The other file of a pair, with its suffix in any letter case. If there is none, the name that it should have."""
+    spellings = map("".join, product(*zip(suffix, suffix.upper(), strict=True)))
+    return next(filter(Path.exists, map(path.with_suffix, spellings)), path.with_suffix(suffix))
 
 
 def _read_file(path: Path, limit: int) -> bytes:
@@ -184,8 +195,7 @@ def _check(elf: Elf, sidecar: _Sidecar) -> Iterator[Problem]:
     if "printf" in sidecar.debug_options:
         yield Problem("debug-build", "its .json has printf among the debugOptions, and CANN refuses to load that")
     listed = {each.kernel_name for each in sidecar.kernel_list} - {""}
-    present = {name for each in elf.functions for name in (each.name, *each.symbols)}
-    if absent := sorted(listed - present):
+    if absent := sorted(listed - elf.names):
         yield Problem("function-mismatch", f"its .json lists {_some(absent)}, which the binary lacks")
     unlisted = [each.name for each in elf.functions if listed.isdisjoint((each.name, *each.symbols))]
     if listed and unlisted:
@@ -199,19 +209,3 @@ def _check(elf: Elf, sidecar: _Sidecar) -> Iterator[Problem]:
 def _some(names: list[str]) -> str:
     rest = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
     return ", ".join(map(quoted, names[:_MOST_NAMES])) + rest
-
-
-def describe_binary(binary: Binary) -> dict[str, Any]:
-    """One entry of the list that `npurig kernel inspect --json` prints."""
-    return {
-        "format_version": _FORMAT_VERSION,
-        "path": binary.origin,
-        "name": binary.name,
-        "size": len(binary.data),
-        "sha256": binary.sha256,
-        "core_type": binary.core_type,
-        "families": list(binary.families),
-        "functions": [asdict(each) for each in binary.functions],
-        "metadata": binary.metadata,
-        "problems": [{"kind": problem.kind, "detail": problem.detail} for problem in binary.problems],
-    }

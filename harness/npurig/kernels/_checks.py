@@ -45,11 +45,9 @@ def kernel_problems(bindings: Sequence[Binding], tasks: Sequence[Task], store: K
     for kernel in store.values():
         if kernel.sha256 not in by_digest and (data := kernel.data.read()).startswith(ELF_MAGIC):
             try:
-                functions = read_elf(data).functions
+                by_digest[kernel.sha256] = read_elf(data).names
             except ElfError as error:
                 yield Problem("damaged-kernel", f"{quoted(kernel.name)} will not load: {error}", kernel=kernel.name)
-            else:
-                by_digest[kernel.sha256] = {name for each in functions for name in (each.name, *each.symbols)}
     symbols = {name: by_digest.get(kernel.sha256, {name}) for name, kernel in store.items()}
     yield from _task_mismatches(bindings, tasks, symbols)
 
@@ -89,8 +87,13 @@ def _disagreements(task: Task, binding: Binding, symbols: Mapping[str, set[str]]
 def misplaced_weights(ops: Iterable[Op], weights_size: int) -> Iterator[Problem]:
     for op in ops:
         value = op.attrs.get("value")
-        if isinstance(value, Tensor) and not value.data:
+        if isinstance(value, Tensor) and not is_readable(value, weights_size):
             start, size = value.desc.data_offset, value.desc.weight_size
-            if start < 0 or size < 0 or start + size > weights_size:
-                detail = f"op {quoted(op.name)} has {size} bytes at {start}, and the weights end at {weights_size}"
-                yield Problem("weight-out-of-range", detail, op=op.name)
+            detail = f"op {quoted(op.name)} has {size} bytes at {start}, and the weights end at {weights_size}"
+            yield Problem("weight-out-of-range", detail, op=op.name)
+
+
+def is_readable(value: Tensor, weights_size: int) -> bool:
+    """Whether a constant holds its bytes or lies within the weights."""
+    start = value.desc.data_offset
+    return bool(value.data) or 0 <= start <= start + value.desc.weight_size <= weights_size

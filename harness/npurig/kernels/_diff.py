@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from npurig.kernels._binding import Binding
+from npurig.kernels._checks import is_readable
 from npurig.kernels._graph import Tensor
 from npurig.kernels._model import Model, Submodel
 from npurig.kernels._problems import quoted
 
 _Facts: TypeAlias = dict[str, str]
-_BUILD_TRACES = ("json_file_path", "bin_file_path", "value")
+_BUILD_TRACES = ("json_file_path", "bin_file_path")
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def _op_facts(binding: Binding, submodel: Submodel) -> _Facts:
     public = (name for name in op.attrs if not name.startswith("_") and name not in _BUILD_TRACES)
     facts |= {f"attribute {name}": repr(op.attrs[name]) for name in public}
     if isinstance(value := op.attrs.get("value"), Tensor):
-        start, end = value.desc.data_offset, value.desc.data_offset + value.desc.weight_size
-        if value.data or 0 <= start <= end <= submodel.partition("weights").size:
+        del facts["attribute value"]  # it has the offset, which moves whenever another weight does
+        if is_readable(value, submodel.partition("weights").size):
             facts["weight"] = f"{value.desc}, sha256 {submodel.weight(op).sha256()}"
     return facts

@@ -66,6 +66,11 @@ class Elf:
     sync_address_is_global: bool
     """Whether the runtime stores the address for synchronisation in a variable, and not among the arguments."""
 
+    @property
+    def names(self) -> set[str]:
+        """Of the functions, and of their halves."""
+        return {name for each in self.functions for name in (each.name, *each.symbols)}
+
 
 def read_elf(data: bytes) -> Elf:
     from elftools.elf.elffile import ELFFile  # slow to import, and many models are read without it
@@ -94,7 +99,7 @@ def _read(file: Any, data: bytes) -> Elf:
     sizes = _args_sizes(contents.get(ARG_SIZES), len(entries), flaws)
     halves: dict[str, list[tuple[Any, int | None]]] = {}
     for symbol, size in zip(entries, sizes, strict=True):
-        halves.setdefault(function_name(symbol.name), []).append((symbol, size))
+        halves.setdefault(_MIX_SUFFIX.sub("", symbol.name), []).append((symbol, size))
     functions = tuple(_function(name, parts, contents, flaws) for name, parts in halves.items())
     is_global = False
     try:
@@ -102,10 +107,6 @@ def _read(file: Any, data: bytes) -> Elf:
     except struct.error:
         flaws.append(f"a record of {quoted(_FILE_META)} has the wrong length")
     return Elf(machine == _AI_CPU, file["e_flags"], functions, tuple(flaws), is_global)
-
-
-def function_name(symbol: str) -> str:
-    return _MIX_SUFFIX.sub("", symbol)
 
 
 def tiling_key(function: str) -> int | None:

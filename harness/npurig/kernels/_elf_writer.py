@@ -20,6 +20,7 @@ _CODE_BYTES = 32
 
 def build_binary(symbols: Sequence[str], *, args_size: int | None = None, soc: str | None = None) -> bytes:
     """An ELF file with these entry points, each of which takes `args_size` bytes of arguments."""
+    symbols = [symbols] if isinstance(symbols, str) else symbols
     arch = find_chip(soc).arch if soc else None
     flags = next((flags for flags, each in ARCH_BY_FLAGS.items() if each == arch), 0)
     names = [".strtab", ".text", ".symtab", ARG_SIZES]

@@ -15,6 +15,7 @@ from numpy.lib import format as npy
 from npurig.device.dtypes import DTYPES
 from npurig.device.errors import InputError
 from npurig.kernels._blob import Blob
+from npurig.kernels._checks import is_readable
 from npurig.kernels._describe import describe_model
 from npurig.kernels._graph import Tensor
 from npurig.kernels._io import Port, port
@@ -40,14 +41,13 @@ def extract_model(model: Model, folder: str | os.PathLike[str]) -> list[dict[str
 
 
 def _write_files(model: Model, folder: _Folder) -> Iterator[dict[str, Any]]:
-    misplaced = {(each.submodel, each.op) for each in model.problems if each.kind == "weight-out-of-range"}
     for index, submodel in enumerate(model.submodels):
         for kernel in submodel.kernels.values():
             path = folder.write("kernels", kernel.name, ".o", kernel.data)
             yield {"path": path, "kind": "kernel", "name": kernel.name, "submodel": index}
         for op in submodel.ops if submodel.tasks else ():
             value = op.attrs.get("value")
-            if isinstance(value, Tensor) and (index, op.name) not in misplaced:
+            if isinstance(value, Tensor) and is_readable(value, submodel.partition("weights").size):
                 tensor, data = port(op.name, value.desc), submodel.weight(op)
                 as_array = tensor.nbytes == data.size and DTYPES[tensor.dtype].isbuiltin == 1
                 path = folder.write("weights", op.name, *((".npy", data, tensor) if as_array else (".bin", data, None)))

@@ -12,7 +12,7 @@ from npurig.kernels._blob import Blob, to_text
 from npurig.kernels._graph import Op, TensorDesc
 from npurig.kernels._problems import ModelError, Problem, quoted
 
-INPUT_TYPES = ("Data", "AippData", "RefData")
+_INPUT_TYPES = ("Data", "AippData", "RefData")
 _RECORD = struct.Struct("<II")
 _TENSOR = struct.Struct("<Q6I")
 _INPUTS, _OUTPUTS = 0, 1
@@ -54,7 +54,7 @@ def port(name: str, desc: TensorDesc) -> Port:
 
 def input_ops(ops: Sequence[Op]) -> list[Op]:
     """In the order in which a caller passes them."""
-    found = [op for op in ops if op.type in INPUT_TYPES and op.output_descs]
+    found = [op for op in ops if op.type in _INPUT_TYPES and op.output_descs]
     numbered = all(type(op.attrs.get("index")) is int for op in found)
     return sorted(found, key=lambda op: op.attrs["index"]) if numbered else found
 
@@ -98,11 +98,10 @@ def io_problems(partition: Blob, ops: Sequence[Op]) -> Iterator[Problem]:
     except ModelError as error:
         yield Problem("io-mismatch", error.detail)
         return
-    actual = graph_io(ops)
-    sides = [("input", stated.inputs, actual.inputs), ("output", stated.outputs, actual.outputs)]
     if any(op.type in _RESHAPING_TYPES for op in ops):
         return
-    for side, told, used in sides:
+    actual = graph_io(ops)
+    for side, told, used in (("input", stated.inputs, actual.inputs), ("output", stated.outputs, actual.outputs)):
         if len(told) != len(used):
             yield Problem("io-mismatch", f"ACL is told of {len(told)} {side}(s), and the graph has {len(used)}")
         for one, other in zip(told, used, strict=False):

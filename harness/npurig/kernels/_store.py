@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from npurig.kernels._blob import Blob, memory_blob, to_bytes, to_text
+from npurig.kernels._blob import Blob, to_bytes, to_text
 from npurig.kernels._problems import ModelError, Problem, quoted
 
 _ITEM_MAGIC = 0x5D776EFD
@@ -44,9 +44,8 @@ class KernelStore(Mapping[str, Kernel]):
         return len(self._kernels)
 
 
-def read_store(data: bytes | Blob) -> KernelStore:
+def read_store(store: Blob) -> KernelStore:
     """Read as GE does: any magic passes, the first of a name wins, and an item that overruns ends the store."""
-    store = data if isinstance(data, Blob) else memory_blob(data, "the kernel store")
     kernels: dict[str, Kernel] = {}
     problems = []
     position = count = 0

@@ -21,7 +21,7 @@ def pytest_generate_tests(metafunc):
 
 
 def _models(path):
-    return (sorted(path.rglob("*.om")) if path.is_dir() else None) or [path]
+    return (sorted(path.rglob("*.[oO][mM]")) if path.is_dir() else None) or [path]
 
 
 def _kernels(path):

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
-from npurig.cli._commands.model._text import columns, printable
-from npurig.kernels import BinaryError, describe_binary, find_binaries, read_binary
+from npurig.cli._commands._text import columns, printable
+from npurig.kernels import Binary, BinaryError, find_binaries, read_binary
+
+_FORMAT_VERSION = 1
 
 
 @click.command()
@@ -25,12 +28,10 @@ def command(ctx: click.Context, paths: tuple[Path, ...], as_json: bool) -> None:
     entries, refusals = [], []
     for path in dict.fromkeys(each for given in paths for each in find_binaries(given)):
         try:
-            entries.append(describe_binary(read_binary(path)))
+            entries.append(_entry(read_binary(path)))
         except BinaryError as error:
             refusals.append(error)
-            problem = {"kind": "checksum" if error.changed else "unreadable", "detail": error.detail}
-            known = {"format_version": 1, "path": str(path), "sha256": error.sha256}
-            entries.append(known | {"functions": [], "problems": [problem]})
+            entries.append(_unreadable_entry(path, error))
     if len(refusals) == len(entries) and not any(error.changed for error in refusals):
         raise refusals[0]
     flawed = sum(bool(entry["problems"]) for entry in entries)
@@ -40,6 +41,31 @@ def command(ctx: click.Context, paths: tuple[Path, ...], as_json: bool) -> None:
         click.echo("\n".join(line for entry in entries for line in _lines(entry)))
         click.echo(f"kernels: {len(entries)}, with problems: {flawed or 'none'}")
     ctx.exit(1 if flawed else 0)
+
+
+def _entry(binary: Binary) -> dict[str, Any]:
+    return {
+        "format_version": _FORMAT_VERSION,
+        "path": binary.origin,
+        "name": binary.name,
+        "size": len(binary.data),
+        "sha256": binary.sha256,
+        "core_type": binary.core_type,
+        "families": list(binary.families),
+        "functions": [asdict(each) for each in binary.functions],
+        "metadata": binary.metadata,
+        "problems": [{"kind": problem.kind, "detail": problem.detail} for problem in binary.problems],
+    }
+
+
+def _unreadable_entry(path: Path, error: BinaryError) -> dict[str, Any]:
+    return {
+        "format_version": _FORMAT_VERSION,
+        "path": str(path),
+        "sha256": error.sha256,
+        "functions": [],
+        "problems": [{"kind": "checksum" if error.changed else "unreadable", "detail": error.detail}],
+    }
 
 
 def _lines(entry: dict[str, Any]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from npurig.cli._commands.model._text import printable
+from npurig.cli._commands._text import printable
 from npurig.kernels import diff_models, read_model
 
 

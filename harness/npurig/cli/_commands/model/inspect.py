@@ -5,11 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import click
 
-from npurig.cli._commands.model._text import columns
+from npurig.cli._commands._text import columns
 from npurig.kernels import Binding, Model, describe_model, read_model
 
 _MOST_PROBLEMS = 50
@@ -25,19 +24,18 @@ def command(ctx: click.Context, file: Path, as_json: bool) -> None:
     Exits with 1 if the model has problems that GE would pass over, and with 2 if it cannot be read.
     """
     model = read_model(file)
-    summary = describe_model(model)
-    click.echo(json.dumps(summary, indent=2) if as_json else "\n".join(_lines(model, summary)))
+    click.echo(json.dumps(describe_model(model), indent=2) if as_json else "\n".join(_lines(model)))
     ctx.exit(1 if model.problems else 0)
 
 
-def _lines(model: Model, summary: dict[str, Any]) -> Iterator[str]:
+def _lines(model: Model) -> Iterator[str]:
     yield from columns(
         [
-            ("model", summary["name"]),
+            ("model", model.root.name),
             ("chip", model.soc or "not recorded"),
             ("ATC", model.atc_version or "not recorded"),
-            *(("input", _tensor(tensor)) for tensor in summary["inputs"]),
-            *(("output", _tensor(tensor)) for tensor in summary["outputs"]),
+            *(("input", f"{port.name}  {port}") for port in model.inputs),
+            *(("output", f"{port.name}  {port}") for port in model.outputs),
         ]
     )
     for index, submodel in enumerate(model.submodels):
@@ -50,10 +48,6 @@ def _lines(model: Model, summary: dict[str, Any]) -> Iterator[str]:
     yield from (f"  {problem}" for problem in model.problems[:_MOST_PROBLEMS])
     if len(model.problems) > _MOST_PROBLEMS:
         yield f"  and {len(model.problems) - _MOST_PROBLEMS} more; --json lists all"
-
-
-def _tensor(tensor: dict[str, Any]) -> str:
-    return "{name}  {dtype}{shape} {layout}".format_map(tensor)
 
 
 def _rows(binding: Binding) -> list[tuple[str, ...]]:

@@ -12,7 +12,7 @@ import click
 import numpy as np
 
 from npurig._files import atomic_path
-from npurig.cli._commands.model._text import columns, printable
+from npurig.cli._commands._text import columns, printable
 from npurig.compare import find_mismatch, parse_rule
 from npurig.compare._load import _load, _names_its_type, _read_header
 from npurig.device._loading import FLOAT_RULE, check_static
