@@ -109,3 +109,31 @@ def test_int32_becomes_half_through_the_scale(compute):
     assert compute(body % "SetDeqScale(half(0.125));", X.astype(np.float16))[0] == 8752
     with pytest.raises(npurig.Finding, match="SetDeqScale"):
         compute(body % "", X.astype(np.float16))
+
+
+@pytest.mark.parametrize("soc", ["910B", "950"])
+def test_init_soc_state_ends_atomic_copies_and_the_counter_mode(compute, soc):
+    found = compute("SetAtomicAdd<float>(); SetMaskCount(); InitSocState(); Abs(b, a, 2, 2, {});", soc=soc)
+    assert found[[1, 2, 65]].tolist() == [1, -1, 65]
+
+
+def test_init_soc_state_resets_the_910bs_mask_and_the_950s_scale(compute):
+    assert compute("SetVectorMask<float>(3); InitSocState(); Abs<float, false>(b, a, 0, 1, {});")[63] == 63
+    body = "auto n = c.ReinterpretCast<int>(); Duplicate(n, 7, 8); InitSocState(); Cast(b, n, RoundMode::CAST_NONE, 8);"
+    assert compute(body, X.astype(np.float16), "950")[0] == 7
+
+
+@pytest.mark.parametrize(
+    ("body", "error", "message"),
+    [
+        ("TPipe p; TBuf<> t; p.InitBuffer(in, 32);", npurig.CompileError, "not __gm__ float"),
+        ("TPipe p; p.InitBufPool(in, 32);", npurig.NotModelledError, "pools of your own"),
+        ("uint32_t to[] = {3, 8}, of[] = {2, 1}; Broadcast<float, 2, 1>(b, a, to, of);", npurig.Finding, "2x1 .* 3x8"),
+        ("y.SetGlobalBuffer(nullptr); DataCopy(y, c, 16);", npurig.Finding, "null pointer"),
+        ("SetMaskCount(); Compare(a, a, CMPMODE::LT, 200, {});", npurig.NotModelledError, "counter mode"),
+        ("Select(b, a, a, a, SELMODE(3), 8);", npurig.DeviceFaultError, "3 is not a SELMODE"),
+    ],
+)
+def test_a_misused_call_names_its_line(compute, body, error, message):
+    with pytest.raises(error, match=f"k.asc:6: .*{message}"):
+        compute(body, soc="950")

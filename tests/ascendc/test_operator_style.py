@@ -13,10 +13,17 @@ def kernel(body, parameters="__gm__ float* y"):
 
 @pytest.mark.parametrize("soc", ["910B", "950"])
 def test_the_workspace_argument_is_the_users_part(run, soc):
-    body = "SetSysWorkspace(w); SetSysWorkspaceForce(w); ((__gm__ int*)GetUserWorkspace(w))[1] = 7;"
+    body = "SetSysWorkspace(w); ((__gm__ int*)GetUserWorkspace(w))[1] = 7;"
     assert run(kernel(body, "GM_ADDR w"), InOut(np.zeros(2, np.int32)), soc=soc).tolist() == [0, 7]
     with pytest.raises(Finding, match="out-of-bounds"):
         run(kernel(body, "GM_ADDR w"), InOut(np.zeros(1, np.int32)), soc=soc)
+
+
+@pytest.mark.parametrize(("soc", "mebibytes"), [("910B", 16), ("950", 16), ("310P", 2)])
+def test_a_workspace_that_the_kernel_sets_starts_with_the_systems_part(run, soc, mebibytes):
+    body = "SetSysWorkspaceForce(w); *y = GetUserWorkspace(nullptr) - w;"
+    source = kernel(body, "GM_ADDR w, __gm__ int* y")
+    assert run(source, np.zeros(1, np.uint8), Out(1, "int32"), soc=soc) == mebibytes << 20
 
 
 def test_none_is_a_null_pointer(run):

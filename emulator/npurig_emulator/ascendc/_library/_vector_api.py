@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from npurig_emulator.ascendc._library._table import Binder, Library, Site
+from npurig_emulator.ascendc._library.tensors import Tensor
 from npurig_emulator.ascendc._machine.core import Core
 from npurig_emulator.ascendc._machine.memory import BLOCK_BYTES
-from npurig_emulator.ascendc._machine.operands import REPEAT_BYTES, Extent
+from npurig_emulator.ascendc._machine.operands import REPEAT_BYTES, Extent, Operand
 from npurig_emulator.ascendc._typed import types
-from npurig_emulator.ascendc._typed.values import Slot, checked
+from npurig_emulator.ascendc._typed.values import Slot, advance, checked
 
 FULL_MASK = (1 << 128) - 1
 _SHORT_NAMES = {
@@ -74,9 +75,14 @@ def counted(core: Core, site: Site, width: int, count: int) -> Extent:
     return Extent(REPEAT_BYTES // width, count)
 
 
+def items(site: Site, array: Slot, count: int) -> list[Any]:
+    """The first elements of an array that is passed as a pointer."""
+    return [checked(advance(array, index), site.place).get(site.place) for index in range(count)]
+
+
 def set_mask(core: Core, site: Site, width: int, mask: int | Slot) -> None:
     if isinstance(mask, Slot):
-        low, high = (checked(Slot(mask.cells, mask.at + half), site.place).get(site.place) for half in (0, 1))
+        low, high = items(site, mask, 2)
         core.control.vector_mask = high << 64 | low
     elif core.state(MaskMode).counts:
         core.control.vector_mask = mask
@@ -112,9 +118,8 @@ def extent_of(core: Core, site: Site, width: int, tail: Sequence[Any]) -> Extent
     return counted(core, site, width, tail[0]) if len(tail) == 1 else masked(core, site, width, tail[0], tail[1])
 
 
-def strides_of(tail: Sequence[Any], operand: int) -> tuple[int, int] | None:
+def operand(site: Site, tensor: Tensor, dtype: np.dtype[Any], extent: Extent, tail: Sequence[Any], at: int) -> Operand:
     """The destination is operand 0. A struct of strides lists those of blocks, then those of repeats."""
-    if len(tail) == 1:
-        return None
-    strides = tail[2] if isinstance(tail[2], list) else tail[2:]
-    return strides[operand], strides[len(strides) // 2 + operand]
+    listed = tail[2] if tail[2:] and isinstance(tail[2], list) else tail[2:]
+    strides = (listed[at], listed[len(listed) // 2 + at]) if listed else None
+    return Operand(tensor.start(site.place), dtype, extent.where(dtype.itemsize, strides))

@@ -14,7 +14,7 @@ from npurig_emulator.ascendc._library.tensors import Tensor, element_bytes
 from npurig_emulator.ascendc._machine import arithmetic
 from npurig_emulator.ascendc._machine.clocks import MTE3, VECTOR
 from npurig_emulator.ascendc._machine.core import Access, Core
-from npurig_emulator.ascendc._machine.memory import BLOCK_BYTES, Pointer, advance
+from npurig_emulator.ascendc._machine.memory import BLOCK_BYTES, Pointer, advance, require_reachable, whole_blocks
 from npurig_emulator.ascendc._place import Place
 from npurig_emulator.ascendc._typed.emit import INTRINSIC_STEPS
 
@@ -51,7 +51,7 @@ _OUTWARDS, _INWARDS = range(2)
 _GLOBAL, _LOCAL = "const GlobalTensor<T>&", "const LocalTensor<T>&"
 
 
-class _Settings:
+class CopySettings:
     """The registers that change what a copy does."""
 
     def __init__(self) -> None:
@@ -59,10 +59,6 @@ class _Settings:
         self.atomic_type: np.dtype[Any] = np.dtype(np.float32)
         self.filler: bytes | None = None
         self.loops: dict[int, list[int]] = {}
-
-
-def _whole_blocks(size: int) -> int:
-    return size + -size % BLOCK_BYTES
 
 
 def _copy_in(core: Core, to: Pointer, source: Pointer, size: int, place: Place) -> None:
@@ -86,12 +82,13 @@ def _copy_out(
     pads: bool = False,
 ) -> None:
     """With `pads`, undefined bytes may follow defined ones."""
+    require_reachable(to, size > 0, place)
     data, defined = core.read(source, size, "MTE3", place, alignment=alignment)
     if not defined.all() and not (pads and defined[0]):
         first = advance(source, int(defined.argmin()))
         detail = f"{first} is copied to {to.buffer}, but was never written or comes from bytes that never were"
         raise place.finding("uninitialized", detail)
-    settings = core.state(_Settings)
+    settings = core.state(CopySettings)
     if not settings.atomic:
         core.write(to, data, "MTE3", place, defined=defined)
         return
@@ -173,7 +170,7 @@ def _is_compact(site: Site) -> bool:
 
 def _turns(core: Core, direction: int, to: Pointer, source: Pointer, place: Place) -> Iterator[tuple[Pointer, Pointer]]:
     """Where each turn of the 950's two outer loops starts."""
-    inner, outer, *strides = core.state(_Settings).loops.get(direction, (1, 1, 0, 0, 0, 0))
+    inner, outer, *strides = core.state(CopySettings).loops.get(direction, (1, 1, 0, 0, 0, 0))
     core.steps -= INTRINSIC_STEPS * (inner * outer - 1)
     if core.steps < 0:
         raise core.runaway(place)
@@ -197,7 +194,7 @@ def _filler(core: Core, dtype: np.dtype[Any], padding: list[Any], as_bits: bool)
     if not (left or right or core.chip.arch == 3510):
         return None
     if not is_pad:
-        return core.state(_Settings).filler
+        return core.state(CopySettings).filler
     return arithmetic.scalar(value, np.dtype(f"u{dtype.itemsize}") if as_bits else dtype).tobytes()
 
 
@@ -211,7 +208,7 @@ def _padded_in(site: Site, as_bits: bool = False) -> Run:
             raise place.fault(f"padding of {max(padding[1:3])} elements is more than {BLOCK_BYTES} bytes")
         # In compact mode all the rows make one, which is padded at its end.
         pieces, left, right = (rows, 0, 0) if compact else (1, left, right)
-        pitch, filler = _whole_blocks(left + pieces * size + right), _filler(core, dtype, padding, as_bits)
+        pitch, filler = whole_blocks(left + pieces * size + right), _filler(core, dtype, padding, as_bits)
         if pitch > site.chip.ub_bytes:
             raise place.finding("out-of-bounds", f"a write of {pitch} bytes at {to.start(place)}")
         for target, origin in _turns(core, _INWARDS, to.start(place), source.start(place), place):
@@ -236,7 +233,7 @@ def _padded_out(site: Site) -> Run:
 
     def run(core: Core, to: Tensor, source: Tensor, shape: list[int]) -> None:
         rows, size, gap_blocks, target_gap = _shape(site, shape)
-        pitch = size if compact else _whole_blocks(size) + gap_blocks * BLOCK_BYTES
+        pitch = size if compact else whole_blocks(size) + gap_blocks * BLOCK_BYTES
         for target, origin in _turns(core, _OUTWARDS, to.start(place), source.start(place), place):
             for there, here, length in _rows(rows, size, size + target_gap, pitch):
                 alignment = 1 if here else BLOCK_BYTES
@@ -263,7 +260,7 @@ def _fill(site: Site) -> Run:
     width, dtype, place = element_bytes(site), site.element().dtype, site.place
 
     def run(core: Core, to: Tensor, count: int, value: float) -> None:
-        if core.state(_Settings).atomic:
+        if core.state(CopySettings).atomic:
             raise place.refuse(f"{site.name} while copies are atomic")
         core.clocks.order(VECTOR, MTE3)
         span = core.touch(Access(to.start(place), count * width, True, "MTE3", place, None))
@@ -280,7 +277,7 @@ def _set_filler(site: Site) -> Run:
     dtype = site.element().dtype
 
     def run(core: Core, value: float) -> None:
-        core.state(_Settings).filler = arithmetic.scalar(value, dtype).tobytes()
+        core.state(CopySettings).filler = arithmetic.scalar(value, dtype).tobytes()
 
     return run
 
@@ -288,13 +285,13 @@ def _set_filler(site: Site) -> Run:
 @LIBRARY.call("void SetLoopModePara(const LoopModeParams& loops, DataCopyMVType direction)")
 def _set_loops(site: Site) -> Run:
     require_950(site)
-    return lambda core, loops, direction: core.state(_Settings).loops.update({direction: list(loops)})
+    return lambda core, loops, direction: core.state(CopySettings).loops.update({direction: list(loops)})
 
 
 @LIBRARY.call("void ResetLoopModePara(DataCopyMVType direction)")
 def _reset_loops(site: Site) -> Run:
     require_950(site)
-    return lambda core, direction: core.state(_Settings).loops.pop(direction, None)
+    return lambda core, direction: core.state(CopySettings).loops.pop(direction, None)
 
 
 @LIBRARY.call("template <class T> void SetAtomicAdd()")
@@ -305,7 +302,7 @@ def _set_atomic(site: Site) -> Run:
     dtype = site.element(allowed=spelled("i8 i16 f16 bf16 i32 f32")).dtype
 
     def run(core: Core) -> None:
-        settings = core.state(_Settings)
+        settings = core.state(CopySettings)
         settings.atomic_type = dtype
         if site.name != "SetAtomicType":
             settings.atomic = site.name[-3:].lower()
@@ -317,6 +314,6 @@ def _set_atomic(site: Site) -> Run:
 @LIBRARY.call("void DisableDmaAtomic()")
 def _clear_atomic(site: Site) -> Run:
     def run(core: Core) -> None:
-        core.state(_Settings).atomic = ""
+        core.state(CopySettings).atomic = ""
 
     return run

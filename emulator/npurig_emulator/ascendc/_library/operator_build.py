@@ -3,17 +3,41 @@
 from __future__ import annotations
 
 from npurig_emulator.ascendc._library._table import Library, Run, Site
+from npurig_emulator.ascendc._machine.core import Core
+from npurig_emulator.ascendc._machine.memory import Pointer, advance
 
-# An operator's build skips the system's part of the workspace before it calls the kernel, which gets the user's part.
 LIBRARY = Library(
     "AscendC",
     """
-    __gm__ uint8_t* GetUserWorkspace(__gm__ uint8_t* workspace) { return workspace; }
     void SetSysWorkspace(__gm__ uint8_t* workspace) {}
-    void SetSysWorkspaceForce(__gm__ uint8_t* workspace) {}
     void ICachePreLoad(int64_t length) {}
     """,
 )
+
+
+class _Workspace:
+    """The whole workspace, if the kernel has named it. An operator's build passes only the user's part."""
+
+    start: Pointer | None = None
+
+
+@LIBRARY.call("void SetSysWorkspaceForce(__gm__ uint8_t* workspace)")
+def _set_workspace(site: Site) -> Run:
+    def run(core: Core, workspace: Pointer) -> None:
+        core.state(_Workspace).start = workspace
+
+    return run
+
+
+@LIBRARY.call("__gm__ uint8_t* GetUserWorkspace(__gm__ uint8_t* workspace)")
+def _user_workspace(site: Site) -> Run:
+    reserved = (2 if site.chip.arch == 2002 else 16) << 20
+
+    def run(core: Core, workspace: Pointer) -> Pointer:
+        start = core.state(_Workspace).start
+        return workspace if start is None else advance(start, reserved)
+
+    return run
 
 
 @LIBRARY.call("void Trap()")

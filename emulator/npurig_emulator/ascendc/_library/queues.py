@@ -11,7 +11,7 @@ from npurig_emulator.ascendc._library.flags import HARD_EVENTS, Events
 from npurig_emulator.ascendc._library.tensors import Tensor, element_bytes, require_ub
 from npurig_emulator.ascendc._machine.clocks import MTE2, MTE3, PIPES, VECTOR, Mark
 from npurig_emulator.ascendc._machine.core import Core
-from npurig_emulator.ascendc._machine.memory import BLOCK_BYTES, Buffer, Pointer
+from npurig_emulator.ascendc._machine.memory import Buffer, Pointer, whole_blocks
 from npurig_emulator.ascendc._place import Place
 from npurig_emulator.ascendc._typed.values import Native, Slot
 
@@ -132,12 +132,12 @@ def _reserve(arena: _Arena, size: int, place: Place) -> int:
 
 def _init_buffer(site: Site) -> Run:
     place, kind = site.place, site.template["Q"]
-    if kind.name not in ("TQue", "TQueBind", "TBuf"):
+    if getattr(kind, "name", "") not in ("TQue", "TQueBind", "TBuf"):
         raise place.reject(f"InitBuffer takes a TQue, a TQueBind or a TBuf, not {kind}")
 
     def run(core: Core, owner: Pipe | Pool, queue: Queue, *sizes: int) -> bool:
         (count, size), arena = (1, *sizes)[-2:], _arena(core, owner, place)
-        size += -size % BLOCK_BYTES
+        size = whole_blocks(size)
         if len(arena.leases) + count > MAX_BUFFERS:
             raise place.finding("queue-misuse", f"a kernel may have {MAX_BUFFERS} buffers at most")
         name = f"made at {place}"
@@ -151,14 +151,14 @@ def _init_buffer(site: Site) -> Run:
 
 def _init_pool(site: Site) -> Run:
     def run(core: Core, owner: Pipe | Pool, pool: Pool, size: int, shared: Pool | None = None) -> bool:
-        size += -size % BLOCK_BYTES
+        size = whole_blocks(size)
         parent = _arena(core, owner, site.place)
         start = _arena(core, shared, site.place).start if shared else _reserve(parent, size, site.place)
         core.ub.carve(f"the pool made at {site.place}", start, size, site.place)
         pool.arena = _Arena(start, start + size, start)
         return True
 
-    if site.template["P"].name != "TBufPool":
+    if getattr(site.template["P"], "name", "") != "TBufPool":
         raise site.place.refuse(f"buffer pools of your own ({site.template['P']})")
     return run
 
@@ -262,7 +262,7 @@ def _allocate(site: Site) -> Run:
                 _await(core, lease)
                 tensor = _handed_out(lease, site)
                 if into:
-                    vars(into).update(vars(tensor))
+                    into.assign(tensor)
                 return tensor
         raise site.place.finding(
             "queue-misuse",

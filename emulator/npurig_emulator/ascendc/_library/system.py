@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from npurig_emulator.ascendc._library._table import Library, Run, Site
+from npurig_emulator.ascendc._library._vector_api import FULL_MASK, MaskMode
+from npurig_emulator.ascendc._library.copies import CopySettings
+from npurig_emulator.ascendc._library.vector_casts import DeqScale
 from npurig_emulator.ascendc._machine.core import Core
 
 LIBRARY = Library(
@@ -50,7 +53,12 @@ def _block_count(site: Site) -> Run:
 @LIBRARY.call("void InitSocState()")
 def _reset(site: Site) -> Run:
     def run(core: Core) -> None:
-        core.control.bits = core.control.bits & 1 << 48 | _DEFAULT_CONTROL
+        core.state(CopySettings).atomic, core.state(MaskMode).counts = "", False
+        if site.chip.arch == 2201:
+            core.control.vector_mask = FULL_MASK
+        elif site.chip.arch == 3510:
+            core.control.bits = core.control.bits & 1 << _SATURATION_BITS["FLOAT"] | _DEFAULT_CONTROL
+            core.state(DeqScale).value = 1.0
 
     return run
 

@@ -13,7 +13,7 @@ from npurig_emulator.ascendc._library.tensors import Tensor
 from npurig_emulator.ascendc._library.vector_math import lanewise
 from npurig_emulator.ascendc._machine import conversion
 from npurig_emulator.ascendc._machine.core import Core
-from npurig_emulator.ascendc._machine.operands import Extent, Operand, Values, load, store
+from npurig_emulator.ascendc._machine.operands import Extent, Values, load, store
 from npurig_emulator.ascendc._machine.small_formats import join_nibbles, split_nibbles
 
 LIBRARY = Library("AscendC", "using ::int4b_t;")
@@ -34,14 +34,16 @@ _WITH_NIBBLES = {"half int4b_t": _EXACT + _ROUNDS, "int4b_t half": _EXACT}
 _BYTE, _HALF = np.dtype(np.uint8), np.dtype(np.float16)
 
 
-class _Scale:
+class DeqScale:
+    """What a Cast from int32_t to half multiplies by."""
+
     value: float | None = None
 
 
 @LIBRARY.call("void SetDeqScale(half scale)")
 def _set_scale(site: Site) -> Run:
     def run(core: Core, scale: float) -> None:
-        core.state(_Scale).value = scale
+        core.state(DeqScale).value = scale
 
     return run
 
@@ -67,8 +69,8 @@ def _cast_nibbles(core: Core, site: Site, target: Tensor, source: Tensor, mode: 
     whole = len(tail) == 1 or core.state(api.MaskMode).counts
     pairs = Extent(extent.per_repeat // 2, extent.count // 2, None if whole else first[::2] // 2)
     packed, halves = (target, source) if packs else (source, target)
-    narrow = Operand(packed.start(place), _BYTE, pairs.where(1, api.strides_of(tail, int(not packs))))
-    wide = Operand(halves.start(place), _HALF, extent.where(2, api.strides_of(tail, int(packs))))
+    narrow = api.operand(site, packed, _BYTE, pairs, tail, int(not packs))
+    wide = api.operand(site, halves, _HALF, extent, tail, int(packs))
     data, known = load(core, wide if packs else narrow, place)
     if packs:
         whole_numbers = conversion.to_integer(data, (-8, 7), mode, core.control.saturates(False, True))
@@ -92,7 +94,7 @@ def _cast(site: Site) -> Run:
 
         def compute(values: Array) -> Array:
             if pair == "int32_t half":
-                if (scale := core.state(_Scale).value) is None:
+                if (scale := core.state(DeqScale).value) is None:
                     raise site.place.finding("uninitialized", "a Cast from int32_t to half needs SetDeqScale first")
                 return conversion.convert(values.astype(np.float32) * np.float32(scale), to, "CAST_RINT", saturate)
             if to == origin:

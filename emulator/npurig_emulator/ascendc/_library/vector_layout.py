@@ -12,8 +12,17 @@ from npurig_emulator.ascendc._library._table import Library, Run, Site
 from npurig_emulator.ascendc._library.tensors import Tensor
 from npurig_emulator.ascendc._machine.core import Core
 from npurig_emulator.ascendc._machine.memory import BLOCK_BYTES, Pointer
-from npurig_emulator.ascendc._machine.operands import Extent, Operand, Values, Where, load, load_defined, store
-from npurig_emulator.ascendc._typed.values import Slot, checked
+from npurig_emulator.ascendc._machine.operands import (
+    REPEAT_BYTES,
+    Extent,
+    Operand,
+    Values,
+    Where,
+    load,
+    load_defined,
+    store,
+)
+from npurig_emulator.ascendc._typed.values import Slot
 
 LIBRARY = Library(
     "AscendC",
@@ -79,7 +88,7 @@ def _scatter(site: Site) -> Run:
 
 
 def _whole_repeats(width: int, repeats: int, strides: list[int]) -> Where:
-    lanes = 8 * BLOCK_BYTES // width
+    lanes = REPEAT_BYTES // width
     return Extent(lanes, lanes * repeats).where(width, (strides[0], strides[1]))
 
 
@@ -98,8 +107,9 @@ def _gather_blocks(site: Site) -> Run:
 @LIBRARY.call(f"template <class T> void Brcb({_T}, {_T}, uint8_t repeats, const BrcbRepeatParams& strides)")
 def _fill_blocks(site: Site) -> Run:
     width = api.element_type(site, api.WIDE_TYPES, api.EVERY_TYPE).itemsize
+    per_block = BLOCK_BYTES // width
     return lambda core, to, source, repeats, strides: _move(
-        core, site, to, _whole_repeats(width, repeats, strides), source, np.arange(8 * repeats).repeat(32 // width)
+        core, site, to, _whole_repeats(width, repeats, strides), source, np.arange(8 * repeats).repeat(per_block)
     )
 
 
@@ -108,18 +118,15 @@ def _broadcast(site: Site) -> Run:
     rank = site.value("rank")
 
     def run(core: Core, to: Tensor, source: Tensor, wide: Slot, narrow: Slot, scratch: Tensor | None = None) -> None:
-        target, origin = ([each.get(site.place) for each in _items(site, shape, rank)] for shape in (wide, narrow))
+        target, origin = api.items(site, wide, rank), api.items(site, narrow, rank)
         if any(size not in (1, wanted) for size, wanted in zip(origin, target, strict=True)):
-            raise site.place.finding("out-of-bounds", f"the shape {origin} cannot be broadcast to {target}")
+            shapes = ("x".join(map(str, shape)) for shape in (origin, target))
+            raise site.place.finding("out-of-bounds", "the shape {} cannot be broadcast to {}".format(*shapes))
         count = api.counted(core, site, 1, int(np.prod(target, dtype=object))).count
         read = np.broadcast_to(np.arange(np.prod(origin) if count else 0).reshape(origin), target)
         _move(core, site, to, count, source, read.ravel())
 
     return run
-
-
-def _items(site: Site, array: Slot, count: int) -> list[Slot]:
-    return [checked(Slot(array.cells, array.at + index), site.place) for index in range(count)]
 
 
 for _name in ("Broadcast", "BroadCast"):
@@ -157,8 +164,7 @@ def _transpose_blocks(site: Site) -> Run:
         steps = np.arange(repeats) + (repeats == 1)
         where = (steps[:, None] * stride * per_block + np.arange(per_block)).ravel()
         found = []
-        for item in _items(site, starts, _SQUARE):
-            start = item.get(place)
+        for start in api.items(site, starts, _SQUARE):
             pointer = start.start(place) if isinstance(start, Tensor) else core.pointer("ub", start, place)
             assert isinstance(pointer, Pointer)
             found.append(Operand(pointer, dtype, where))

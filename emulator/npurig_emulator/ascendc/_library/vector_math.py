@@ -92,8 +92,7 @@ def lanewise(
     """`tensors` starts with the destination."""
     extent = api.extent_of(core, site, max(dtype.itemsize for _, dtype in tensors), tail)
     target, *sources = (
-        Operand(tensor.start(site.place), dtype, extent.where(dtype.itemsize, api.strides_of(tail, position)))
-        for position, (tensor, dtype) in enumerate(tensors)
+        api.operand(site, tensor, dtype, extent, tail, position) for position, (tensor, dtype) in enumerate(tensors)
     )
     if extent.count:
         operands.apply(core, extent, target, [*sources, target] if reads_target else sources, compute, site.place)
@@ -187,7 +186,7 @@ def _indices(site: Site) -> Run:
         extent = api.extent_of(core, site, dtype.itemsize, tail)
         repeat, lane = extent.positions
         steps = (repeat * extent.per_repeat + lane).astype(dtype)
-        target = Operand(to.start(site.place), dtype, extent.where(dtype.itemsize, api.strides_of(tail, 0)))
+        target = api.operand(site, to, dtype, extent, tail, 0)
         values = operands.Values(_operation(core, "add", steps, arithmetic.scalar(first, dtype)))
         operands.store(core, target, values, site.place)
 
@@ -206,10 +205,7 @@ def _copy(site: Site) -> Run:
             if extent.count * tail[1] > site.chip.ub_bytes:
                 raise site.place.finding("out-of-bounds", f"Copy is asked for {tail[1]} times {extent.count} elements")
             extent = operands.Extent(extent.count, extent.count * tail[1], np.arange(extent.count))
-        target, origin = (
-            Operand(tensor.start(site.place), dtype, extent.where(dtype.itemsize, api.strides_of(tail, position)))
-            for position, tensor in enumerate((to, source))
-        )
+        target, origin = (api.operand(site, each, dtype, extent, tail, at) for at, each in enumerate((to, source)))
         operands.apply(core, extent, target, [origin], lambda values: values, site.place)
 
     return run

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from npurig_emulator.ascendc._library.tensors import Tensor
 from npurig_emulator.ascendc._library.vector_math import FLEXIBLE, scalar_operand, scalar_position
 from npurig_emulator.ascendc._machine import arithmetic
 from npurig_emulator.ascendc._machine.core import Core
+from npurig_emulator.ascendc._machine.memory import BLOCK_BYTES
 from npurig_emulator.ascendc._machine.operands import REPEAT_BYTES, Extent, Operand, Values, all_known, load, store
 from npurig_emulator.ascendc._typed.values import Slot
 
@@ -27,7 +29,7 @@ LIBRARY = Library(
 _BYTE = np.dtype(np.uint8)
 _COMPARISONS = ("LT", "GT", "EQ", "LE", "GE", "NE")
 _REGISTER_BITS = 128
-_SAME_BITS_EACH_REPEAT, _WITH_SCALAR = 0, 1
+_SAME_BITS_EACH_REPEAT, _WITH_SCALAR, _WITH_TENSOR = range(3)
 
 
 class _Register:
@@ -57,8 +59,7 @@ def _sources(
         if position == scalar:
             found.append(Values(scalar_operand(core, site, each, dtype)))
         else:
-            strides = api.strides_of(tail, 1 + position if scalar is None else 1)
-            operand = Operand(each.start(site.place), dtype, extent.where(dtype.itemsize, strides))
+            operand = api.operand(site, each, dtype, extent, tail, 1 + position if scalar is None else 1)
             found.append(load(core, operand, site.place))
     return found
 
@@ -67,7 +68,7 @@ def _comparer(site: Site) -> Run:
     """Gives one bit for each lane of each repeat."""
     if "A" in site.template:
         vector = site.template["A" if api.is_tensor(site, "A") else "B"]
-        site = Site(**{**vars(site), "template": {**site.template, "T": getattr(vector, "arguments", (vector,))[0]}})
+        site = replace(site, template={**site.template, "T": getattr(vector, "arguments", (vector,))[0]})
     dtype, newer = api.element_type(site, "f16 f32 i32", api.EVERY_TYPE), api.is_950(site)
     scalar = scalar_position(site, dtype) if "A" in site.template else None
 
@@ -109,6 +110,8 @@ def _compare_to_register(site: Site) -> Run:
 
     def run(core: Core, a: Tensor, b: Tensor, mode: int, mask: Any, strides: list[int]) -> None:
         bits, known = compare(core, a, b, mode, mask, 1, strides)
+        if bits.size > _REGISTER_BITS:
+            raise site.place.refuse(f"a Compare of {bits.size} lanes into the mask register, in counter mode")
         unused = 0, _REGISTER_BITS - bits.size
         known = None if known is None else np.pad(known, unused, constant_values=True)
         core.state(_Register).bits = Values(np.pad(bits, unused), known)
@@ -126,6 +129,8 @@ def _select(site: Site) -> Run:
     both = api.is_tensor(site, "A") and api.is_tensor(site, "B")
 
     def run(core: Core, to: Tensor, chooser: Tensor, a: Any, b: Any, mode: int, *tail: Any) -> None:
+        if mode > _WITH_TENSOR:
+            raise site.place.fault(f"{mode} is not a SELMODE")
         if not both and mode != _WITH_SCALAR:
             raise site.place.reject("Select with a scalar takes VSEL_TENSOR_SCALAR_MODE")
         scalar = scalar_position(site, dtype) if mode == _WITH_SCALAR else None
@@ -135,8 +140,7 @@ def _select(site: Site) -> Run:
         first, second = _sources(core, site, extent, dtype, (a, b), scalar, tail)
         known = np.where(bits.data, *(True if each.known is None else each.known for each in (first, second)))
         chosen = Values(np.where(bits.data, first.data, second.data), all_known(known, bits.known))
-        target = Operand(to.start(site.place), dtype, extent.where(dtype.itemsize, api.strides_of(tail, 0)))
-        store(core, target, chosen, site.place)
+        store(core, api.operand(site, to, dtype, extent, tail, 0), chosen, site.place)
 
     return run
 
@@ -147,7 +151,7 @@ _PATTERNS = {1: (2, 0), 2: (2, 1), 3: (4, 0), 4: (4, 1), 5: (4, 2), 6: (4, 3), 7
 
 def _gather_mask(site: Site) -> Run:
     dtype, place = api.element_type(site, api.WIDE_TYPES, "i8 u8"), site.place
-    per_block = 32 // dtype.itemsize
+    per_block = BLOCK_BYTES // dtype.itemsize
 
     def run(
         core: Core, to: Tensor, source: Tensor, pattern: Any, counts: bool, mask: int, steps: list[int], kept: Slot
@@ -156,7 +160,7 @@ def _gather_mask(site: Site) -> Run:
         length = mask if counts else REPEAT_BYTES // dtype.itemsize
         repeat, lane = np.divmod(np.arange(api.counted(core, site, 1, repeats * length).count), max(length, 1))
         if isinstance(pattern, Tensor):
-            wanted, known = _bits(core, site, pattern, repeat * between_patterns * 256 + lane)
+            wanted, known = _bits(core, site, pattern, repeat * between_patterns * 8 * BLOCK_BYTES + lane)
             if known is not None:
                 raise place.finding("uninitialized", f"the pattern at {pattern.pointer} has undefined bits")
         elif pattern in _PATTERNS:

@@ -13,7 +13,15 @@ from npurig.device.dtypes import Bytes
 from npurig.device.errors import RigError
 from npurig_emulator.ascendc._machine.arithmetic import Control
 from npurig_emulator.ascendc._machine.clocks import Clocks
-from npurig_emulator.ascendc._machine.memory import Address, Buffer, Flags, Pointer, UnifiedBuffer
+from npurig_emulator.ascendc._machine.memory import (
+    Address,
+    Buffer,
+    Flags,
+    Pointer,
+    UnifiedBuffer,
+    misaligned,
+    require_reachable,
+)
 from npurig_emulator.ascendc._machine.scheduler import Scheduler
 from npurig_emulator.ascendc._machine.states import HoldsStates
 from npurig_emulator.ascendc._place import AICORE_TIMEOUT, Place
@@ -151,18 +159,12 @@ class Core(Meter, HoldsStates):
         verb = "write" if writes else "read"
         if self.in_vector_scope and pipe in ("MTE2", "MTE3"):
             raise place.reject("global memory cannot be copied inside a vector function")
-        if not pointer:
-            raise place.finding("out-of-bounds", f"a {verb} of {size} bytes goes through a null pointer")
+        require_reachable(pointer, writes and size > 0, place)
         buffer, offset = pointer
         if (buffer.address + offset) % alignment:
-            raise place.finding(
-                "misaligned",
-                f"a {verb} at {pointer} has the address {pointer.address:#x}, which must be a multiple of {alignment}",
-            )
+            raise misaligned(pointer, verb, alignment, place)
         if size and not 0 <= offset <= buffer.data.size - size:
             raise place.finding("out-of-bounds", f"a {verb} of {size} bytes at {pointer}")
-        if writes and size and not buffer.writable:
-            raise place.finding("read-only", f"{pointer} is written, but it was passed as an input; use Out or InOut")
         for observer in self.observers:
             observer.access(self, access)
         return slice(offset, offset + size)

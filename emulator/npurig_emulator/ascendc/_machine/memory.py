@@ -9,6 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from npurig.device.dtypes import POISON_BYTE, Bytes
+from npurig.device.errors import Finding
 from npurig_emulator.ascendc._place import Place
 from npurig_emulator.ascendc._typed.types import Space
 
@@ -65,6 +66,23 @@ def address_of(pointer: Pointer) -> int:
 
 def advance(pointer: Pointer, distance: int) -> Pointer:
     return pointer and Pointer(pointer.buffer, pointer.offset + distance)
+
+
+def whole_blocks(size: int) -> int:
+    """A size in bytes, rounded up."""
+    return size + -size % BLOCK_BYTES
+
+
+def require_reachable(pointer: Pointer, writes: bool, place: Place) -> None:
+    if not pointer:
+        raise place.finding("out-of-bounds", f"a {'write' if writes else 'read'} goes through a null pointer")
+    if writes and not pointer.buffer.writable:
+        raise place.finding("read-only", f"{pointer} is written, but it was passed as an input; use Out or InOut")
+
+
+def misaligned(pointer: Pointer, verb: str, alignment: int, place: Place) -> Finding:
+    detail = f"a {verb} at {pointer} has the address {pointer.address:#x}, which must be a multiple of {alignment}"
+    return place.finding("misaligned", detail)
 
 
 class UnifiedBuffer:

@@ -8,7 +8,7 @@ import numpy as np
 
 from npurig.device.dtypes import POISON_BYTE, Array, Bytes
 from npurig_emulator.ascendc._machine.core import Access, Core, Observer
-from npurig_emulator.ascendc._machine.memory import BLOCK_BYTES, Flags, Pointer, Running
+from npurig_emulator.ascendc._machine.memory import BLOCK_BYTES, Flags, Pointer, Running, misaligned, require_reachable
 from npurig_emulator.ascendc._machine.ordering import Event, Footprint, Ordering, Race
 from npurig_emulator.ascendc._machine.registers import OUTSIDE, RACED, UNWRITTEN, Carry, Origin
 from npurig_emulator.ascendc._machine.turns import Batch, Sweep, Unbatchable, line
@@ -220,15 +220,10 @@ class VectorUnit:
         _require_ordered(race, pointer, event)
 
     def require_aligned(self, pointer: Pointer, alignment: int, verb: str, place: Place) -> None:
-        if not pointer:
-            raise place.finding("out-of-bounds", f"a {verb} goes through a null pointer")
-        if verb == "write" and not pointer.buffer.writable:
-            raise place.finding("read-only", f"{pointer} is written, but it was passed as an input; use Out or InOut")
+        require_reachable(pointer, verb == "write", place)
         start, step = line(pointer.offset)
-        address = pointer.buffer.address + start
-        if address % alignment or step % alignment:
-            detail = f"a {verb} at {pointer} has the address {address:#x}, which must be a multiple of {alignment}"
-            raise place.finding("misaligned", detail)
+        if (pointer.buffer.address + start) % alignment or step % alignment:
+            raise misaligned(Pointer(pointer.buffer, start), verb, alignment, place)
 
     def _starts(
         self, base: Pointer, offsets: Array, enabled: Flags | None, verb: str, place: Place
