@@ -1,12 +1,17 @@
+"""`npurig compare`."""
+
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 import click
 
+from npurig._array_files import ArrayFile
 from npurig.compare import find_mismatch
-from npurig.compare._load import load_pair
 from npurig.compare._parse import choose_rule
+from npurig.device.dtypes import Array
+from npurig.device.errors import InputError
 
 
 @click.command("compare", short_help="Compare two arrays, and explain how they differ.")
@@ -33,8 +38,34 @@ def command(
     Exits 0 if they agree, 1 if they differ and 2 on unusable input.
     """
     chosen = choose_rule(rule, rtol, atol)
-    output, reference = load_pair(actual, expected, dtype, expected_dtype, shape)
+    output, reference = _read_pair(ArrayFile(actual), ArrayFile(expected), dtype, expected_dtype, shape)
     if mismatch := find_mismatch(output, reference, chosen):
         click.echo(str(mismatch))
         raise click.exceptions.Exit(1)
     click.echo(f"{output.dtype.name}{list(output.shape)} agrees under {chosen}")
+
+
+def _read_pair(
+    actual: ArrayFile, expected: ArrayFile, dtype: str | None, expected_dtype: str | None, shape: str | None
+) -> tuple[Array, Array]:
+    """`dtype` serves whichever file does not name its type, and a raw file takes the other's shape."""
+    # An option that no file needs is still a claim about one, and is checked rather than ignored.
+    serves_expected = expected_dtype is None and not expected.names_its_type
+    output = actual.read(None if serves_expected and actual.names_its_type else dtype)
+    reference = expected.read(dtype if serves_expected else expected_dtype)
+    if shape is not None:
+        return _reshape(actual.path, output, shape), _reshape(expected.path, reference, shape)
+    if output.size == reference.size and (actual.is_raw or expected.is_raw):
+        known = reference.shape if actual.is_raw else output.shape
+        return output.reshape(known), reference.reshape(known)
+    return output, reference
+
+
+def _reshape(path: Path, array: Array, shape: str) -> Array:
+    sizes = re.split(r"\s*[,x*]\s*|\s+", shape.lower().strip().strip("()[]").strip(", "))
+    if not all(re.fullmatch(r"[0-9]{1,18}|-1", size) for size in sizes):
+        raise InputError(f"shape {shape!r}: write whole numbers, as in 4096,64 or -1,64")
+    try:
+        return array.reshape([int(size) for size in sizes])
+    except ValueError:
+        raise InputError(f"{path}: its {array.size:,} {array.dtype.name} elements do not make shape {shape}") from None

@@ -9,9 +9,9 @@ import click
 import numpy as np
 
 import npurig
+from npurig._array_files import ArrayFile
 from npurig._files import atomic_path
 from npurig.cli._commands.kernel._options import source_options
-from npurig.compare._load import load_pair
 from npurig.device.commands import Read
 from npurig.device.dtypes import Array, resolve_dtype
 from npurig.device.errors import InputError
@@ -109,7 +109,7 @@ def _argument(written: str, rule: str) -> _Argument:
 
 
 def _read(path: Path, dtype: str | None) -> Array:
-    array = load_pair(path, path, dtype, dtype, None)[0]
+    array = ArrayFile(path).read(dtype)
     return np.array(array, resolve_dtype(array.dtype), order="C", ndmin=1)
 
 

@@ -11,10 +11,10 @@ from typing import Any
 import click
 import numpy as np
 
+from npurig._array_files import ArrayFile
 from npurig._files import atomic_path
 from npurig.cli._commands._text import columns, printable
 from npurig.compare import find_mismatch, parse_rule
-from npurig.compare._load import _load, _names_its_type, _read_header
 from npurig.device._loading import FLOAT_RULE, check_static
 from npurig.device._open import EMULATOR, open_device
 from npurig.device._values import results_of
@@ -110,9 +110,9 @@ def _arrays(side: str, paths: Sequence[Path], ports: Sequence[Port]) -> list[Arr
 
 def _array(side: str, path: Path, port: Port) -> Array:
     """A raw file takes the model's type and shape. A reference may be of a wider type."""
-    header = _read_header(path)
-    array = _load(path, header, None if _names_its_type(header) else DTYPES[port.dtype])
-    if header is None and array.nbytes == port.nbytes:
+    file = ArrayFile(path)
+    array = file.read(None if file.names_its_type else port.dtype)
+    if file.is_raw and array.nbytes == port.nbytes:
         return array.reshape(port.shape)
     if array.shape != port.shape or (side == "input" and array.dtype.name != port.dtype):
         raise InputError(f"{path} holds {array.dtype.name}{list(array.shape)}, and the {side} {port.name!r} is {port}")

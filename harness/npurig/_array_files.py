@@ -1,4 +1,4 @@
-"""Arrays from `.npy` and raw files. They are mapped, not read, and never unpickled."""
+"""Arrays from `.npy` and raw files, for the commands that take them. They are mapped, not read, and never unpickled."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
+from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
 
-from npurig.compare._floats import DType
 from npurig.device.dtypes import DTYPES, Array, resolve_dtype
 from npurig.device.errors import InputError
 
@@ -23,33 +23,22 @@ _HEADER_BYTES = 1 << 14  # numpy itself refuses a header of more than 10,000
 class _Header:
     shape: tuple[int, ...]
     fortran_order: bool
-    dtype: DType
+    dtype: np.dtype[Any]
     offset: int
 
 
-def load_pair(
-    actual: Path, expected: Path, dtype: str | None, expected_dtype: str | None, shape: str | None
-) -> tuple[Array, Array]:
-    """Both arrays. `dtype` serves whichever file does not name its type, and a raw file takes the other's shape."""
-    headers = _read_header(actual), _read_header(expected)
-    given = None if dtype is None else resolve_dtype(dtype)
-    given_expected = None if expected_dtype is None else resolve_dtype(expected_dtype)
-    # An option that no file needs is still a claim about one, and is checked rather than ignored.
-    serves_expected = given_expected is None and not _names_its_type(headers[1])
-    arrays = [
-        _load(actual, headers[0], None if serves_expected and _names_its_type(headers[0]) else given),
-        _load(expected, headers[1], given if serves_expected else given_expected),
-    ]
-    if shape is not None:
-        return _reshape(actual, arrays[0], shape), _reshape(expected, arrays[1], shape)
-    if arrays[0].size == arrays[1].size and None in headers:
-        known = arrays[0 if headers[0] else 1].shape
-        return arrays[0].reshape(known), arrays[1].reshape(known)
-    return arrays[0], arrays[1]
+class ArrayFile:
+    """A file whose header, if it has one, has been read and checked."""
 
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._header = _read_header(path)
+        self.is_raw = self._header is None
+        self.names_its_type = self._header is not None and self._header.dtype.name in DTYPES
 
-def _names_its_type(header: _Header | None) -> bool:
-    return header is not None and header.dtype.name in DTYPES
+    def read(self, dtype: str | None = None) -> Array:
+        """`dtype` is needed unless the file names its type, and must then agree with it. A raw file is flat."""
+        return _load(self.path, self._header, None if dtype is None else resolve_dtype(dtype))
 
 
 def _read_header(path: Path) -> _Header | None:
@@ -83,7 +72,7 @@ def _read_header(path: Path) -> _Header | None:
     return _Header(shape, fortran_order, DTYPES["float8_e5m2"] if is_e5m2 else dtype, stream.tell())
 
 
-def _load(path: Path, header: _Header | None, given: DType | None) -> Array:
+def _load(path: Path, header: _Header | None, given: np.dtype[Any] | None) -> Array:
     size = path.stat().st_size
     if header is None:
         if given is None:
@@ -102,7 +91,7 @@ def _load(path: Path, header: _Header | None, given: DType | None) -> Array:
         raise InputError(f"{path}: damaged .npy header: {error}") from None
 
 
-def _stored_dtype(path: Path, stored: DType, given: DType | None) -> DType:
+def _stored_dtype(path: Path, stored: np.dtype[Any], given: np.dtype[Any] | None) -> np.dtype[Any]:
     if stored.name in DTYPES:
         if given is not None and given.name != stored.name:
             raise InputError(f"{path}: holds {stored.name}, not the {given.name} that was given")
@@ -115,13 +104,3 @@ def _stored_dtype(path: Path, stored: DType, given: DType | None) -> DType:
     if given.itemsize != stored.itemsize:
         raise InputError(f"{path}: holds {stored.itemsize}-byte elements, which cannot be {given.name}")
     return given
-
-
-def _reshape(path: Path, array: Array, shape: str) -> Array:
-    sizes = re.split(r"\s*[,x*]\s*|\s+", shape.lower().strip().strip("()[]").strip(", "))
-    if not all(re.fullmatch(r"[0-9]{1,18}|-1", size) for size in sizes):
-        raise InputError(f"shape {shape!r}: write whole numbers, as in 4096,64 or -1,64")
-    try:
-        return array.reshape([int(size) for size in sizes])
-    except ValueError:
-        raise InputError(f"{path}: its {array.size:,} {array.dtype.name} elements do not make shape {shape}") from None
