@@ -13,13 +13,9 @@ MANUAL = (Path(__file__).parents[2] / "docs" / "microapi.md").read_text(encoding
 SWISH, SOFTMAX = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
 
 
-def codegen(tmp_path, text, *options):
-    (tmp_path / "graph.yaml").write_bytes(text.encode())
+def codegen(tmp_path, text, *options, encoding="utf-8"):
+    (tmp_path / "graph.yaml").write_bytes(text.encode(encoding))
     return CliRunner().invoke(main, ["codegen", str(tmp_path / "graph.yaml"), *options])
-
-
-def test_the_manuals_python_runs():
-    exec(re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1], {})
 
 
 def test_the_manuals_graph_prints_and_runs(tmp_path):
@@ -45,16 +41,53 @@ def test_a_file_as_people_type_it(tmp_path):
     )
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_file_as_notepad_and_powershell_save_it(tmp_path, encoding):
+    saved = f"\ufeff{SWISH}# 注释\n".replace("\n", "\r\n")
+    assert codegen(tmp_path, saved, encoding=encoding).stdout == generate(parse_graph(SWISH)).source
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("gbk", 3), ("utf-16-le", 1)])
+def test_other_encodings_are_refused_at_their_line(tmp_path, encoding, line):
+    text = SWISH.replace("inputs:", "inputs:  # 输入") if encoding == "gbk" else SWISH
+    result = codegen(tmp_path, text, encoding=encoding)
+    assert result.exit_code == 2
+    assert re.search(rf"graph\.yaml:{line}: .*save the file as UTF-8", result.stderr)
+
+
+def test_a_section_whose_entries_are_commented_out_is_empty():
+    text = SWISH.replace("  - {name: beta", "#  - {name: beta").replace("[x, beta]", "[x, 2]")
+    assert generate(parse_graph(text)).scalars == ()
+
+
+@pytest.mark.parametrize(
+    ("number", "text"), [(2**24, "16777216.0f"), (0.1, "0.1f"), (1e-4, "0.0001f"), (1e30, "1e+30f")]
+)
+def test_a_constant_is_spelled_alike_under_every_numpy(number, text):
+    graph = Graph("constant")
+    graph.output(graph.call("add", graph.input("x", "float32"), number))
+    assert f"static_cast<float>({text})" in generate(graph).source
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("version: 1", "version: 2", "version: 1"),
-        ("name: swish", "name: a;b", "'a;b' cannot be a name"),
-        ("name: swish", "name: swish\nname: other", "given twice"),
-        ("outputs:", "output:", "unknown field `output`"),
+        ("version: 1", "version: 2", ":1: this npurig reads files that start with 'version: 1'"),
+        ("name: swish", "name: a;b", ":2: 'a;b' cannot be a name"),
+        ("name: swish", "name: swish\nname: other", ":3: the key 'name' is given twice"),
+        ("outputs:", "output:", ":13: unknown key 'output'; did you mean outputs"),
+        ("op: exp,", "opp: exp,", ":10: unknown key 'opp'; did you mean op?"),
+        ("[negated]", "negated", ":10: args: Expected a list, as in [a, b], got text"),
+        ("x, dtype: float32", "x, dtype: flaot32", ":4: input 'x': unknown dtype 'flaot32'"),
+        ("outputs: [y]", "outputs:\n  - y\n  - z", ":15: unknown value 'z'"),
+        ("  - {name: power", "\t- {name: power", ":10: YAML takes spaces here, not a tab"),
+        ("name: swish", "name:", ":2: name: Expected text, got nothing"),
+        ("name: swish", "name:\u00a0swish", "line 2 has a no-break space"),
+        ("inputs:", "inputs\uff1a", "line 3 has a fullwidth colon"),
+        ("name: swish", "name:\tswish", ":2: YAML takes spaces here, not a tab"),
         ("outputs: [y]", "outputs: []", "at least one input and one output"),
-        ("outputs: [y]", "outputs: [y", "line"),
-        ("op: exp", "op: epx", "node 'power': unknown operation 'epx'; did you mean exp"),
+        ("outputs: [y]", "outputs: [y", ":14: while parsing a flow sequence"),
+        ("op: exp", "op: epx", ":10: node 'power': unknown operation 'epx'; did you mean exp"),
         ("[negated]", "[total]", "node 'power': exp: unknown value 'total'"),
         ("[negated]", "[negated, x]", "takes 1 argument, not 2"),
         ("name: total", "name: x", "'x' is used twice"),

@@ -231,7 +231,7 @@ _PLAIN_FLOATS = ("float16", "float32")
 _SIGNED = (*_PLAIN_FLOATS, "int8", "int16", "int32", "int64")
 _MULTIPLIABLE = (*_PLAIN_FLOATS, *INTEGERS[2:])
 _SUMMABLE = (*_PLAIN_FLOATS, "int32", "uint32")
-_ROUNDINGS = ("rint", "round", "floor", "ceil", "trunc")
+ROUNDINGS = ("rint", "round", "floor", "ceil", "trunc")
 
 OPERATIONS: dict[str, CallKind] = {
     "abs": Elementwise("Abs", 1, _SIGNED),
@@ -241,7 +241,7 @@ OPERATIONS: dict[str, CallKind] = {
         name.lower(): Elementwise(name, 1, _PLAIN_FLOATS, approximate=True)
         for name in ("Exp", "Ln", "Log2", "Log10", "Sqrt")
     },
-    **{name: Truncate(f"CAST_{name.upper()}", 1, FLOATS) for name in _ROUNDINGS},
+    **{name: Truncate(f"CAST_{name.upper()}", 1, FLOATS) for name in ROUNDINGS},
     "not": Elementwise("Not", 1, (*INTEGERS, "bool")),
     "add": Elementwise("Add", 2, NUMBERS, NUMBERS),
     "sub": Elementwise("Sub", 2, NUMBERS),

@@ -7,7 +7,18 @@ from typing import NamedTuple
 
 from npurig.device.dtypes import resolve_dtype
 from npurig.device.errors import InputError
-from npurig.microapi._calls import Argument, Attributes, CallKind, Node, Signature, Slot, call_line, common_dtype, fill
+from npurig.microapi._calls import (
+    ROUNDINGS,
+    Argument,
+    Attributes,
+    CallKind,
+    Node,
+    Signature,
+    Slot,
+    call_line,
+    common_dtype,
+    fill,
+)
 from npurig.microapi._tensors import API, C_TYPES, INTEGERS, NUMBERS, Constant, width
 
 
@@ -18,13 +29,12 @@ class _Options(NamedTuple):
     saturates: bool = False
 
 
-_MODES = ("rint", "round", "floor", "ceil", "trunc")
-_EXACT, _ROUNDS, _CLAMPS, _BOTH = _Options(), _Options(_MODES), _Options((), True), _Options(_MODES, True)
+_EXACT, _ROUNDS, _CLAMPS, _BOTH = _Options(), _Options(ROUNDINGS), _Options((), True), _Options(ROUNDINGS, True)
 _TO_FP8 = _Options(("rint",), True)
 
-PAIRS: dict[str, dict[str, _Options]] = {
+_PAIRS: dict[str, dict[str, _Options]] = {
     "float32": {
-        "float16": _Options((*_MODES, "odd"), True),
+        "float16": _Options((*ROUNDINGS, "odd"), True),
         **dict.fromkeys(("bfloat16", "int16", "int32", "int64"), _BOTH),
         **dict.fromkeys(("float8_e4m3fn", "float8_e5m2"), _TO_FP8),
     },
@@ -49,7 +59,7 @@ def _route(source: str, target: str) -> list[str]:
     """The types on a shortest way between two that have no instruction."""
     routes = {source: list[str]()}
     for reached in (frontier := [source]):
-        for step in PAIRS.get(reached, ()):
+        for step in _PAIRS.get(reached, ()):
             if step == target:
                 return routes[reached]
             if step not in routes:
@@ -61,11 +71,11 @@ def _route(source: str, target: str) -> list[str]:
 def _options(source: str, target: str) -> _Options:
     if {source, target} <= {*NUMBERS, "bool"} and (source == target or "bool" in (source, target)):
         return _EXACT
-    if target not in PAIRS.get(source, ()):
+    if target not in _PAIRS.get(source, ()):
         route = _route(source, target)
         advice = f"; go through {', then '.join(route)}" if route else ""
         raise InputError(f"the chip has no cast from {source} to {target}{advice}")
-    return PAIRS[source][target]
+    return _PAIRS[source][target]
 
 
 def _trait(source: str, target: str, attributes: Attributes) -> tuple[str, str]:

@@ -12,8 +12,7 @@ from npurig.device.dtypes import resolve_dtype
 from npurig.device.errors import InputError, unknown_name
 from npurig.microapi._calls import OPERATIONS, Argument, Attributes, CallKind, Node, Reduce, Slot, is_register
 from npurig.microapi._casts import Cast
-from npurig.microapi._tensors import NUMBERS, Constant, Operand, TensorManager, Varies, check_name, width
-from npurig.microapi._tensors import Value as Value
+from npurig.microapi._tensors import NUMBERS, Constant, Operand, TensorManager, Value, Varies, check_name, width
 
 MAX_AXES = 4
 CALL_KINDS: dict[str, CallKind] = {**OPERATIONS, "cast": Cast()}
@@ -41,8 +40,9 @@ class Graph:
         """A tensor in global memory. It is broadcast along the graph's axes that `axes` leaves out."""
         positions = tuple(range(self._rank)) if axes is None else self._positions(_names(axes))
         varies = Varies.BY_ELEMENT if self._rank - 1 in positions else Varies.BY_ROW
-        _check_storable(resolve_dtype(dtype).name, varies)
-        value = self._tensors.add(check_name(name), resolve_dtype(dtype).name, varies)
+        resolved = resolve_dtype(dtype).name
+        _check_storable(resolved, varies)
+        value = self._tensors.add(check_name(name), resolved, varies)
         self._inputs[value] = positions
         return value
 

@@ -36,7 +36,7 @@ class Varies(enum.IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """An input, a scalar or a result of one graph."""
+    """An input, a scalar or a result of one graph. `name` and `dtype` are public, and the rest is the generator's."""
 
     id: int
     name: str
@@ -86,7 +86,8 @@ class Constant:
     def variable(self) -> str:
         """The number in C++, with every digit that its type holds."""
         if self.dtype in FLOATS:
-            digits = f"{np.float32(self.number)!s}f"
+            # How numpy prints a float32 depends on its version, and a recording holds this text.
+            digits = f"{float(np.format_float_scientific(np.float32(self.number)))!r}f"
         elif self.number == -(2**63):  # C++ would negate a literal that has no signed type
             digits = f"{self.number + 1} - 1"
         else:

@@ -5,19 +5,16 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import msgspec
-import yaml
 
+from npurig._yaml_files import YamlFile
 from npurig.device.errors import InputError
 from npurig.microapi._graph import Graph
+from npurig.microapi._tensors import check_name
 
 VERSION = 1
-MAX_BYTES = 1_000_000
 _INTEGER = re.compile(r"[-+]?([0-9]{1,40}|0[xX][0-9a-fA-F]{1,16})")
 _DECIMAL = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.?(inf|nan)", re.IGNORECASE)
@@ -49,28 +46,6 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
     nodes: list[_Node] = []
 
 
-class _Loader(yaml.BaseLoader):
-    """Reads every scalar as text, so that `on` stays a name and `1e-5` can be a number."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        mapping = super().construct_mapping(node, deep)
-        if len(mapping) != len(node.value):
-            raise yaml.MarkedYAMLError(problem="a key is given twice in the mapping", problem_mark=node.start_mark)
-        return mapping
-
-
-@contextmanager
-def _at(place: object) -> Iterator[None]:
-    try:
-        yield
-    except (InputError, yaml.YAMLError, msgspec.ValidationError) as error:
-        raise InputError(f"{place}: {error}") from None
-    except OSError as error:
-        raise InputError(f"{place}: {error.strerror}") from None
-    except RecursionError:
-        raise InputError(f"{place}: it nests too deeply") from None
-
-
 def _argument(text: str, graph: Graph) -> str | float:
     if _INTEGER.fullmatch(text):
         number = int(text, 16 if "x" in text.lower() else 10)
@@ -86,39 +61,32 @@ def _argument(text: str, graph: Graph) -> str | float:
 
 def load_graph(path: str | os.PathLike[str]) -> Graph:
     """The graph in a YAML file."""
-    with _at(path), Path(path).open("rb") as stream:
-        return _read(stream.read(MAX_BYTES + 1))
+    return _build(YamlFile(Path(path), VERSION))
 
 
 def parse_graph(text: str) -> Graph:
     """The graph in YAML text."""
-    with _at("graph"):
-        return _read(text)
+    return _build(YamlFile(Path("graph"), VERSION, text))
 
 
-def _read(data: str | bytes) -> Graph:
-    if len(data) > MAX_BYTES:
-        raise InputError(f"a graph may have at most {MAX_BYTES:,} bytes")
-    document = yaml.load(data, _Loader)
-    if not isinstance(document, dict) or document.get("version") != str(VERSION):
-        raise InputError(f"this npurig reads graphs that start with 'version: {VERSION}'")
-    return _build(msgspec.convert(document, _File))
-
-
-def _build(file: _File) -> Graph:
-    graph = Graph(file.name, file.axes)
-    for tensor in file.inputs:
-        with _at(f"input {tensor.name!r}"):
+def _build(document: YamlFile) -> Graph:
+    file = document.convert(_File)
+    with document.at("name"):
+        check_name(file.name)
+    with document.at("axes"):
+        graph = Graph(file.name, file.axes)
+    for index, tensor in enumerate(file.inputs):
+        with document.at("inputs", index, what=f"input {tensor.name!r}"):
             graph.input(tensor.name, tensor.dtype, tensor.axes)
-    for scalar in file.scalars:
-        with _at(f"scalar {scalar.name!r}"):
+    for index, scalar in enumerate(file.scalars):
+        with document.at("scalars", index, what=f"scalar {scalar.name!r}"):
             graph.scalar(scalar.name, scalar.dtype)
-    for node in file.nodes:
-        with _at(f"node {node.name!r}"):
+    for index, node in enumerate(file.nodes):
+        with document.at("nodes", index, what=f"node {node.name!r}"):
             if "name" in node.attrs:
                 raise InputError("'name' is not an attribute")
             graph.call(node.op, *(_argument(text, graph) for text in node.args), name=node.name, **node.attrs)
-    with _at("outputs"):
-        for name in file.outputs:
+    for index, name in enumerate(file.outputs):
+        with document.at("outputs", index):
             graph.output(name)
     return graph
