@@ -249,7 +249,7 @@ def test_a_pair_of_registers_holds_64_long_lanes(vector, sample, exact):
         ("Sub<float, MaskMergeMode::MERGING>(d, a, b, m);", np.float32, "MERGING"),
         ("AddC(p, d, a, b, m, m);", np.int16, "AddC does not take int16_t"),
         ("Div<half, &precise>(d, a, b, m);", np.float16, "precisionMode for half"),
-        ("Exp<float, &precise>(d, a, m);", np.float32, "takes a ExpSpecificMode"),
+        ("Exp<float, &precise>(d, a, m);", np.float32, "takes ExpSpecificMode"),
     ],
 )
 def test_what_the_headers_reject_is_rejected(vector, sample, code, dtype, words):

@@ -23,6 +23,12 @@ def is_pair(site: Site, trait: str = "trait") -> bool:
     return trait in site.template and bool(site.value(trait)["REG_NUM"] == 2)
 
 
+def pair_width(site: Site, register: str = "E", trait: str = "trait") -> int:
+    """The size of an element that is split over two registers, or 0 for a single register."""
+    element = site.element(register)
+    return element.size if is_pair(site, trait) and (element.size == 8 or element.name == "complex32") else 0
+
+
 def require_single(site: Site, trait: str = "trait") -> None:
     if is_pair(site, trait):
         raise site.place.reject(f"this form of {site.name} does not take RegTraitNumTwo")

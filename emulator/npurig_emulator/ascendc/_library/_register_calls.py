@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from npurig.device.dtypes import Array, Bytes
-from npurig_emulator.ascendc._library._register_api import is_pair, lane_type
+from npurig_emulator.ascendc._library._register_api import is_pair, lane_type, pair_width
 from npurig_emulator.ascendc._library._table import Binder, Library, Run, Site
 from npurig_emulator.ascendc._machine import arithmetic, complex_numbers
 from npurig_emulator.ascendc._machine.core import Core
-from npurig_emulator.ascendc._machine.registers import Mask, Register, Tracked
+from npurig_emulator.ascendc._machine.registers import Mask, Register, Tracked, interleave
 from npurig_emulator.ascendc._typed import types
 
 FLOATS = "half float"
@@ -65,8 +65,7 @@ def element_of(site: Site, allowed: str = "", group: str = "A", spelled: str = "
 
 
 def paired(site: Site, group: str = "A") -> bool:
-    element = site.element(f"{group}0")
-    return is_pair(site, f"{group}0trait") and (element.size == 8 or is_complex(element))
+    return bool(pair_width(site, f"{group}0", f"{group}0trait"))
 
 
 def is_complex(element: object) -> bool:
@@ -134,6 +133,20 @@ def spread(lanes: Array, count: int, where: slice) -> Array:
     whole = np.zeros((*lanes.shape[:-1], count), lanes.dtype)
     whole[..., where] = lanes
     return whole
+
+
+def shuffled(left: Array, right: Array, half: int, *, apart: bool) -> Array:
+    """One of the two results of Interleave or, if `apart`, of DeInterleave."""
+    if apart:
+        return np.concatenate(np.broadcast_arrays(left[..., half::2], right[..., half::2]), axis=-1)
+    count = left.shape[-1] // 2
+    part = np.s_[..., half * count : (half + 1) * count]
+    return interleave(left[part], right[part], left.itemsize)
+
+
+def half_of(site: Site, count: int) -> slice:
+    """The low or high half of so many lanes."""
+    return np.s_[: count // 2] if site.value("part") == "LOWEST" else np.s_[count // 2 :]
 
 
 def rearranged(

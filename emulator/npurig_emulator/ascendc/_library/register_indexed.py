@@ -7,7 +7,13 @@ import numpy as np
 from npurig.device.dtypes import Array
 from npurig_emulator.ascendc._library import _transfers as transfers
 from npurig_emulator.ascendc._library._distributions import recast
-from npurig_emulator.ascendc._library._register_api import is_pair, lane_type, register_library, require_single
+from npurig_emulator.ascendc._library._register_api import (
+    is_pair,
+    lane_type,
+    pair_width,
+    register_library,
+    require_single,
+)
 from npurig_emulator.ascendc._library._table import Run, Site
 from npurig_emulator.ascendc._library._transfers import REGISTER, TYPES, loading, storing
 from npurig_emulator.ascendc._machine.core import Core
@@ -32,7 +38,7 @@ def _indices(index: Register, width: int, count: int, enabled: Flags | None, bas
 def _shape(site: Site, size: int) -> tuple[int, int, int]:
     """The pair width of the data, the width of its lanes in the mask, and that of the index's lanes."""
     index = lane_type(site, _INDEX_TYPES[size], register="I", spelled="U")
-    pair, index_pair = transfers.pair_width(site), index.size == 8 and is_pair(site, "index_trait")
+    pair, index_pair = pair_width(site), index.size == 8 and is_pair(site, "index_trait")
     if pair and index.size == 8 and not index_pair:
         raise site.place.reject(f"{site.name} of RegTraitNumTwo needs 64 indices, and is given 32")
     if pair not in (0, 8):
@@ -47,7 +53,7 @@ def _gather(site: Site) -> Run:
     (pair, width, index_width), widen = _shape(site, size), recast(size, element.size)
 
     def run(core: Core, target: Register, base: Pointer, index: Register, mask: Mask) -> None:
-        enabled = transfers.enabled_lanes(mask, width, place)
+        enabled = mask.defined_lanes(width, "the mask", place)
         offsets = size * _indices(index, index_width, VECTOR_BYTES // width, enabled, base, place)
         loaded = vector_unit(core).gather(
             base, offsets, size, enabled, loading(place, target), index.after | mask.after
@@ -64,7 +70,7 @@ def _gather_blocks(site: Site) -> Run:
     width, place = lane_type(site).size, site.place
 
     def run(core: Core, target: Register, base: Pointer, index: Register, mask: Mask) -> None:
-        lanes = transfers.enabled_lanes(mask, width, place)
+        lanes = mask.defined_lanes(width, "the mask", place)
         blocks = transfers.enabled_blocks(lanes)
         offsets = _indices(index, 4, transfers.BLOCKS, blocks, base, place) * (1 if blocks is None else blocks)
         if (odd := offsets[offsets % BLOCK_BYTES != 0]).size:
@@ -81,7 +87,7 @@ def _scatter(site: Site) -> Run:
     (pair, width, index_width), narrow = _shape(site, size), recast(max(size, 2), size)
 
     def run(core: Core, base: Pointer, source: Register, index: Register, mask: Mask) -> None:
-        lanes, whole = transfers.enabled_lanes(mask, width, place), source.joined(pair) if pair else source
+        lanes, whole = mask.defined_lanes(width, "the mask", place), source.joined(pair) if pair else source
         offsets = size * _indices(index, index_width, VECTOR_BYTES // width, lanes, base, place)
         enabled = None if lanes is None else lanes.repeat(size, axis=-1)
         if whole.flaws is not None:

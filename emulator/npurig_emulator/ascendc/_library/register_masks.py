@@ -15,12 +15,13 @@ from npurig_emulator.ascendc._library._register_calls import (
     declare,
     either,
     element_of,
+    half_of,
+    shuffled,
     spread,
     used_flaws,
     with_pairs,
 )
 from npurig_emulator.ascendc._library._table import Run, Site
-from npurig_emulator.ascendc._library.register_moves import half_of, shuffled
 from npurig_emulator.ascendc._machine import arithmetic
 from npurig_emulator.ascendc._machine.core import Core
 from npurig_emulator.ascendc._machine.memory import Flags

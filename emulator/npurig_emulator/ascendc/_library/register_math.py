@@ -105,7 +105,7 @@ def _keeps_subnormals(site: Site, element: types.Scalar) -> bool:
         return False
     family = ("Ln", "Log") if site.name in ("Ln", "Log") else (site.name,)
     if (given := str(site.template["mode"].type.to)).removesuffix("SpecificMode") not in family:
-        raise site.place.reject(f"{site.name} takes a {site.name}SpecificMode, and is given a {given}")
+        raise site.place.reject(f"{site.name} takes {site.name}SpecificMode, and is given {given}")
     algorithm, precise = options["algo"], options.get("precisionMode", False)
     exact = precise or algorithm == "FAST_INVERSE" or "0ULP" in algorithm
     keeps = algorithm.endswith("FTZ_FALSE")
@@ -140,10 +140,8 @@ def _modulus(site: Site) -> Run:
     def run(core: Core, target: Register, source: Register, mask: Mask) -> None:
         if from_pair:
             source, mask = source.joined(origin.size), mask.doubled(site.place)
-        enabled, sizes = (
-            mask.lanes(origin.size, site.place),
-            complex_numbers.modulus(core.control, source.lanes(origin.dtype)),
-        )
+        enabled = mask.lanes(origin.size, site.place)
+        sizes = complex_numbers.modulus(core.control, source.lanes(origin.dtype))
         flaws = used_flaws((source,), mask, enabled, origin.size)
         flaws = None if flaws is None else spread(flaws, count, filled).repeat(to.size, axis=-1)
         sizes = sizes if enabled is None else np.where(enabled, sizes, to.dtype.type(0))

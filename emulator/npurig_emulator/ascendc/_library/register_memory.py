@@ -10,7 +10,7 @@ import numpy as np
 
 from npurig_emulator.ascendc._library import _distributions as distributions
 from npurig_emulator.ascendc._library import _transfers as transfers
-from npurig_emulator.ascendc._library._register_api import lane_type, register_library, require_single
+from npurig_emulator.ascendc._library._register_api import lane_type, pair_width, register_library, require_single
 from npurig_emulator.ascendc._library._table import Run, Site
 from npurig_emulator.ascendc._library._transfers import REGISTER, TYPES, loading, storing
 from npurig_emulator.ascendc._machine.core import Core
@@ -45,7 +45,7 @@ def _wrong_distribution(site: Site) -> Exception:
 
 def _load(site: Site, registers: int = 1) -> Run:
     lane_type(site)
-    load, place, pair = distributions.LOADS.get(site.value("dist")), site.place, transfers.pair_width(site)
+    load, place, pair = distributions.LOADS.get(site.value("dist")), site.place, pair_width(site)
     if not load or len(load.spreads) != registers:
         raise _wrong_distribution(site)
     if registers == 2:
@@ -63,7 +63,7 @@ def _load(site: Site, registers: int = 1) -> Run:
 
 
 def _store(site: Site) -> Run:
-    element, place, dist, pair = lane_type(site), site.place, site.value("dist"), transfers.pair_width(site)
+    element, place, dist, pair = lane_type(site), site.place, site.value("dist"), pair_width(site)
     if dist in distributions.FIRST_ELEMENTS and not pair:
         return _store_first(distributions.FIRST_ELEMENTS[dist], site)
     if dist != "DIST_NORM" and dist not in distributions.STORES:
@@ -79,7 +79,7 @@ def _store(site: Site) -> Run:
         event = storing(place, source)
         if pair:
             source, mask = source.joined(pair), mask.doubled(place)
-        lanes = transfers.enabled_lanes(mask, width, place)
+        lanes = mask.defined_lanes(width, "the mask", place)
         enabled = None if lanes is None else lanes.repeat(kept, axis=-1)
         if source.flaws is not None:
             transfers.require_stored(source, pack(source.flaws), enabled, pointer, place)
@@ -132,7 +132,7 @@ def _load_blocks(site: Site) -> Run:
     width, place = _block_lane_width(site), site.place
 
     def run(core: Core, target: Register, pointer: Pointer, stride: int, mask: Mask) -> None:
-        lanes = transfers.enabled_lanes(mask, width, place)
+        lanes = mask.defined_lanes(width, "the mask", place)
         blocks = transfers.enabled_blocks(lanes)
         offsets, event = _BLOCK_STARTS * (stride & 0xFFFF), loading(place, target)
         transfers.fill(target, vector_unit(core).gather(pointer, offsets, BLOCK_BYTES, blocks, event, mask.after))
@@ -144,7 +144,7 @@ def _store_blocks(site: Site) -> Run:
     width, place = _block_lane_width(site), site.place
 
     def run(core: Core, pointer: Pointer, source: Register, stride: int, mask: Mask) -> None:
-        lanes = transfers.enabled_lanes(mask, width, place)
+        lanes = mask.defined_lanes(width, "the mask", place)
         enabled = None if lanes is None else lanes.repeat(width, axis=-1)
         transfers.require_stored(source, source.flaws, enabled, pointer, place)
         offsets, event = _BLOCK_STARTS * (stride & 0xFFFF), storing(place, source)

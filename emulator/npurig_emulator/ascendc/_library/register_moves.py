@@ -14,10 +14,12 @@ from npurig_emulator.ascendc._library._register_calls import (
     ZEROING,
     declare,
     element_of,
+    half_of,
     merges,
     paired,
     rearranged,
     scalar_as,
+    shuffled,
     spread,
     take,
     with_pairs,
@@ -25,7 +27,7 @@ from npurig_emulator.ascendc._library._register_calls import (
 from npurig_emulator.ascendc._library._table import Run, Site
 from npurig_emulator.ascendc._machine import arithmetic
 from npurig_emulator.ascendc._machine.core import Core
-from npurig_emulator.ascendc._machine.registers import VECTOR_BYTES, Mask, Register, interleave
+from npurig_emulator.ascendc._machine.registers import VECTOR_BYTES, Mask, Register
 from npurig_emulator.ascendc._machine.small_formats import SMALL_FLOATS
 
 LIBRARY = register_library(
@@ -127,15 +129,6 @@ def _select(site: Site) -> Run:
     return with_pairs(site, run)
 
 
-def shuffled(left: Array, right: Array, half: int, *, apart: bool) -> Array:
-    """One of the two results of Interleave or, if `apart`, of DeInterleave."""
-    if apart:
-        return np.concatenate(np.broadcast_arrays(left[..., half::2], right[..., half::2]), axis=-1)
-    count = left.shape[-1] // 2
-    part = np.s_[..., half * count : (half + 1) * count]
-    return interleave(left[part], right[part], left.itemsize)
-
-
 @declare(LIBRARY, "Interleave DeInterleave", "T, U", "A A A A")
 def _interleave(site: Site) -> Run:
     width, apart = element_of(site).size, site.name == "DeInterleave"
@@ -148,11 +141,6 @@ def _interleave(site: Site) -> Run:
         take(first, low)
 
     return with_pairs(site, run, results=2)
-
-
-def half_of(site: Site, count: int) -> slice:
-    """The low or high half of so many lanes."""
-    return np.s_[: count // 2] if site.value("part") == "LOWEST" else np.s_[count // 2 :]
 
 
 @declare(LIBRARY, "Pack", f"T, U, {_PART}, V, W", "A B")
@@ -207,13 +195,6 @@ def _gather(site: Site) -> Run:
     return run
 
 
-def _steering(mask: Mask, width: int, site: Site) -> Array:
-    """The lanes of a mask that decides where other lanes go."""
-    if (doubt := mask.lane_flaws(width)) is not None:
-        mask.require_defined(doubt.repeat(width, axis=-1), f"the mask of {site.name}", site.place)
-    return mask.all_bits(site.place)[..., ::width]
-
-
 # A Squeeze that counts its bytes cannot be batched, because the next store needs the count.
 @declare(LIBRARY, "Squeeze GatherMask", "T, GatherMaskMode store, U", "A A M", batchable=False)
 @declare(LIBRARY, "Squeeze GatherMask", "T", "A A M")
@@ -222,7 +203,8 @@ def _squeeze(site: Site) -> Run:
     counts = "store" in site.template and site.value("store") == "STORE_REG"
 
     def run(core: Core, target: Register, source: Register, mask: Mask) -> None:
-        enabled = _steering(mask, width, site)
+        mask.defined_lanes(width, f"the mask of {site.name}", site.place)
+        enabled = mask.all_bits(site.place)[..., ::width]
         order = np.argsort(~enabled, axis=-1, kind="stable")
         kept = _picked(enabled, order)
         take(target, rearranged(lambda lanes: _picked(lanes, order) * kept, (source,), width, (mask,)))

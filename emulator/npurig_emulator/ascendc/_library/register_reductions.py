@@ -61,9 +61,7 @@ def _types(site: Site, allowed: str) -> tuple[types.Scalar, types.Scalar]:
 
 def _counted(source: Register, mask: Mask, width: int, site: Site) -> Array | None:
     """The enabled lanes, every one of which must be defined."""
-    enabled = mask.lanes(width, site.place)
-    if (doubt := mask.lane_flaws(width)) is not None:
-        mask.require_defined(doubt.repeat(width, axis=-1), f"the mask of {site.name}", site.place)
+    enabled = mask.defined_lanes(width, f"the mask of {site.name}", site.place)
     if (flaws := used_flaws((source,), mask, enabled, width)) is not None:
         source.require_defined(flaws.repeat(width, axis=-1), f"what {site.name} reduces", site.place)
     return enabled

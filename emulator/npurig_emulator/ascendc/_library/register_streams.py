@@ -10,7 +10,7 @@ import numpy as np
 
 from npurig.device.dtypes import POISON_BYTE, Bytes
 from npurig_emulator.ascendc._library import _transfers as transfers
-from npurig_emulator.ascendc._library._register_api import lane_type, register_library, require_single
+from npurig_emulator.ascendc._library._register_api import lane_type, pair_width, register_library, require_single
 from npurig_emulator.ascendc._library._table import Binder, Run, Site
 from npurig_emulator.ascendc._library._transfers import REGISTER, TYPES, loading, storing
 from npurig_emulator.ascendc._machine.core import Core
@@ -82,7 +82,7 @@ def _load_by_register(site: Site) -> Run:
 
 def _load_and_advance(site: Site) -> Run:
     _require_update(site)
-    width, pair, place = lane_type(site).size, transfers.pair_width(site), site.place
+    width, pair, place = lane_type(site).size, pair_width(site), site.place
     size = 2 * VECTOR_BYTES if pair else VECTOR_BYTES
 
     def run(core: Core, target: Register, carry: Carry, pointer: Slot, stride: int) -> None:
@@ -127,7 +127,7 @@ def _close(core: Core, carry: Carry, end: Pointer | None) -> None:
 def _low_bytes(site: Site) -> Run:
     """Gives `run(core, carry, pointer, source, size)`, which adds that many of a register's bytes to a stream."""
     lane_type(site)
-    pair, place = transfers.pair_width(site), site.place
+    pair, place = pair_width(site), site.place
 
     def run(core: Core, carry: Carry, pointer: Pointer, source: Register, size: int) -> Pointer:
         whole = source.joined(pair) if pair else source

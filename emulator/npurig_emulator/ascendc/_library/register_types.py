@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from npurig_emulator.ascendc._library._register_api import is_pair, lane_type, register_library
+from npurig_emulator.ascendc._library._register_api import lane_type, pair_width, register_library
 from npurig_emulator.ascendc._library._table import Run, Site
 from npurig_emulator.ascendc._machine.core import Core
 from npurig_emulator.ascendc._machine.registers import VECTOR_BYTES, AddressRegister, Carry, Mask, Register
@@ -44,8 +44,7 @@ def _low_lanes(count: int, width: int) -> Mask:
 
 def _lane_width(site: Site) -> int:
     """A pair holds each element's halves in the same lane of two registers."""
-    element = lane_type(site)
-    return element.size // 2 if is_pair(site) and (element.size == 8 or element.name == "complex32") else element.size
+    return pair_width(site) // 2 or lane_type(site).size
 
 
 @LIBRARY.call(

@@ -265,6 +265,12 @@ class Mask(Tracked):
     def lane_flaws(self, width: int) -> Bytes | None:
         return None if self.flaws is None else self.flaws[..., ::width]
 
+    def defined_lanes(self, width: int, use: str, place: Place) -> Flags | None:
+        """`lanes`, for a use that no undefined bit may steer."""
+        if (flaws := self.lane_flaws(width)) is not None:
+            self.require_defined(flaws.repeat(width, axis=-1), use, place)
+        return self.lanes(width, place)
+
     def doubled(self, place: Place) -> Mask:
         """The mask of a pair, for its `joined` form."""
         wide = Mask()
