@@ -5,6 +5,7 @@ import pytest
 
 import npurig
 from npurig.device import commands
+from npurig.device._buckets import home_buckets, murmur3
 from npurig.device.lockstep import Lockstep
 from npurig.embedding import AdamW, DeviceTable, HashTable
 from npurig_emulator import Emulator, EmulatorOptions
@@ -19,6 +20,12 @@ def numbered(device, capacity=8):
 def lookup(table, keys, capacity=None, dim=1):
     ops = table.record.device.ops
     return ops.hash_table_lookup_or_insert(table.handle, np.int64(keys), capacity or table.capacity, dim).ravel()
+
+
+def test_known_hashes():
+    keys = np.int64([0, 1, 2, 42, -1, 2**32, 2**63 - 1, -(2**63)])
+    hashes = [0x63852AFC, 0x53075D44, 0xC61FA2F4, 0x6F8F913E, 0x627564E8, 0x3AD85688, 0x827144BF, 0x516FAF25]
+    assert murmur3(keys).tolist() == hashes
 
 
 def put_twice(table):
@@ -126,7 +133,7 @@ def test_lockstep_catches_a_damaged_table(damage, message, capacity):
 
 def test_lockstep_accepts_another_race_and_reads_little_of_a_large_table():
     subject = Tampering(lambda data, taken: None)
-    keys = [key for key, home in enumerate(npurig.embedding.key_hashes(range(10**6)) % 100_000) if home < 3]
+    keys = np.flatnonzero(home_buckets(np.arange(10**6), 100_000) < 3)
     with npurig.open_device() as alone, npurig.Device(Lockstep(subject, Emulator())) as both:
         table, subject.observed = numbered(both, 100_000), 0
         rows = lookup(table, keys)
@@ -141,7 +148,7 @@ def test_lockstep_accepts_another_race_and_reads_little_of_a_large_table():
 def test_training_inside_a_profile_stays_in_lockstep(soc, capacity, steps_inside, tmp_path):
     def train(device):
         table = HashTable(device, capacity, 4)
-        colliding = np.flatnonzero(npurig.embedding.key_hashes(range(capacity * 30)) % capacity < 2)[:40]
+        colliding = np.flatnonzero(home_buckets(np.arange(capacity * 30), capacity) < 2)[:40]
 
         def step(number):
             keys = colliding[: 20 + 5 * number]

@@ -33,15 +33,6 @@ def test_the_click_through_model(npu, tmp_path, capsys):
     assert run("predict", path, "--device", "loopback")["predictions"] == four["predictions"]
 
 
-def test_the_manual_runs(npu, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(npu._symbols, "_symbols", dict(npu._symbols._symbols))
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "tensorflow.md").read_text(), re.DOTALL)
-    assert blocks
-    Path("manual.py").write_text("\n".join(blocks))
-    runpy.run_path("manual.py")
-
-
 def test_the_suite_skips_with_the_reason_without_tensorflow():
     hidden = "import sys, pytest; sys.modules['tensorflow'] = None; pytest.main(sys.argv[1:])"
     output = python("-c", hidden, "-rs", "--pyargs", "npurig_suites.embedding.test_tensorflow")

@@ -67,7 +67,7 @@ def test_later_versions_are_refused(npu, emulator):
     for saved in layer, npu.SymbolLayer(npu.gelu), npu.TableAdamW():
         with pytest.raises(InputError, match="format version 2"):
             type(saved).from_config(saved.get_config() | {"format_version": 2})
-    with pytest.raises(InputError, match=r"version \[2\]"):
+    with pytest.raises(InputError, match="has version 2,"):
         layer.load_own_variables(layer.table.state() | {"version": np.array([2])})
 
 
@@ -134,3 +134,54 @@ def test_ranks_on_several_devices_and_half_precision(npu):
         layer = npu.HashEmbedding(8, 2, dtype="mixed_float16")
         np.testing.assert_array_equal(layer(IDS, training=True), layer.table.lookup(IDS).astype(np.float16))
         assert layer.table.ranks == 2
+
+
+@pytest.mark.parametrize("eagerly", [False, True])
+def test_a_model_whose_call_has_no_training_argument_trains_its_table(npu, keras, emulator, eagerly):
+    class Plain(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.rows = npu.HashEmbedding(8, 1)
+
+        def call(self, ids):
+            return self.rows(ids)
+
+    plain, told = Plain(), keras.Sequential([keras.Input((2,), dtype="int64"), npu.HashEmbedding(8, 1)])
+    for model in plain, told:
+        model.compile(npu.TableAdamW(), loss="mse", run_eagerly=eagerly)
+        model.fit(IDS, np.ones((2, 2, 1)), validation_data=(IDS + 7, np.ones((2, 2, 1))), epochs=2, verbose=0)
+    assert len(plain.rows.table) == 3
+    for name in "keys", "rows", "m", "v":
+        np.testing.assert_array_equal(plain.rows.table.state()[name], told.layers[0].table.state()[name])
+
+
+def test_a_gradient_inserts_nothing_when_training_is_false(tf, make):
+    model = make()
+    with tf.GradientTape() as tape:
+        predictions = model(IDS, training=False)
+    tape.gradient(predictions, model.trainable_variables)
+    assert len(model.layers[0].table) == 0
+
+
+def test_ids_that_keras_would_round_to_floats_are_refused(npu, keras, emulator):
+    assert npu.HashEmbedding(8, 3).compute_output_shape((None, 2)) == (None, 2, 3)
+    with pytest.raises(InputError, match=r"layer ads: ids must be integers, not float32.*keras\.Input"):
+        keras.Sequential([npu.HashEmbedding(8, 3, name="ads")])(IDS)
+
+
+def test_an_error_names_the_layer(npu, emulator):
+    with pytest.raises(Exception, match="table-full: the table of layer ads has no room"):
+        npu.HashEmbedding(2, 1, name="ads")(IDS, training=True)
+
+
+@pytest.mark.parametrize("how", ["kept", "excluded by name", "excluded as a variable", "changed"])
+def test_a_table_decays_as_the_other_weights_would(tf, npu, emulator, how):
+    layer, optimizer = npu.HashEmbedding(8, 1, init_range=(1, 1)), npu.TableAdamW(0.5, weight_decay=0.5)
+    if how == "changed":
+        optimizer.weight_decay = 0
+    elif how != "kept":
+        optimizer.exclude_from_weight_decay(*((None, ["table"]) if "name" in how else (layer.weights,)))
+    with tf.GradientTape() as tape:
+        loss = 0 * layer(IDS, training=True)
+    optimizer.apply(tape.gradient(loss, layer.weights), layer.weights)
+    assert layer.table.lookup(1) == (0.75 if how == "kept" else 1)

@@ -104,3 +104,16 @@ def test_a_gradient_penalty_through_gelu(tf, npu, emulator, traced):
 
     expected = curvature(lambda x: x * tf.sigmoid(1.702 * x))
     np.testing.assert_allclose(curvature(tf.function(npu.gelu) if traced else npu.gelu), expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("suffix", [".keras", ".h5"])
+def test_a_symbol_as_an_activation_is_saved_by_name(npu, keras, emulator, tmp_path, suffix):
+    x = np.float32([[2.27, -1]])
+    keras.Sequential([keras.Input((2,)), keras.layers.Activation(npu.gelu)]).save(path := tmp_path / f"model{suffix}")
+    np.testing.assert_array_equal(keras.saving.load_model(path)(x), emulator.ops.fast_gelu(x))
+
+
+def test_a_symbol_gets_its_input_in_the_dtype_that_it_has(npu, keras):
+    x = keras.Input((1,), dtype="float64")
+    model = keras.Model(x, npu.register_symbol("magnitude", abs)(x))
+    assert model(np.float64([[-1 - 2**-40]])).numpy().item() == 1 + 2**-40

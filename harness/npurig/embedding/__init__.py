@@ -1,11 +1,10 @@
 """Embedding tables keyed by int64, on one device or sharded over several."""
 
-from npurig.embedding._checkpoint import load_checkpoint, save_checkpoint
-from npurig.embedding._device_table import DeviceTable, TableContents, handles_of, key_hashes
-from npurig.embedding._local import embedding_lookup, model_parallel_lookup, table_of, track_lookup
+from npurig.embedding._device_table import DeviceTable, TableContents, handles_of
+from npurig.embedding._local import embedding_lookup, model_parallel_lookup, table_of
 from npurig.embedding._named import EmbeddingResource, get_embedding_table, get_existing_tables
 from npurig.embedding._optimizer import AdamW
-from npurig.embedding._table import HashTable
+from npurig.embedding._table import HashTable, load_checkpoint, save_checkpoint
 
 __all__ = [
     "AdamW",
@@ -17,10 +16,8 @@ __all__ = [
     "get_embedding_table",
     "get_existing_tables",
     "handles_of",
-    "key_hashes",
     "load_checkpoint",
     "model_parallel_lookup",
     "save_checkpoint",
     "table_of",
-    "track_lookup",
 ]

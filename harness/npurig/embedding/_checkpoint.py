@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import zipfile
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,12 +37,12 @@ class _Manifest(_Stamp):
     tables: list[_Table]
 
 
-def save_checkpoint(path: str | os.PathLike[str], tables: Sequence[HashTable]) -> None:
-    """Evict cold keys, then write the tables. Whatever happens, `path` holds the old checkpoint or the new."""
-    _check_arguments(path, tables)
+def save(path: str | os.PathLike[str], tables: Sequence[HashTable]) -> None:
+    _check_path(path)
     names = [table.name for table in tables]
     if len(tables) > 1 and (None in names or len(set(names)) < len(names)):
-        raise InputError(f"tables that share a checkpoint need a name each, and these have {names}")
+        labels = ", ".join(table._label for table in tables)
+        raise InputError(f"{path}: tables that share a checkpoint each need a name of their own, unlike {labels}")
     arrays: dict[str, Any] = {}
     manifest = _Manifest(_FORMAT, _VERSION, [])
     for index, table in enumerate(tables):
@@ -56,26 +56,22 @@ def save_checkpoint(path: str | os.PathLike[str], tables: Sequence[HashTable]) -
             file.flush()
             os.fsync(file.fileno())
     except (OSError, ValueError) as error:
-        raise InputError(f"cannot write the checkpoint {path}: {getattr(error, 'strerror', error)}") from None
+        raise InputError(f"{path}: cannot write it: {getattr(error, 'strerror', error)}") from None
 
 
-def load_checkpoint(path: str | os.PathLike[str], tables: Sequence[HashTable]) -> None:
-    """Replace the tables' contents, matching them by name. If any is refused, none changes."""
-    _check_arguments(path, tables)
+def load(path: str | os.PathLike[str], tables: Sequence[HashTable]) -> None:
+    _check_path(path)
     try:
         loads = [table._prepare_load(state) for table, state in zip(tables, _read(Path(path), tables), strict=True)]
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    for load in loads:
-        load()
+    for finish in loads:
+        finish()
 
 
-def _check_arguments(path: object, tables: object) -> None:
+def _check_path(path: object) -> None:
     if not isinstance(path, str | os.PathLike):
-        raise InputError(f"a checkpoint needs the path of a file, not {path!r}")
-    # Saving no tables would put an empty checkpoint in the place of a good one.
-    if not isinstance(tables, Collection) or not tables:
-        raise InputError(f"a checkpoint needs a list of one or more tables, not {tables!r}")
+        raise InputError(f"a checkpoint needs the path of a file, not a {type(path).__name__}")
 
 
 def _read(path: Path, tables: Sequence[HashTable]) -> list[dict[str, Array]]:

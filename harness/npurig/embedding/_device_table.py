@@ -6,24 +6,15 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-import numpy.typing as npt
 
 from npurig.device import _buckets
 from npurig.device._pointer import TableHandles, TableMemory
-from npurig.device.dtypes import Array, Bytes
+from npurig.device.dtypes import Bytes
 from npurig.device.errors import InputError, UnsupportedError, unknown_name
-from npurig.embedding._inputs import as_keys, integer_in
+from npurig.embedding._inputs import MAX_CAPACITY, MAX_DIM, integer_in
 
 if TYPE_CHECKING:
     from npurig.device._device import Device
-
-MAX_CAPACITY, MAX_DIM = 10**9, 512
-
-
-def key_hashes(keys: npt.ArrayLike) -> Array:
-    """The device's uint32 hash of each key. A key's home bucket is this modulo the capacity."""
-    array = as_keys(keys)
-    return _buckets.murmur3(array).reshape(array.shape)
 
 
 class TableContents:
@@ -86,8 +77,8 @@ class DeviceTable:
 
 def handles_of(tables: Sequence[DeviceTable]) -> TableHandles:
     """One handle tensor for several tables, as import and export take."""
-    if not tables:
-        raise InputError("handles_of needs at least one table")
+    if not isinstance(tables, Sequence) or not tables or not all(isinstance(each, DeviceTable) for each in tables):
+        raise InputError("handles_of needs a list of one or more DeviceTable")
     tensor = tables[0].record.device.empty(len(tables), "int64", label="table handle")
     for index, table in enumerate(tables):
         tensor[index : index + 1].point_to(table.record)

@@ -1,16 +1,30 @@
-"""What callers pass as keys, rows and settings."""
+"""What callers pass as devices, keys, rows and settings."""
 
 from __future__ import annotations
 
 import numbers
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
+from npurig.device._device import Device
 from npurig.device._handles import as_host_array, as_integer
 from npurig.device.dtypes import Array, is_float
 from npurig.device.errors import InputError
+
+MAX_CAPACITY, MAX_DIM = 10**9, 512
+_MAX_INITIAL = 1e30
+
+
+def as_devices(who: str, device: Device | Sequence[Device]) -> tuple[Device, ...]:
+    devices = tuple(device) if isinstance(device, list | tuple) else (device,)
+    checked = tuple(each for each in devices if isinstance(each, Device))
+    if not devices or len(checked) < len(devices):
+        got = ", ".join(type(each).__name__ for each in devices) or "none"
+        raise InputError(f"{who} needs a Device or a list of them, and got {got}")
+    return checked
 
 
 def as_keys(keys: npt.ArrayLike) -> Array:
@@ -44,3 +58,21 @@ def real_in(what: str, value: Any, least: float, most: float) -> float:
     if not isinstance(value, numbers.Real) or not least <= float(value) <= most:
         raise InputError(f"{what} must be a number from {least:g} to {most:g}, not {value!r}")
     return float(value)
+
+
+def checked_config(
+    capacity: int, dim: int, seed: int, init_range: Any, min_used_times: int | None, max_cold_secs: int | None
+) -> dict[str, Any]:
+    if isinstance(init_range, np.ndarray):
+        init_range = init_range.tolist()
+    if not isinstance(init_range, Sequence) or len(init_range) != 2:
+        raise InputError("init_range must be a pair of numbers, low and high")
+    low = real_in("the low end of init_range", init_range[0], -_MAX_INITIAL, _MAX_INITIAL)
+    limits = {"min_used_times": min_used_times, "max_cold_secs": max_cold_secs}
+    return {
+        "capacity": integer_in("capacity", capacity, 1, MAX_CAPACITY),
+        "dim": integer_in("dim", dim, 1, MAX_DIM),
+        "seed": integer_in("seed", seed, 0, 2**64 - 1),
+        "init_range": [low, real_in("the high end of init_range", init_range[1], low, _MAX_INITIAL)],
+        **{name: None if value is None else integer_in(name, value, 0, 2**62) for name, value in limits.items()},
+    }

@@ -31,7 +31,7 @@ class _StrangerError(InputError, KeyError):
 
 
 def track_lookup(local_embedding: object, table: HashTable, keys: npt.ArrayLike = ()) -> None:
-    """Remember where a framework's own tensor of rows came from, for as long as that tensor lives."""
+    """Remember where an array or a framework's tensor of rows came from, for as long as it lives."""
     origin = Origin(table, as_keys(keys).copy())
     weakref.finalize(local_embedding, _origins.pop, id(local_embedding), None)
     _origins[id(local_embedding)] = origin
@@ -59,9 +59,12 @@ def embedding_lookup(table: HashTable, ids: npt.ArrayLike) -> Array:
 
 def model_parallel_lookup(table: HashTable, ids_by_rank: Sequence[npt.ArrayLike]) -> list[Array]:
     """Each rank's local embedding for its own batch. A rank asks a key's owner only once for it."""
-    batches = [as_keys(ids) for ids in ids_by_rank]
+    batches = [as_keys(ids) for ids in ids_by_rank] if np.iterable(ids_by_rank) else []
     if len(batches) != as_table(table).ranks:
-        raise InputError(f"{table._label} has {table.ranks} rank(s), and {len(batches)} batches of ids were given")
+        raise InputError(
+            f"{table._label} needs a list with one batch of ids for each of its {table.ranks} rank(s), "
+            f"and got {len(batches)}"
+        )
     requests = [np.unique(batch.reshape(-1), return_inverse=True) for batch in batches]
     with table._in_use():
         table._note_use(np.concatenate([batch.reshape(-1) for batch in batches]))

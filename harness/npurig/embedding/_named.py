@@ -9,26 +9,31 @@ from typing import Any
 from npurig.device._device import Device
 from npurig.device._handles import Tensor, as_integer
 from npurig.device.errors import InputError, StaleHandleError, UnsupportedError, unknown_name
-from npurig.embedding._inputs import integer_in
+from npurig.embedding._inputs import as_devices, checked_config, integer_in
 from npurig.embedding._shards import OperatorShard
-from npurig.embedding._table import HashTable, checked_config, tables_on
+from npurig.embedding._table import HashTable, tables_on
 
 _OPTIONS = inspect.getfullargspec(HashTable).kwonlyargs
 
 
 def get_existing_tables(device: Device) -> list[HashTable]:
     """The tables whose first rank is on this device, in order of id."""
-    device._check_open()
-    return [table for table in tables_on(device) if table is not None]
+    return [table for table in _tables_by_id("get_existing_tables", device) if table is not None]
+
+
+def _tables_by_id(who: str, device: Device) -> list[HashTable | None]:
+    first = as_devices(who, device)[0]
+    first._check_open()
+    return tables_on(first)
 
 
 def get_embedding_table(
     device: Device | Sequence[Device], name: str, dimension: int, device_vocabulary_size: int, **options: Any
 ) -> HashTable:
     """The table of this name, made if there is none. `options` are `HashTable`'s, and must not contradict it."""
-    first = device[0] if isinstance(device, Sequence) and device else device
-    if not isinstance(first, Device) or name is None:
-        raise InputError(f"get_embedding_table needs a Device or a list of them, and a name, not {device!r}, {name!r}")
+    first = as_devices("get_embedding_table", device)[0]
+    if name is None:
+        raise InputError("get_embedding_table needs a name. HashTable makes a table without one")
     for option in options:
         if option not in _OPTIONS:
             raise unknown_name("option", option, _OPTIONS)
@@ -49,11 +54,11 @@ class EmbeddingResource:
     """A table id, resolved to the table and to the handle that the operators take."""
 
     def __init__(self, device: Device, table_id: int, rank: int = 0) -> None:
-        tables = tables_on(device)
+        tables = _tables_by_id("EmbeddingResource", device)
         self.name = as_integer("a table id", table_id)
         if not 0 <= self.name < len(tables):
-            ids = [table.id for table in get_existing_tables(device)]
-            raise InputError(f"no table has the id {self.name}; those of this device are {ids}")
+            ids = ", ".join(str(table.id) for table in tables if table is not None) or "none"
+            raise InputError(f"no table has the id {self.name}; this device has {ids}")
         table = tables[self.name]
         if table is None:
             raise StaleHandleError(f"table {self.name} has been destroyed")

@@ -39,8 +39,10 @@ def to_arrays(parts: Sequence[Entries], training: Training | None, uses: Tally, 
 
 
 def from_arrays(state: Mapping[str, npt.ArrayLike], dim: int) -> tuple[Entries, Training | None, Tally, Tally]:
-    version = np.ravel(state.get("version", _VERSION)).tolist()
-    if version != [_VERSION]:
+    if not isinstance(state, Mapping):
+        raise InputError(f"a table's state is arrays by name, as `state()` gives them, not a {type(state).__name__}")
+    version = " ".join(map(str, np.ravel(state.get("version", _VERSION))))
+    if version != str(_VERSION):
         raise InputError(f"the table's state has version {version}, and this release of npurig reads {_VERSION}")
     for name in state:
         if name not in _NAMES:
@@ -71,5 +73,5 @@ def from_arrays(state: Mapping[str, npt.ArrayLike], dim: int) -> tuple[Entries, 
 def _one_each(state: Mapping[str, npt.ArrayLike], name: str, keys: Array) -> Array:
     values = np.asarray(state[name])
     if values.shape != keys.shape or (values.size and values.dtype.kind not in "iu"):
-        raise InputError(f"{name}, in a table's state, must be {len(keys)} integers, not {values.dtype}{values.shape}")
+        raise InputError(f"{name}, in a table's state, must be {len(keys)} integers, one for each key")
     return values.astype(np.int64)

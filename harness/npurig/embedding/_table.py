@@ -7,9 +7,8 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -20,12 +19,11 @@ from npurig.device._handles import as_integer
 from npurig.device.dtypes import Array
 from npurig.device.errors import Finding, InputError, StaleHandleError
 from npurig.embedding import _checkpoint, _state
-from npurig.embedding._device_table import MAX_CAPACITY, MAX_DIM
-from npurig.embedding._inputs import as_keys, as_rows, integer_in, real_in
+from npurig.embedding._inputs import as_devices, as_keys, as_rows, checked_config, integer_in
 from npurig.embedding._policies import Tally, first_rows
 from npurig.embedding._shards import UNSET, Entries, HostShard, OperatorShard
 
-_MAX_NAME, _MAX_RANKS, _MAX_INITIAL = 128, 4096, 1e30
+_MAX_NAME, _MAX_RANKS = 128, 4096
 
 
 def tables_on(device: Device) -> list[HashTable | None]:
@@ -60,9 +58,7 @@ class HashTable:
         max_cold_secs: int | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        devices = list(device) if isinstance(device, Sequence) else [device]
-        if not devices or not all(isinstance(each, Device) for each in devices):
-            raise InputError(f"a table needs a Device or a list of them, not {device!r}")
+        devices = as_devices("a table", device)
         if not callable(clock):
             raise InputError(f"clock must be a function that gives the time in seconds, not {clock!r}")
         self.config = checked_config(capacity, dim, seed, init_range, min_used_times, max_cold_secs)
@@ -88,6 +84,7 @@ class HashTable:
                 self._shards.append(kind(owner, self._rank_capacity, self.dim, self._first_rows))
             self.id = len(tables_on(self.device))
             tables_on(self.device).append(self)
+        self._label = f"table {self.id}" if name is None else f"table {name!r}"
         self.route = " and ".join(dict.fromkeys(shard.route for shard in self._shards))
         """What the table runs on, which the chip decides."""
 
@@ -102,10 +99,6 @@ class HashTable:
     @property
     def _rank_capacity(self) -> int:
         return -(-self.capacity // self.ranks)
-
-    @property
-    def _label(self) -> str:
-        return f"table {self.id}" if self.name is None else f"table {self.name!r}"
 
     def __repr__(self) -> str:
         return f"<HashTable: {self._label}, {self.capacity} x {self.dim}, {self.ranks} rank(s), on {self.route}>"
@@ -230,10 +223,10 @@ class HashTable:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Evict cold keys, then write one file. Whatever happens, `path` holds the old checkpoint or the new."""
-        _checkpoint.save_checkpoint(path, [self])
+        _checkpoint.save(path, [self])
 
     def load(self, path: str | os.PathLike[str]) -> None:
-        _checkpoint.load_checkpoint(path, [self])
+        _checkpoint.load(path, [self])
 
     def destroy(self) -> None:
         """Free the table's device memory and its name. Closing the device does so too."""
@@ -324,28 +317,27 @@ class HashTable:
             self._training = _state.Training(self._training.moment_start, *map(float, step.next_powers))
 
 
+def save_checkpoint(path: str | os.PathLike[str], tables: Collection[HashTable]) -> None:
+    """`HashTable.save` for several named tables, into one file."""
+    _checkpoint.save(path, _as_tables(tables))
+
+
+def load_checkpoint(path: str | os.PathLike[str], tables: Collection[HashTable]) -> None:
+    """Replace the tables' contents, matching them by name. If any is refused, none changes."""
+    _checkpoint.load(path, _as_tables(tables))
+
+
+def _as_tables(tables: Collection[HashTable]) -> list[HashTable]:
+    # Saving no tables would put an empty checkpoint in the place of a good one.
+    if not isinstance(tables, Collection) or not tables:
+        raise InputError("a checkpoint needs a list of one or more tables")
+    return [as_table(table) for table in tables]
+
+
 def as_table(table: object) -> HashTable:
     if not isinstance(table, HashTable):
         raise InputError(f"expected a HashTable, and got {type(table).__name__}")
     return table
-
-
-def checked_config(
-    capacity: int, dim: int, seed: int, init_range: Any, min_used_times: int | None, max_cold_secs: int | None
-) -> dict[str, Any]:
-    if isinstance(init_range, np.ndarray):
-        init_range = init_range.tolist()
-    if not isinstance(init_range, Sequence) or len(init_range) != 2:
-        raise InputError(f"init_range must be a pair (low, high), not {init_range!r}")
-    low = real_in("the low end of init_range", init_range[0], -_MAX_INITIAL, _MAX_INITIAL)
-    limits = {"min_used_times": min_used_times, "max_cold_secs": max_cold_secs}
-    return {
-        "capacity": integer_in("capacity", capacity, 1, MAX_CAPACITY),
-        "dim": integer_in("dim", dim, 1, MAX_DIM),
-        "seed": integer_in("seed", seed, 0, 2**64 - 1),
-        "init_range": [low, real_in("the high end of init_range", init_range[1], low, _MAX_INITIAL)],
-        **{name: None if value is None else integer_in(name, value, 0, 2**62) for name, value in limits.items()},
-    }
 
 
 def _check_not_reserved(rows: Array) -> None:

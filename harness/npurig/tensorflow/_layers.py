@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -9,7 +10,7 @@ import tensorflow as tf
 
 from npurig.device.errors import InputError
 from npurig.embedding import HashTable
-from npurig.tensorflow._lookup import embedding_lookup, stand_for
+from npurig.tensorflow._lookup import lookup, stand_for
 from npurig.tensorflow._selection import current_selection
 from npurig.tensorflow._versions import stamped, unstamped
 
@@ -44,15 +45,30 @@ class HashEmbedding(keras.layers.Layer):  # type: ignore[misc]
             min_used_times=min_used_times,
             max_cold_secs=max_cold_secs,
         )
+        self.table._label = f"the table of layer {self.name}"
         self.supports_jit = False  # XLA cannot call back into Python
         self._variable = _TableVariable(self.table.dim)
         self._variable.trainable = self.trainable
         stand_for(self.table, self._variable)
         self.built = True
 
-    def call(self, ids: Any, training: bool = False) -> Any:
-        rows = embedding_lookup(self.table, ids, insert=bool(training) and self.trainable)
-        return tf.cast(rows, self.compute_dtype)
+    def call(self, ids: Any, training: bool | None = None) -> Any:
+        insert = "now" if training else "never"
+        if training is None:  # `fit` tells a model whose `call` has no such argument nothing, yet expects it to learn
+            insert = "with the gradient"
+        return tf.cast(lookup(self.table, ids, insert if self.trainable else "never"), self.compute_dtype)
+
+    def compute_output_shape(self, input_shape: Sequence[int | None]) -> tuple[int | None, ...]:
+        return *input_shape, self.table.dim
+
+    def compute_output_spec(self, ids: Any, training: bool | None = None) -> Any:
+        if not keras.backend.is_int_dtype(ids.dtype):  # as floats, large ids would silently become one another
+            raise InputError(
+                f"layer {self.name}: ids must be integers, not {ids.dtype}. "
+                "Start the model with keras.Input(shape, dtype='int64')"
+            )
+        ragged = {"ragged": True} if getattr(ids, "ragged", False) else {}
+        return keras.KerasTensor(self.compute_output_shape(ids.shape), self.compute_dtype, **ragged)
 
     def get_config(self) -> dict[str, Any]:
         return stamped(super().get_config() | self.table.config)

@@ -6,21 +6,22 @@ import dataclasses
 import functools
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 import tensorflow as tf
 
 from npurig.device.dtypes import Array
 from npurig.device.errors import InputError
-from npurig.embedding import AdamW, HashTable, table_of, track_lookup
+from npurig.embedding import AdamW, HashTable, table_of
 from npurig.embedding._inputs import as_keys
+from npurig.embedding._local import track_lookup
+from npurig.embedding._table import as_table
 from npurig.tensorflow._callbacks import run_on
 
 
 def table_variable(table: HashTable) -> Any:
     """An empty stand-in to differentiate against. Its gradient is `IndexedSlices` whose indices are raw keys."""
-    if not isinstance(table, HashTable):
-        raise InputError(f"expected a HashTable, and got {type(table).__name__}")
+    table = as_table(table)
     with tf.init_scope():
         if tf.executing_eagerly():
             if "_tensorflow_variable" not in vars(table):
@@ -44,24 +45,29 @@ def table_behind(variable: Any) -> HashTable | None:
     return getattr(variable, "_npurig_table", None)
 
 
-@tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
 def embedding_lookup(table: HashTable, ids: Any, *, insert: bool = True) -> Any:
     """Float32 rows of shape `ids.shape + [dim]`, from the table's own device. `insert` is as in `HashTable.lookup`.
 
     Differentiate against `table_variable(table)`, or against the result as in RecSDK.
     """
+    return lookup(table, ids, "now" if insert else "never")
+
+
+@tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+def lookup(table: HashTable, ids: Any, insert: Literal["now", "with the gradient", "never"]) -> Any:
     if isinstance(ids, tf.RaggedTensor):
-        return ids.with_flat_values(embedding_lookup(table, ids.flat_values, insert=insert))
+        return ids.with_flat_values(lookup(table, ids.flat_values, insert))
     variable, ids = table_variable(table), _as_ids(ids)
-    found = run_on(table.device, functools.partial(table.lookup, insert=insert), [ids], tf.float32, "NpuLookup")
+    find = functools.partial(table.lookup, insert=insert == "now")
+    found = run_on(table.device, find, [ids], tf.float32, "NpuLookup")
     found.set_shape(ids.shape.concatenate([table.dim]))
     with tf.control_dependencies([found]):  # a step must find its keys inserted, even if the gradient is constant
         keys = tf.identity(tf.reshape(tf.cast(ids, tf.int64), [-1]))
 
-    def attach(rows: tf.Tensor, _: tf.Tensor) -> Any:
-        return tf.identity(rows), lambda upstream: (None, _by_key(upstream, keys, table))
+    def gradient(upstream: Any) -> Any:
+        return None, _by_key(upstream, _inserted(keys, table) if insert == "with the gradient" else keys, table)
 
-    rows = tf.custom_gradient(attach)(found, tf.convert_to_tensor(variable))
+    rows = tf.custom_gradient(lambda rows, _: (tf.identity(rows), gradient))(found, tf.convert_to_tensor(variable))
     rows._npurig_keys = keys
     track_lookup(rows, table)
     return rows
@@ -72,8 +78,14 @@ def _as_ids(ids: Any) -> tf.Tensor:
         raise InputError("ids must be dense or ragged. Of a SparseTensor, look up its `values`")
     tensor = tf.convert_to_tensor(ids if tf.is_tensor(ids) else as_keys(ids))
     if not tensor.dtype.is_integer:
-        raise InputError(f"ids must be integers, not {tensor.dtype.name}. Give a keras.Input dtype='int64'")
+        raise InputError(f"ids must be integers, not {tensor.dtype.name}")
     return tensor
+
+
+def _inserted(keys: tf.Tensor, table: HashTable) -> tf.Tensor:
+    captured = tf.identity(keys)
+    with tf.control_dependencies([run_on(table.device, table.lookup, [captured], tf.float32, "NpuLookup")]):
+        return tf.identity(captured)
 
 
 def _by_key(gradient: Any, keys: tf.Tensor, table: HashTable) -> tf.IndexedSlices:

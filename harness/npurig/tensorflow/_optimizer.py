@@ -40,9 +40,9 @@ class TableAdamW(keras.optimizers.AdamW):  # type: ignore[misc]
         for name in _DENSE_ONLY:
             if options.get(name):
                 raise NotModelledError(f"TableAdamW cannot apply {name} to a table")
-        sparse = AdamW(0, weight_decay, beta_1, beta_2, epsilon, start)  # each step brings its own rate
+        AdamW(0, weight_decay, beta_1, beta_2, epsilon, start)  # refuse bad settings before the first step
         super().__init__(learning_rate, weight_decay, beta_1, beta_2, epsilon, **options)
-        self._sparse = sparse
+        self._start = start
 
     def apply(self, grads: Iterable[Any], trainable_variables: Iterable[Any] | None = None) -> None:
         variables = list(self._trainable_variables if trainable_variables is None else trainable_variables)
@@ -51,14 +51,21 @@ class TableAdamW(keras.optimizers.AdamW):  # type: ignore[misc]
         pairs = list(zip(grads, variables, strict=True))
         tables = [(grad, variable) for grad, variable in pairs if table_behind(variable) and grad is not None]
         dense = [(grad, variable) for grad, variable in pairs if not table_behind(variable)]
-        apply_gradients(self._sparse, tables, learning_rate=self.learning_rate)
+        self._check_variables_are_known([variable for _, variable in tables])
+        for decays in (True, False):
+            decay = self.weight_decay if decays else 0
+            apply_gradients(
+                AdamW(0, decay, self.beta_1, self.beta_2, self.epsilon, self._start),
+                [(grad, variable) for grad, variable in tables if self._use_weight_decay(variable) == decays],
+                learning_rate=self.learning_rate,
+            )
         if tables and all(grad is None for grad, _ in dense):
             self.iterations.assign_add(1)
         else:
             super().apply([grad for grad, _ in dense or pairs], [variable for _, variable in dense or pairs])
 
     def get_config(self) -> dict[str, Any]:
-        return stamped(super().get_config() | {"start": self._sparse.start})
+        return stamped(super().get_config() | {"start": self._start})
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from npurig.device._device import Device
 from npurig.device.errors import InputError
+from npurig.embedding._inputs import as_devices
 
 
 class Selection(NamedTuple):
@@ -26,10 +27,7 @@ def use_device(device: Device | Sequence[Device], *, ranks: int | None = None) -
     :param device: a device, or one for each rank of a table. Other ops run on the first.
     :param ranks: over how many ranks the layers' tables are sharded, if ranks share devices.
     """
-    devices = tuple(device) if isinstance(device, Sequence) else (device,)
-    if not devices or not all(isinstance(each, Device) for each in devices):
-        raise InputError(f"use_device needs a Device or a list of them, not {device!r}")
-    with selecting(Selection(devices, ranks)):
+    with selecting(Selection(as_devices("use_device", device), ranks)):
         yield
 
 
@@ -50,4 +48,5 @@ def current_selection() -> Selection:
 
 
 def selected_device() -> Device:
+    """Where a symbol that is being called should run."""
     return current_selection().devices[0]

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import re
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import keras
@@ -23,7 +23,7 @@ _symbols: dict[str, Symbol] = {}
 _lock = threading.Lock()
 
 
-def register_symbol(names: str | Iterable[str], function: Symbol | None = None, *, replace: bool = False) -> Any:
+def register_symbol(names: str | Sequence[str], function: Symbol | None = None, *, replace: bool = False) -> Any:
     """Register a function of tensors and return its symbol, which also takes Keras tensors. It can be a decorator.
 
     :param names: one or several, with or without `npu.` in front. Models are saved with the first.
@@ -43,6 +43,8 @@ def register_symbol(names: str | Iterable[str], function: Symbol | None = None, 
             if _symbols.get(name, symbol) is not symbol and not replace:
                 raise InputError(f"{name} is already {_described(_symbols[name])}. Pass replace=True to change that")
         _symbols.update(dict.fromkeys(full_names, symbol))
+        for name in (*full_names, symbol_name(symbol)):  # `activation=symbol` is saved with the last of these
+            keras.saving.register_keras_serializable("npurig", name)(symbol)
     return symbol
 
 
@@ -137,7 +139,7 @@ class SymbolLayer(keras.layers.Layer):  # type: ignore[misc]
         if options.get("name") is None:
             stem = re.sub(r"\W", "_", name, flags=re.ASCII)
             options["name"] = f"{stem}_{keras.backend.get_uid(stem)}"
-        super().__init__(**options)
+        super().__init__(**{"autocast": False} | options)
         self.symbol = name
         self.supports_jit = False  # XLA cannot call back into Python
         self._call = _Call(function, arguments, list(places), SELECTED.get())

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig.embedding import DeviceTable, handles_of, key_hashes
+from npurig.embedding import DeviceTable, handles_of
 from npurig_suites.embedding import _model
 from npurig_suites.embedding._inputs import assert_same_bits, random_bits
 
@@ -74,7 +74,7 @@ def check_lookup(table, keys, earlier=()):
 @pytest.mark.parametrize("capacity", [8, 1000])
 @pytest.mark.parametrize("key", HASHES)
 def test_a_key_lands_in_the_bucket_of_its_known_hash(device, key, capacity):
-    assert key_hashes(key) == _model.murmur3(key) == HASHES[key]
+    assert _model.murmur3(key) == HASHES[key]
     assert numbered(device, capacity).lookup([key]).item() == HASHES[key] % capacity
 
 
