@@ -22,7 +22,7 @@ POINTER_BYTES = 8
 
 class Allocation:
     def __init__(self, request: Allocate, address: int) -> None:
-        self.name = f"buffer {request.buffer}" + (f" '{request.label}'" if request.label else "")
+        self.name = request.name
         self.address = address
         self.nbytes = request.nbytes
         self.must_free = request.must_free

@@ -1,5 +1,6 @@
 """The backend's marshalling, and what it does when a call fails."""
 
+import subprocess
 import threading
 from contextlib import closing
 from pathlib import Path
@@ -32,6 +33,7 @@ NUMBERS = {
     "uint64_t": 2**64 - 1,
     "float": float(np.float32(0.1)),
     "double": 0.1,
+    "aclDataType": "bfloat16",
 }
 POINTERS = {
     "char*": "模式",
@@ -39,6 +41,7 @@ POINTERS = {
     "aclIntArray*": (-1, 2**40),
     "aclFloatArray*": (0.5, -2.0),
     "aclBoolArray*": (True, False, True),
+    "aclScalarList*": (3, -(2**40)),
 }
 VALUES = NUMBERS | POINTERS
 
@@ -77,8 +80,8 @@ def test_every_type_of_argument_arrives_unchanged(device):
 def test_null_and_empty_arguments_stay_apart(device):
     device.call(EVERYTHING, X, None, *NUMBERS.values(), *[None] * len(POINTERS))
     assert [None, *NUMBERS.values(), *[None] * len(POINTERS)] == RECEIVED
-    device.call(EVERYTHING, X, [], *NUMBERS.values(), "", 0, (), (), ())
-    assert [[], *NUMBERS.values(), "", 0, (), (), ()] == RECEIVED
+    device.call(EVERYTHING, X, [], *NUMBERS.values(), "", 0, (), (), (), ())
+    assert [[], *NUMBERS.values(), "", 0, (), (), (), ()] == RECEIVED
 
 
 def by_hand(device, ctype, argument, layout="ND"):
@@ -92,9 +95,9 @@ def by_hand(device, ctype, argument, layout="ND"):
     device.synchronize()
 
 
-def test_a_list_of_scalars_arrives(device):
-    by_hand(device, "aclScalarList*", commands.Value("a", "int32", (3, -4)), "NCL")
-    assert RECEIVED == [None, (3, -4)]
+def test_a_tensor_may_have_another_format(device):
+    by_hand(device, "int", commands.Value("a", "int32", 3), "NCL")
+    assert RECEIVED == [None, 3]
 
 
 @pytest.mark.parametrize(
@@ -152,7 +155,6 @@ def workout(device, folder):
     device.synchronize()
     with device.profile(folder):
         device.call(EVERYTHING, X, [X, X], *VALUES.values())
-    by_hand(device, "aclScalarList*", commands.Value("a", "int32", (3, -4)))
     module = device.load(device.compile(KERNEL, entries="k<3>"))
     assert module.run("k<3>", npurig.Out(1, "int32")) == 3
     module.unload()
@@ -174,6 +176,7 @@ AT_OPENING = ["aclInit", "aclrtSetDevice", "aclrtGetCurrentContext", "aclrtSetOp
 FOR_MODELS = [name for name in _table.FUNCTIONS if "mdl" in name or "DataBuffer" in name]
 TESTED_APART = {"aclFinalize", "aclrtResetDevice", "aclrtSetCurrentContext", "aclrtGetDeviceCount", "aclrtGetSocName"}
 TESTED_APART |= {"aclGetRecentErrMsg", "aclSetAclOpExecutorRepeatable", "aclDestroyAclOpExecutor"}
+TESTED_APART |= {"aclrtGetPhyDevIdByLogicDevId"}
 IN_WORKOUT = [name for name in _table.FUNCTIONS if name not in {*AT_OPENING, *FOR_MODELS, *TESTED_APART}]
 
 
@@ -230,6 +233,30 @@ def test_a_failure_while_opening_is_undone_in_order(in_process, function):
 def test_a_setting_that_the_chip_lacks_is_done_without(in_process, function):
     with Device(in_process(faults=f"207000 {function}")) as device:
         assert device.ops.add(np.float32([1]), np.float32([2])) == 3
+
+
+def test_a_runtime_that_only_declares_the_newer_launch_gets_the_older(in_process):
+    with Device(in_process(faults="207000 aclrtLaunchKernelWithArgsArray")) as device:
+        module = device.load(device.compile(KERNEL))
+        assert module.run("plain", npurig.Out(1, "int32"), np.uint32(9), np.uint32(2)) == 7
+
+
+@pytest.mark.parametrize("function", ["aclrtcAddNameExpr", "aclrtcCompileProg", "aclrtcGetLoweredName"])
+def test_an_entry_that_names_no_kernel_is_a_compile_error(in_process, function):
+    """The emulator calls it one, and lockstep wants both sides to refuse alike."""
+    with Device(in_process(faults=f"176007 {function}")) as device, pytest.raises(npurig.CompileError, match="176007"):
+        device.compile(KERNEL, entries="k<3>")
+
+
+def test_an_operator_package_loads_though_a_function_that_it_never_calls_is_missing(in_process, copy_of, tmp_path):
+    """Huawei's own loaders bind lazily, so such a package works with them."""
+    root = copy_of()
+    (root / "lib64/libopapi_nn.so").rename(tmp_path / "libopapi_nn.so")
+    build = ["cc", "-shared", "-fPIC", "-Wl,-z,lazy,--no-as-needed", "-o", root / "lib64/libopapi_mine.so"]
+    build += [f"-Wl,-rpath,{tmp_path}", tmp_path / "libopapi_nn.so", "-x", "c", "-"]
+    subprocess.run(build, input=b"void absent(void); void unused(void) { absent(); }", check=True)
+    with Device(in_process(root=root)) as device:
+        npurig.assert_close(device.ops.add(X, X), 2 * X, rule="exact")
 
 
 def test_an_executor_with_no_room_for_its_workspace_is_released(in_process):

@@ -1,5 +1,6 @@
 """Finding CANN and its cards, and `npurig doctor`."""
 
+import ctypes
 import json
 import shutil
 from dataclasses import replace
@@ -14,7 +15,9 @@ from npurig.cann._host import Site, Survey, count_cards, visible_cards
 from npurig.cann._install import find_installation
 from npurig.cli import main
 from npurig.device.backend import BackendOptions
+from npurig_emulator._loopback._library import Library
 from npurig_emulator._loopback._site import loopback_site
+from npurig_emulator._loopback._state import store
 
 
 @pytest.fixture(autouse=True)
@@ -77,9 +80,8 @@ def test_versions_driver_packages_and_environment(tmp_path):
     ("variable", "files", "cards"),
     [
         (None, [], [(0, 0), (1, 1), (2, 2)]),
-        ("", ["davinci10", "davinci4", "davinci5", "davinci_manager"], [(4, 0), (5, 1), (10, 2)]),
+        (None, ["davinci10", "davinci4", "davinci5", "davinci_manager"], [(4, 0), (5, 1), (10, 2)]),
         ("2, 0,", ["davinci10", "davinci4", "davinci5"], [(4, 0), (10, 2)]),
-        ("1", ["davinci4"], [(1, 1)]),
     ],
 )
 def test_physical_and_logical_ids_stay_apart(tmp_path, variable, files, cards):
@@ -87,7 +89,30 @@ def test_physical_and_logical_ids_stay_apart(tmp_path, variable, files, cards):
     assert [(card.physical_id, card.logical_id) for card in visible_cards(variable, 3, tmp_path)] == cards
 
 
-@pytest.mark.parametrize(("variable", "message"), [("0,3", "names card 3, and CANN sees 3"), ("0-2", "such as 0,1")])
+@pytest.mark.parametrize("files", [["davinci4"], ["davinci2", "davinci4", "davinci5", "davinci7"]])
+def test_cards_that_cannot_be_told_apart_are_not_locked_by_a_guess(tmp_path, files):
+    make(tmp_path, dict.fromkeys(files, ""))
+    with pytest.raises(npurig.BackendUnavailableError, match=f"sees 3 card.* {len(files)} davinciN.*which is which"):
+        visible_cards(None, 3, tmp_path)
+
+
+def test_the_numbers_that_cann_gives_its_cards_name_their_locks(in_process, monkeypatch, tmp_path):
+    """A container with four device files, of which another container holds two."""
+    make(tmp_path, dict.fromkeys(["davinci2", "davinci4", "davinci5", "davinci7"], ""))
+    monkeypatch.setenv("NPURIG_LOOPBACK_CARDS", "2")
+    monkeypatch.setattr(
+        Library, "aclrtGetPhyDevIdByLogicDevId", lambda _, card, at: store(at, (4, 7)[card], ctypes.c_int32), False
+    )
+    in_process().close()
+    monkeypatch.setattr(Site, "survey", lambda _, installation: count_cards(installation))
+    site = replace(loopback_site(BackendOptions()), device_files=tmp_path)
+    assert [(card.physical_id, card.logical_id) for card in site.host().cards] == [(4, 0), (7, 1)]
+
+
+@pytest.mark.parametrize(
+    ("variable", "message"),
+    [("0,3", "names card 3, and CANN sees 3"), ("0-2", "such as 0,1"), ("", "empty, which hides every card")],
+)
 def test_a_list_of_cards_that_cann_would_cut_short_is_refused(tmp_path, variable, message):
     with pytest.raises(npurig.BackendUnavailableError, match=message):
         visible_cards(variable, 3, tmp_path)
@@ -107,11 +132,15 @@ def test_a_card_is_not_chosen_after_a_colon():
         npurig.open_device("cann:0")
 
 
-def test_the_survey_reads_the_count_and_the_chip(in_process, monkeypatch):
+@pytest.mark.parametrize(
+    ("version", "faults", "physical_ids"),
+    [("9.1", "", (0, 1, 2)), ("8.1", "", ()), ("8.5", "507899 aclrtGetPhyDevIdByLogicDevId", ())],
+)
+def test_the_survey_reads_the_count_and_the_chip(in_process, monkeypatch, version, faults, physical_ids):
     monkeypatch.setenv("NPURIG_LOOPBACK_CARDS", "3")
-    watcher = in_process(soc="Ascend910B3")
+    watcher = in_process(version, soc="Ascend910B3", faults=faults)
     watcher.close()
-    assert count_cards(watcher.backend._acl.installation) == Survey(3, "Ascend910B3")
+    assert count_cards(watcher.backend._acl.installation) == Survey(3, "Ascend910B3", physical_ids)
 
 
 def test_the_chip_is_detected(monkeypatch):
@@ -174,6 +203,10 @@ def test_doctor_on_a_healthy_host(copy_of):
     assert {check.status for check in checks} == {"ok"}
     subjects = ["CANN", "driver", "operators", "custom operators", "compiler", "ABI", "cards", "card 0", "kernels"]
     assert [check.subject for check in checks] == subjects
+
+
+def test_doctor_asks_no_operator_of_a_chip_that_runs_models_only():
+    assert gaps(loopback_site(BackendOptions(soc="Ascend910A"))) == {}
 
 
 def test_doctor_with_no_cann_is_content_unless_it_was_asked_for(monkeypatch, tmp_path):

@@ -7,9 +7,10 @@ import pytest
 
 import npurig
 from npurig.device._device import Device
+from npurig.device._faults import is_fault
 from npurig.device._open import open_backend
 from npurig.device._worker._probe import blames_card
-from npurig.device.errors import AclError, is_fault
+from npurig.device.errors import AclError
 
 ONE = np.float32([1])
 
@@ -41,7 +42,16 @@ def test_an_operator_package_for_another_chip_retires_no_card(monkeypatch, tmp_p
 
 
 @pytest.mark.parametrize(
-    ("code", "blamed"), [(561000, False), (561110, False), (100001, False), (507033, True), (507015, True)]
+    ("code", "blamed"),
+    [
+        (561000, False),
+        (561110, False),
+        (100001, False),
+        (200000, False),
+        (207001, True),
+        (507033, True),
+        (507015, True),
+    ],
 )
 def test_only_the_runtime_s_statuses_blame_a_card(code, blamed):
     assert blames_card(AclError(code, "a call")) == blamed

@@ -49,6 +49,37 @@ def test_the_body_sees_values_as_c_would_pass_them():
     assert seen == [0.10000000149011612, 0.1, (4, 5), "é", True, 0.0999755859375]
 
 
+def test_an_element_type_and_a_list_of_scalars_are_arguments():
+    operator = npurig.Operator(
+        "shifted",
+        "aclnnShifted(aclTensor *x, aclScalarList *shifts, const aclDataType dtype, aclTensor *y)",
+        outputs={"y": lambda x, shifts, dtype: (x.shape, dtype)},
+        body=lambda x, shifts, dtype: (x + shifts).astype(dtype),
+    )
+    with npurig.open_device() as device:
+        for dtype in ("half", np.float16):
+            npurig.assert_close(device.call(operator, X, [1, 0.5, 0], dtype), np.float16([2, 2.5, 3]), rule="exact")
+
+
+@pytest.mark.parametrize(
+    ("ctype", "value"),
+    [
+        ("aclTensorList*", 3),
+        ("aclIntArray*", [[1], [1, 2]]),
+        ("aclScalarList*", 1.5),
+        ("aclScalarList*", ["a"]),
+        ("aclDataType", None),
+        ("aclScalar*", 2**70),
+        ("double", 10**400),
+    ],
+    ids=lambda each: str(each)[:16],
+)
+def test_a_value_that_its_parameter_cannot_take_is_refused_by_the_parameter_s_name(ctype, value):
+    operator = npurig.Operator("f", f"f(aclTensor *x, {ctype} odd)", in_place="x")
+    with npurig.open_device() as device, pytest.raises(npurig.InputError, match="argument 'odd' is declared as"):
+        device.call(operator, X, value)
+
+
 def test_in_place_tensors_are_returned_in_signature_order_and_arrays_are_left_alone():
     def body(state):
         state += 1

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from npurig.cann._table import FUNCTIONS, STATUSES
-from npurig.device._acl_codes import Remedy, remedy_for
+from npurig.device._acl_codes import is_fatal
 from npurig.device.errors import AclError, RigError
 from npurig_emulator._loopback import _settings
 from npurig_emulator._loopback._build import CORE
@@ -66,7 +66,7 @@ class Library:
             return self._call(name, _slots(raw[::_SLOT_BYTES]).unpack(raw)) or 0
         except AclError as error:
             code, message = error.code, error.detail
-            if remedy_for(code) in (Remedy.REPLACE_PROCESS, Remedy.RETIRE_CARD):
+            if is_fatal(code):
                 self._failure = error
         except RigError as error:
             code, message = 107000, str(error)
@@ -99,6 +99,11 @@ class Library:
         if not self._initialised:
             raise refusal("aclInit has not been called", 100001)
 
+    def _check_exists(self, device: int) -> None:
+        self._check_initialised()
+        if device not in range(self._cards):
+            raise refusal(f"there is no device {device}", 107001)
+
     def _check_context(self) -> None:
         if self._device is None or not getattr(self._thread, "has_context", False):
             raise refusal("this thread has no context: call aclrtSetDevice or aclrtSetCurrentContext", 107002)
@@ -127,10 +132,12 @@ class Library:
         self._check_initialised()
         store(count, self._cards, ctypes.c_uint32)
 
+    def aclrtGetPhyDevIdByLogicDevId(self, device: int, physical_id: int) -> None:
+        self._check_exists(device)
+        store(physical_id, device, ctypes.c_int32)
+
     def aclrtSetDevice(self, device: int) -> None:
-        self._check_initialised()
-        if device not in range(self._cards):
-            raise refusal(f"there is no device {device}", 107001)
+        self._check_exists(device)
         self._device, self._thread.has_context = device, True
 
     def aclrtResetDevice(self, device: int) -> None:

@@ -56,6 +56,8 @@ class Operators:
 
     def _argument(self, ctype: str, like: Any, value: Any) -> commands.Argument:
         """`like` lends only its name, its access and its rule."""
+        if ctype == "aclDataType":
+            return commands.Value(like.name, "", _DTYPES[value])
         if not ctype.endswith("*"):
             return commands.Value(like.name, like.dtype, bool(value) if ctype == "bool" else value)
         if not value:

@@ -10,7 +10,7 @@ from typing import Any
 
 from npurig.cann._install import Installation
 from npurig.cann._table import CONSTANTS, FUNCTIONS, STATUSES, Declaration, ctype_of, operator_declarations
-from npurig.device._acl_codes import Remedy, remedy_for
+from npurig.device._acl_codes import Remedy, is_fatal, remedy_for
 from npurig.device.errors import AclError, BackendUnavailableError, DeviceFaultError, InputError, UnsupportedError
 
 _FLOATS_AND_POINTERS = "fdPz"
@@ -19,6 +19,17 @@ _WAITS = ("aclrtSynchronizeStreamWithTimeout", "aclrtSynchronizeEventWithTimeout
 
 def array(spelling: str, values: Sequence[Any]) -> Any:
     return (ctype_of(spelling) * len(values))(*values)
+
+
+def _open_lazily(path: Path) -> ctypes.CDLL:
+    """As Huawei's own loaders do. ctypes would refuse a whole package for one function that nothing calls."""
+    process = ctypes.CDLL(None)
+    dlopen, dlerror = process.dlopen, process.dlerror
+    dlopen.argtypes, dlopen.restype, dlerror.restype = (ctypes.c_char_p, ctypes.c_int), ctypes.c_void_p, ctypes.c_char_p
+    handle = dlopen(os.fsencode(path), os.RTLD_LAZY)
+    if not handle:
+        raise BackendUnavailableError(f"{path} does not load: {os.fsdecode(dlerror())}")
+    return ctypes.CDLL(str(path), handle=handle)
 
 
 class Function:
@@ -87,23 +98,28 @@ class Acl:
             custom, own = self.installation.custom_libraries(os.environ), self.installation.operator_libraries()
             library = self._first_with(plan.name, custom) or self._any_with(plan.name, own)
             if library is None:
-                paths = [*custom, *own]
+                searched = ", ".join(map(str, [*custom, *own]))
+                cause = f"it is not in {searched}" if searched else "there is no operator library"
                 raise AclError(
                     CONSTANTS["ACL_ERROR_OP_NOT_FOUND"],
                     f"looking up {plan.name}",
-                    f"it is in none of [{', '.join(map(str, paths))}]. Install the chip's operator package, "
+                    f"{cause}. Install the chip's operator package, "
                     "or name a custom package's folder in ASCEND_CUSTOM_OPP_PATH",
                 )
             self._operators[symbol, parameters] = Function(self, plan, library), Function(self, run, library)
         return self._operators[symbol, parameters]
 
-    def where_supported(self, name: str, *arguments: Any) -> None:
-        """Ask for a setting that some chips lack, and that the backend can do without."""
+    def where_supported(self, name: str, *arguments: Any) -> bool:
+        """Call what some chips and releases lack, and the backend can do without. Returns whether it was there."""
+        if not self.has(name):
+            return False
         try:
             getattr(self, name)(*arguments)
         except AclError as error:
             if error.code != CONSTANTS["ACL_ERROR_RT_FEATURE_NOT_SUPPORT"]:
                 raise
+            return False
+        return True
 
     def release(self, name: str, *handles: Any) -> None:
         """Call a function that destroys something, unless the device has faulted and the process is about to end."""
@@ -115,7 +131,7 @@ class Acl:
         message = (self.aclGetRecentErrMsg() or b"").decode(errors="replace").strip()
         # A wait reports the failure of queued work, whatever its status, and the context then takes no more.
         work_failed = call in _WAITS and remedy_for(code) is not Remedy.FIX_CALL
-        if not work_failed and remedy_for(code) not in (Remedy.REPLACE_PROCESS, Remedy.RETIRE_CARD):
+        if not work_failed and not is_fatal(code):
             return AclError(code, call, message)
         self.faulted = True
         return DeviceFaultError(code, call, message)
@@ -142,8 +158,5 @@ class Acl:
 
     def _load(self, path: Path) -> ctypes.CDLL:
         if path not in self._libraries:
-            try:
-                self._libraries[path] = ctypes.CDLL(str(path))
-            except OSError as error:
-                raise BackendUnavailableError(f"{path} does not load: {error}") from None
+            self._libraries[path] = _open_lazily(path)
         return self._libraries[path]

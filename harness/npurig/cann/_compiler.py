@@ -17,7 +17,7 @@ from npurig.device.chips import Chip
 from npurig.device.commands import Source
 from npurig.device.errors import AclError, BackendUnavailableError, CompileError, InputError, UnsupportedError
 
-_REJECTED = (176002, 176003, 176004)  # an option, the source, the link
+_REJECTED = (176002, 176003, 176004, 176007)  # an option, the source, the link, an entry
 
 # What Huawei's CMake rules give a vector kernel. Each target has its arch name, then its options for LLVM.
 _COMMON_OPTIONS = ("-c", "-O3", "-std=c++17", "-xcce", "--cce-aicore-only", "--cce-auto-sync", "-DTILING_KEY_VAR=0")
@@ -73,11 +73,12 @@ def _with_aclrtc(acl: Acl, source: Source, chip: Chip) -> Binary:
     )
     with Cleanup() as steps:
         steps.later(acl.release, "aclrtcDestroyProg", array("aclrtcProg", [program]))
-        for entry in source.entries:
-            acl.aclrtcAddNameExpr(program, entry.encode())
         options = [f"--npu-arch=dav-{chip.arch}", *source.options]
         try:
+            for entry in source.entries:
+                acl.aclrtcAddNameExpr(program, entry.encode())
             acl.aclrtcCompileProg(program, len(options), _texts(options))
+            lowered = {entry: acl.aclrtcGetLoweredName(program, entry.encode()).decode() for entry in source.entries}
         except AclError as error:
             if error.code not in _REJECTED:
                 raise
@@ -86,7 +87,6 @@ def _with_aclrtc(acl: Acl, source: Source, chip: Chip) -> Binary:
             raise CompileError(f"{source.name}: {error}\n{log.value.decode(errors='replace')}") from None
         data = ctypes.create_string_buffer(acl.aclrtcGetBinDataSize(program))
         acl.aclrtcGetBinData(program, data)
-        lowered = {entry: acl.aclrtcGetLoweredName(program, entry.encode()).decode() for entry in source.entries}
         return Binary(data.raw, lowered)
 
 

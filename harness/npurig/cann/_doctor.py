@@ -45,7 +45,7 @@ def examine(site: Site) -> Iterator[Check]:
         yield Check("cards", "gap", str(error))
         return
     yield Check("cards", "ok", f"{len(host.cards)} of {host.info.chip.name}")
-    untried = compiler.status == "ok"
+    untried = compiler.status == "ok" and not host.info.chip.models_only
     for card in host.cards:
         for check in _try_card(host, card, compile_too=untried):
             untried &= check.subject != "kernels"
@@ -88,13 +88,20 @@ def _abi(installation: Installation) -> Check:
     return Check("ABI", "ok", f"{len(report.checked)} declarations agree with the installed headers{absent}")
 
 
+def try_adding(subject: str, device: Device) -> Check:
+    if device.chip.models_only:
+        return Check(subject, "ok", "it opens and copies; on this chip npurig runs offline models only")
+    (total,) = device.ops.add(np.array([1], np.float32), np.array([2], np.float32))
+    return Check(subject, "ok" if total == 3 else "gap", f"1 + 2 = {total:g}")
+
+
 def _try_card(host: Host, card: Card, *, compile_too: bool) -> Iterator[Check]:
     subject = f"card {card.physical_id}"
     try:
         with closing(open_cards(dataclasses.replace(host, cards=(card,)))[0]) as backend:
             with Device(backend, case="npurig doctor", keep_backend=True) as device:
-                total = device.ops.add(*np.array([[1, 2], [3, 4]], np.float32)).tolist()
-            yield Check(subject, "ok" if total == [4, 6] else "gap", f"[1, 2] + [3, 4] = {total}")
+                check = try_adding(subject, device)
+            yield check
             if compile_too:
                 subject = "kernels"
                 with Device(backend, case="npurig doctor", keep_backend=True) as device:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -15,7 +15,7 @@ from npurig.cann._install import VISIBLE_DEVICES, Installation, find_installatio
 from npurig.device._worker import Card, Host, call_isolated, command_timeout, open_cards
 from npurig.device.backend import BackendInfo, BackendOptions, Provider
 from npurig.device.chips import find_chip
-from npurig.device.errors import AclError, BackendUnavailableError, InputError
+from npurig.device.errors import AclError, BackendUnavailableError, InputError, UnsupportedError
 
 DEVICE_FILES = Path("/dev")
 _STUB = 100039
@@ -26,6 +26,8 @@ _CHIP_NAMES = {"Ascend910B": "Ascend910ProB"}  # from CANN, the name with no dig
 class Survey:
     cards: int
     soc: str
+    physical_ids: tuple[int, ...] = ()
+    """The host's number of each card, if this CANN tells."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Site:
     def host(self) -> Host:
         installation = find_installation(self.environ)
         found = self.survey(installation)
-        cards = visible_cards(self.environ.get(VISIBLE_DEVICES), found.cards, self.device_files)
+        cards = visible_cards(self.environ.get(VISIBLE_DEVICES), found.cards, self.device_files, found.physical_ids)
         try:
             chip = find_chip(_CHIP_NAMES.get(found.soc, found.soc))
         except InputError as error:
@@ -109,12 +111,25 @@ def this_host(options: BackendOptions) -> Site:
     return Site(dict(os.environ))
 
 
-def visible_cards(variable: str | None, count: int, device_files: Path) -> tuple[Card, ...]:
-    """CANN numbers the cards that it sees from 0. In a container, their device files keep the host's numbers."""
-    present = sorted(int(path.name[7:]) for path in device_files.glob("davinci*") if path.name[7:].isdecimal())
-    physical = present if len(present) == count else range(count)
-    if variable is None or not variable.strip():
+def device_file_numbers(folder: Path) -> list[int]:
+    """The N of each `davinciN`. In a container, these keep the host's numbers."""
+    return sorted(int(path.name[7:]) for path in folder.glob("davinci*") if path.name[7:].isdecimal())
+
+
+def visible_cards(
+    variable: str | None, count: int, device_files: Path, physical_ids: Sequence[int] = ()
+) -> tuple[Card, ...]:
+    """CANN numbers the cards that it sees from 0. Unless it gave their `physical_ids`, the device files tell them."""
+    physical = physical_ids or device_file_numbers(device_files) or range(count)
+    if len(physical) != count:
+        raise BackendUnavailableError(
+            f"CANN sees {count} card(s) and {device_files} has {len(physical)} davinciN, so npurig cannot tell which "
+            "is which to lock them. Give a container only the cards that no other holds, or use CANN 8.5 or later"
+        )
+    if variable is None:
         return tuple(Card(physical[index], index) for index in range(count))
+    if not variable.strip():
+        raise BackendUnavailableError(f"{VISIBLE_DEVICES} is empty, which hides every card. Unset it to use them all")
     if not re.fullmatch(r"\s*\d+\s*(,\s*\d+\s*)*,?\s*", variable, re.ASCII):
         raise BackendUnavailableError(f"{VISIBLE_DEVICES} is {variable!r}, and must be card numbers such as 0,1")
     chosen = sorted(set(map(int, re.findall(r"\d+", variable))))
@@ -137,4 +152,8 @@ def count_cards(installation: Installation) -> Survey:
     acl.aclInit(None)
     with Cleanup() as steps:
         steps.later(acl.release, "aclFinalize")
-        return Survey(acl.aclrtGetDeviceCount(), (acl.aclrtGetSocName() or b"").decode())
+        count, soc = acl.aclrtGetDeviceCount(), (acl.aclrtGetSocName() or b"").decode()
+        try:
+            return Survey(count, soc, tuple(acl.aclrtGetPhyDevIdByLogicDevId(card) for card in range(count)))
+        except (AclError, UnsupportedError):
+            return Survey(count, soc)

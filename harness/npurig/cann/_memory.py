@@ -25,7 +25,7 @@ class _Buffer(NamedTuple):
     request: commands.Allocate
 
     def __str__(self) -> str:
-        return f"buffer {self.request.buffer}" + (f" '{self.request.label}'" if self.request.label else "")
+        return self.request.name
 
 
 class Memory:

@@ -67,6 +67,8 @@ class Operators:
                 handle = self._list("Scalar", (partial(self._scalar, argument.dtype, member) for member in value))
             elif kind in _ARRAY_ELEMENTS and value is not None:
                 handle = getattr(self._acl, f"aclCreate{kind}")(array(_ARRAY_ELEMENTS[kind], value), len(value))
+            elif kind == "DataType":
+                return DTYPE_CODES[value]
             else:
                 return value.encode() if isinstance(value, str) else value
         descriptors.later(self._acl.release, f"aclDestroy{kind}", handle)

@@ -116,12 +116,13 @@ class Programs:
         module = self._loaded(command.module)
         function, stream = self._function(module, command.function), self._session.streams.handle(command.stream)
         values = [self._bytes_of(argument) for argument in command.arguments]
-        if module.compiled is not None and self._acl.has("aclrtLaunchKernelWithArgsArray"):
+        if module.compiled is not None:
             # The runtime lays the arguments out from what the compiler recorded, which only a recent one does.
             held = [ctypes.create_string_buffer(value) for value in values]
             pointers = array("void*", [ctypes.addressof(value) for value in held])
-            self._acl.aclrtLaunchKernelWithArgsArray(function, command.blocks, stream, None, pointers)
-            return
+            launch = (function, command.blocks, stream, None, pointers)
+            if self._acl.where_supported("aclrtLaunchKernelWithArgsArray", *launch):
+                return
         arguments = self._acl.aclrtKernelArgsInit(function)
         if block := _argument_block(values):
             self._acl.aclrtKernelArgsAppend(arguments, block, len(block))

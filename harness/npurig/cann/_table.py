@@ -64,6 +64,7 @@ _DECLARATIONS = {
         aclError aclDestroyDataBuffer(const aclDataBuffer *buffer);
     """,
     (_RUNTIME, "8.5"): """
+        aclError aclrtGetPhyDevIdByLogicDevId(int32_t deviceId, OUT int32_t *physicalId);
         aclError aclrtBinaryLoadFromData(const void *data, size_t size, const aclrtBinaryLoadOptions *options,
                                          OUT aclrtBinHandle *binary);
     """,

@@ -12,6 +12,7 @@ class Remedy(Enum):
     UNSUPPORTED = "this chip or CANN version lacks it"
     FIX_HOST = "the host's installation needs attention"
     OUT_OF_MEMORY = "free memory or use smaller tensors"
+    READ_LOG = "CANN's log, under ~/ascend/log, may have the cause"
     REPLACE_PROCESS = "the process that held the device must be replaced"
     RETIRE_CARD = "the card itself is unhealthy"
 
@@ -19,7 +20,9 @@ class Remedy(Enum):
 _MEANINGS = {
     Remedy.FIX_CALL: {
         100000: "invalid argument",
+        100001: "ACL has not been initialised",
         100002: "ACL was already initialised",
+        100003: "invalid path, such as a profile's folder with a quote, a backslash or one of %<>|&$;` in it",
         107000: "invalid runtime argument",
         107001: "invalid device id",
         107002: "this thread has no context",
@@ -34,6 +37,7 @@ _MEANINGS = {
         176002: "invalid compiler option",
         176003: "the kernel does not compile",
         176004: "the kernel does not link",
+        176007: "an entry names no kernel",
         545002: "the model is unreadable or made for another chip",
         545003: "the model's weights did not load",
         545004: "the model's tasks did not load",
@@ -64,6 +68,7 @@ _MEANINGS = {
         207001: "memory allocation failed",
         207018: "the device is out of memory",
     },
+    Remedy.READ_LOG: {500002: "the graph engine failed"},
     Remedy.REPLACE_PROCESS: {
         107019: "a wait timed out",
         107020: "a task timed out",
@@ -110,3 +115,8 @@ def explain(code: int) -> str:
 
 def remedy_for(code: int) -> Remedy | None:
     return _BY_CODE[code][1] if code in _BY_CODE else None
+
+
+def is_fatal(code: int) -> bool:
+    """Whether the process that got this status can no longer use its card."""
+    return remedy_for(code) in (Remedy.REPLACE_PROCESS, Remedy.RETIRE_CARD)

@@ -12,7 +12,7 @@ from npurig.compare import parse_rule
 from npurig.device import _code
 from npurig.device._handles import ShapeLike, Tensor, as_host_array, as_shape, several
 from npurig.device._pointer import TableHandles
-from npurig.device._signature import TENSOR, TENSOR_LIST, host_value, parse_signature
+from npurig.device._signature import TENSOR, TENSOR_LIST, host_value, not_of_type, parse_signature
 from npurig.device.chips import FAMILIES, find_chip
 from npurig.device.commands import (
     Access,
@@ -79,7 +79,7 @@ class Operator:
         self._tables = dict(tables or {})
         self._symbol, self._ctypes = parse_signature(signature)
         self._outputs = dict(outputs or {})
-        self._in_place = tuple(several(in_place))
+        self._in_place = several(in_place)
         self._defaults = dict(defaults or {})
         self._inputs = [parameter for parameter in self._ctypes if parameter not in self._outputs]
         allowed = {
@@ -153,6 +153,8 @@ class Operator:
             if ctype == TENSOR and value is not None:
                 values[name] = _shaped(value)
             elif ctype == TENSOR_LIST and value is not None:
+                if not isinstance(value, Iterable):
+                    raise not_of_type(name, ctype, value)
                 values[name] = [_shaped(member) for member in value]
             else:
                 host_value(name, ctype, value)  # refuse it before a shape function trips over it

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numbers
 import re
+import reprlib
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,8 @@ from npurig.device.commands import Value
 from npurig.device.dtypes import DTYPES, is_float, resolve_dtype
 from npurig.device.errors import InputError, unknown_name
 
-TENSOR, TENSOR_LIST, SCALAR, TEXT = "aclTensor*", "aclTensorList*", "aclScalar*", "char*"
+TENSOR, TENSOR_LIST, SCALAR, SCALAR_LIST = "aclTensor*", "aclTensorList*", "aclScalar*", "aclScalarList*"
+TEXT, DATA_TYPE = "char*", "aclDataType"
 NUMBERS = {
     **{f"{name}_t": name for name in DTYPES if "int" in name},
     "bool": "bool",
@@ -21,7 +24,7 @@ NUMBERS = {
     "double": "float64",
 }
 ARRAYS = {"aclIntArray*": "int64", "aclFloatArray*": "float32", "aclBoolArray*": "bool"}
-_CTYPES = (TENSOR, TENSOR_LIST, SCALAR, TEXT, *NUMBERS, *ARRAYS)
+_CTYPES = (TENSOR, TENSOR_LIST, SCALAR, SCALAR_LIST, TEXT, DATA_TYPE, *NUMBERS, *ARRAYS)
 _PHASE_ONE_RESULTS = ["uint64_t*", "aclOpExecutor**"]
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
@@ -55,24 +58,32 @@ def host_value(name: str, ctype: str, value: Any) -> Value:
         return Value(name, "", None)
     if ctype == TEXT and isinstance(value, str) and "\0" not in value:
         return Value(name, "", value)
-    if ctype == SCALAR and isinstance(value, int | float | np.generic):
-        dtype = resolve_dtype(np.asarray(value).dtype).name
-        return Value(name, dtype, _number(name, dtype, value))
-    if ctype in ARRAYS and np.ndim(value) == 1:
-        return Value(name, ARRAYS[ctype], tuple(_number(name, ARRAYS[ctype], member) for member in value))
+    if ctype == DATA_TYPE and value is not None:
+        return Value(name, "", resolve_dtype(value).name)
     if ctype in NUMBERS:
         return Value(name, NUMBERS[ctype], _number(name, NUMBERS[ctype], value))
-    raise InputError(f"argument {name!r} is declared as {ctype}, and {value!r} cannot be one")
+    with suppress(ValueError):  # a ragged list
+        array = np.asarray(value)
+        dtype = ARRAYS.get(ctype, array.dtype.name)
+        if ctype == SCALAR and array.ndim == 0 and dtype in DTYPES:
+            return Value(name, dtype, _number(name, dtype, array[()]))
+        if ctype in (SCALAR_LIST, *ARRAYS) and array.ndim == 1 and dtype in DTYPES:
+            return Value(name, dtype, tuple(_number(name, dtype, member) for member in value))
+    raise not_of_type(name, ctype, value)
+
+
+def not_of_type(name: str, ctype: str, value: Any) -> InputError:
+    return InputError(f"argument {name!r} is declared as {ctype}, and {reprlib.repr(value)} cannot be one")
 
 
 def _number(name: str, dtype_name: str, value: Any) -> bool | int | float:
     dtype = DTYPES[dtype_name]
     plain = value.item() if isinstance(value, np.generic) else value
     if is_float(dtype) and isinstance(plain, numbers.Real):
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore"), suppress(OverflowError):
             return float(dtype.type(float(plain)))
     if dtype.kind == "b" and isinstance(plain, int) and plain in (0, 1):
         return bool(plain)
     if dtype.kind in "iu" and isinstance(plain, int) and np.iinfo(dtype).min <= plain <= np.iinfo(dtype).max:
         return int(plain)
-    raise InputError(f"argument {name!r} is declared as {dtype_name}, which cannot hold {value!r}")
+    raise InputError(f"argument {name!r} is declared as {dtype_name}, which cannot hold {reprlib.repr(value)}")

@@ -11,15 +11,12 @@ from typing import Any, Protocol, TypeAlias
 import msgspec
 
 from npurig.device.chips import Chip
-from npurig.device.commands import Command, DestroyStream, Free, Synchronize, Unload, UnloadModel
+from npurig.device.commands import Command
 
-__all__ = ["CLEANUP", "Backend", "BackendInfo", "BackendOptions", "Handlers", "Provider"]
+__all__ = ["Backend", "BackendInfo", "BackendOptions", "Provider"]
 
 Handlers: TypeAlias = dict[type[Command], Callable[[Any], Any]]
 """The function that carries out each kind of command."""
-
-CLEANUP = (Free, Unload, UnloadModel, DestroyStream, Synchronize)
-"""What succeeds after a fault has taken the device's state, so that the fault is blamed once."""
 
 
 class BackendInfo(msgspec.Struct, frozen=True, kw_only=True):

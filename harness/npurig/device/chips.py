@@ -10,7 +10,7 @@ import msgspec
 from npurig.device.dtypes import DTYPES
 from npurig.device.errors import InputError, unknown_name
 
-__all__ = ["CHIPS", "DEFAULT_SOC", "FAMILIES", "FEATURES", "Chip", "find_chip", "instruction_set"]
+__all__ = ["CHIPS", "Chip", "find_chip"]
 
 DEFAULT_SOC = "Ascend950PR_9599"
 

@@ -10,7 +10,7 @@ import numpy.typing as npt
 
 from npurig.device.errors import InputError, unknown_name
 
-__all__ = ["DTYPES", "POISON_BYTE", "Array", "Bytes", "as_bytes", "is_float", "resolve_dtype"]
+__all__ = ["DTYPES"]
 
 Array: TypeAlias = npt.NDArray[Any]
 Bytes: TypeAlias = npt.NDArray[np.uint8]

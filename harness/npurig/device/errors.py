@@ -6,10 +6,26 @@ import difflib
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal
 
-from npurig.device._acl_codes import Remedy, explain, remedy_for
+from npurig.device._acl_codes import explain
 
 if TYPE_CHECKING:
     from npurig.compare import Mismatch
+
+__all__ = [
+    "AclError",
+    "BackendUnavailableError",
+    "CompileError",
+    "DeviceFaultError",
+    "DeviceLostError",
+    "Divergence",
+    "Finding",
+    "InputError",
+    "NotModelledError",
+    "RigError",
+    "StaleHandleError",
+    "StaleRecordingError",
+    "UnsupportedError",
+]
 
 FindingKind = Literal[
     "out-of-bounds",
@@ -127,12 +143,6 @@ class Divergence(RigError):
         self.mismatch = mismatch
         subject = f"output '{output}' diverges" if output else "the two sides diverge"
         super().__init__(f"step {step}, {command}: {subject}\n{detail}")
-
-
-def is_fault(error: BaseException | None) -> bool:
-    """Whether the device's state is lost, as opposed to one command having been refused."""
-    fatal = (Remedy.REPLACE_PROCESS, Remedy.RETIRE_CARD)
-    return isinstance(error, DeviceFaultError) or (isinstance(error, AclError) and remedy_for(error.code) in fatal)
 
 
 def unknown_name(what: str, name: str, known: Iterable[str]) -> InputError:

@@ -7,9 +7,8 @@ import os
 from collections.abc import Iterator
 
 import click
-import numpy as np
 
-from npurig.cann._doctor import Check, examine
+from npurig.cann._doctor import Check, examine, try_adding
 from npurig.cann._host import this_host
 from npurig.device._open import open_device
 from npurig.device.backend import BackendOptions
@@ -48,8 +47,8 @@ def _everything() -> Iterator[Check]:
     for name in ("emulator", "loopback"):
         try:
             with open_device(name) as device:
-                total = device.ops.add(*np.array([[1, 2], [3, 4]], np.float32)).tolist()
-            yield Check(name, "ok", f"[1, 2] + [3, 4] = {total} ({device.info.caveat})")
+                check = try_adding(name, device)
+            yield check._replace(detail=f"{check.detail} ({device.info.caveat})")
         except RigError as error:
             yield Check(name, "note", str(error))
     for check in examine(this_host(BackendOptions())):

@@ -12,12 +12,13 @@ import msgspec
 
 from npurig.device import commands
 from npurig.device._acl_codes import Remedy, remedy_for
+from npurig.device._faults import CLEANUP, is_fault
 from npurig.device._worker._leases import POLL_SECONDS, Card, Pool
 from npurig.device._worker._probe import blames_card, probe
 from npurig.device._worker._process import Process
 from npurig.device._worker._settings import command_timeout
-from npurig.device.backend import CLEANUP, Backend, BackendInfo
-from npurig.device.errors import AclError, InputError, StaleHandleError, UnsupportedError, is_fault
+from npurig.device.backend import Backend, BackendInfo
+from npurig.device.errors import AclError, InputError, StaleHandleError, UnsupportedError
 
 _SLOW_STEP_SECONDS = 300  # starting CANN, or compiling
 _SHORTEST_TURN_SECONDS = 5

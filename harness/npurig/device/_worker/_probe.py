@@ -4,28 +4,28 @@ from __future__ import annotations
 
 import numpy as np
 
-from npurig.device._acl_codes import Remedy, remedy_for
+from npurig.device._acl_codes import is_fatal, remedy_for
 from npurig.device._device import Device
+from npurig.device._faults import is_fault
 from npurig.device.backend import Backend
-from npurig.device.errors import AclError, BackendUnavailableError, UnsupportedError, is_fault
+from npurig.device.errors import AclError, BackendUnavailableError, UnsupportedError
 
-PROBE_CASE = "npurig: health probe"
-_DEVICE_DID_NOT_START = 507033
+_CASE = "npurig: health probe"
+_CARD_UNUSABLE = (507033, 207001, 207018)  # it does not start, or another job has all its memory
 _RUNTIME_FAILURES = range(507000, 508000)
 
 
 def blames_card(error: AclError) -> bool:
     """As opposed to the installation, for which retiring one card after another would only hide the cause."""
-    remedy = remedy_for(error.code)
-    if remedy is None:
+    if remedy_for(error.code) is None:
         return is_fault(error) or error.code in _RUNTIME_FAILURES
-    return error.code == _DEVICE_DID_NOT_START or remedy not in (Remedy.FIX_CALL, Remedy.FIX_HOST, Remedy.UNSUPPORTED)
+    return is_fatal(error.code) or error.code in _CARD_UNUSABLE
 
 
 def probe(backend: Backend) -> str | None:
     """What the card got wrong, or None."""
     values = np.arange(256, dtype=np.float16)
-    with Device(backend, case=PROBE_CASE, keep_backend=True) as device:
+    with Device(backend, case=_CASE, keep_backend=True) as device:
         copy = device.empty(values.shape, values.dtype)
         copy.copy_from(device.tensor(values))
         device.synchronize()

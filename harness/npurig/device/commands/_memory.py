@@ -14,6 +14,11 @@ class Allocate(Command, frozen=True):
     must_free: bool = True
     """Whether it is a leak to leave the buffer to `End`."""
 
+    @property
+    def name(self) -> str:
+        """What messages call the buffer."""
+        return f"buffer {self.buffer}" + (f" '{self.label}'" if self.label else "")
+
 
 class Free(Command, frozen=True):
     buffer: int

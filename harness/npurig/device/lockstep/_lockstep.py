@@ -9,16 +9,9 @@ from typing import Any
 import msgspec
 
 from npurig.device import commands as cmd
-from npurig.device.backend import CLEANUP, Backend, BackendInfo
-from npurig.device.errors import (
-    AclError,
-    CompileError,
-    Divergence,
-    InputError,
-    NotModelledError,
-    RigError,
-    is_fault,
-)
+from npurig.device._faults import CLEANUP, is_fault
+from npurig.device.backend import Backend, BackendInfo
+from npurig.device.errors import AclError, CompileError, Divergence, InputError, NotModelledError, RigError
 from npurig.device.lockstep._journal import Doubts, Entry, Journal
 from npurig.device.lockstep._judge import Expectation, check_contents, expect, observe
 
