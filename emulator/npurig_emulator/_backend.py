@@ -29,7 +29,7 @@ class Emulator:
         caveat = "emulated, no card involved"
         if self._options.silent:
             caveat += "; silent, as a card is, about misused tables"
-        self.info = BackendInfo(name="emulator", chip=find_chip(self._options.soc), caveat=caveat)
+        self.info = BackendInfo(name="emulator", chip=find_chip(self._options.soc), caveat=caveat, hardware=False)
         self._machine: Machine | None = None
         self._handlers: Handlers = {}
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from npurig.device import commands
 from npurig.device.backend import Handlers
+from npurig.device.commands._control import Adopt, Unmodelled
 from npurig.device.errors import Finding
 from npurig_emulator._machine import Machine
 from npurig_emulator._memory import POINTER_BYTES, Region
@@ -27,8 +28,8 @@ class Transfers:
             commands.Copy: self._copy,
             commands.Fill: self._fill,
             commands.Observe: self._observe,
-            commands.Adopt: self._adopt,
-            commands.Unmodelled: self._unmodelled,
+            Adopt: self._adopt,
+            Unmodelled: self._unmodelled,
         }
 
     def _for_host(self, tensor: commands.TensorRef, action: str, *, writes: bool) -> Region:
@@ -78,13 +79,13 @@ class Transfers:
         self._streams.finish_queued()
         return tuple(_contents(self._memory.region(tensor, "a command")) for tensor in command.tensors)
 
-    def _adopt(self, command: commands.Adopt) -> None:
+    def _adopt(self, command: Adopt) -> None:
         region = self._memory.region(command.tensor, "lockstep")
         region.allocation.derived = None
         comparable = region.comparable()
         np.copyto(region.data, np.frombuffer(command.data, np.uint8), where=True if comparable is None else comparable)
 
-    def _unmodelled(self, command: commands.Unmodelled) -> None:
+    def _unmodelled(self, command: Unmodelled) -> None:
         outputs = [self._memory.region(operand.tensor, command) for operand in command.operands if operand.writes]
 
         def run() -> None:

@@ -15,8 +15,7 @@ from npurig.cann._compiler import Binary
 from npurig.cann._programs import _argument_block
 from npurig.device import commands
 from npurig.device._device import Device
-from npurig.device.commands import TraceRows
-from npurig.device.commands._codec import _kinds
+from npurig.device.commands._control import Unmodelled
 from npurig.kernels import StandIn, build_binary
 from npurig_suites._corpus import corpus_cases
 
@@ -300,11 +299,11 @@ def test_another_thread_gets_the_context(device):
 def test_the_backend_has_every_command_that_a_card_can_be_given(in_process):
     watcher = in_process()
     with Device(watcher) as device:
-        others = {commands.Begin, commands.End, commands.Work, commands.Adopt, commands.Unmodelled, TraceRows}
-        shipped = {kind for kind in _kinds(commands.Command) if kind.__module__.startswith("npurig.")}
-        assert set(watcher.backend._handlers) == shipped - others
+        public = [getattr(commands, name) for name in commands.__all__]
+        kinds = {kind for kind in public if isinstance(kind, type) and issubclass(kind, commands.Command)}
+        assert kinds - set(watcher.backend._handlers) == {commands.Command, commands.Work, commands.Begin, commands.End}
         with pytest.raises(npurig.NotModelledError, match="no command Unmodelled"):
-            device.execute(commands.Unmodelled("", ()))
+            device.execute(Unmodelled("", ()))
 
 
 def test_one_test_at_a_time(in_process):

@@ -147,6 +147,7 @@ def test_the_chip_is_detected(monkeypatch):
     site = loopback_site(BackendOptions())
     monkeypatch.setattr(Site, "survey", lambda *_: Survey(1, "Ascend910B"))
     assert site.host().info.chip.family == "910"
+    assert (site.host().info.hardware, Site(site.environ).host().info.hardware) == (False, True)
     monkeypatch.setattr(Site, "survey", lambda *_: Survey(1, "Ascend999"))
     with pytest.raises(npurig.BackendUnavailableError, match="does not know this card's chip"):
         site.host()

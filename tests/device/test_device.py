@@ -1,11 +1,11 @@
 import gc
 import pickle
 
+import msgspec
 import numpy as np
 import pytest
 
 import npurig
-from npurig.device import commands
 from npurig.device._open import _check_chip
 from npurig.device.chips import CHIPS, FAMILIES, find_chip
 from npurig_emulator import Emulator
@@ -20,8 +20,8 @@ class ThroughBytes:
         self.sent = []
 
     def execute(self, command):
-        self.sent.append(commands.encode_command(command))
-        decoded = commands.decode_command(self.sent[-1])
+        self.sent.append(msgspec.msgpack.encode(command))
+        decoded = msgspec.msgpack.decode(self.sent[-1], type=type(command))
         assert decoded == command
         return self.inner.execute(decoded)
 
@@ -43,11 +43,6 @@ def test_commands_survive_serialisation_and_repeat_from_test_to_test():
         runs.append(backend.sent)
         backend.sent = []
     assert runs[0] == runs[1]
-
-
-def test_bytes_that_are_no_command_are_refused():
-    with pytest.raises(npurig.InputError, match="not a valid command"):
-        commands.decode_command(commands.encode_command(commands.Free(1))[:-1])
 
 
 def test_dropping_a_handle_issues_no_command():

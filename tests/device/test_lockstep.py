@@ -6,6 +6,7 @@ import pytest
 
 import npurig
 from npurig.device import commands
+from npurig.device.commands._control import Adopt
 from npurig.device.lockstep import Lockstep
 from npurig_emulator import Emulator, EmulatorOptions
 
@@ -38,7 +39,7 @@ class Planted:
             output = command.operands[-1].tensor
             (contents,) = self.inner.execute(commands.Observe((output,)))
             self.damage(output.view(contents.data))
-            self.inner.execute(commands.Adopt(output, contents.data))
+            self.inner.execute(Adopt(output, contents.data))
         return None
 
 

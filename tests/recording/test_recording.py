@@ -8,9 +8,12 @@ import pytest
 
 import npurig
 from npurig.device import commands
+from npurig.device._open import describe_backend
 from npurig.device._recording import _archive
+from npurig.device._recording._recorder import origin_of
 from npurig.device._recording._trees import to_tree
 from npurig.profiling import read_profile
+from npurig_emulator import Emulator
 
 VALUES = np.linspace(1, 2, 64, dtype=np.float32)
 SCALE = npurig.Operator(
@@ -157,3 +160,10 @@ def test_a_replay_is_not_recorded_over_the_card_s_own_results(recording):
     with pytest.raises(npurig.InputError, match="a replay cannot be recorded"):
         npurig.open_device(f"replay:{recording}", record=recording)
     assert recording.read_bytes() == before
+
+
+@pytest.mark.parametrize("hardware", [False, True])
+def test_a_replay_says_whether_a_card_made_it(tmp_path, hardware):
+    info = msgspec.structs.replace(Emulator().info, hardware=hardware)
+    _archive.ArchiveWriter(tmp_path / "r", origin_of(info, seed=0, size="default"))
+    assert describe_backend(f"replay:{tmp_path / 'r'}").hardware == hardware

@@ -218,7 +218,7 @@ class _Run:
             return {
                 (argument.name, place): operand.tensor.view(execute(commands.Read(operand.tensor)).data)
                 for argument in arguments
-                for place, operand in enumerate(commands.operands_among((argument,)))
+                for place, operand in enumerate(argument.operands)
                 if operand.writes
             }
         finally:
@@ -228,7 +228,7 @@ class _Run:
     def _argument(self, graph: _Graph, arrays: list[Array], ctype: str, like: Any) -> commands.Argument:
         if like.name in graph.attributes:
             return host_value(like.name, ctype, graph.attributes[like.name])
-        operands = commands.operands_among((like,))
+        operands = like.operands
         fed = [arrays[index] for index in graph.edges.get(like.name, ())]
         if not operands:
             return host_value(like.name, ctype, fed[0] if fed else None)

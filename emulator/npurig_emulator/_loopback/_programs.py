@@ -69,7 +69,7 @@ class Programs:
         chips = (chip for chip in (self._chip, *CHIPS.values()) if f"{_ARCH_OPTION}{chip.arch}" in options)
         chip = next(chips, None)
         if chip is None:
-            raise refusal(f"there is no known {_ARCH_OPTION}N among {options}", 176002)
+            raise refusal(f"there is no known {_ARCH_OPTION}N among the options {' '.join(options)}", 176002)
         others = tuple(option for option in options if not option.startswith(_ARCH_OPTION))
         try:
             program.built = build(msgspec.structs.replace(program.source, options=others), chip.name)

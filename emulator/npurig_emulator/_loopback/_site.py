@@ -30,6 +30,7 @@ def loopback_site(options: BackendOptions) -> Site:
         name="loopback",
         pool="loopback",
         caveat="the CANN backend on stand-in libraries, no card involved",
+        hardware=False,
         device_files=root,
         surveyor=f"{__package__}._worker:count_cards",
         factory=f"{__package__}._worker:Watcher",

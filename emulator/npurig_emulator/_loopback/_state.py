@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from npurig.device import commands
+from npurig.device.commands._control import Unmodelled
 from npurig.device.errors import AclError, NotModelledError
 from npurig_emulator._backend import Emulator
 
@@ -83,7 +84,7 @@ class State:
         try:
             self.emulator.execute(work)
         except NotModelledError:
-            self.emulator.execute(commands.Unmodelled(str(work), work.operands, stream=work.stream))
+            self.emulator.execute(Unmodelled(str(work), work.operands, stream=work.stream))
             self.labels.add("loopback left unmodelled outputs uncomputed")
         self._in_use[work.stream].update(used)
 

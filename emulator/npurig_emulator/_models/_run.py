@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from npurig.device import commands
+from npurig.device.commands._control import Unmodelled
 from npurig.device.dtypes import DTYPES, Array, as_bytes
 from npurig.device.errors import AclError, Finding
 from npurig.kernels._problems import quoted
@@ -47,7 +48,7 @@ def submit(machine: Machine, plan: Plan, command: commands.ExecuteModel) -> None
 
     machine.streams.submit(command, run)
     for step in plan.steps:  # for a profile, which shows a model as its kernels
-        seen = commands.Unmodelled(f"op {quoted(step.op.name)}", (), stream=command.stream)
+        seen = Unmodelled(f"op {quoted(step.op.name)}", (), stream=command.stream)
         machine.streams.submit(seen, lambda: None, step.kernel)
 
 

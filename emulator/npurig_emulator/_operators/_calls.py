@@ -13,7 +13,8 @@ import numpy as np
 from npurig.device import _code
 from npurig.device._values import input_values, results_of
 from npurig.device.backend import Handlers
-from npurig.device.commands import CallOperator, Operand, RowTrace, TraceRows, operands_among
+from npurig.device.commands import CallOperator, Operand
+from npurig.device.commands._control import RowTrace, TraceRows
 from npurig.device.dtypes import DTYPES, Array, Bytes, as_bytes, is_float
 from npurig.device.errors import AclError, Finding, InputError, NotModelledError, RigError
 from npurig_emulator._machine import Machine
@@ -52,7 +53,7 @@ class Operators:
         chip = self._machine.chip
         for parameter, argument in zip(call.operator.parameters, call.arguments, strict=True):
             accepted = [dtype for dtype in parameter.dtypes or DTYPES if dtype in chip.dtypes]
-            for operand in operands_among((argument,)):
+            for operand in argument.operands:
                 if operand.tensor.dtype not in accepted:
                     detail = f"{operand.name} is {operand.tensor.dtype}; on {chip.name} it may be {', '.join(accepted)}"
                     raise AclError(161002, f"{call.operator.symbol}GetWorkspaceSize", detail)
@@ -97,7 +98,7 @@ class Operators:
 
     def _check_defined(self, call: CallOperator, body: Callable[..., Any]) -> None:
         # Backwards, so that a lookup's ids are known to be defined before they are used below.
-        for operand in reversed(operands_among(call.arguments)):
+        for operand in reversed([each for argument in call.arguments for each in argument.operands]):
             region = self._machine.memory.region(operand.tensor, call)
             defined = region.defined() if operand.reads else None
             if defined is None:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from npurig.device._buckets import RECORD_WORDS, Buckets, bucket_bytes, home_buckets, probe_paths
-from npurig.device.commands import CallOperator, RowTrace
+from npurig.device.commands import CallOperator
+from npurig.device.commands._control import RowTrace
 from npurig.device.dtypes import Array
 from npurig.device.errors import Finding, InputError
 from npurig_emulator._machine import Machine

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from npurig._container._job import Job, Share
-from npurig.cann._host import visible_cards
-from npurig.cann._install import DRIVER_RECORD, SYSTEM_PREFIX, VISIBLE_DEVICES, _setting
+from npurig.cann._host import device_file_numbers, visible_cards
+from npurig.cann._install import DRIVER_RECORD, SYSTEM_PREFIX, VISIBLE_DEVICES, read_setting
 from npurig.device._worker._settings import lock_folder
 from npurig.device.errors import BackendUnavailableError
 
@@ -21,13 +21,13 @@ def give_cards(job: Job, chosen: str | None, root: Path = Path("/")) -> None:
     def on_host(path: Path) -> Path:
         return root / path.relative_to("/")
 
-    count = sum(path.name[7:].isdecimal() for path in root.glob("dev/davinci*"))
+    count = len(device_file_numbers(root / "dev"))
     if not count or not on_host(_MANAGER).exists():
         raise BackendUnavailableError(
             f"this host has no {_MANAGER if count else '/dev/davinciN'} to give to the container. "
             "Install the NPU driver, and check that `npu-smi info` works"
         )
-    driver = Path(_setting([on_host(DRIVER_RECORD)], "Driver_Install_Path_Param") or SYSTEM_PREFIX) / "driver"
+    driver = Path(read_setting([on_host(DRIVER_RECORD)], "Driver_Install_Path_Param") or SYSTEM_PREFIX) / "driver"
     if not on_host(driver / "lib64").is_dir():
         raise BackendUnavailableError(f"the driver's libraries are not in {driver / 'lib64'}; see {DRIVER_RECORD}")
 

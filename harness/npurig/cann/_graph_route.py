@@ -129,7 +129,7 @@ class GraphRoute:
         for argument in call.arguments:
             if isinstance(argument, commands.Value) and isinstance(argument.value, tuple):
                 arrays.append(np.array(argument.value, argument.dtype))
-            tensors = (operand.tensor for operand in commands.operands_among((argument,)) if operand.reads)
+            tensors = (operand.tensor for operand in argument.operands if operand.reads)
             arrays += [tensor.view(self._session.memory.read(tensor).data) for tensor in tensors]
         return arrays
 
@@ -147,15 +147,15 @@ class GraphRoute:
 
 
 def _outputs(call: commands.CallOperator) -> list[commands.Operand]:
-    return [operand for operand in commands.operands_among(call.arguments) if operand.writes]
+    return [operand for argument in call.arguments for operand in argument.operands if operand.writes]
 
 
 def _holders(call: commands.CallOperator, result: Any) -> list[Any]:
     """An operator returns its only output as it is, and several as fields. One named like an input gets a prefix."""
-    written = [each for each in call.arguments if any(op.writes for op in commands.operands_among((each,)))]
+    written = [each for each in call.arguments if any(op.writes for op in each.operands)]
     holders: list[Any] = []
     for argument in written:
-        in_place = commands.operands_among((argument,))[0].reads
+        in_place = argument.operands[0].reads
         held = result if len(written) == 1 else getattr(result, f"ref_{argument.name}" if in_place else argument.name)
         holders += held if isinstance(argument, commands.OperandList) else [held]
     return holders
@@ -164,4 +164,4 @@ def _holders(call: commands.CallOperator, result: Any) -> list[Any]:
 def _compiled_in(argument: commands.Argument) -> object:
     if isinstance(argument, commands.Value):
         return repr(argument.value)  # unlike ==, it tells -0.0 from 0.0
-    return tuple((each.tensor.dtype, each.tensor.shape) for each in commands.operands_among((argument,)))
+    return tuple((each.tensor.dtype, each.tensor.shape) for each in argument.operands)

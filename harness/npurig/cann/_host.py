@@ -46,6 +46,7 @@ class Site:
     name: str = "cann"
     pool: str = "ascend"
     caveat: str = ""
+    hardware: bool = True
     device_files: Path = DEVICE_FILES
     surveyor: str = f"{__name__}:count_cards"
     factory: str = "npurig.cann._backend:CannBackend"
@@ -80,7 +81,9 @@ class Site:
         except InputError as error:
             raise BackendUnavailableError(f"npurig does not know this card's chip: {error}") from None
         versions = {"CANN": installation.version, "driver": installation.driver_version}
-        info = BackendInfo(name=self.name, chip=chip, versions=versions, caveat=self.caveat, cards=len(cards))
+        info = BackendInfo(
+            name=self.name, chip=chip, versions=versions, caveat=self.caveat, hardware=self.hardware, cards=len(cards)
+        )
         return Host(
             factory=self.factory,
             settings=Settings(installation, info),

@@ -48,7 +48,7 @@ class Installation:
     def custom_libraries(self, environ: Mapping[str, str]) -> list[Path]:
         """Custom operator packages, the one that wins first."""
         vendors = self.root / "opp/vendors"
-        installed = _setting([vendors / "config.ini"], "load_priority").split(",")
+        installed = read_setting([vendors / "config.ini"], "load_priority").split(",")
         packages = [*map(Path, _entries(environ, "ASCEND_CUSTOM_OPP_PATH")), *(vendors / n.strip() for n in installed)]
         return [path for package in packages for path in package.glob("op_api/lib/libcust_opapi.so")]
 
@@ -104,14 +104,14 @@ def _usual_roots(environ: Mapping[str, str]) -> list[Path]:
 
 def _describe(root: Path) -> Installation:
     records = [*root.glob("*-linux/ascend_*_install.info"), root / "share/info/runtime/version.info"]
-    recorded = _setting([DRIVER_RECORD], "Driver_Install_Path_Param")
+    recorded = read_setting([DRIVER_RECORD], "Driver_Install_Path_Param")
     prefixes = [*root.parents[:2], *([Path(recorded)] if recorded else []), SYSTEM_PREFIX]
     driver = next((prefix / "driver" for prefix in prefixes if os.access(prefix / "driver/lib64", os.X_OK)), None)
-    driver_version = _setting([driver / "version.info"] if driver else [], "version")
-    return Installation(root, _setting(records, "version") or "unknown", driver, driver_version or "unknown")
+    driver_version = read_setting([driver / "version.info"] if driver else [], "version")
+    return Installation(root, read_setting(records, "version") or "unknown", driver, driver_version or "unknown")
 
 
-def _setting(files: Iterable[Path], key: str) -> str:
+def read_setting(files: Iterable[Path], key: str) -> str:
     """The first value of `key` in these files of `key=value` lines."""
     texts = (file.read_text("utf-8-sig", errors="replace") for file in files if os.access(file, os.R_OK))
     found = re.search(rf"^\s*{key}\s*=(.*)", "\n".join(texts), re.IGNORECASE | re.MULTILINE)

@@ -26,6 +26,8 @@ class BackendInfo(msgspec.Struct, frozen=True, kw_only=True):
     """Of what lies below the backend, such as CANN and the driver."""
     caveat: str = ""
     """What every report must say of results from this backend, such as that no card was involved."""
+    hardware: bool = True
+    """Whether a real card runs the commands, or ran them for a recording. Nothing that would fault one is then sent."""
     lockstep: bool = False
     cards: int | None = None
     """How many cards one test can have. None for any number."""

@@ -41,6 +41,7 @@ class Origin(msgspec.Struct, frozen=True, kw_only=True):
     seed: int
     size: str
     made: str
+    hardware: bool = False
 
 
 class Step(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -23,6 +23,7 @@ def origin_of(info: BackendInfo, *, seed: int, size: str) -> Origin:
         backend=info.name,
         soc=info.chip.name,
         caveat=info.caveat,
+        hardware=info.hardware,
         versions={**host_versions(), "processor": platform.machine(), **info.versions},
         cards=info.cards,
         seed=seed,

@@ -114,6 +114,7 @@ def _info(archive: Archive) -> BackendInfo:
         chip=find_chip(origin.soc),
         versions={f"recorded with {name}": number for name, number in origin.versions.items()},
         caveat=caveat,
+        hardware=origin.hardware,
         lockstep=True,
         cards=origin.cards,
         seed=origin.seed,

@@ -14,14 +14,11 @@ from npurig.device.commands._base import (
     TensorRef,
     Value,
     Work,
-    operands_among,
 )
-from npurig.device.commands._codec import decode_command, encode_command
-from npurig.device.commands._inspection import Adopt, Observe, Unmodelled
 from npurig.device.commands._lifecycle import Begin, End, Outcome
-from npurig.device.commands._memory import Allocate, Contents, Copy, Fill, Free, Read, Write, WritePointer
+from npurig.device.commands._memory import Allocate, Contents, Copy, Fill, Free, Observe, Read, Write, WritePointer
 from npurig.device.commands._models import ExecuteModel, LoadModel, UnloadModel
-from npurig.device.commands._operators import CallOperator, CodeRef, Definition, Parameter, RowTrace, TraceRows
+from npurig.device.commands._operators import CallOperator, CodeRef, Definition, Parameter
 from npurig.device.commands._profiling import StartProfiling, StopProfiling
 from npurig.device.commands._programs import (
     Compile,
@@ -45,7 +42,6 @@ from npurig.device.commands._streams import (
 
 __all__ = [
     "Access",
-    "Adopt",
     "Allocate",
     "Argument",
     "Begin",
@@ -76,7 +72,6 @@ __all__ = [
     "Read",
     "ReadBinary",
     "RecordEvent",
-    "RowTrace",
     "Source",
     "StandInRef",
     "StartProfiling",
@@ -85,16 +80,11 @@ __all__ = [
     "SynchronizeEvent",
     "TableLayout",
     "TensorRef",
-    "TraceRows",
     "Unload",
     "UnloadModel",
-    "Unmodelled",
     "Value",
     "WaitEvent",
     "Work",
     "Write",
     "WritePointer",
-    "decode_command",
-    "encode_command",
-    "operands_among",
 ]

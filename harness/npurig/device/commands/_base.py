@@ -49,6 +49,11 @@ class TableLayout(msgspec.Struct, frozen=True):
 class _Argument(msgspec.Struct, frozen=True, tag=True):
     name: str
 
+    @property
+    def operands(self) -> tuple[Operand, ...]:
+        """The device memory that it stands for."""
+        return ()
+
 
 class Operand(_Argument, frozen=True):
     """Device memory that a command touches. What it writes there is compared under `rule`."""
@@ -57,6 +62,10 @@ class Operand(_Argument, frozen=True):
     access: Access = "in"
     rule: str = "exact"
     table: TableLayout | None = None
+
+    @property
+    def operands(self) -> tuple[Operand, ...]:
+        return (self,)
 
     @property
     def reads(self) -> bool:
@@ -72,6 +81,10 @@ class Operand(_Argument, frozen=True):
 
 class OperandList(_Argument, frozen=True):
     members: tuple[Operand, ...]
+
+    @property
+    def operands(self) -> tuple[Operand, ...]:
+        return self.members
 
     def __str__(self) -> str:
         return f"{self.name}=[{', '.join(str(member.tensor) for member in self.members)}]"
@@ -97,11 +110,6 @@ class RawValue(_Argument, frozen=True):
 
 
 Argument: TypeAlias = Operand | OperandList | Value | RawValue
-
-
-def operands_among(arguments: tuple[Argument, ...]) -> tuple[Operand, ...]:
-    groups = (argument.members if isinstance(argument, OperandList) else (argument,) for argument in arguments)
-    return tuple(member for group in groups for member in group if isinstance(member, Operand))
 
 
 class Command(msgspec.Struct, frozen=True, tag=True):

@@ -52,6 +52,15 @@ class Read(Command, frozen=True):
         return f"read {self.tensor} from buffer {self.tensor.buffer}"
 
 
+class Observe(Command, frozen=True):
+    """Let all queued work finish, then read. Returns one `Contents` for each tensor, as a tuple.
+
+    Lockstep reads with this. It does not count as the host waiting for a stream, so it hides no missing wait.
+    """
+
+    tensors: tuple[TensorRef, ...]
+
+
 class Contents(msgspec.Struct, frozen=True):
     data: memoryview
     """A copy that belongs to the caller."""

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from npurig.device.commands._base import Argument, Command, Operand, Work, operands_among
+from npurig.device.commands._base import Argument, Operand, Work
 
 
 class Parameter(msgspec.Struct, frozen=True):
@@ -47,20 +47,7 @@ class CallOperator(Work, frozen=True):
 
     @property
     def operands(self) -> tuple[Operand, ...]:
-        return operands_among(self.arguments) + self.reached
+        return tuple(operand for argument in self.arguments for operand in argument.operands) + self.reached
 
     def __str__(self) -> str:
         return f"{self.operator.name}({', '.join(map(str, self.arguments))})"
-
-
-class TraceRows(Command, frozen=True):
-    """Asks the control of a lockstep which rows its latest operator call used. Returns `RowTrace`."""
-
-
-class RowTrace(msgspec.Struct, frozen=True):
-    """Row numbers, as int64, by the name of the operand. It says nothing about an operand that it leaves out."""
-
-    touched: dict[str, bytes] = {}
-    """The only rows that the call can have changed, on any backend. In a table, all that new keys probed."""
-    picked: dict[str, bytes] = {}
-    """For each row of an output, the bucket of the call's table that it was copied from, or -1."""

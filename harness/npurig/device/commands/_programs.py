@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import msgspec
 
-from npurig.device.commands._base import Command, Operand, RawValue, Value, Work, operands_among
+from npurig.device.commands._base import Command, Operand, RawValue, Value, Work
 from npurig.device.commands._operators import CodeRef
 
 
@@ -83,7 +83,7 @@ class Launch(Work, frozen=True):
 
     @property
     def operands(self) -> tuple[Operand, ...]:
-        return operands_among(self.arguments)
+        return tuple(argument for argument in self.arguments if isinstance(argument, Operand))
 
     def __str__(self) -> str:
         return f"launch {self.function}<<<{self.blocks}>>>({', '.join(map(str, self.arguments))})"

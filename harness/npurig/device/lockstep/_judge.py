@@ -13,7 +13,7 @@ from npurig.device import _code
 from npurig.device import commands as cmd
 from npurig.device._values import input_values, results_of
 from npurig.device.backend import Backend
-from npurig.device.commands import RowTrace, TraceRows
+from npurig.device.commands._control import RowTrace, TraceRows
 from npurig.device.dtypes import Array, as_bytes, is_float
 from npurig.device.errors import Divergence
 from npurig.device.lockstep._tables import TablePair, windows

@@ -11,6 +11,7 @@ import msgspec
 from npurig.device import commands as cmd
 from npurig.device._faults import CLEANUP, is_fault
 from npurig.device.backend import Backend, BackendInfo
+from npurig.device.commands._control import Adopt, Unmodelled
 from npurig.device.errors import AclError, CompileError, Divergence, InputError, NotModelledError, RigError
 from npurig.device.lockstep._journal import Doubts, Entry, Journal
 from npurig.device.lockstep._judge import Expectation, check_contents, expect, observe
@@ -122,7 +123,7 @@ class Lockstep:
             return self._stand_in(step, command, str(error))
 
     def _stand_in(self, step: int, work: cmd.Work, reason: str) -> Expectation:
-        outputs = expect(self._control, cmd.Unmodelled(str(work), work.operands, stream=work.stream)).outputs
+        outputs = expect(self._control, Unmodelled(str(work), work.operands, stream=work.stream)).outputs
         self._not_compared.append(f"step {step}, {work}: {reason}")
         return Expectation(modelled=False, outputs=outputs)
 
@@ -155,7 +156,7 @@ class Lockstep:
             expectation.check(step, command, subject, actual)
             self._compared += 1
         for operand, contents in actual.items():
-            self._control.execute(cmd.Adopt(operand.tensor, contents.data))
+            self._control.execute(Adopt(operand.tensor, contents.data))
 
     def _run_profiled(self, journal: Journal, command: cmd.Command) -> Any:
         """A read-back would show in the profile, so the subject runs alone and the control catches up after."""
