@@ -167,3 +167,44 @@ def test_a_replay_says_whether_a_card_made_it(tmp_path, hardware):
     info = msgspec.structs.replace(Emulator().info, hardware=hardware)
     _archive.ArchiveWriter(tmp_path / "r", origin_of(info, seed=0, size="default"))
     assert describe_backend(f"replay:{tmp_path / 'r'}").hardware == hardware
+
+
+def test_several_cards_replay_each_its_own_commands_with_the_recorded_seed(tmp_path):
+    def scale_on_each(name, **options):
+        with npurig.open_devices(name, 2, **options) as devices:
+            return [(device.seed, device.call(SCALE, VALUES, by)[0]) for by, device in enumerate(devices, 2)]
+
+    assert scale_on_each("emulator", seed=5, record=tmp_path / "r") == [(5, 2), (5, 3)]
+    assert scale_on_each(f"replay:{tmp_path / 'r'}") == [(5, 2), (5, 3)]
+
+
+def test_a_recording_that_another_run_has_replaced_is_not_written_into(tmp_path):
+    first = npurig.open_device(record=tmp_path / "r")
+    first.tensor(VALUES)
+    with npurig.open_device(record=tmp_path / "r") as second:
+        workload(second)
+    with pytest.raises(npurig.InputError, match="another run has replaced"):
+        first.close()
+    with replay(tmp_path / "r") as device:
+        assert workload(device)[0] == 3
+
+
+def test_a_recording_that_cannot_be_added_to_is_named(tmp_path):
+    device = npurig.open_device(record=tmp_path / "gone")
+    (tmp_path / "gone").unlink()
+    with pytest.raises(npurig.InputError, match=r"cannot add to the recording .*gone: No such file"):
+        device.close()
+
+
+def test_a_tilde_is_the_home_folder_when_recording_too(tmp_path, monkeypatch):
+    """A shell leaves the one in `--record=~/r` alone."""
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    npurig.open_device(record="~/r").close()
+    replay("~/r").close()
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
+
+
+def test_a_folder_is_no_place_for_a_recording(tmp_path):
+    with pytest.raises(npurig.InputError, match=r"cannot write the recording .*: Is a directory"):
+        npurig.open_device(record=tmp_path)

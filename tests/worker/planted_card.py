@@ -15,7 +15,7 @@ def host(folder, cards=1):
     return Host(
         factory="planted_card:PlantedCard",
         settings=Path(folder),
-        environment={**os.environ, "PLANTED": "for all"},
+        environment=dict(os.environ),
         cards=tuple(Card(physical_id=4 + index, logical_id=index) for index in range(cards)),
         info=Emulator().info,
         pool="planted",
@@ -35,7 +35,7 @@ def is_running(pid):
 
 
 class PlantedCard(Emulator):
-    """A buffer's label asks for a failure. The file `sick-N` makes card N corrupt what is read."""
+    """A buffer's label asks for a failure. So do files: `sick-N` for card N's reads, and `stuck` for closing."""
 
     def __init__(self, card, folder):
         super().__init__()
@@ -45,6 +45,11 @@ class PlantedCard(Emulator):
             (folder / "shared-at-once").touch()
         with log.open("a") as file:
             print(os.getpid(), file=file)
+
+    def close(self):
+        if self._machine is None and self.sick.with_name("stuck").exists():
+            raise npurig.AclError(507899, "aclrtResetDevice", "planted")
+        super().close()
 
     def execute(self, command):
         request = command.label if isinstance(command, commands.Allocate) else ""

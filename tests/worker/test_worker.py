@@ -142,6 +142,31 @@ def test_an_idle_holder_hands_its_card_to_a_group_that_waits(planted, tmp_path):
     assert not (tmp_path / "shared-at-once").exists()
 
 
+def test_a_card_that_closes_badly_is_handed_on_with_its_whole_group(planted, tmp_path):
+    host = planted.host(tmp_path, cards=2)
+    pairs = open_cards(host, 2), open_cards(host, 2)
+    (tmp_path / "stuck").touch()
+    for first, second in (*pairs, pairs[0]):
+        with one_test(first), one_test(second) as device:
+            assert device.tensor([1]).read() == 1
+    assert not (tmp_path / "shared-at-once").exists()
+    pairs[0][0].close()
+    with pytest.raises(npurig.AclError, match="aclrtResetDevice"):
+        pairs[0][1].close()
+    assert not any(planted.is_running(pid) for card in (4, 5) for pid in planted.holders(tmp_path, card))
+    for backend in pairs[1]:
+        backend.close()
+
+
+def test_a_process_that_dies_between_tests_fails_none(planted, tmp_path, card):
+    one_test(card).close()
+    (worker,) = planted.holders(tmp_path)
+    os.kill(worker, signal.SIGKILL)
+    os.waitid(os.P_PID, worker, os.WEXITED | os.WNOWAIT)
+    with one_test(card) as device:
+        assert device.tensor([2]).read() == 2
+
+
 def test_an_isolated_call_has_its_own_environment():
     assert (
         call_isolated("os:getenv", "ONLY_THERE", environment={**os.environ, "ONLY_THERE": "yes"}, timeout=60) == "yes"

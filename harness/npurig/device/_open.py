@@ -37,15 +37,9 @@ def open_device(
     :param lockstep: whether each command is checked against the emulator. By default, on all but the emulator.
     :param record: a file that keeps the block's commands and results, for `open_device("replay:FILE")`.
     """
-    sink = None
-    if record is not None:
-        from npurig.device._recording._archive import ArchiveWriter
-        from npurig.device._recording._recorder import origin_of
-
-        sink = ArchiveWriter(Path(record), origin_of(describe_backend(name, soc=soc), seed=seed, size="default")).add
-    (backend,) = open_backends(name, 1, soc=soc, lockstep=lockstep, sink=sink)
+    (backend,) = open_backends(name, 1, soc=soc, lockstep=lockstep, sink=_sink(record, name, soc, seed))
     try:
-        return Device(backend, seed=seed if backend.info.seed is None else backend.info.seed)
+        return Device(backend, seed=_seed(backend, seed))
     except BaseException:
         backend.close()
         raise
@@ -53,14 +47,40 @@ def open_device(
 
 @contextmanager
 def open_devices(
-    name: str = EMULATOR, count: int = 2, *, soc: str | None = None, lockstep: bool | None = None, seed: int = 0
+    name: str = EMULATOR,
+    count: int = 2,
+    *,
+    soc: str | None = None,
+    lockstep: bool | None = None,
+    seed: int = 0,
+    record: str | os.PathLike[str] | None = None,
 ) -> Iterator[list[Device]]:
-    """Open several cards for a `with` block. They are leased all or none."""
+    """Like `open_device`, for several cards. They are leased all or none."""
     with ExitStack() as stack:
-        backends = [
-            stack.enter_context(closing(each)) for each in open_backends(name, count, soc=soc, lockstep=lockstep)
+        backends = open_backends(name, count, soc=soc, lockstep=lockstep, sink=_sink(record, name, soc, seed))
+        for backend in backends:
+            stack.callback(backend.close)
+        yield [
+            stack.enter_context(
+                Device(backend, case=f"(card {index})" if index else "", seed=_seed(backend, seed), keep_backend=True)
+            )
+            for index, backend in enumerate(backends)
         ]
-        yield [stack.enter_context(Device(backend, seed=seed, keep_backend=True)) for backend in backends]
+
+
+def _seed(backend: Backend, asked: int) -> int:
+    return asked if backend.info.seed is None else backend.info.seed
+
+
+def _sink(
+    record: str | os.PathLike[str] | None, name: str, soc: str | None, seed: int
+) -> Callable[[Take], None] | None:
+    if record is None:
+        return None
+    from npurig.device._recording._archive import ArchiveWriter
+    from npurig.device._recording._recorder import origin_of
+
+    return ArchiveWriter(Path(record), origin_of(describe_backend(name, soc=soc), seed=seed, size="default")).add
 
 
 def open_backend(name: str, *, soc: str | None = None, lockstep: bool | None = None) -> Backend:

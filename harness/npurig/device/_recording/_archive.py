@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import hashlib
 import mmap
+import os
 import struct
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 
@@ -64,29 +65,42 @@ class Take(msgspec.Struct, frozen=True):
 
 class ArchiveWriter:
     def __init__(self, path: Path, origin: Origin) -> None:
-        if path.is_file() and path.stat().st_size:
-            with path.open("rb") as existing:
-                if existing.read(len(_MAGIC)) != _MAGIC:
-                    raise InputError(f"{path} exists and is not a recording, so it is not overwritten")
+        self._path = path = path.expanduser().absolute()
         first = b"".join(_frame(_ORIGIN, msgspec.msgpack.encode(origin)))
         self._length = _HEADER_BYTES + len(first)
-        with atomic_path(path) as draft:
-            draft.write_bytes(_header(self._length) + first)
-        self._path = path.resolve()
         self._stored: set[str] = set()
+        try:
+            if path.is_file() and path.stat().st_size:
+                with path.open("rb") as existing:
+                    if existing.read(len(_MAGIC)) != _MAGIC:
+                        raise InputError(f"{path} exists and is not a recording, so it is not overwritten")
+            with atomic_path(path) as draft:
+                draft.write_bytes(_header(self._length) + first)
+            self._inode = path.stat().st_ino
+        except OSError as error:
+            raise InputError(f"cannot write the recording {path}: {error.strerror}") from None
 
     def add(self, take: Take) -> None:
-        with self._path.open("r+b") as file:
-            file.seek(self._length)
-            for digest, data in take.blobs.items():
-                if digest not in self._stored:
-                    file.writelines(_blob_frame(digest, data))
-            file.writelines(_frame(_CASE, zlib.compress(msgspec.msgpack.encode(take.case))))
-            length = file.tell()
-            file.seek(0)  # this flushes the frames, so the header never claims more than is there
-            file.write(_header(length))
+        try:
+            with self._path.open("r+b") as file:
+                if os.fstat(file.fileno()).st_ino != self._inode:
+                    raise InputError(f"cannot add to the recording {self._path}: another run has replaced it")
+                length = self._append(file, take)
+        except OSError as error:
+            raise InputError(f"cannot add to the recording {self._path}: {error.strerror}") from None
         self._length = length
         self._stored.update(take.blobs)
+
+    def _append(self, file: BinaryIO, take: Take) -> int:
+        file.seek(self._length)
+        for digest, data in take.blobs.items():
+            if digest not in self._stored:
+                file.writelines(_blob_frame(digest, data))
+        file.writelines(_frame(_CASE, zlib.compress(msgspec.msgpack.encode(take.case))))
+        length = file.tell()
+        file.seek(0)  # this flushes the frames, so the header never claims more than is there
+        file.write(_header(length))
+        return length
 
 
 def _header(length: int) -> bytes:

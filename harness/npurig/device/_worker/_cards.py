@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +19,7 @@ from npurig.device._worker._probe import blames_card, probe
 from npurig.device._worker._process import Process
 from npurig.device._worker._settings import command_timeout
 from npurig.device.backend import Backend, BackendInfo
-from npurig.device.errors import AclError, InputError, StaleHandleError, UnsupportedError
+from npurig.device.errors import AclError, InputError, RigError, StaleHandleError, UnsupportedError
 
 _SLOW_STEP_SECONDS = 300  # starting CANN, or compiling
 _SHORTEST_TURN_SECONDS = 5
@@ -38,8 +39,6 @@ class Host:
     info: BackendInfo
     pool: str = "ascend"
     """Processes that name the same pool share its cards."""
-    environment_for: Callable[[Card], Mapping[str, str]] | None = None
-    """Variables to add for one card."""
 
 
 def open_cards(host: Host, count: int = 1) -> list[Backend]:
@@ -64,7 +63,7 @@ class _Worker:
         self.card = card
         self.fault: AclError | None = None
         self._timeout = command_timeout()
-        self._process = Process({**host.environment, **(host.environment_for(card) if host.environment_for else {})})
+        self._process = Process(host.environment)
         try:
             start = (host.factory, (card, host.settings), True)
             self._process.ask(start, doing=f"opening card {card.physical_id}", timeout=self._slow_timeout())
@@ -75,6 +74,12 @@ class _Worker:
     @property
     def alive(self) -> bool:
         return self._process.alive
+
+    def check_alive(self) -> bool:
+        """Like `alive`, but it also notices a process that ended while nothing was asked of it."""
+        if self.alive and self._process.has_ended():
+            self._process.kill()
+        return self.alive
 
     def execute(self, command: commands.Command) -> Any:
         if not self.alive:
@@ -138,7 +143,7 @@ class _Group:
             if worker.fault is not None and remedy_for(worker.fault.code) is Remedy.RETIRE_CARD:
                 self._pool.retire(worker.card, str(worker.fault))
             if not self._in_test and not all(each.alive for each in self._workers):
-                self._release()
+                self._let_go()
             return tuple(self._pool.retired().values())
 
     def close(self, index: int) -> None:
@@ -149,9 +154,11 @@ class _Group:
                 self._release()
 
     def _prepare(self) -> None:
+        if not all(each.check_alive() for each in self._workers):
+            self._let_go()
         turn = max(_SHORTEST_TURN_SECONDS, 10 * self._start_seconds)
         if self._workers and time.monotonic() - self._leased_at > turn and self._pool.is_wanted():
-            self._release()
+            self._let_go()
             time.sleep(3 * POLL_SECONDS)  # so that the waiter gets there first
         while not self._workers:
             cards = self._pool.acquire(self._count)
@@ -161,7 +168,7 @@ class _Group:
                 healthy = all(self._start_on(card) for card in cards)
             finally:
                 if not healthy:
-                    self._release()
+                    self._let_go()
             self._start_seconds = time.monotonic() - self._leased_at
 
     def _start_on(self, card: Card) -> bool:
@@ -177,18 +184,23 @@ class _Group:
         return failure is None
 
     def _release(self) -> None:
-        try:
+        """Every process ends before the lease does, even if one reports an error."""
+        with ExitStack() as steps:
+            steps.callback(self._pool.release)
             while self._workers:
-                self._workers.pop().close()
-        finally:
-            self._pool.release()
+                steps.callback(self._workers.pop().close)
+
+    def _let_go(self) -> None:
+        """Between tests, where an error would fail one that has no part in it. The next holder probes the card."""
+        with suppress(RigError):
+            self._release()
 
     def _hand_on_when_idle(self) -> None:
         while not self._closed.wait(4 * POLL_SECONDS):
             with self._lock:
                 idle = time.monotonic() - self._idle_since > max(_SHORTEST_IDLE_SECONDS, self._start_seconds)
                 if idle and not self._in_test and self._pool.is_wanted():
-                    self._release()
+                    self._let_go()
 
 
 class _Member:

@@ -76,6 +76,9 @@ class Process:
         finally:
             self.kill()
 
+    def has_ended(self) -> bool:
+        return self._child.poll() is not None
+
     def wait(self) -> None:
         with suppress(subprocess.TimeoutExpired):
             self._child.wait(_EXIT_SECONDS)
