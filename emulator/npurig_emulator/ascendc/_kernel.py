@@ -15,7 +15,7 @@ from npurig_emulator.ascendc._machine.hazards import Hazards
 from npurig_emulator.ascendc._machine.memory import Buffer, Pointer
 from npurig_emulator.ascendc._machine.scheduler import Scheduler
 from npurig_emulator.ascendc._machine.vector_unit import VectorFunctions
-from npurig_emulator.ascendc._typed import tree, types, values
+from npurig_emulator.ascendc._typed import overlay, tree, types, values
 
 Argument: TypeAlias = Buffer | np.generic | bytes
 
@@ -73,7 +73,7 @@ class Kernel:
 
 
 def _value(parameter: tree.Variable, argument: Argument) -> Any:
-    type_ = parameter.type.underlying if isinstance(parameter.type, types.Enum) else parameter.type
+    type_ = types.stored_as(parameter.type)
     if isinstance(argument, Buffer):
         if isinstance(type_, types.Pointer) and type_.space == "gm":
             argument.name = parameter.name
@@ -82,7 +82,7 @@ def _value(parameter: tree.Variable, argument: Argument) -> Any:
     elif isinstance(argument, bytes):
         size = (types.layout(type_) or (0, 0))[0]
         if size == len(argument):
-            return values.decode(type_, argument, parameter.place)
+            return overlay.from_bytes(type_, argument, parameter.place)
         given = f"{len(argument)} bytes in place of {size}"
     else:
         if isinstance(type_, types.Scalar) and type_.dtype == argument.dtype:

@@ -128,7 +128,7 @@ def _fitted(what: str, kind: types.Type, value: Any) -> Any:
         ):
             raise InputError(f"{what} is a {kind}, and is given an array of {contents[0].name}")
         return value
-    scalar = kind.underlying if isinstance(kind, types.Enum) else kind
+    scalar = types.stored_as(kind)
     if not isinstance(scalar, types.Scalar):
         return value.tobytes() if isinstance(value, np.ndarray) else value
     if not isinstance(value, numbers.Real | np.generic):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 
 from npurig.device.chips import Chip
 from npurig.device.commands import Source
@@ -80,7 +80,7 @@ class Program:
         # A name that only one namespace has needs no qualifiers.
         home = functions[0].context if len(functions) == 1 and not qualifiers else self.context
         with self.bounded():
-            found = names.resolve(replace(home, unit=unit), name)
+            found = names.resolve(home._replace(unit=unit), name)
             own = [each for each in getattr(found, "declarations", []) if not each.context.unit.is_library]
             own = [each for each in own if each.node.child_by_field_name("body")] or own
             if not isinstance(found, Overloads) or len(own) != 1:
@@ -106,12 +106,18 @@ class Program:
 
     @contextmanager
     def bounded(self) -> Iterator[None]:
+        """For each step of compiling. It makes many objects and little garbage, so the collector waits."""
+        collects = gc.isenabled()
+        gc.disable()
         try:
             yield
         except (RecursionError, SyntaxError, MemoryError):  # how Python's compiler meets its limits of nesting
             raise NotModelledError(
                 f"{self._name}: loops, expressions or definitions nest too deeply for the emulator"
             ) from None
+        finally:
+            if collects:
+                gc.enable()
 
 
 def _signature(declaration: Declaration, arguments: tuple[Entity, ...] = ()) -> calls.Signature:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from tree_sitter import Node
@@ -138,7 +138,7 @@ def _match(
     total = constants = 0
     for position, (wanted, value) in enumerate(zip(found.parameters, arguments, strict=False)):
         if position in bare:
-            wanted = found.parameters[position] = replace(wanted, deduced=True)
+            wanted = found.parameters[position] = wanted._replace(deduced=True)
         cost = initializers.cost(context, wanted, value, place)
         if cost is None:
             what = f"a variable of type {wanted.type}" if wanted.reference else wanted.type
@@ -298,7 +298,7 @@ def _define(function: tree.Function, chosen: Signature, home: Context, node: Nod
         function.parameters.append(variable)
     if declaration.name == CONSTRUCTOR and declaration.member_of:
         made, first = constructors.begin(context, declaration.member_of, node)
-        body = [*first, *statements.lower(replace(context, constructed=made), part(node, "body")), tree.Return(made)]
+        body = [*first, *statements.lower(context._replace(constructed=made), part(node, "body")), tree.Return(made)]
     else:
         body = statements.lower(context, part(node, "body"))
     function.body = [tree.VectorScope(body, function.place)] if "__simd_vf__" in function.qualifiers else body

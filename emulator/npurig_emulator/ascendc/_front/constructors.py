@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 
 from tree_sitter import Node
 
@@ -32,7 +31,7 @@ def construct(
     if given or not any(_needs_object(context, record, name) for name in record.fields):
         return None
     function = tree.Function(record.name, place, frozenset(("constexpr",)), record)
-    inner = replace(context, scope=Scope(context.compilation.members[record]), function=function)
+    inner = context._replace(scope=Scope(context.compilation.members[record]), function=function)
     made, function.body = begin(inner, record, None, zeroed=value is not None)
     function.body.append(tree.Return(made))
     return tree.Call(record, function, [])

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 from tree_sitter import Node
@@ -103,7 +102,7 @@ def _namespace(context: Context, node: Node) -> None:
     scope, name = context.scope, node.child_by_field_name("name")
     for word in text(name).split("::") if name and node.children[0].type != "inline" else ():
         scope = scope.namespace(word.strip())
-    declare(replace(context, scope=scope), part(node, "body"))
+    declare(context._replace(scope=scope), part(node, "body"))
 
 
 def _outside_directives(context: Context) -> Context:
@@ -111,7 +110,7 @@ def _outside_directives(context: Context) -> Context:
     snapshot = Scope(context.scope.parent)
     snapshot.bases = context.scope.bases
     snapshot.names, snapshot.used = dict(context.scope.names), list(context.scope.used)
-    return replace(context, scope=snapshot)
+    return context._replace(scope=snapshot)
 
 
 def _using(context: Context, node: Node) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 
 from tree_sitter import Node
 
@@ -46,7 +45,7 @@ def _candidates(chosen: calls.Signature) -> Iterator[Definition]:
 
 def _bound(definition: Definition, chosen: calls.Signature) -> Context | None:
     declaration, heads = chosen.declaration, list(definition.template_heads)
-    context = replace(definition.context, scope=Scope(declaration.context.scope))
+    context = definition.context._replace(scope=Scope(declaration.context.scope))
     if bool(declaration.template_parameters) > len(heads):
         return None
     own = heads.pop() if declaration.template_parameters else []

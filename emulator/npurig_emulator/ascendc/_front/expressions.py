@@ -183,7 +183,7 @@ def combined(context: Context, operator: str, left: tree.Expr, right: tree.Expr,
 
 def _assignment(context: Context, node: Node) -> tree.Expr:
     target, place = lower(context, part(node, "left")), context.place(node)
-    value = argument(replace(context, destination=text(part(node, "left"))), part(node, "right"))
+    value = argument(context._replace(destination=text(part(node, "left"))), part(node, "right"))
     if isinstance(value, initializers.Braces):
         value = initializers.initialize(context, target.type, value, place)
     if called := _overloaded(context, operator_of(node), [target, value], place):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from npurig.device.errors import CompileError, NotModelledError
 from npurig_emulator.ascendc._front import calls, constructors, expressions, names, operators
@@ -84,19 +84,19 @@ def field_value(context: Context, record: types.Record, name: str, value: Argume
     if isinstance(entity, Field) and entity.reference and isinstance(type_, types.Pointer) and value is not None:
         only = value.items[0] if isinstance(value, Braces) and len(value.items) == 1 else value
         return passed(context, names.Declared(type_.to, reference=True, binds_temporaries=True), only, place)
-    return initialize(replace(context, destination=name), type_, value, place)
+    return initialize(context._replace(destination=name), type_, value, place)
 
 
 def completed(declared: names.Declared, value: Argument | None, place: Place) -> names.Declared:
     """The declared type, with `auto` and `[]` filled in from the initialiser."""
     type_ = declared.type
     if isinstance(type_, types.Array) and not type_.count and isinstance(value, Braces):
-        return replace(declared, type=types.Array(type_.of, len(value.items)))
+        return declared._replace(type=types.Array(type_.of, len(value.items)))
     if names.AUTO in (type_, getattr(type_, "to", None)):
         if not isinstance(value, tree.Expr):
             raise place.reject("'auto' needs an initialiser that has a type")
         found = value.type if declared.reference else operators.decay(value, place).type
-        return replace(declared, type=found, deduced=True)
+        return declared._replace(type=found, deduced=True)
     return declared
 
 

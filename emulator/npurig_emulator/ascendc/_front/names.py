@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
-from typing import cast
+from dataclasses import replace
+from typing import NamedTuple, cast
 
 from tree_sitter import Node
 
@@ -33,8 +33,7 @@ _SPACES = {"__gm__": "gm", "__ubuf__": "ub"}
 _OTHER_SPACES = frozenset(("__cbuf__", "__ca__", "__cb__", "__cc__", "__fbuf__"))
 
 
-@dataclass(frozen=True)
-class Declared:
+class Declared(NamedTuple):
     """A type as a declaration gives it."""
 
     type: types.Type
@@ -92,7 +91,7 @@ def scope_of(context: Context, qualifiers: list[Node]) -> Scope:
 def _scope_of(context: Context, node: Node, within: Scope | None) -> Scope:
     entity = base_type(context, node) if node.type == "decltype" else resolve(context, node, within)
     if isinstance(entity, tree.Expr) and not within and context.scope.parent:  # a variable hides nothing before `::`
-        return _scope_of(replace(context, scope=context.scope.parent), node, None)
+        return _scope_of(context._replace(scope=context.scope.parent), node, None)
     scope = context.compilation.members.get(entity) if isinstance(entity, types.Type) else entity
     if not isinstance(scope, Scope):
         raise context.place(node).reject(f"'{text(node)}' is not a namespace, class or enum")
@@ -154,9 +153,9 @@ def declared(context: Context, node: Node, declarator: Node | None) -> Declared:
             found, space = Declared(pointer, const), "stack"
         elif kind == "reference_declarator":
             temporaries = found.const or text(declarator).startswith("&&")
-            found = replace(found, reference=True, binds_temporaries=temporaries)
+            found = found._replace(reference=True, binds_temporaries=temporaries)
         elif kind == "array_declarator":
-            found = replace(found, type=types.Array(found.type, _array_size(context, declarator)))
+            found = found._replace(type=types.Array(found.type, _array_size(context, declarator)))
         elif kind == "function_declarator" and _in_brackets(declarator):
             return Declared(_function_pointer(context, found, declarator))
         declarator = inner_declarator(declarator)

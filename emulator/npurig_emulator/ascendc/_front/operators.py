@@ -5,7 +5,6 @@ from __future__ import annotations
 from npurig_emulator.ascendc._place import Place
 from npurig_emulator.ascendc._typed import emit, tree, types
 
-_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _INTEGER_ONLY = ("%", "&", "|", "^", "<<", ">>", "~")
 
 
@@ -206,7 +205,7 @@ def binary(operator: str, left: tree.Expr, right: tree.Expr, place: Place) -> tr
         return tree.Binary(types.BOOL, operator, left, right, place)
     if any(isinstance(decayed(side.type), types.Pointer) for side in (left, right)):
         return _with_pointer(operator, left, right, place)
-    if operator in _COMPARISONS and isinstance(left.type, types.Enum) and left.type is right.type:
+    if operator in tree.COMPARISONS and isinstance(left.type, types.Enum) and left.type is right.type:
         return tree.Binary(types.BOOL, operator, left, right, place)
     first, second = number(left.type), number(right.type)
     if left.type.is_object or right.type.is_object:
@@ -216,7 +215,7 @@ def binary(operator: str, left: tree.Expr, right: tree.Expr, place: Place) -> tr
     if operator in ("<<", ">>"):
         return tree.Binary(_promoted(first), operator, convert(left, _promoted(first), place), right, place)
     common = _common(first, second)
-    result = types.BOOL if operator in _COMPARISONS else common
+    result = types.BOOL if operator in tree.COMPARISONS else common
     return tree.Binary(result, operator, convert(left, common, place), convert(right, common, place), place)
 
 
@@ -233,7 +232,7 @@ def _with_pointer(operator: str, left: tree.Expr, right: tree.Expr, place: Place
             return tree.Binary(pointer, "+", left, distance, place)
         if operator in ("==", "!=") and right.type == types.NULLPTR:
             return binary(operator, convert(left, types.BOOL, place), tree.Const(types.BOOL, False), place)
-        if operator in ("-", *_COMPARISONS) and pointer == right.type and pointer.space != "stack":
+        if operator in ("-", *tree.COMPARISONS) and pointer == right.type and pointer.space != "stack":
             result = binary(operator, cast(left, types.INT64, place), cast(right, types.INT64, place), place)
             size = tree.Const(types.INT64, size_of(pointer.to, place))
             return binary("/", result, size, place) if operator == "-" else result

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from tree_sitter import Node
 
@@ -121,8 +121,7 @@ class Compilation:
     """Why a name may be unknown: includes that were not found, and text that did not parse."""
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     compilation: Compilation
     unit: Unit
     scope: Scope
@@ -139,7 +138,7 @@ class Context:
     """The variable that is being set, after which a new buffer is named."""
 
     def nested(self, **changes: Any) -> Context:
-        return replace(self, scope=Scope(self.scope), **changes)
+        return self._replace(scope=Scope(self.scope), **changes)
 
     def for_function(self, function: tree.Function, *, returns_reference: bool = False) -> Context:
         return Context(self.compilation, self.unit, Scope(self.scope), function, returns_reference)

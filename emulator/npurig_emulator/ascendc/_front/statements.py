@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from tree_sitter import Node
 
@@ -49,11 +48,11 @@ def _declaration(context: Context, node: Node) -> list[tree.Node]:
             statements += copies
             continue
         if written:
-            value = expressions.argument(replace(context, destination=name), written)
+            value = expressions.argument(context._replace(destination=name), written)
         elif declarator.type == "function_declarator" and function_declarator(node):
             value = initializers.Braces(expressions.misparsed_arguments(context, declarator))
         declared = initializers.completed(names.declared(context, node, declarator), value, place)
-        first = initializers.passed(replace(context, destination=name), declared, value, place)
+        first = initializers.passed(context._replace(destination=name), declared, value, place)
         if "constexpr" in words or (declared.const and not declared.reference and _folds(first, words)):
             target = first.target if declared.reference and isinstance(first, tree.Address) else first
             context.scope.names[name] = operators.constant(target, place)

@@ -13,6 +13,7 @@ from tree_sitter import Node
 from npurig_emulator.ascendc._place import Place
 
 _LANGUAGE = tree_sitter.Language(tree_sitter_cpp.language())
+_FIELDS = {_LANGUAGE.field_name_for_id(number): number for number in range(1, _LANGUAGE.field_count + 1)}
 LIBRARY = Place("<Ascend C library>", 1)
 _QUALIFIERS = (
     b"global aicore aicpu vector cube host simd_vf simd_callee simt_vf simt_callee no_simd_vf_fusion "
@@ -44,6 +45,7 @@ class Unit:
         self._places, self._packings = places, packings
         self.is_library = bool(places) and places[0] == LIBRARY
         self._words: dict[int, str] = {}
+        self._qualifiers: dict[int, frozenset[str]] = {}
         self._growth = 0
         plain = _TEMPLATE_METHOD.sub(r"\1template ", _IDLE_TEMPLATE.sub(r"\1\2", "\n".join(lines)))
         text = _EXTENSIONS.sub(self._standard, _EMPTY_BODY.sub(r"\1;", plain).encode(errors="replace"))
@@ -68,11 +70,13 @@ class Unit:
 
     def qualifiers(self, node: Node) -> frozenset[str]:
         """Words such as `const`, `static` and `__gm__` that stand directly in a declaration."""
-        return frozenset(
-            self._words.get(child.start_byte) or text(child)
-            for child in node.named_children
-            if child.type in ("type_qualifier", "storage_class_specifier")
-        )
+        if node.id not in self._qualifiers:
+            self._qualifiers[node.id] = frozenset(
+                self._words.get(child.start_byte) or text(child)
+                for child in node.named_children
+                if child.type in ("type_qualifier", "storage_class_specifier")
+            )
+        return self._qualifiers[node.id]
 
     def marked(self, *words: str) -> list[Node]:
         """Each place where one of these qualifiers, or `__VEC_SCOPE__`, stands."""
@@ -125,7 +129,7 @@ def text(node: Node) -> str:
 
 def part(node: Node, field: str) -> Node:
     """A child that the grammar requires."""
-    child = node.child_by_field_name(field)
+    child = node.child_by_field_id(_FIELDS[field])
     assert child is not None, f"{node.type} has no {field}"
     return child
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tree_sitter import Node
 
@@ -116,7 +116,7 @@ def instantiate(template: Template, arguments: tuple[Entity, ...], place: Place)
         make = template.make
         if special := _specialisation(template, bound, place):
             make, context = special[0].make, bind(special[0].context, special[0].parameters, special[1], place)[0]
-        template.instances[key(bound)] = make(replace(context, template=template), bound)
+        template.instances[key(bound)] = make(context._replace(template=template), bound)
     return template.instances.setdefault(written, template.instances[key(bound)])
 
 

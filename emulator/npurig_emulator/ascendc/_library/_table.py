@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -126,7 +126,7 @@ class Library:
     def trait(self, name: str, parameters: str, make: Callable[[Context, tuple[Entity, ...]], Entity]) -> None:
         """A template that Python evaluates."""
         unit = _parsed(f"template <{parameters}> struct {name} {{}};")
-        self.entity(name, lambda context: Template(name, replace(context, unit=unit), _subject(unit)[1], make))
+        self.entity(name, lambda context: Template(name, context._replace(unit=unit), _subject(unit)[1], make))
 
     def install(self, compilation: Compilation) -> None:
         scope = compilation.root
@@ -137,7 +137,7 @@ class Library:
         scope.names.update({name: make(context) for name, make in self._entities.items()})
         declarations.declare(context, context.unit.root)
         for declaration in self._natives:
-            home = replace(context, unit=_parsed(declaration))
+            home = context._replace(unit=_parsed(declaration))
             (node, parameters), make = _subject(home.unit), partial(self._define, declaration)
             name = text(part(node, "name"))
             scope.names[name] = Template(name, home, parameters, make, is_class=True) if parameters else make(home, ())
@@ -146,7 +146,7 @@ class Library:
     def _define(self, declaration: str, context: Context, arguments: tuple[Entity, ...]) -> types.Record:
         record = records.define(_subject(context.unit)[0], context, arguments)
         record.native = self._natives[declaration]
-        inside = replace(context, scope=context.compilation.members[record])
+        inside = context._replace(scope=context.compilation.members[record])
         self._declare_calls(inside, declaration, record, context.scope.names if arguments else {})
         return record
 
@@ -164,7 +164,7 @@ class Library:
         found = Overloads(name, [])
         for call in forms:
             unit = _parsed(call.signature + " {}")
-            declaration = declarations.describe(replace(home, unit=unit), _subject(unit)[0], name, owner)
+            declaration = declarations.describe(home._replace(unit=unit), _subject(unit)[0], name, owner)
             declaration.bind = partial(self._bind, call, outer)
             found.declarations.append(declaration)
         return found

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 
 from tree_sitter import Node
 
@@ -82,7 +81,7 @@ def _read(context: Context, spellings: list[str]) -> Iterator[Entity]:
         if spelling and not unit.root.has_error:
             arguments = part(part(part(unit.root.named_children[0], "type"), "type"), "arguments")
             with suppress(RigError):
-                yield names.template_argument(replace(context, unit=unit), arguments.named_children[0])
+                yield names.template_argument(context._replace(unit=unit), arguments.named_children[0])
 
 
 def _declared(scope: Scope | None, word: str) -> Iterator[Entity]:

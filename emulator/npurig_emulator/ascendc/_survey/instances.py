@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tree_sitter import Node
 
@@ -51,7 +51,7 @@ class Subject:
                 for word in text(name).split("::"):
                     scope = scope.namespace(word.strip())
         classes = [each for each in around if each.type in TYPE_DEFINITIONS and each.child_by_field_name("name")]
-        return Subject(program, node, written, replace(program.context, scope=scope), classes)
+        return Subject(program, node, written, program.context._replace(scope=scope), classes)
 
     @property
     def name(self) -> str:

@@ -7,6 +7,8 @@ as an object.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ from npurig_emulator.ascendc._typed import overlay, tree, types, values
 INTRINSIC_STEPS = 40
 """A library call takes about as long as this many turns of an empty loop."""
 CONSTANT_STEPS = 1_000_000
-_COMPARISONS = frozenset(("==", "!=", "<", "<=", ">", ">="))
+_RUN_TIME = {**vars(values), "memory": memory, "overlay": overlay}
 
 
 def executable(function: tree.Function, emitter: Emitter | None = None) -> Callable[..., Any]:
@@ -37,6 +39,12 @@ def evaluate(expression: tree.Expr) -> Any:
         return emitter.load()["constant"](Meter(CONSTANT_STEPS))
 
 
+@lru_cache(maxsize=512)
+def _compiled(source: str) -> CodeType:
+    """Most of what is compiled is the conversion of a small constant, again and again."""
+    return compile(source, "<kernel>", "exec")
+
+
 def _indent(lines: list[str]) -> list[str]:
     return [f" {line}" for line in lines or ["pass"]]
 
@@ -46,7 +54,7 @@ def _in_memory(node: tree.Expr) -> bool:
 
 
 def _number(type_: types.Type) -> types.Scalar:
-    scalar = type_.underlying if isinstance(type_, types.Enum) else type_
+    scalar = types.stored_as(type_)
     assert isinstance(scalar, types.Scalar)
     return scalar
 
@@ -58,12 +66,12 @@ def _boxed(variable: tree.Variable) -> bool:
 class Emitter:
     def __init__(self) -> None:
         self.lines: list[str] = []
-        self._globals: dict[str, Any] = {**vars(values), "memory": memory, "overlay": overlay}
+        self._globals: dict[str, Any] = dict(_RUN_TIME)
         self._names: dict[object, str] = {}
         self._loops: list[tree.Loop] = []
 
     def load(self) -> dict[str, Any]:
-        exec(compile("\n".join(self.lines), "<kernel>", "exec"), self._globals)
+        exec(_compiled("\n".join(self.lines)), self._globals)
         return self._globals
 
     def _object(self, value: object) -> str:
@@ -225,7 +233,7 @@ class Emitter:
         operator, left, right = node.operator, self.value(node.left), self.value(node.right)
         if operator in ("&&", "||"):
             return f"({left} {'and' if operator == '&&' else 'or'} {right})"
-        if operator in _COMPARISONS:
+        if operator in tree.COMPARISONS:
             return f"({left} {operator} {right})"
         if isinstance(node.type, types.Pointer):
             return f"{'memory.' if _in_memory(node) else ''}advance({left}, {right})"

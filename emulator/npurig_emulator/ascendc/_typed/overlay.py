@@ -89,7 +89,7 @@ def _leaves(
 
 
 def _scalar(type_: types.Type, place: Place) -> types.Scalar:
-    scalar = type_.underlying if isinstance(type_, types.Enum) else type_
+    scalar = types.stored_as(type_)
     if not isinstance(scalar, types.Scalar):
         raise place.refuse(f"the bytes of a {type_}")
     return scalar

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import cache
 from typing import Any
 
 from npurig_emulator.ascendc._place import Place
 from npurig_emulator.ascendc._typed.types import Type
+
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
 @dataclass(eq=False)
@@ -17,11 +20,18 @@ class Node:
         waiting: list[Node] = [self]
         while waiting:
             yield (node := waiting.pop())
-            for value in () if isinstance(node, (Const, Variable)) else reversed(vars(node).values()):
-                if isinstance(value, Node):
-                    waiting.append(value)
-                elif isinstance(value, list):
-                    waiting += reversed(value)
+            for name, is_list in node._children():
+                if is_list:
+                    waiting += reversed(getattr(node, name))
+                elif child := getattr(node, name):
+                    waiting.append(child)
+
+    @classmethod
+    @cache
+    def _children(cls) -> list[tuple[str, bool]]:
+        """The fields that hold nodes, last first, and whether each is a list."""
+        holders = ("Expr", "Expr | None", "Variable", "list[Expr]", "list[Node]")
+        return [(each.name, "[" in str(each.type)) for each in reversed(fields(cls)) if each.type in holders]
 
 
 @dataclass(eq=False)

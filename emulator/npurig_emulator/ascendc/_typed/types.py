@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -27,15 +27,15 @@ class Scalar(Type):
     """A raw value is only moved, unless by the library."""
     dtype: np.dtype[Any]
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.dtype.itemsize
 
-    @property
+    @cached_property
     def signed(self) -> bool:
         return self.dtype.kind == "i"
 
-    @property
+    @cached_property
     def limits(self) -> tuple[int, int]:
         if self.kind == "bool":
             return 0, 1
@@ -150,6 +150,11 @@ def integer(bits: int, signed: bool) -> Scalar:
 
 
 INT32, INT64, UINT64 = integer(32, True), integer(64, True), integer(64, False)
+
+
+def stored_as(type_: Type) -> Type:
+    """An enum's underlying type. Any other stays as it is."""
+    return type_.underlying if isinstance(type_, Enum) else type_
 
 
 def layout(type_: Type) -> tuple[int, int] | None:

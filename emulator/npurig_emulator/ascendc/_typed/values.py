@@ -117,10 +117,3 @@ def truncate(value: float, to: types.Scalar, place: Place) -> int:
     if not (math.isfinite(value) and low <= int(value) <= high):
         raise place.fault(f"{value} does not fit {to}, so C++ leaves the conversion undefined")
     return int(value)
-
-
-def decode(type_: types.Type, data: bytes, place: Place) -> Any:
-    """The value that these bytes hold."""
-    from npurig_emulator.ascendc._typed.overlay import from_bytes  # it builds on this module
-
-    return from_bytes(type_, data, place)
