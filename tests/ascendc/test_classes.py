@@ -100,6 +100,24 @@ struct Flagged {
 template <bool B> int flagged(int a, int b) { return B ? a : b; }
 struct Idle { Idle(){}; ~Idle(){}; void f(int) const {}; };
 inline void idle(int a){};
+constexpr int outer = 1;
+int which(double) { return 1; }
+int outside() { return 1; }
+namespace order {
+int early() { return outer * 1000 + outside() * 100 + which(1) * 10 + ::which(1); }
+constexpr int outer = 2;
+int outside() { return 2; }
+}
+int which(int) { return 2; }
+template <class T> int by_argument(T x) { return which(x); }
+enum Late { LATE };
+int which(Late) { return 3; }
+int min(int, int);
+int own_min() { return min(1, 2); }
+int min(int, int) { return 7; }
+template <class T> int bound(T& x) { return 1; }
+template <class T> int ranked(T& x) { return 1; }
+template <class T> int ranked(const T& x) { return 2; }
 #define SUM(a, b) \\
     ((a) + (b))
 """
@@ -144,6 +162,11 @@ CASES = {
     "Flagged f; return f.get<true>(1, 2) + f.template plain(1) + (&f)->get<false>(3, 4) + flagged<true>(5, 6);": 11,
     "Idle i; i.f(1); idle(1); return 1;": 1,
     "return std::negation<std::is_same<int, float>>::value + std::numeric_limits<int16_t>::lowest();": -32767,
+    "return order::early();": 1111,
+    "return which(1) * 100 + by_argument(LATE) * 10 + own_min();": 237,
+    "int n = 1; const int c = n; return bound(c) * 100 + ranked(c) * 10 + ranked(n);": 121,
+    "int n = 1; const int* p = &n; *(int*)p = 2; const_cast<int*>(p)[0] += 3; int* const q = &n; return ++*q;": 6,
+    "return '\\a' + '\\b' * 100 + '\\f' * 10000 + '\\v' * 1000000;": 11120807,
     "int far = 4; return far + far::V;": 5,
     "return SUM\n(1,\n2 /* a\n b */\n) // )\n + 1;": 4,
 }
@@ -198,6 +221,9 @@ def test_tiling_through_global_memory(run, fetch):
         ("struct S { Matmul m; int x; }; S s; s.x = 1; s.m.Run();", npurig.NotModelledError, "'Matmul'"),
         ("struct S { Matmul m; int x; }; int n = sizeof(S);", npurig.NotModelledError, "size of S"),
         ("int digraph<:2:>;", npurig.NotModelledError, "if it is valid C"),
+        ("int x; const int* p = &x; *p = 1;", npurig.CompileError, "'p' points to const"),
+        ("const GM_ADDR p = nullptr; p[2] += 1;", npurig.CompileError, "'p' points to const"),
+        ("struct S { int x; }; const __gm__ S* p = nullptr; p->x++;", npurig.CompileError, "'p' points to const"),
         ("int x = (1;", npurig.CompileError, "syntax error"),
         ("union U { int a; int16_t b; } u; u.b = 1; int x = u.a;", npurig.Finding, "'a' is read before"),
         ("int x = 0; ((int16_t*)&x)[2] = 0;", npurig.Finding, "index 2 is outside"),

@@ -75,6 +75,7 @@ def _enter(context: Context, node: Node, name: Node, make: Make) -> None:
         return make(inner, arguments)
 
     heads = template_heads(node)
+    context.note(name)
     if name.type == "qualified_identifier":
         _qualified(context, name, Template(text(name), context, heads[-1] if heads else [], checked))
     elif name.type.startswith("template_"):
@@ -129,6 +130,7 @@ def _using(context: Context, node: Node) -> None:
             ):
                 return
         spelling = text(name).split("::")[-1].strip()
+        context.note(split_name(name)[1])
         earlier = context.scope.names.get(spelling)
         context.scope.names[spelling] = Lazy(partial(together, earlier, Lazy(partial(names.resolve, before, name))))
 
@@ -168,6 +170,8 @@ def _type_definition(context: Context, node: Node) -> None:
     if node.child_by_field_name("body") is None:
         if name and template_heads(node) and text(name) not in context.scope.names:
             _enter(context, node, name, partial(_undefined, name))
+        elif name:
+            context.note(name)
     elif node.type == "enum_specifier":
         enums.declare(context, node)
     elif name:
@@ -233,9 +237,11 @@ def function(context: Context, node: Node, member_of: types.Record | None = None
         return None
     declaration = describe(context, node, spelling, member_of)
     earlier = context.scope.names.setdefault(spelling, Overloads(spelling, []))
+    declaration.visible_from = context.note(name)
     if isinstance(earlier, Overloads):
+        declaration.visible_from = name.start_byte if context.scope.is_namespace else 0
         earlier.declarations.append(declaration)
-    elif isinstance(earlier, Lazy) and node.child_by_field_name("body"):
+    elif isinstance(earlier, Lazy) and node.child_by_field_name("body"):  # its prototype was only noted
         context.scope.names[spelling] = Lazy(partial(together, earlier, Overloads(spelling, [declaration])))
     return declaration
 

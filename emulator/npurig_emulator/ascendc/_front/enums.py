@@ -16,6 +16,7 @@ def declare(context: Context, node: Node) -> Lazy:
     scoped = any(child.type in ("class", "struct") for child in node.children)
     enum = Lazy(partial(_define, context, node, scoped))
     if name := node.child_by_field_name("name"):
+        context.note(name)
         context.scope.names[text(name)] = enum
 
     def enumerator(spelling: str) -> Entity:
@@ -23,6 +24,7 @@ def declare(context: Context, node: Node) -> Lazy:
 
     for child in () if scoped else part(node, "body").named_children:
         if name := child.child_by_field_name("name"):
+            context.note(name)
             context.scope.names[text(name)] = Lazy(partial(enumerator, text(name)))
     return enum
 

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 
 from tree_sitter import Node
 
-from npurig_emulator.ascendc._front import calls, initializers, lambdas, names, operators, precedence, templates
+from npurig_emulator.ascendc._front import (
+    calls,
+    initializers,
+    lambdas,
+    literals,
+    names,
+    operators,
+    precedence,
+    templates,
+)
 from npurig_emulator.ascendc._front.scope import Context, Entity, Field, Form, Overloads, Template
 from npurig_emulator.ascendc._front.syntax import part, text
 from npurig_emulator.ascendc._place import Place
 from npurig_emulator.ascendc._typed import tree, types
 
 _WORDS = {"and": "&&", "or": "||", "not": "!", "bitand": "&", "bitor": "|", "xor": "^", "compl": "~", "not_eq": "!="}
-_INTEGER = re.compile(r"(0x[0-9a-f]+|0b[01]+|0[0-7]*|[1-9]\d*)(u?l{0,2}|l{1,2}u)")
-_FLOAT = re.compile(r"(0x[0-9a-f.]+p[-+]?\d+|(?:\d+\.\d*|\.\d+|\d+(?=e))(?:e[-+]?\d+)?)(f?)")
 
 
 def lower(context: Context, node: Node) -> tree.Expr:
@@ -87,52 +93,6 @@ def _field(context: Context, node: Node) -> tree.Expr:
     if isinstance(entity, Field):
         return _member(owner, entity, context.place(node))
     return _value_of(context, entity, node)
-
-
-def _number(context: Context, node: Node) -> tree.Expr:
-    value = unsigned_number(context, node)
-    return operators.unary("-", value, context.place(node)) if text(node)[0] == "-" else value
-
-
-def unsigned_number(context: Context, node: Node) -> tree.Expr:
-    spelling, place = text(node).lower().replace("'", ""), context.place(node)
-    digits = spelling.lstrip("+-")
-    if match := _INTEGER.fullmatch(digits):
-        value = _integer(match[1], match[2], place)
-    elif match := _FLOAT.fullmatch(digits):
-        value = tree.Const(types.DOUBLE, float.fromhex(match[1]) if "x" in digits else float(match[1]))
-        value = operators.constant(operators.convert(value, types.FLOAT if match[2] else types.DOUBLE, place), place)
-    else:
-        raise place.refuse(f"the literal '{text(node)}'")
-    return value
-
-
-def _integer(digits: str, suffix: str, place: Place) -> tree.Const:
-    value = int(digits[:80], 8 if digits[0] == "0" and digits.isdigit() else 0)
-    signs = (False,) if "u" in suffix else (True, False) if digits[0] == "0" else (True,)
-    for bits in (64,) if "l" in suffix else (32, 64):
-        for signed in signs:
-            if value <= types.integer(bits, signed).limits[1]:
-                return tree.Const(types.integer(bits, signed), value)
-    raise place.reject(f"{digits} is too large for any integer type")
-
-
-def _character(context: Context, node: Node) -> tree.Expr:
-    spelled = _unescaped(text(node)[1:-1])
-    if len(spelled) != 1 or not spelled.isascii():
-        raise context.place(node).refuse(f"the literal {text(node)}")
-    return tree.Const(types.integer(8, True), ord(spelled))
-
-
-def _string(context: Context, node: Node) -> tree.Expr:
-    pieces = node.named_children if node.type == "concatenated_string" else [node]
-    return tree.Const(types.STRING, "".join(_unescaped(text(piece)[1:-1]) for piece in pieces))
-
-
-def _unescaped(spelling: str) -> str:
-    return re.sub(
-        r"\\(.)", lambda match: {"n": "\n", "t": "\t", "r": "\r", "0": "\0"}.get(match[1], match[1]), spelling
-    )
 
 
 def operator_of(node: Node) -> str:
@@ -271,13 +231,30 @@ def _call(context: Context, node: Node) -> tree.Expr:
         return _apply(context, called, _arguments(context, node), place)
     name = part(callee, "name") if callee.type == "template_function" else callee
     if name.type != "identifier":
-        return _apply(context, names.resolve(context, callee), _arguments(context, node), place)
-    entity, arguments = context.scope.lookup(text(name)), _arguments(context, node)
+        return _apply(
+            context, _declared_by(context, node, names.resolve(context, callee)), _arguments(context, node), place
+        )
+    arguments = _arguments(context, node)
+    # A template also finds later functions beside the types of its arguments.
+    if all(isinstance(each, tree.Expr) and _is_built_in(each.type) for each in arguments):
+        entity = _declared_by(context, node, context.lookup(name))
+    else:
+        entity = context.scope.lookup(text(name))
     if entity is None or isinstance(entity, Overloads):
         entity = calls.with_argument_namespaces(context, text(name), entity, arguments) or names.resolve(context, name)
     return _apply(
         context, entity if name is callee else names.with_arguments(context, callee, entity), arguments, place
     )
+
+
+def _declared_by(context: Context, call: Node, entity: Entity) -> Entity:
+    return entity.seen_from(context, call) if isinstance(entity, Overloads) else entity
+
+
+def _is_built_in(type_: types.Type) -> bool:
+    if isinstance(type_, types.Record) and type_.native:
+        return all(_is_built_in(each) for each in type_.arguments if isinstance(each, types.Type))
+    return _is_built_in(type_.to) if isinstance(type_, types.Pointer) else isinstance(type_, types.Scalar)
 
 
 def _arguments(context: Context, call: Node) -> list[initializers.Argument]:
@@ -324,13 +301,13 @@ def misparsed_call(context: Context, node: Node, declarator: Node) -> tree.Expr:
 
 
 _RULES: dict[str, Callable[[Context, Node], tree.Expr]] = {
-    "number_literal": _number,
+    "number_literal": literals.number,
     "true": lambda context, node: tree.Const(types.BOOL, True),
     "false": lambda context, node: tree.Const(types.BOOL, False),
     "null": lambda context, node: tree.Const(types.NULLPTR, 0),
-    "char_literal": _character,
-    "string_literal": _string,
-    "concatenated_string": _string,
+    "char_literal": literals.character,
+    "string_literal": literals.string,
+    "concatenated_string": literals.string,
     "this": lambda context, node: operators.reference_to(this_object(context, context.place(node))),
     "parenthesized_expression": lambda context, node: lower(context, node.named_children[0]),
     **dict.fromkeys(

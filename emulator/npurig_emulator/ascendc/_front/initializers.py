@@ -104,10 +104,11 @@ def cost(context: Context, declared: names.Declared, value: Argument, place: Pla
     """How well a value suits a parameter: lower is better, and None is not at all."""
     needs_lvalue = declared.reference and not declared.binds_temporaries
     if needs_lvalue:
-        if isinstance(value, Braces) or not (tree.is_writable(value) or (declared.deduced and value.type.is_object)):
+        if isinstance(value, Braces) or (path := types.path_to(value.type, declared.type)) is None:
             return None
-        path = types.path_to(value.type, declared.type)
-        return None if path is None else 2 * bool(path)
+        if tree.is_writable(value):
+            return 2 * bool(path)
+        return 1 if declared.deduced and (value.type.is_object or tree.is_lvalue(value)) else None
     if isinstance(value, Braces) or _converts(context, declared.type, value):
         with suppress(CompileError, NotModelledError):
             made = initialize(context, declared.type, value, place)
@@ -161,4 +162,5 @@ def introduce(context: Context, name: str, declared: names.Declared, place: Plac
         context.scope.names[name] = tree.Deref(declared.type, variable, place, declared.const)
     else:
         variable = context.scope.names[name] = tree.Variable(declared.type, name, place, declared.const)
+        variable.to_const = declared.to_const
     return variable

@@ -42,6 +42,8 @@ class Declared(NamedTuple):
     binds_temporaries: bool = False
     deduced: bool = False
     """Whether the type came from the value. Types here carry no `const`, so such a reference binds a constant too."""
+    to_const: bool = False
+    """Whether it is a pointer to `const`."""
 
 
 def resolve(context: Context, node: Node, within: Scope | None = None) -> Entity:
@@ -61,7 +63,7 @@ def resolve(context: Context, node: Node, within: Scope | None = None) -> Entity
             return with_arguments(context, node, resolve(context, part(node, "name"), within))
         case "sized_type_specifier":
             return _sized(context, node)
-    found = within.member(text(node)) if within else context.scope.lookup(text(node))
+    found = within.member(text(node)) if within else context.lookup(node)
     if found is None:
         advice = [hint.format(text(node)) for start, hint in _FROM_THE_BUILD.items() if text(node).startswith(start)]
         hints = "".join(f"; {hint}" for hint in [*advice, *dict.fromkeys(context.compilation.hints)][:MAX_HINTS])
@@ -150,7 +152,7 @@ def declared(context: Context, node: Node, declarator: Node | None) -> Declared:
             const = "constexpr" in words or "const" in context.unit.qualifiers(declarator)
             to = found.type
             pointer = to.pointer if isinstance(to, types.Signature) else types.Pointer(to, space)
-            found, space = Declared(pointer, const), "stack"
+            found, space = Declared(pointer, const, to_const=found.const and "constexpr" not in words), "stack"
         elif kind == "reference_declarator":
             temporaries = found.const or text(declarator).startswith("&&")
             found = found._replace(reference=True, binds_temporaries=temporaries)

@@ -127,6 +127,8 @@ def _can_overlay(source: types.Type, to: types.Type) -> bool:
 
 def cast(value: tree.Expr, to: types.Type, place: Place) -> tree.Expr:
     source = (value := decay(value, place)).type
+    if _pointer_to_const(value):
+        value = tree.Sequence(source, [value])  # a cast may drop the const
     if conversion_cost(source, to) is not None:
         return convert(value, to, place)
     scalars = [each for each in (source, to) if isinstance(each, types.Enum) or number(each)]
@@ -250,7 +252,16 @@ def choice(condition: tree.Expr, then: tree.Expr, otherwise: tree.Expr, place: P
     return tree.Choice(result, condition, convert(then, result, place), convert(otherwise, result, place))
 
 
+def _pointer_to_const(pointer: tree.Expr) -> tree.Variable | None:
+    """The variable that an address starts from, if it is declared so."""
+    while isinstance(pointer, tree.Binary) and isinstance(pointer.type, types.Pointer):
+        pointer = pointer.left
+    return pointer if isinstance(pointer, tree.Variable) and pointer.to_const else None
+
+
 def assign(target: tree.Expr, value: tree.Expr, place: Place) -> tree.Expr:
+    if isinstance(target, tree.Deref) and (pointer := _pointer_to_const(target.pointer)):
+        raise place.reject(f"'{pointer.name}' points to const, so this cannot be assigned to")
     if not tree.is_writable(target):
         raise place.reject("this cannot be assigned to")
     if isinstance(target, tree.Choice):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from tree_sitter import Node
 
-from npurig_emulator.ascendc._front import expressions, names, operators
+from npurig_emulator.ascendc._front import expressions, literals, names, operators
 from npurig_emulator.ascendc._front.scope import Context
 from npurig_emulator.ascendc._front.syntax import part, text
 from npurig_emulator.ascendc._typed import tree, types
@@ -77,7 +77,7 @@ def _cast(context: Context, node: Node) -> Chain:
         operands, between = _chain(context, part(value, "argument"))
         return [left, *operands], [(expressions.operator_of(value), value), *between]
     if value.type == "number_literal" and text(value)[0] in "+-":
-        return [left, expressions.unsigned_number(context, value)], [(text(value)[0], value)]
+        return [left, literals.unsigned_number(context, value)], [(text(value)[0], value)]
     raise place.refuse(f"'{text(node)[:40]}', which reads as a cast")
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tree_sitter import Node
 
 from npurig.device.chips import Chip
-from npurig_emulator.ascendc._front.syntax import Unit
+from npurig_emulator.ascendc._front.syntax import Unit, bare, text
 from npurig_emulator.ascendc._place import Place
 from npurig_emulator.ascendc._typed import tree, types
 
@@ -33,8 +33,8 @@ class Lazy:
 
 
 class Scope:
-    def __init__(self, parent: Scope | None = None) -> None:
-        self.parent = parent
+    def __init__(self, parent: Scope | None = None, *, is_namespace: bool = False) -> None:
+        self.parent, self.is_namespace = parent, is_namespace
         self.names: dict[str, Entity] = {}
         self.used: list[Lazy] = []
         self.bases: list[Scope] = []
@@ -44,7 +44,7 @@ class Scope:
     def namespace(self, name: str) -> Scope:
         found = self.names.get(name)
         if not isinstance(found, Scope):
-            found = self.names[name] = Scope(self)
+            found = self.names[name] = Scope(self, is_namespace=True)
         return found
 
     def _visible(self, seen: set[Scope]) -> Iterator[Scope]:
@@ -65,20 +65,20 @@ class Scope:
                 break
         return found
 
-    def lookup(self, name: str, brought: Sequence[Scope] = ()) -> Entity:
-        """What a bare name means here, or None.
+    def lookup(self, name: str, brought: Sequence[Scope] = (), hidden: Sequence[Scope] = ()) -> Entity:
+        """What a bare name means here, or None. What the `hidden` scopes declare does not count.
 
         What a using-directive has `brought` counts as declared in the nearest scope that encloses it too.
         """
         if not (self.used or brought or self.bases or name in self.names):
-            return self.parent.lookup(name) if self.parent else None
+            return self.parent.lookup(name, (), hidden) if self.parent else None
         if self.used:
             brought = [*brought, *(each for each in self._visible({self}) if name in each.names)]
-        here = [each for each in brought if self.parent is None or self._encloses(each)]
-        if (here or name in self.names) and (found := _meaning(name, [self, *here])) is not None:
+        here = [self, *(each for each in brought if self.parent is None or self._encloses(each))]
+        if (found := _meaning(name, [each for each in here if each not in hidden] if hidden else here)) is not None:
             return found
         inherited = self.member(name) if self.bases and not self.dependent else None
-        outer = inherited or (self.parent.lookup(name, brought) if self.parent else None)
+        outer = inherited or (self.parent.lookup(name, brought, hidden) if self.parent else None)
         return outer or (self.member(name) if self.dependent else None)
 
     def _encloses(self, inner: Scope | None) -> bool:
@@ -104,7 +104,7 @@ class Compilation:
     """What all of one program's contexts share."""
 
     chip: Chip
-    root: Scope = field(default_factory=Scope)
+    root: Scope = field(default_factory=lambda: Scope(is_namespace=True))
     members: dict[types.Type, Scope] = field(default_factory=dict)
     defaults: dict[tuple[types.Record, str], tuple[Context, Node]] = field(default_factory=dict)
     templates: dict[types.Record, Template] = field(default_factory=dict)
@@ -115,6 +115,8 @@ class Compilation:
     """Classes by their syntax and arguments, from the start of their definition, so that they can name themselves."""
     chosen: dict[object, Any] = field(default_factory=dict)
     """Overloads that were chosen before, for arguments of the same types."""
+    first_declared: dict[tuple[Unit, str], dict[Scope, int]] = field(default_factory=dict)
+    """For each of the user's names, where in the text each namespace first declares it."""
     trail: list[int] = field(default_factory=list)
     """Where the statements that are being read start, outermost first. After an error, it shows how far they got."""
     hints: list[str] = field(default_factory=list)
@@ -146,6 +148,20 @@ class Context(NamedTuple):
     def place(self, node: Node) -> Place:
         return self.unit.place(node)
 
+    def note(self, name: Node) -> int:
+        """Remember that the scope declares a name here. The result is where it first did."""
+        if self.unit.is_library or not self.scope.is_namespace:
+            return 0
+        homes = self.compilation.first_declared.setdefault((self.unit, bare(name)), {})
+        return homes.setdefault(self.scope, name.start_byte)
+
+    def lookup(self, name: Node) -> Entity:
+        """What a bare name means where it stands. A later declaration counts only if nothing else is found."""
+        spelling = text(name)
+        homes = self.compilation.first_declared.get((self.unit, spelling), {})
+        later = [scope for scope, start in homes.items() if start > name.start_byte]
+        return (later and self.scope.lookup(spelling, hidden=later)) or self.scope.lookup(spelling)
+
 
 @dataclass(eq=False)
 class Template:
@@ -174,6 +190,8 @@ class Declaration:
     instances: dict[object, tree.Function] = field(default_factory=dict)
     member_of: types.Record | None = None
     """Its class. `owner` is the same, unless it is static."""
+    visible_from: int = 0
+    """Where in its text calls begin to see it."""
     parameters: list[Node] | None = None
     remembered: dict[object, Any] = field(default_factory=dict)
     """Its signatures, and the patterns of its parameters, by the template arguments that were given."""
@@ -196,6 +214,15 @@ class Overloads:
     name: str
     declarations: list[Declaration]
     template_arguments: tuple[Entity, ...] = ()
+
+    def seen_from(self, context: Context, call: Node) -> Overloads:
+        """Without the functions that are declared after a call, unless all are."""
+        seen = [
+            each
+            for each in self.declarations
+            if each.visible_from <= call.start_byte or each.context.unit is not context.unit
+        ]
+        return Overloads(self.name, seen or self.declarations, self.template_arguments)
 
     @staticmethod
     def merge(name: str, entities: list[Entity]) -> Overloads | None:

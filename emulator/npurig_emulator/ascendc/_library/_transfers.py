@@ -6,8 +6,6 @@ import numpy as np
 
 from npurig.device.dtypes import Bytes
 from npurig_emulator.ascendc._library._distributions import Spread
-from npurig_emulator.ascendc._library._register_api import is_pair, lane_type
-from npurig_emulator.ascendc._library._table import Site
 from npurig_emulator.ascendc._machine.memory import Flags, Pointer
 from npurig_emulator.ascendc._machine.ordering import Event
 from npurig_emulator.ascendc._machine.registers import Mask, Register, Tracked, home_of
@@ -27,12 +25,6 @@ def storing(place: Place, register: Tracked) -> Event:
     return Event("VEC_STORE", place, home_of(register))
 
 
-def pair_width(site: Site, trait: str = "trait") -> int:
-    """The size of an element that is split over two registers, or 0 for a single register."""
-    element = lane_type(site, spelled="")
-    return element.size if is_pair(site, trait) and (element.size == 8 or element.name == "complex32") else 0
-
-
 def fill(target: Register, loaded: Loaded, spread: Spread | None = None) -> None:
     data, flaws, origin, after = loaded
     if spread:
@@ -41,18 +33,11 @@ def fill(target: Register, loaded: Loaded, spread: Spread | None = None) -> None
 
 
 def fill_whole(target: Register, loaded: Loaded, pair: int) -> None:
-    """`pair` is what `pair_width` gives."""
+    """`pair` is what `_register_api.pair_width` gives."""
     whole = Register() if pair else target
     fill(whole, loaded)
     if pair:
         target.split(whole, pair)
-
-
-def enabled_lanes(mask: Mask, width: int, place: Place) -> Flags | None:
-    """For an access to memory, which no undefined bit may steer."""
-    if (flaws := mask.lane_flaws(width)) is not None:
-        mask.require_defined(flaws.repeat(width, axis=-1), "the mask", place)
-    return mask.lanes(width, place)
 
 
 def enabled_blocks(lanes: Flags | None) -> Flags | None:

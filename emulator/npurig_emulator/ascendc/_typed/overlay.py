@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from npurig.device.dtypes import POISON_BYTE
+from npurig_emulator.ascendc._machine.memory import Pointer, advance
 from npurig_emulator.ascendc._place import Place
 from npurig_emulator.ascendc._typed import types
 from npurig_emulator.ascendc._typed.values import Slot, View, checked, overwrite
 
 if TYPE_CHECKING:
     from npurig_emulator.ascendc._machine.core import Core
-    from npurig_emulator.ascendc._machine.memory import Pointer
 
 
 class Storage(Protocol):
@@ -41,15 +41,12 @@ class _Device:
     def __init__(self, core: Core, pointer: Pointer, place: Place) -> None:
         self._core, self._pointer, self._place = core, pointer, place
 
-    def _at(self, offset: int) -> Pointer:
-        return self._pointer and self._pointer._replace(offset=self._pointer.offset + offset)
-
     def read(self, offset: int, size: int) -> bytes | None:
-        data, defined = self._core.read(self._at(offset), size, "S", self._place)
+        data, defined = self._core.read(advance(self._pointer, offset), size, "S", self._place)
         return data.tobytes() if defined.all() else None
 
     def write(self, offset: int, data: bytes) -> None:
-        self._core.write(self._at(offset), np.frombuffer(data, np.uint8), "S", self._place)
+        self._core.write(advance(self._pointer, offset), np.frombuffer(data, np.uint8), "S", self._place)
 
 
 class _Cells:

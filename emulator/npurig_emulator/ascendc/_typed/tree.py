@@ -53,6 +53,7 @@ class Variable(Expr):
     const: bool = False
     starts_unset: bool = False
     address_taken: bool = False
+    to_const: bool = False
 
 
 @dataclass(eq=False)
