@@ -1,12 +1,41 @@
-"""For cases whose kernels are written on TPipe and the memory-based vector calls."""
+"""For cases whose kernels are written on TPipe, copies and the memory-based vector calls."""
 
 import pytest
 
 _HEAD = '#include "kernel_operator.h"\nusing namespace AscendC;\n'
+_OLDER = ("310P", "310B")
+# From the table of supported products in Huawei's page for each.
+_LACKING = {
+    "DataCopyPad": ("310P",),
+    "SetAtomicMax": _OLDER,
+    "SetAtomicMin": _OLDER,
+    "SetFlag": ("310B",),
+    "SetPadValue": _OLDER,
+    "SyncAll": _OLDER,
+    "TBufPool": ("310B",),
+}
 
 
 def load(device, source, **macros):
-    if device.chip.arch not in (2201, 3510):
-        pytest.skip(f"this kernel is written for the 910B and the 950, not {device.chip.name}")
+    if device.chip.family in _OLDER:
+        pytest.skip(f"the memory-based vector calls are not modelled for the {device.chip.family}")
+    return load_without_vector_calls(device, source, **macros)
+
+
+def load_without_vector_calls(device, source, **macros):
+    """Skips only if the source names a call that the chip lacks."""
+    family = device.chip.family
+    if device.chip.models_only:
+        pytest.skip(f"{device.chip.name} runs offline models only")
+    for call, families in _LACKING.items():
+        if family in families and call in source:
+            pytest.skip(f"the {family} has no {call}")
+    if family in _OLDER:  # their cube and vector units share a core
+        source = source.replace("__vector__", "__aicore__")
     options = [f"-D{name}={value}" for name, value in macros.items()]
     return device.load(device.compile(_HEAD + source, options=options))
+
+
+def branches(bodies):
+    """One statement that runs the body numbered `which`, so that many cases share one compilation."""
+    return "\n".join(f"    if (which == {number}) {{ {body} }}" for number, body in enumerate(bodies))

@@ -1,13 +1,23 @@
-"""What the cases on real files and on users' own have in common."""
+"""Expectations and skips that several files share."""
 
 import pytest
 
 import npurig
 
+UB_KIB = {"950": 248, "910B": 192, "910_93": 192, "310P": 256, "310B": 248}
+
+
+def finding(kind, match=""):
+    return pytest.raises(npurig.Finding, match=f"(^| ){kind}: .*{match}")
+
 
 def refusal(code, match=None):
     """Expect the status `code`, as in `with refusal(107000):`."""
     return pytest.raises(npurig.AclError, match=f"failed with {code} (?s:.*){match or ''}")
+
+
+def kinds(model_or_binary):
+    return [problem.kind for problem in model_or_binary.problems]
 
 
 def check_kernel_loads(device, binary):
@@ -25,6 +35,11 @@ def check_kernel_loads(device, binary):
     with refusal(107000):
         module.function("no_such_function")
     module.unload()
+
+
+def skip_on_a_card(device):
+    if device.info.hardware:
+        pytest.skip("the suite's own binaries and models have no instructions, and would fault a card")
 
 
 def skip_on_another_chip(device, model):

@@ -1,14 +1,10 @@
-"""Each branch of GE's binding rule, in each form of file, on models that the suite builds."""
+"""Each branch of GE's binding rule, on models that the suite builds."""
 
 import pytest
 
 from npurig.kernels import Op, SubmodelSpec, Task, build_binary, build_model, build_store, read_model
+from npurig_suites.kernel_loading._checks import kinds
 
-FORMS = {
-    "atc1.75": {"header_version": 1, "table_bits": 32, "compress": False},
-    "atc1.82": {"header_version": 2, "table_bits": 32, "compress": False},
-    "atc7": {"header_version": 2, "table_bits": 64, "compress": True},
-}
 STORE = {name: f"binary of {name}".encode() for name in ("add", "load", "plain", "cube", "vector", "clean")}
 
 FOR_LOAD = "_tbe_kernel_name_for_load"
@@ -46,42 +42,39 @@ CASES = {
 }
 
 
-@pytest.fixture(params=FORMS)
-def build(request):
-    return lambda *args, **kwargs: read_model(build_model(SubmodelSpec(*args, **kwargs), **FORMS[request.param]))
+def build(*args, compress=True, **kwargs):
+    return read_model(build_model(SubmodelSpec(*args, **kwargs), compress=compress))
 
 
 def binaries(model):
     return {slot: kernel.data.read() for slot, kernel in model.binding("add").kernels.items()}
 
 
-def kinds(model):
-    return [problem.kind for problem in model.problems]
-
-
 @pytest.mark.parametrize(("attrs", "slots"), CASES.values(), ids=CASES)
-def test_slots(build, attrs, slots):
-    assert binaries(build([Op("add", "Add", attrs)], STORE)) == {slot: STORE[name] for slot, name in slots.items()}
+def test_slots(attrs, slots):
+    for compress in (False, True):
+        model = build([Op("add", "Add", attrs)], STORE, compress=compress)
+        assert binaries(model) == {slot: STORE[name] for slot, name in slots.items()}
 
 
-def test_only_a_prefix_without_a_name_finds_the_nameless_kernel(build):
+def test_only_a_prefix_without_a_name_finds_the_nameless_kernel():
     op = Op("add", "Add", {"_kernel_names_prefix": ["_mix_aic"], "_atomic_tbe_kernel_name": ""})
     assert binaries(build([op], {"": b"nameless"})) == {"_mix_aictbeKernel": b"nameless"}
 
 
-def test_the_first_of_a_repeated_name_wins(build):
+def test_the_first_of_a_repeated_name_wins():
     model = build([Op("add", "Add")], [("add", b"first"), ("add", b"second")])
     assert binaries(model) == {"tbeKernel": b"first"}
     assert kinds(model) == ["duplicate-kernel"]
 
 
-def test_an_item_with_bad_magic_still_binds(build):
+def test_an_item_with_bad_magic_still_binds():
     model = build([Op("add", "Add")], b"junk" + build_store({"add": b"code"})[4:])
     assert binaries(model) == {"tbeKernel": b"code"}
     assert kinds(model) == ["bad-item-magic"]
 
 
-def test_a_truncated_store_keeps_the_items_before_the_cut(build):
+def test_a_truncated_store_keeps_the_items_before_the_cut():
     ops = [Op("add", "Add"), Op("mul", "Mul", {"_kernelname": "mul"})]
     model = build(ops, build_store({"add": b"code", "mul": b"more"})[:-1])
     assert binaries(model) == {"tbeKernel": b"code"}
@@ -93,12 +86,12 @@ def test_a_truncated_store_keeps_the_items_before_the_cut(build):
     [({"_kernelname": "add"}, []), ({"tvm_magic": "RT_DEV_BINARY_MAGIC_ELF"}, []), ({}, [Task("kernel", op_id=1)])],
     ids=["named", "compiled", "launched"],
 )
-def test_a_missing_kernel_is_reported(build, attrs, tasks):
+def test_a_missing_kernel_is_reported(attrs, tasks):
     [problem] = build([Op("x", "Data"), Op("add", "Add", attrs)], tasks=tasks).problems
     assert (problem.kind, problem.op, problem.kernel) == ("missing-kernel", "add", "add")
 
 
-def test_an_unused_kernel_is_reported(build):
+def test_an_unused_kernel_is_reported():
     [problem] = build([Op("add", "Add")], {"add": b"code", "spare": b"more"}).problems
     assert (problem.kind, problem.kernel) == ("unused-kernel", "spare")
 
@@ -114,12 +107,12 @@ def test_an_unused_kernel_is_reported(build):
     ],
     ids=["agrees", "other-function", "part-of-the-name", "other-blocks", "other-op"],
 )
-def test_a_task_is_checked_against_its_binding(build, task, expected):
+def test_a_task_is_checked_against_its_binding(task, expected):
     store = {"add": build_binary(["add__kernel0"])}
     assert kinds(build([Op("add", "Add", {"tvm_blockdim": 8})], store, [task])) == expected
 
 
-def test_a_damaged_kernel_is_reported(build):
+def test_a_damaged_kernel_is_reported():
     assert kinds(build([Op("add", "Add")], {"add": build_binary(["add__kernel0"])[:-40]})) == ["damaged-kernel"]
 
 

@@ -58,7 +58,7 @@ def test_model_loads_and_runs_the_same_twice(device, rng, model_path):
 
 def _values(port, rng):
     """Integers are 0, since they may be indexes."""
-    return (rng.uniform(-1, 1, port.shape) if "float" in port.dtype else np.zeros(port.shape)).astype(port.dtype)
+    return (2 * rng.random(port.shape) - 1 if "float" in port.dtype else np.zeros(port.shape)).astype(port.dtype)
 
 
 def test_kernel_loads(device, kernel_path):

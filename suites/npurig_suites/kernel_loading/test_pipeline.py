@@ -78,7 +78,7 @@ def test_no_blocks_are_refused(device, compile_scales):
 def test_cycles_of_load_and_unload(device, compile_scales, rng, npu_depth):
     """The fixture fails the case if anything is left over."""
     programs = {factor: compile_scales(scale=factor) for factor in (2, 3)}
-    for factor in rng.choice([2, 3], 8 * npu_depth):
+    for factor in rng.integers(2, 4, 8 * npu_depth):
         module = device.load(programs[factor])
         check_scales(module.function("scale"), factor, rng)
         module.unload()

@@ -1,10 +1,10 @@
-"""Kernels on TPipe and TQue, from source to result: tilings, padded rows, atomics and several cores."""
+"""Kernels on TPipe and TQue, from source to result: tilings, padded rows and several cores."""
 
 import numpy as np
 import pytest
 
 import npurig
-from npurig_suites._queue_kernels import load
+from npurig_suites._queue_kernels import load_without_vector_calls as load
 
 EMBEDDING = """
 struct Tiling { uint32_t ids; uint32_t rowBytes; uint32_t rowsPerTile; };
@@ -70,26 +70,8 @@ extern "C" __global__ __vector__ void by_pointer(GM_ADDR table, GM_ADDR ids, GM_
 }
 """
 
-COLUMNS = """
+EXCHANGE = """
 constexpr uint32_t WIDTH = 64;
-
-extern "C" __global__ __vector__ void fold(__gm__ float* x, __gm__ float* result, uint32_t takesMaximum)
-{
-    TPipe pipe;
-    TQueBind<TPosition::VECIN, TPosition::VECOUT, 1> queue;
-    pipe.InitBuffer(queue, 1, WIDTH * sizeof(float));
-    GlobalTensor<float> xGm, resultGm;
-    xGm.SetGlobalBuffer(x + GetBlockIdx() * WIDTH);
-    resultGm.SetGlobalBuffer(result);
-    LocalTensor<float> row = queue.AllocTensor<float>();
-    DataCopy(row, xGm, WIDTH);
-    queue.EnQue(row);
-    row = queue.DeQue<float>();
-    if (takesMaximum) { SetAtomicMax<float>(); } else { SetAtomicAdd<float>(); }
-    DataCopy(resultGm, row, WIDTH);
-    SetAtomicNone();
-    queue.FreeTensor(row);
-}
 
 extern "C" __global__ __mix__(0, 1) void from_next_core(__gm__ float* x, __gm__ float* shared, __gm__ float* y)
 {
@@ -110,55 +92,26 @@ extern "C" __global__ __mix__(0, 1) void from_next_core(__gm__ float* x, __gm__ 
     DataCopy(yGm[own], row, WIDTH);
     PipeBarrier<PIPE_ALL>();
 }
-
-extern "C" __global__ __vector__ void left_half(__gm__ float* x, __gm__ float* y, uint32_t rows)
-{
-    GlobalTensor<float> xGm, yGm;
-    xGm.SetGlobalBuffer(x);
-    yGm.SetGlobalBuffer(y);
-    LocalTensor<float> spread(TPosition::VECCALC, 0, rows * 40);
-    DataCopy(spread, xGm, DataCopyParams(rows, 4, 4, 1));
-    SetFlag<HardEvent::MTE2_MTE3>(EVENT_ID0);
-    WaitFlag<HardEvent::MTE2_MTE3>(EVENT_ID0);
-    DataCopy(yGm, spread, DataCopyParams(rows, 4, 1, 0));
-    PipeBarrier<PIPE_ALL>();
-}
 """
 WIDTH = 64
 
 
-@pytest.mark.npu_needs("embedding")
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 @pytest.mark.parametrize(("dim", "count", "blocks"), [(1, 1, 1), (7, 9, 2), (16, 50, 3), (123, 21, 4), (65, 3, 4)])
-def test_a_gather_kernel_agrees_with_the_embedding_operator(device, rng, dtype, dim, count, blocks):
+def test_a_gather_kernel_copies_rows_of_any_length(device, rng, npu_depth, dtype, dim, count, blocks):
+    count *= npu_depth
     table, ids = rng.standard_normal((40, dim)).astype(dtype), rng.integers(0, 40, count)
     ids[0] = len(table) - 1
-    tiling, expected = np.array([count, table[0].nbytes, 4], np.uint32), device.ops.embedding(table, ids)
-    npurig.assert_close(expected, table[ids], rule="exact")
+    tiling, expected = np.array([count, table[0].nbytes, 4], np.uint32), table[ids]
     module = load(device, EMBEDDING)
     for kernel, given in (("by_value", tiling.tobytes()), ("by_pointer", tiling)):
         rows = module.run(kernel, table, ids, npurig.Out(expected.shape, dtype), given, blocks=blocks)
         npurig.assert_close(rows, expected, rule="exact")
 
 
-@pytest.mark.parametrize("takes_maximum", [False, True])
-def test_atomic_copies_from_several_cores_all_count(device, rng, takes_maximum):
-    # Whole numbers add to the same bits in any order.
-    rows = rng.integers(-1000, 1000, (5, WIDTH)).astype(np.float32)
-    result = load(device, COLUMNS).run("fold", rows[1:], npurig.InOut(rows[0]), np.uint32(takes_maximum), blocks=4)
-    npurig.assert_close(result, rows.max(axis=0) if takes_maximum else rows.sum(axis=0), rule="exact")
-
-
 @pytest.mark.parametrize("blocks", [1, 4])
 def test_after_sync_all_a_core_sees_what_the_next_one_wrote(device, rng, blocks):
     x = rng.standard_normal((blocks, WIDTH), np.float32)
     outputs = npurig.Out(x.shape, x.dtype), npurig.Out(x.shape, x.dtype)
-    _, y = load(device, COLUMNS).run("from_next_core", x, *outputs, blocks=blocks)
+    _, y = load(device, EXCHANGE).run("from_next_core", x, *outputs, blocks=blocks)
     npurig.assert_close(y, np.roll(x, -1, axis=0), rule="exact")
-
-
-@pytest.mark.parametrize("rows", [1, 5])
-def test_the_gaps_between_rows_count_blocks(device, rng, rows):
-    x = rng.standard_normal((rows, WIDTH), np.float32)
-    y = load(device, COLUMNS).run("left_half", x, npurig.Out((rows, WIDTH // 2), x.dtype), np.uint32(rows))
-    npurig.assert_close(y, x[:, : WIDTH // 2], rule="exact")

@@ -33,7 +33,7 @@ REFERENCES = {
 
 def check(loaded, kind, rng):
     reference, rule = REFERENCES[kind]
-    inputs = [rng.uniform(-1, 1, port.shape).astype(port.dtype) for port in loaded.inputs]
+    inputs = [(2 * rng.random(port.shape) - 1).astype(port.dtype) for port in loaded.inputs]
     expected = half(reference(*map(half, inputs))).astype(loaded.outputs[0].dtype)
     npurig.assert_close(loaded.run(*inputs, rule=rule), expected, rule=rule)
 

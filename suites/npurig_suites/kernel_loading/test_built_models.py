@@ -1,0 +1,206 @@
+"""Models that the suite builds, on an emulator: each op, and the memory, weights and tasks around them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import npurig
+from npurig.kernels import StandIn, Task
+from npurig_suites.kernel_loading._checks import finding, refusal, skip_on_a_card
+from npurig_suites.kernel_loading._nets import Net, fused
+
+NZ = "FRACTAL_NZ"
+DIFFERENCE = StandIn("te_sub", lambda a, b: a.astype(np.float64) - b)
+
+
+@pytest.fixture
+def net(device):
+    skip_on_a_card(device)
+    return Net()
+
+
+def draw(rng, *shape, dtype="float16"):
+    """Odd quarters. Their products add up exactly in float32, in any order."""
+    return ((2 * rng.integers(-16, 16, shape) + 1) / 4).astype(dtype)
+
+
+def check(result, expected, dtype):
+    npurig.assert_close(result, np.asarray(expected).astype(dtype), rule="exact")
+
+
+def tiled(matrices):
+    *batch, rows, columns = matrices.shape
+    tiles = np.zeros((*batch, (columns + 15) // 16, (rows + 15) // 16, 16, 16), matrices.dtype)
+    for row, column in np.ndindex(rows, columns):
+        tiles[..., column // 16, row // 16, row % 16, column % 16] = matrices[..., row, column]
+    return tiles
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "int32"])
+def test_add_broadcasts_and_rounds_once(device, net, rng, npu_depth, dtype):
+    scale = 2**28 if dtype == "int32" else 1
+    a, b = ((rng.random(shape) * 4 * scale - 2 * scale).astype(dtype) for shape in ((5 * npu_depth, 1, 7), (3, 7)))
+    expected = a.astype(np.float64) + b
+    model = net.load(device, net.op("Add", [net.input(a), net.input(b)], dtype, expected.shape))
+    check(model.run(a, b), expected, dtype)
+
+
+def test_relu(device, net, rng, npu_depth):
+    x = draw(rng, 99 * npu_depth)
+    check(net.load(device, net.op("Relu", [net.input(x)], "float16", x.shape)).run(x), np.where(x > 0, x, 0), "float16")
+
+
+def test_a_cast_rounds_to_the_nearest_and_ties_to_even(device, net):
+    x = np.float32([2049, 2051, 2049.5, -2051, 2**-24, 2**-25, 65_519])
+    half = net.op("Cast", [net.input(x)], "float16", x.shape)
+    result = net.load(device, net.op("Cast", [half], "float32", x.shape)).run(x)
+    check(result, [2048, 2052, 2050, -2052, 2**-24, 0, 65_504], "float32")
+
+
+def test_a_fused_chain_rounds_and_overflows_in_float16_before_its_cast(device, net):
+    a, b = np.float16([-1, 2048, 60_000]), np.float16([-1, 1, 60_000])
+    result = net.op("Add", [net.input(a), net.input(b)], "float32", [3], function=fused("add_relu_cast"))
+    largest = 65_504 if device.chip.family in ("310", "910", "310P", "310B") else np.inf
+    check(net.load(device, result).run(a, b), [0, 2048, largest], "float32")
+
+
+def test_the_oldest_tasks_leave_it_to_the_kernel_to_say_what_is_fused(device, net, rng):
+    a, b = draw(rng, 50), draw(rng, 50)
+    result = net.op("Add", [net.input(a), net.input(b)], "float16", [50], function=fused("add_relu"))
+    net.tasks = [replace(task, function="") for task in net.tasks]
+    check(net.load(device, result).run(a, b), np.where(a + b > 0, a + b, 0), "float16")
+
+
+@pytest.mark.parametrize("shape", [(16, 32), (17, 35), (2, 33, 5)], ids=["whole-tiles", "padded", "batch"])
+def test_fractal_nz_stores_columns_of_tiles(device, net, rng, shape):
+    plain, other = draw(rng, *shape), draw(rng, *shape)
+    there = net.op("TransData", [net.input(plain)], "float16", tiled(plain).shape, NZ)
+    back = net.op("TransData", [net.input(tiled(other), NZ)], "float16", shape)
+    tiles, matrix = net.load(device, there, back).run(plain, tiled(other))
+    check(tiles, tiled(plain), "float16")
+    check(matrix, other, "float16")
+
+
+def test_transpose_takes_its_order_from_among_the_weights(device, net, rng):
+    x = draw(rng, 3, 3, 3)
+    net.const(np.int32([0, 2, 1]))
+    result = net.op("Transpose", [net.input(x), net.const(np.int32([1, 2, 0]))], "float16", x.shape)
+    check(net.load(device, result).run(x), np.einsum("ijk->jki", x), "float16")
+
+
+@pytest.mark.parametrize(
+    ("layout", "turned", "dtype"),
+    [("ND", "", "float16"), ("ND", "a", "float32"), ("ND", "b", "float32"), (NZ, "", "float32"), (NZ, "ab", "float16")],
+)
+def test_gemm(device, net, rng, npu_depth, layout, turned, dtype):
+    a, b, c = draw(rng, 17 * npu_depth, 40), draw(rng, 40, 33), draw(rng, 17 * npu_depth, 33, dtype=dtype)
+    lay_out, scalars = tiled if layout == NZ else np.array, np.array([[3], [0.5]], dtype)
+    given = [lay_out(each) for each in (a.T if "a" in turned else a, b.T if "b" in turned else b, c)]
+    inputs = [*(net.input(each, layout) for each in given), *map(net.const, scalars)]
+    attrs = {"transpose_a": "a" in turned, "transpose_b": "b" in turned}
+    model = net.load(device, net.op("GEMM", inputs, dtype, given[2].shape, layout, **attrs))
+    check(model.run(*given), lay_out(3 * np.einsum("ik,kj->ij", a, b, dtype=np.float64) + c / 2), dtype)
+
+
+def test_tasks_run_in_their_own_order_over_memory_that_is_reused(device, net, rng, npu_depth):
+    x, weight = draw(rng, 40), draw(rng, 40)
+    first = net.input(x)
+    total = net.op("Add", [first, net.const(weight)], "float16", [40])
+    result = net.op("Add", [total, total], "float16", [40], offset=first.offset)
+    doubled = net.op("Add", [first, first], "float16", [40])
+    net.tasks = [net.tasks[2], Task("event-record"), Task("event-wait"), *net.tasks[:2]]
+    model = net.load(device, doubled, result)
+    for _ in range(2 * npu_depth):
+        x = draw(rng, 40)
+        check(np.stack(model.run(x)), [2 * x, 2 * (x + weight)], "float16")
+
+
+def test_inputs_go_by_their_index_and_a_stand_in_computes_what_is_not_modelled(device, net, rng):
+    a, b = draw(rng, 9), draw(rng, 9)
+    second, first = net.input(b, index=1), net.input(a, index=0)
+    model = net.load(device, net.op("Sub", [first, second], "float16", [9]), stand_ins=[DIFFERENCE])
+    check(model.run(a, b), a - b, "float16")
+    device.close()
+    assert "numpy stand-in for te_sub" in device.outcome.labels
+
+
+def test_an_atomic_output_adds_to_what_a_memset_cleared(device, net, rng):
+    x = draw(rng, 9)
+    source = net.input(x)
+    stale = net.op("Add", [source, source], "float16", [9])
+    net.clear(stale.offset, x.nbytes)
+    for _ in range(2):
+        total = net.op("Relu", [source], "float16", [9], offset=stale.offset, atomic_output_index=[0])
+    check(net.load(device, total).run(x), np.where(x > 0, 2 * x, 0), "float16")
+
+
+def test_an_atomic_output_that_is_cleared_one_byte_short_is_found(device, net, rng):
+    x = draw(rng, 9)
+    source = net.input(x)
+    net.clear(512, x.nbytes - 1)
+    model = net.load(device, net.op("Relu", [source], "float16", [9], atomic_output_index=[0]))
+    with finding("uninitialized", "byte 529"):
+        model.run(x)
+
+
+def test_a_tensor_past_the_memory_or_the_weights_is_refused(device, net, rng):
+    x = draw(rng, 9)
+    result = net.op("Add", [net.input(x), net.const(x)], "float16", [9])
+    net.memory_size -= 1
+    with refusal(545004):
+        net.load(device, result)
+    net.memory_size, net.weights = net.memory_size + 1, net.weights[:-1]
+    with refusal(545003):
+        net.load(device, result)
+
+
+@pytest.mark.parametrize(
+    ("kind", "members", "dtype"),
+    [("Add", "add_mul", "float16"), ("Add", "add_relu", "float32"), ("Abs", "add_relu", "float16")],
+    ids=["unknown-member", "unnamed-cast", "another-type"],
+)
+def test_a_fusion_that_is_not_recognised_is_listed_and_not_computed(device, net, rng, kind, members, dtype):
+    x = draw(rng, 9)
+    result = net.op(kind, [net.input(x), net.input(x)], dtype, [9], function=fused(members))
+    if device.info.lockstep:  # where the subject runs it alone
+        net.load(device, result).run(x, x)
+        device.close()
+        assert f"1 x {kind}" in "".join(device.outcome.not_compared)
+    else:
+        with pytest.raises(npurig.NotModelledError, match=f"1 x {kind}"):
+            net.load(device, result)
+
+
+def test_an_input_of_the_right_size_and_another_type_or_shape_is_refused(device, net, rng):
+    x = draw(rng, 2, 3)
+    model = net.load(device, net.op("Relu", [net.input(x)], "float16", x.shape))
+    for wrong in (x.view(np.int16), x.T):
+        with pytest.raises(npurig.InputError, match=r"float16\[2, 3\]"):
+            model.run(wrong)
+
+
+def test_a_model_is_queued_on_its_stream_and_may_be_unloaded_before_it_has_run(device, net, rng):
+    x, stream = draw(rng, 9), device.stream()
+    source = net.input(x)
+    model = net.load(device, net.op("Add", [source, source], "float16", [9]))
+    late = device.empty(25, x.dtype)[16:]
+    late.copy_from(device.tensor(x), stream=stream)
+    result = model.enqueue(model.enqueue(late, stream=stream), stream=stream)
+    model.unload()
+    stream.synchronize()
+    check(result.read(), 4 * x, "float16")
+
+
+def test_unloading_one_model_leaves_another(device, net, rng, npu_depth):
+    x = draw(rng, 9)
+    source = net.input(x)
+    doubled, positive = net.op("Add", [source, source], "float16", [9]), net.op("Relu", [source], "float16", [9])
+    kept = net.load(device, doubled)
+    for _ in range(2 * npu_depth):
+        other = net.load(device, positive)
+        check(kept.run(x), 2 * x, "float16")
+        check(other.run(x), np.where(x > 0, x, 0), "float16")
+        other.unload()
+        with refusal(145003):
+            other.run(x)
