@@ -66,13 +66,6 @@ def test_a_key_that_is_not_inserted_has_its_first_row_unless_filtered(device, mi
     assert 5 not in table
 
 
-def test_contains_sees_all_of_a_table_that_is_read_in_parts(device):
-    table = HashTable(device, 5000, 512)
-    table.lookup(np.arange(0, 600, 2))
-    assert table.contains(np.arange(600)).tolist() == [True, False] * 300
-    assert 598 in table
-
-
 def test_a_damaged_checkpoint_is_refused_or_harmless(device, tmp_path):
     table, whole, path = HashTable(device, 8, 2), VERSION_1.read_bytes(), tmp_path / "damaged.npz"
     table.load(VERSION_1)

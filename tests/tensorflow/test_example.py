@@ -35,6 +35,6 @@ def test_the_click_through_model(npu, tmp_path, capsys):
 
 def test_the_suite_skips_with_the_reason_without_tensorflow():
     hidden = "import sys, pytest; sys.modules['tensorflow'] = None; pytest.main(sys.argv[1:])"
-    output = python("-c", hidden, "-rs", "--pyargs", "npurig_suites.embedding.test_tensorflow")
+    output = python("-c", hidden, "-rs", "--pyargs", "npurig_suites.embedding", "-k", "tensorflow")
     assert "pip install 'npurig[tensorflow]'" in output
-    assert re.search(r"= \d+ skipped in", output)
+    assert re.search(r"= \d+ skipped, \d+ deselected in", output)

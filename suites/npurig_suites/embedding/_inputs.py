@@ -1,5 +1,7 @@
-"""Inputs that expose faults in data movement."""
+"""Inputs that expose faults in data movement, and checks that miss no bit."""
 
+import functools
+import inspect
 import math
 
 import numpy as np
@@ -24,6 +26,20 @@ ELEMENT_TYPES = [
         "complex64",
     )
 ]
+FLOATS = [pytest.param(name, marks=pytest.mark.npu_needs(name)) for name in ("float32", "float16", "bfloat16")]
+
+
+def repeated(case):
+    """Runs a case `npu_depth` times, with fresh draws from its `rng`."""
+
+    @functools.wraps(case)
+    def trials(npu_depth, **fixtures):
+        for _ in range(npu_depth):
+            case(**fixtures)
+
+    depth = inspect.Parameter("npu_depth", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    trials.__signature__ = inspect.Signature([depth, *inspect.signature(case).parameters.values()])
+    return trials
 
 
 def random_bits(rng, shape, dtype):
@@ -37,6 +53,12 @@ def random_bits(rng, shape, dtype):
 def assert_same_bits(actual, expected):
     npurig.assert_close(actual, expected, rule="exact")
     assert actual.tobytes() == expected.tobytes(), "the values are equal, but a NaN's payload changed"
+
+
+def assert_same_state(actual, expected, names=None):
+    assert actual.keys() == expected.keys()
+    for name in names or expected:
+        assert_same_bits(actual[name], expected[name])
 
 
 def zipf_ids(rng, count, shape):

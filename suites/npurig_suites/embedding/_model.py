@@ -24,6 +24,20 @@ def murmur3(key):
     return state ^ state >> 16
 
 
+def first_row(key, seed, dim, low=-0.05, high=0.05):
+    """The top 24 bits of each draw from a SplitMix64 generator that the key and the seed start."""
+    golden, words = 0x9E3779B97F4A7C15, 2**64
+
+    def mixed(word):
+        word %= words
+        word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9 % words
+        word = (word ^ word >> 27) * 0x94D049BB133111EB % words
+        return word ^ word >> 31
+
+    start = mixed(int(key) ^ mixed(seed + golden))
+    return np.float32([low + (mixed(start + golden * n) >> 40) / 2**24 * (high - low) for n in range(1, dim + 1)])
+
+
 def colliding_keys(count, home, capacity):
     return np.array(list(itertools.islice((k for k in itertools.count() if murmur3(k) % capacity == home), count)))
 

@@ -1,5 +1,6 @@
 """The hash-table operators, against answers from Huawei's own routines and against plain Python."""
 
+import struct
 from collections import Counter
 
 import numpy as np
@@ -8,7 +9,8 @@ import pytest
 import npurig
 from npurig.embedding import DeviceTable, handles_of
 from npurig_suites.embedding import _model
-from npurig_suites.embedding._inputs import assert_same_bits, random_bits
+from npurig_suites.embedding._inputs import assert_same_bits, random_bits, repeated
+from npurig_suites.embedding._operators import Table, numbered
 
 pytestmark = pytest.mark.npu_needs("hash-table-operators")
 
@@ -22,43 +24,6 @@ HASHES = {
     2**63 - 1: 0x827144BF,
     -(2**63): 0x516FAF25,
 }
-
-
-class Table(DeviceTable):
-    """Shorter spellings of the operators. Bucket i starts with row i of `samples`."""
-
-    def __init__(self, device, samples):
-        super().__init__(device, *samples.shape)
-        self.ops, self.samples = device.ops, samples
-        self.ops.hash_table_init(self.handle, samples, self.capacity, self.dim)
-
-    def lookup(self, keys, **filters):
-        return self.ops.hash_table_lookup_or_insert(self.handle, np.int64(keys), self.capacity, self.dim, **filters)
-
-    def put(self, keys, rows, counters=0):
-        counters, flags = np.full(len(keys), counters, np.uint64), np.zeros(len(keys), np.uint8)
-        self.ops.hash_table_import(self.handle, [self.dim], [self.capacity], [keys], [counters], [flags], [rows])
-
-    def export(self, size, mode="all"):
-        return self.ops.hash_table_export(self.handle, [size], [self.dim], [self.capacity], mode)
-
-    def evict(self, keys, samples=None, **options):
-        self.ops.hash_table_evict(self.handle, np.int64(keys), samples, self.capacity, self.dim, **options)
-
-    def adamw(self, keys, grad, m, v, powers, largest_v=None, **options):
-        scalars = [np.array([each], m.dtype) for each in (*powers, 0.01, 0.004, 0.9, 0.999, 1e-6)]
-        largest_v = np.zeros_like(m) if largest_v is None else largest_v
-        return self.ops.hash_table_apply_adamw(
-            self.handle, np.int64(keys), m, v, *scalars, grad, largest_v, self.dim, self.capacity, **options
-        )
-
-    def places(self):
-        contents = self.inspect()
-        return dict(zip(contents.keys.tolist(), contents.buckets.tolist(), strict=True))
-
-
-def numbered(device, capacity):
-    return Table(device, np.arange(capacity, dtype=np.float32).reshape(-1, 1))
 
 
 def check_lookup(table, keys, earlier=()):
@@ -119,22 +84,101 @@ def test_lookup_inserts_and_counts(device, rng, kind, npu_depth):
 
 
 @pytest.mark.parametrize("dim", [1, 2, 3, 7, 8, 9, 16, 31, 32, 33, 64, 123, 128, 257, 512])
+@repeated
 def test_lookup_at_each_width(device, rng, dim):
     check_lookup(Table(device, random_bits(rng, (23, dim), "float32")), _model.drawn_keys(rng, "uniform", 30, 15))
 
 
 @pytest.mark.parametrize("home", [0, 30, 60])
+@repeated
 def test_keys_that_all_collide(device, rng, home):
     check_lookup(numbered(device, 61), rng.permutation(np.tile(_model.colliding_keys(40, home, 61), 2)))
 
 
 @pytest.mark.parametrize(("capacity", "count"), [(1, 1), (2, 2), (64, 64), (257, 256), (1000, 990)])
+@repeated
 def test_a_table_that_is_full_or_nearly(device, rng, capacity, count):
     table, keys = numbered(device, capacity), _model.distinct_keys(rng, count)
     check_lookup(table, keys[: count // 2 + 1])
     check_lookup(table, keys, earlier=keys[: count // 2 + 1])
 
 
+@pytest.mark.parametrize(("capacity", "dim"), [(1000, 7), (600, 9)])
+@repeated
+def test_batches_of_tens_of_thousands(device, rng, capacity, dim):
+    table, keys = Table(device, random_bits(rng, (capacity, dim), "float32")), _model.distinct_keys(rng, 560)
+    keys[: len(_model.EXTREME_KEYS)] = _model.EXTREME_KEYS
+    first, second = keys[rng.integers(0, 400, 33_000)], keys[rng.integers(0, 560, 33_000)]
+    rows = table.lookup(first)
+    held = rows.copy()
+    check_lookup(table, second, earlier=first)
+    check_lookup(table, second[::-1], earlier=[first, second])
+    assert_same_bits(rows, held)
+
+
+@pytest.mark.parametrize("change", ["init", "evict", "import", "zeroed", "written"])
+def test_a_large_batch_sees_what_changed_since_the_last(device, change):
+    table, keys = Table(device, np.zeros((8, 4), np.float32)), np.tile([1, 42], 16_400)
+    table.lookup(keys)
+    if change == "init":
+        device.ops.hash_table_init(table.handle, None, 8, 4, "constant", 2)
+    elif change == "evict":
+        table.evict([1, 42], const_val=2)
+    elif change == "import":
+        table.put(keys[:2], np.full((2, 4), 2, np.float32))
+    elif change == "zeroed":
+        table.buckets.fill_bytes(0)
+    else:
+        table.buckets.write(np.zeros_like(table.inspect().data))
+    assert (table.lookup(keys) == (0 if change in ("zeroed", "written") else 2)).all()
+    contents = table.inspect()
+    assert (contents.keys.tolist(), contents.counters.tolist()) == ([1, 42], [16_400] * 2)
+    assert not contents.evicted.any()
+
+
+@pytest.mark.parametrize("step", [1, 2**32, 2**56], ids=["low", "middle", "top"])
+def test_keys_that_differ_in_few_bits_stay_apart(device, step):
+    table, keys = numbered(device, 67), 7 + step * np.arange(60)
+    check_lookup(table, keys[::2])
+    check_lookup(table, keys, earlier=keys[::2])
+
+
+def test_a_probe_goes_all_the_way_round(device):
+    table, keys = numbered(device, 13), _model.colliding_keys(13, 5, 13)
+    assert [table.lookup([key]).item() for key in keys] == [*range(5, 13), *range(5)]
+    check_lookup(table, keys, earlier=keys)
+
+
+def test_init_empties_the_buckets_and_leaves_the_counts(device):
+    table = numbered(device, 8)
+    table.lookup([1, 42])
+    device.ops.hash_table_init(table.handle, None, 8, 1, "constant", -2)
+    assert table.inspect().data.tobytes() == struct.pack("<qQIIf4x", -1, 0, 0, 0, -2) * 8
+    assert (table.size(), table.size("new")) == (2, 2)
+
+
+def test_the_bytes_of_each_flag_and_of_the_record(device):
+    table = Table(device, np.zeros((8, 2), np.float32))
+    table.put(np.int64([42]), np.float32([[1, 2]]), 2**63 + 5)
+    table.lookup([1, -1, 2**63 - 1])
+    table.evict([1], const_val=3)
+    data = table.inspect().data
+    assert data[6].tobytes() == struct.pack("<qQI4B2f", 42, 2**63 + 5, 1, 0, 0, 0, 0x05, 1, 2)
+    assert data[4].tobytes() == struct.pack("<qQI4B2f", 1, 0, 1, 0x08, 0, 0, 0x01, 3, 3)
+    assert table.record[1:].read()[[1, 3]].tolist() == [3, 2]
+
+
+def test_the_inspector_tells_a_misplaced_key_and_a_doubled_one(device):
+    table, data = DeviceTable(device, 8, 2), np.zeros((8, 32), np.uint8)
+    for bucket, key in (0, 2**63 - 1), (4, 1), (5, 1):  # their homes are 7 and 4
+        data[bucket] = np.frombuffer(struct.pack("<qQI4B2f", key, 1, 1, 0, 0, 0, 0x01, 0, 0), np.uint8)
+    table.buckets.write(data)
+    doubled, misplaced = table.inspect().problems()
+    assert doubled.startswith("key 1 is in 2 buckets")
+    assert misplaced.startswith(f"key {2**63 - 1} is in bucket 0")
+
+
+@repeated
 def test_a_small_batch_in_a_large_table(device, rng):
     table = DeviceTable(device, 40_009, 2)
     device.ops.hash_table_init(table.handle, None, 40_009, 2, "constant", -1.5)
@@ -171,6 +215,7 @@ def test_nothing_is_filtered_without_the_flag(device):
 
 
 @pytest.mark.parametrize("dim", [1, 6, 123])
+@repeated
 def test_export_returns_what_was_imported_in_bucket_order(device, rng, dim):
     table, keys = Table(device, np.zeros((50, dim), np.float32)), _model.distinct_keys(rng, 45)
     rows, counters = random_bits(rng, (45, dim), "float32"), random_bits(rng, (45,), "uint64")
@@ -203,6 +248,7 @@ def test_export_of_new_keys_skips_those_exported_before(device):
     assert (table.size(), table.size("new")) == (3, 0)
 
 
+@repeated
 def test_several_tables_in_one_import_and_export(device, rng):
     tables = [Table(device, np.zeros(shape, np.float32)) for shape in [(8, 3), (11, 1)]]
     keys, rows = [np.int64([1, 42]), np.int64([5])], [random_bits(rng, shape, "float32") for shape in [(2, 3), (1, 1)]]
@@ -227,11 +273,32 @@ def test_an_evicted_key_keeps_its_bucket_and_starts_afresh(device, mode):
     assert (table.size(), table.size("new")) == (1, 1)
 
     assert table.lookup([2, 42, 42]).ravel().tolist() == ([5, 11, 11] if mode == "random" else [5, 0.5, 0.5])
-    assert (table.size(), table.inspect().evicted.tolist()) == (2, [True, False, False])
+    assert (table.size(), table.size("new"), table.inspect().evicted.tolist()) == (2, 2, [True, False, False])
+
+
+def test_import_and_export_do_not_see_the_evicted_mark(device):
+    table = numbered(device, 8)
+    table.lookup([1, 42])
+    table.evict([42])
+    assert table.export(2)[0].tolist() == [1, 42]
+    table.put(np.int64([42]), np.float32([[-1]]))
+    assert (table.size(), table.inspect().evicted.tolist()) == (1, [False, True])
+
+
+def test_importing_or_exporting_twice_counts_once(device):
+    table = numbered(device, 8)
+    table.lookup([1, 42])
+    for _ in range(2):
+        table.put(np.int64([1]), np.float32([[5]]))
+        assert (table.size(), table.size("new")) == (2, 1)
+    for _ in range(2):
+        table.export(2)
+        assert (table.size(), table.size("new")) == (2, 0)
 
 
 @pytest.mark.parametrize("option", ["plain", "amsgrad", "maximize", "float16"])
 @pytest.mark.parametrize("dim", [1, 33])
+@repeated
 def test_adamw_moves_only_the_rows_of_present_keys(device, rng, dim, option):
     dtype = np.float16 if option == "float16" else np.float32
     table, keys = Table(device, rng.standard_normal((29, dim), np.float32)), _model.distinct_keys(rng, 24)
@@ -262,4 +329,5 @@ def test_adamw_moves_only_the_rows_of_present_keys(device, rng, dim, option):
     for actual, expected in [*pairs, (np.append(power1, power2), np.array(powers))]:
         npurig.assert_close(actual, expected, rtol=bound, atol=bound / 10)
     untouched = ~np.isin(contents.buckets, places)
+    assert_same_bits(contents.rows[~untouched], contents.rows[~untouched].astype(dtype).astype(np.float32))
     assert_same_bits(contents.rows[untouched], table.samples[contents.buckets[untouched]])

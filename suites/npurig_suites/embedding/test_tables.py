@@ -6,20 +6,15 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig.embedding import AdamW, HashTable, embedding_lookup, model_parallel_lookup
+from npurig.embedding import AdamW, EmbeddingResource, HashTable, get_embedding_table, get_existing_tables
 from npurig_suites.embedding import _model
-from npurig_suites.embedding._inputs import assert_same_bits, random_bits
+from npurig_suites.embedding._inputs import assert_same_bits, random_bits, repeated
 
 KINDS = ["uniform", "zipf", "one-key", "extreme"]
 
 
-def assert_same_state(actual, expected, names=None):
-    assert actual.keys() == expected.keys()
-    for name in names or expected:
-        assert_same_bits(actual[name], expected[name])
-
-
 @pytest.mark.parametrize("dim", [1, 2, 7, 8, 9, 16, 63, 64, 65, 123, 512])
+@repeated
 def test_lookup_returns_the_assigned_bits(device, rng, dim):
     table, keys = HashTable(device, 64, dim), _model.distinct_keys(rng, 40)
     rows, picks = random_bits(rng, (40, dim), "float32"), rng.integers(0, 40, (3, 9))
@@ -39,6 +34,7 @@ def test_a_new_row_depends_only_on_the_seed_and_the_key(device, rng, kind, npu_d
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (3, 0), (2, 3, 2)], ids=str)
+@repeated
 def test_result_has_the_shape_of_the_keys(device, rng, shape):
     table, keys = HashTable(device, 16, 3), rng.integers(0, 9, shape)
     assert table.lookup(keys).shape == (*shape, 3)
@@ -46,6 +42,7 @@ def test_result_has_the_shape_of_the_keys(device, rng, shape):
     assert len(table) == len(np.unique(keys))
 
 
+@repeated
 def test_a_table_fills_to_its_last_bucket_and_eviction_makes_room(device, rng):
     table, keys = HashTable(device, 50, 2), _model.distinct_keys(rng, 60)
     rows = table.lookup(keys[:50])
@@ -55,82 +52,72 @@ def test_a_table_fills_to_its_last_bucket_and_eviction_makes_room(device, rng):
     assert_same_bits(table.lookup(keys[10:50]), rows[10:])
 
 
+@pytest.mark.parametrize(("seed", "low", "high"), [(0, -0.05, 0.05), (2**32, 1, 3), (2**64 - 1, -8, -4)])
+def test_new_rows_are_the_draws_that_checkpoints_rely_on(device, seed, low, high):
+    table = HashTable(device, 16, 5, **({"seed": seed, "init_range": (low, high)} if seed else {}))
+    expected = np.array([_model.first_row(key, seed, 5, low, high) for key in _model.EXTREME_KEYS])
+    assert_same_bits(table.lookup(_model.EXTREME_KEYS), expected)
+
+
+@repeated
+def test_thousands_of_new_rows_at_once(device, rng):
+    keys = _model.distinct_keys(rng, 2100)
+    expected = np.array([_model.first_row(key, 0, 1) for key in keys])
+    assert_same_bits(HashTable(device, 2200, 1).lookup(keys), expected)
+
+
+def test_a_lookup_without_insertion_stores_nothing(device):
+    table = HashTable(device, 4, 2, seed=3, ranks=2)
+    table.assign([1, 3], [[1, 2], [3, 4]])
+    rows = table.lookup([[3, 5], [-2, 1]], insert=False)
+    assert_same_bits(rows, np.float32([[[3, 4], _model.first_row(5, 3, 2)], [_model.first_row(-2, 3, 2), [1, 2]]]))
+    assert (len(table), 3 in table, 5 in table) == (2, True, False)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int32", "uint32", "uint64"])
+def test_a_key_is_its_value_in_any_integer_type(device, dtype):
+    table, keys = HashTable(device, 9, 1, ranks=3), [np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**63 - 1)]
+    table.assign(keys, [[1], [2]])
+    assert (table.lookup(np.array(keys, dtype)).tolist(), len(table)) == ([[1], [2]], 2)
+
+
+def test_rows_are_copied_both_ways(device):
+    table, rows = HashTable(device, 4, 1), np.float32([[1], [2]])
+    table.assign([7, 8], rows)
+    for array in rows, table.lookup([7, 8]), table.state()["rows"]:
+        array[:] = 0
+    assert table.lookup([7, 8]).tolist() == [[1], [2]]
+
+
+def test_contains_sees_every_part_of_a_large_table(device):
+    table = HashTable(device, 2100, 512)  # its buckets are read in two parts
+    table.lookup(np.arange(0, 400, 2))
+    assert table.contains(np.arange(400)).tolist() == [True, False] * 200
+
+
+def test_names_and_ids_resolve_until_a_table_is_destroyed(device):
+    users, ads = (get_embedding_table(device, name, 2, 8, seed=len(name)) for name in ("users", "ads"))
+    assert (ads.dim, ads.capacity, ads.config["seed"]) == (2, 8, 3)
+    assert get_embedding_table(device, "ads", 2, 8) is ads
+    users.destroy()
+    again = get_embedding_table(device, "users", 3, 8)
+    assert get_existing_tables(device) == [ads, again]
+    assert [EmbeddingResource(device, table_id).table for table_id in (1, 2)] == [ads, again]
+    for stale in lambda: users.lookup([1]), lambda: EmbeddingResource(device, 0):
+        with pytest.raises(npurig.StaleHandleError):
+            stale()
+    with pytest.raises(npurig.InputError, match="no table has the id -1"):
+        EmbeddingResource(device, -1)
+
+
 @pytest.mark.parametrize(
-    ("start", "expected"), [("textbook", [0.9899601000, -0.4899800500]), ("recsdk", [0.9847388201, -0.5146991617])]
+    "other", [{"dimension": 3}, {"device_vocabulary_size": 9}, {"ranks": 2}, {"min_used_times": 2}], ids=str
 )
-def test_known_first_step(device, start, expected):
-    table = HashTable(device, 8, 2)
-    table.assign([42], [[1, -0.5]])
-    AdamW(start=start).apply(table, [42, 42], [[0.05, -0.1], [0.05, -0.1]])
-    npurig.assert_close(table.lookup(42), np.array(expected), rule="ulp:2")
-
-
-def test_the_filter_admits_a_key_on_its_third_use(device):
-    table = HashTable(device, 8, 1, min_used_times=3, init_range=(1, 1))
-    assert table.lookup([5, 5, 6, 7, 7, 7]).ravel().tolist() == [0, 0, 0, 1, 1, 1]
-    AdamW().apply(table, [5], [[1]])
-    assert table.state()["keys"].tolist() == [7]
-    assert table.lookup([6, 5]).ravel().tolist() == [0, 1]
-
-
-def test_a_save_evicts_keys_idle_for_more_than_the_limit(device, tmp_path):
-    now = [100.9]
-    table = HashTable(device, 8, 1, max_cold_secs=10, clock=lambda: now[0])
-    table.lookup([1, 2])
-    now[0] = 101
-    table.lookup([2, 3])
-    now[0] = 111.9
-    table.save(tmp_path / "table.npz")
-    assert table.state()["keys"].tolist() == [2, 3]
-    now[0] = 112
-    table.load(tmp_path / "table.npz")
-    assert table.evict_cold().tolist() == [2, 3]
-
-
-def train_on_ranks(table, batches, optimizer):
-    """Pulls rows towards 1. Returns the loss."""
-    if table.ranks == 1:
-        local = [embedding_lookup(table, np.concatenate(batches))]
-    else:
-        local = model_parallel_lookup(table, batches)
-    optimizer.apply_gradients([(rows - 1, rows) for rows in local])
-    return float(((np.concatenate(local) - 1) ** 2).mean())
-
-
-def check_ranks_match_one(device, many, rng, kind, **options):
-    one, optimizer = HashTable(device, 60, 3, **options), AdamW(learning_rate=0.1)
-    batches = np.array_split(_model.drawn_keys(rng, kind, 50, 30), many.ranks)
-    losses = [[train_on_ranks(table, batches, optimizer) for _ in range(3)] for table in (one, many)]
-    assert losses[0] == losses[1]
-    assert losses[0][-1] < losses[0][0]
-    assert_same_state(many.state(), one.state(), ["keys", "rows", "m", "v", "optimizer", "use_keys", "use_counts"])
-
-
-@pytest.mark.parametrize(("kind", "ranks"), [("uniform", 2), ("zipf", 4), ("one-key", 3), ("extreme", 3)])
-def test_training_on_several_ranks_equals_one(device, rng, kind, ranks):
-    options = {"min_used_times": 2} if kind == "zipf" else {}
-    check_ranks_match_one(device, HashTable(device, 30 * ranks, 3, ranks=ranks, **options), rng, kind, **options)
-
-
-@pytest.mark.npu_cards(2)
-def test_training_on_two_cards_equals_one(devices, rng):
-    check_ranks_match_one(devices[0], HashTable(devices, 60, 3), rng, "uniform")
-
-
-@pytest.mark.parametrize(("saved", "loaded"), [(1, 3), (3, 2)])
-def test_training_resumes_under_another_number_of_ranks(device, rng, tmp_path, saved, loaded):
-    keys, gradients = _model.distinct_keys(rng, 20), rng.standard_normal((2, 20, 3))
-    first, second = HashTable(device, 60, 3, ranks=saved), HashTable(device, 71, 3, ranks=loaded)
-    optimizer = AdamW(start="recsdk")
-    first.lookup(keys[:15])
-    optimizer.apply(first, keys, gradients[0])
-    first.save(tmp_path / "table.npz")
-    second.lookup([12345])
-    second.load(tmp_path / "table.npz")
-    for table in (first, second):
-        table.lookup(keys)
-        optimizer.apply(table, keys, gradients[1])
-    assert_same_state(second.state(), first.state())
+def test_a_known_name_with_other_settings_is_refused(device, other):
+    settings = {"name": "ads", "dimension": 2, "device_vocabulary_size": 8}
+    get_embedding_table(device, **settings)
+    with pytest.raises(npurig.InputError, match="exists with"):
+        get_embedding_table(device, **settings | other)
 
 
 class DictTable:
@@ -187,3 +174,6 @@ def test_random_histories_match_a_dict(device, rng, trial, ranks, npu_depth):
         assert (state["keys"].tolist(), len(table)) == (present, len(present)), f"after {action}"
         assert state["counters"].tolist() == [model.counters[key] for key in present], f"after {action}"
         npurig.assert_close(state["rows"], np.reshape([model.rows[key] for key in present], (-1, 3)), atol=2e-5)
+        if model.steps:
+            moments = np.reshape([model.moments.get(key, np.zeros((2, 3))) for key in present], (-1, 2, 3))
+            npurig.assert_close(np.stack([state["m"], state["v"]], axis=1), moments, rtol=1e-4, atol=2e-6)

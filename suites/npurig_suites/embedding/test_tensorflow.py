@@ -8,20 +8,11 @@ import pytest
 
 import npurig
 from npurig.embedding import AdamW, HashTable
-from npurig_suites.embedding._inputs import assert_same_bits, zipf_ids
+from npurig_suites.embedding import _model
+from npurig_suites.embedding._inputs import assert_same_bits, repeated, zipf_ids
 
 MODES = ["eager", "function", "v1"]
 EXTREME_KEYS = [0, 1, -2, 2**31, 2**32, 2**63 - 1, -(2**63)]
-
-
-@pytest.fixture
-def npu():
-    return pytest.importorskip("npurig.tensorflow", exc_type=ModuleNotFoundError)
-
-
-@pytest.fixture
-def tf(npu):
-    return pytest.importorskip("tensorflow")
 
 
 @pytest.fixture
@@ -60,6 +51,7 @@ def filled_table(device, rng, count, dim, ranks=1):
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(("dim", "ranks"), [(1, 1), (123, 4), (512, 1)])
+@repeated
 def test_lookup_and_its_gradient_equal_gather(device, rng, tf, npu, staged, dim, ranks, mode):
     table, keys, rows = filled_table(device, rng, 20, dim, ranks)
 
@@ -84,7 +76,8 @@ def test_lookup_and_its_gradient_equal_gather(device, rng, tf, npu, staged, dim,
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("ranks", [1, 4])
-def test_training_follows_keras_adamw(device, rng, tf, npu, staged, ranks, mode):
+@repeated
+def test_training_follows_keras_adamw(device, rng, tf, npu, keras, staged, ranks, mode):
     table, keys, rows = filled_table(device, rng, 12, 9, ranks)
     settings = {"learning_rate": 0.05, "weight_decay": 0.1, "beta_1": 0.8, "beta_2": 0.95, "epsilon": 1e-12}
 
@@ -95,7 +88,7 @@ def test_training_follows_keras_adamw(device, rng, tf, npu, staged, ranks, mode)
         return npu.embedding_lookup(table, keys)
 
     run = staged(mode, train, tf.TensorSpec([None], tf.int64), tf.TensorSpec([None, 9]))
-    weight, reference = tf.Variable(rows), pytest.importorskip("keras").optimizers.AdamW(**settings)
+    weight, reference = tf.Variable(rows), keras.optimizers.AdamW(**settings)
     for _ in range(3):
         # Keras moves every row in every step, so each batch holds every key. The two place epsilon differently.
         places = rng.permutation([*range(12), *rng.integers(0, 12, 8)])
@@ -105,12 +98,14 @@ def test_training_follows_keras_adamw(device, rng, tf, npu, staged, ranks, mode)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
+@repeated
 def test_dense_embedding_equals_gather(device, rng, tf, dtype):
     weight, ids = rng.normal(0, 99, (50, 123)).astype(dtype), zipf_ids(rng, 50, (6, 7))
     assert_same_bits(device.ops.embedding(weight, ids), tf.gather(weight, ids).numpy())
 
 
 @pytest.mark.npu_needs("embedding_dense_backward")
+@repeated
 def test_dense_backward_equals_the_gradient_of_gather(device, rng, tf):
     weight, ids, upstream = tf.zeros([23, 33]), zipf_ids(rng, 23, 70), rng.integers(-4, 5, (70, 33)).astype("float32")
     _, expected = value_and_gradient(tf, lambda: tf.gather(weight, ids), weight, tf.constant(upstream))
@@ -124,6 +119,7 @@ def test_dense_backward_equals_the_gradient_of_gather(device, rng, tf):
     ("dtype", "rtol"),
     [("float32", 1e-5), ("float16", 2**-10), pytest.param("bfloat16", 2**-7, marks=pytest.mark.npu_needs("bfloat16"))],
 )
+@repeated
 def test_fast_gelu_and_its_gradient(device, rng, tf, npu, staged, dtype, rtol, mode):
     x, upstream = (rng.uniform(-limit, limit, (3, 43)).astype(tf.as_dtype(dtype).as_numpy_dtype) for limit in (9, 2))
 
@@ -140,14 +136,48 @@ def test_fast_gelu_and_its_gradient(device, rng, tf, npu, staged, dtype, rtol, m
         npurig.assert_close(ours, theirs.numpy(), rtol=rtol, atol=4e-6)
 
 
-def test_a_keras_file_holds_the_table_and_loads_under_other_ranks(device, rng, npu, tmp_path):
-    keras = pytest.importorskip("keras")
+@pytest.mark.npu_needs("fast_gelu", "fast_gelu_backward")
+def test_the_second_derivative_of_fast_gelu(device, tf, npu):
+    def curvature(function):
+        x, scale = tf.constant([-2.0, 0.3, 1.5]), tf.constant([1.0, -2.0, 3.0])
+        slope = lambda: value_and_gradient(tf, lambda: function(x), x, scale)[1]  # noqa: E731
+        return np.array(value_and_gradient(tf, slope, [x, scale], tf.constant([4.0, 0.5, -1.0]))[1])
+
     with npu.use_device(device):
-        model = keras.Sequential([keras.Input((2,), dtype="int64"), npu.HashEmbedding(32, 5)])
-    keys, rows = np.int64(EXTREME_KEYS[1:]).reshape(3, 2), rng.normal(size=(3, 2, 5)).astype(np.float32)
-    model.layers[0].table.assign(keys, rows)
-    model.save(tmp_path / "model.keras")
-    with npu.use_device(device, ranks=3):
-        loaded = keras.saving.load_model(tmp_path / "model.keras")
-    assert loaded.layers[0].table.ranks == 3
-    assert_same_bits(loaded(keys).numpy(), rows)
+        npurig.assert_close(curvature(npu.gelu), curvature(lambda x: x * tf.sigmoid(1.702 * x)), rtol=1e-4)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_step_against_the_rows_of_several_lookups(device, tf, npu, staged, mode):
+    users, ads = (HashTable(device, 8, 1, init_range=(1, 1)) for _ in range(2))
+
+    def train(ids):
+        local = [npu.embedding_lookup(table, keys) for table, keys in [(users, ids), (ads, ids[1:]), (users, ids[:1])]]
+        gradients = [tf.constant(each) for each in ([[1.0], [2.0]], [[-4.0]], [[8.0]])]
+        npu.apply_gradients(AdamW(start="recsdk"), zip(gradients, local, strict=True), learning_rate=tf.constant(0.5))
+        return tf.concat([npu.embedding_lookup(table, ids, insert=False) for table in (users, ads)], 0)
+
+    rows = staged(mode, train, tf.TensorSpec([2], tf.int32))(np.int32([-5, 6]))
+    stepped = _model.adamw(1, 1, 1, [9, 2, -4], (0.9 * 0.9, 0.9 * 0.999), lr=0.5)[0]
+    npurig.assert_close(rows.ravel(), np.insert(stepped, 2, 1), rtol=1e-5)
+    assert (len(users), len(ads)) == (2, 1)
+
+
+def test_ragged_ids(device, tf, npu):
+    table = HashTable(device, 8, 1)
+    table.assign([1, 2**40], [[10], [20]])
+    ids = tf.ragged.constant([[1, 2**40], [], [1]], tf.int64)
+    assert npu.embedding_lookup(table, ids).to_list() == [[[10], [20]], [], [[10]]]
+    assert npu.embedding_lookup(table, ids + 1, insert=False).shape[0] == 3
+    assert len(table) == 2
+
+
+def test_a_v1_prediction_does_not_run_the_step_that_was_built_before_it(device, tf, npu):
+    table = HashTable(device, 8, 1, init_range=(1, 1))
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        rows, variable = npu.embedding_lookup(table, [5]), npu.table_variable(table)
+        step = npu.apply_gradients(AdamW(0.5, 1), [(tf.gradients(0 * rows, variable)[0], variable)])
+        prediction = npu.embedding_lookup(table, [5], insert=False)
+        assert (session.run(prediction), len(table)) == (1, 0)
+        session.run(step)
+        assert session.run(prediction) == 0.5
