@@ -18,12 +18,23 @@ def special_values(dtype):
     return np.array([*magnitudes, *(-each for each in magnitudes), np.nan], np.float32).astype(dtype)
 
 
+def c_type(dtype):
+    name = np.dtype(dtype).name
+    return {"float16": "half", "float32": "float"}.get(name, f"{name}_t")
+
+
+def between(rng, low, high, shape):
+    """Unlike `rng.uniform`, whose product and sum a compiler may fuse, it gives the same bits on every host."""
+    return low + (high - low) * rng.random(shape)
+
+
 def sample(rng, dtype, shape):
     """Integers of every size, or floats of either sign from 1/64 to 16."""
     if dtype == "bool":
         return np.asarray(rng.random(shape) < 0.5)
     if is_float(dtype):
-        return np.asarray(rng.choice([-1, 1], shape) * 2 ** rng.uniform(-6, 4, shape)).astype(dtype)
+        signs = 2 * rng.integers(0, 2, shape) - 1
+        return np.asarray(np.ldexp(signs * (1 + rng.random(shape)), rng.integers(-6, 4, shape))).astype(dtype)
     limits = np.iinfo(dtype)
     full = rng.integers(limits.min, limits.max, shape, dtype, endpoint=True)
     return np.asarray(full >> np.asarray(rng.integers(0, limits.bits, shape) * rng.integers(0, 2, shape), dtype))

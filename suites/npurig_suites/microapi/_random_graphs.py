@@ -88,7 +88,8 @@ def _pick(rng, choices):
 def _input(rng, shape, dtype, axes):
     array = sample(rng, dtype, [length if axis in axes else 1 for axis, length in enumerate(shape)])
     special = rng.random(array.shape) < _pick(rng, [0, 0.05])
-    return tuple(axes), np.where(special, rng.choice(special_values(dtype), array.shape), array)
+    values = special_values(dtype)
+    return tuple(axes), np.where(special, values[rng.integers(0, len(values), array.shape)], array)
 
 
 def _cast_to(source, target):

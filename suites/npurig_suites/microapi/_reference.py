@@ -97,11 +97,18 @@ def _larger(x, y):
     return np.where(x == y, np.where(np.signbit(x), y, x), np.maximum(x, y))
 
 
+def _to_53_bits(integer):
+    """Rounded to odd, so that rounding it again gives what rounding the integer would."""
+    step = 2 ** max(abs(integer).bit_length() - 53, 0)
+    return (integer // step | bool(integer % step)) * step
+
+
 def _cast(array, to, round=None, saturate=False):
     x = widen(array)
     if to == "bool":
         return np.asarray(x != 0, bool)
     if is_float(to):
+        x = np.vectorize(_to_53_bits, otypes=[float])(x) if array.dtype == "int64" else x
         return to_float(x.astype(np.float64), to, round or "rint", saturate)
     limits = np.iinfo(to)
     if is_float(array.dtype):
@@ -161,3 +168,10 @@ def expect(op, *arrays, **attributes):
             result = to_float(APPROXIMATE.get(op, np.divide)(*(_flushed(x, dtype) for x in wide)), dtype)
             return _flushed(widen(result), dtype).astype(dtype)
         return to_float(_ON_FLOATS[op](*wide), dtype)
+
+
+def pairwise(x):
+    """The sum along the last axis, of neighbours, level by level."""
+    while x.shape[-1] > 1:
+        x = expect("add", x[..., 0::2], x[..., 1::2])
+    return x

@@ -36,7 +36,7 @@ def saturates(source, target):
 def hard_values(rng, source, target):
     """Ties, their neighbours, and values either side of the target's limits."""
     if is_float(target):
-        ties = (2 ** precision(target) + np.arange(-4, 12)) * 2.0 ** rng.integers(-precision(target), 3, (4, 1))
+        ties = np.ldexp(2.0 ** precision(target) + np.arange(-4, 12), rng.integers(-precision(target), 3, (4, 1)))
         values = np.concatenate([ties.ravel(), np.arange(1, 8) * float(ml_dtypes.finfo(target).smallest_subnormal) / 2])
     else:
         values = np.concatenate([np.arange(20) / 4, float(largest(target)) + np.arange(-1, 3), [1.5 * largest(target)]])
@@ -45,11 +45,13 @@ def hard_values(rng, source, target):
 
 
 def choices(rng, depth, source, target):
-    """Each rounding, with a saturation picked at random. A deeper run takes both."""
+    """The default rounding in both saturations, and each other one in either. A deeper run takes both."""
+    default = "rint" if is_float(target) else "trunc"
     for mode in roundings(source, target):
-        both = rng.permutation([False, True])[: depth if mode else 2] if saturates(source, target) else [False]
+        stated = {} if mode in (None, default) else {"round": mode}
+        both = rng.permutation([False, True])[: depth if stated else 2] if saturates(source, target) else [False]
         for saturate in both:
-            yield {"to": target} | ({"round": mode} if mode else {}) | ({"saturate": True} if saturate else {})
+            yield {"to": target} | stated | ({"saturate": True} if saturate else {})
 
 
 def documented(x, to, round=None, saturate=False):
@@ -62,8 +64,9 @@ def documented(x, to, round=None, saturate=False):
 def test_casts_from(device, rng, npu_depth, source):
     targets = CASTS[source].split()
     x = np.concatenate([*operands(rng, source, 1, 300 * npu_depth), *(hard_values(rng, source, to) for to in targets)])
-    if source == "int64":
-        x[np.abs(x.astype(np.float64)) > 2**53] &= ~0x7FF  # so that float64 holds it
+    if source == "int64":  # beside a tie by less than float64 can hold
+        ties = (2 * rng.integers(-(2**24), 2**24, 60) + 1) << 37
+        x = np.concatenate([x, ties + rng.integers(-1, 2, len(ties))])
     casts = [choice for target in targets for choice in choices(rng, npu_depth, source, target)]
     graph = Graph("cast")
     graph.input("x", source)

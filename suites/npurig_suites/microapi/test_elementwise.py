@@ -101,6 +101,13 @@ def test_special_values_as_constants(device, rng, npu_depth, dtype):
     check_calls(device, calls, x=operands(rng, dtype, 1, LENGTH * npu_depth)[0])
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int64", "uint64"])
+def test_large_integers_as_constants(device, rng, npu_depth, dtype):
+    limits, number = np.iinfo(dtype), np.dtype(dtype).type
+    calls = [("xor", "x", number(constant)) for constant in (limits.min, limits.max, limits.max // 3)]
+    check_calls(device, calls, x=operands(rng, dtype, 1, LENGTH * npu_depth)[0])
+
+
 def test_approximations_across_float16(device, rng, npu_depth):
     """An eighth of all values, or all of them in a deeper run."""
     x = rng.permutation(2**16)[: 2**13 * npu_depth].astype(np.uint16).view(np.float16)

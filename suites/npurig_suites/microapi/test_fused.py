@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from npurig.microapi import Graph, generate
-from npurig_suites.microapi._data import check
+from npurig_suites.microapi._data import between, check
 from npurig_suites.microapi._reference import FLOATS
 
 pytestmark = [pytest.mark.npu_needs("register-api"), pytest.mark.parametrize("dtype", FLOATS)]
@@ -33,7 +33,7 @@ def test_gelu(device, rng, dtype):
     exponent = call("add", call("mul", x, -1.5957691216057308), call("mul", cube, -0.0713548162726))
     kernel = finish(graph, call("div", x, call("add", call("exp", exponent), 1)), dtype, tile=None)
 
-    values = rng.uniform(-3, 3, 9001).astype(dtype)
+    values = between(rng, -3, 3, 9001).astype(dtype)
     wide = values.astype(np.float64)
     expected = 0.5 * wide * (1 + np.tanh(np.sqrt(2 / np.pi) * (wide + 0.044715 * wide**3)))
     rule = "rtol=2e-6" if dtype == "float32" else "ulp:1"
@@ -49,7 +49,7 @@ def test_softmax(device, rng, dtype):
     with finish(graph, call("div", power, call("reduce_sum", power)), dtype).loaded(device) as run:
         for shape in SHAPES:
             # Without the maximum taken off, a row near 200 overflows and one near -200 vanishes.
-            values = (rng.uniform(-4, 4, shape) + rng.choice([-200, 0, 200], (shape[0], 1))).astype(dtype)
+            values = (between(rng, -4, 4, shape) + 200 * rng.integers(-1, 2, (shape[0], 1))).astype(dtype)
             keep = rng.random(shape[1]) < 0.9
             powers = np.exp(values.astype(np.float64)) * keep
             expected = powers / powers.sum(1, keepdims=True)
@@ -69,7 +69,8 @@ def test_layer_norm(device, rng, dtype):
     rule = f"rtol={ {'float16': 2**-10, 'bfloat16': 2**-7, 'float32': 2e-6}[dtype] },atol=4e-6"
     with finish(graph, call("add", call("mul", normal, gamma), beta), dtype).loaded(device) as run:
         for shape in SHAPES:
-            arrays = rng.normal(1, 2, shape).astype(dtype), *rng.uniform(-2, 2, (2, shape[1])).astype(dtype)
+            values = 1 + 2 * rng.standard_normal(shape)
+            arrays = values.astype(dtype), *between(rng, -2, 2, (2, shape[1])).astype(dtype)
             wide, scale, shift = (array.astype(np.float64) for array in arrays)
             expected = (wide - wide.mean(1, keepdims=True)) / np.sqrt(wide.var(1, keepdims=True) + 1e-5) * scale + shift
             means, result = run(*arrays, shape[1], rule=["exact", rule])

@@ -5,6 +5,9 @@ import pytest
 
 import npurig
 from npurig_suites._queue_kernels import load
+from npurig_suites.microapi._by_hand import one_of
+from npurig_suites.microapi._data import between
+from npurig_suites.microapi._reference import pairwise
 
 SOURCE = """
 extern "C" __global__ __vector__ void calls(__gm__ IN* x, __gm__ IN* y, __gm__ OUT* z, uint32_t n, uint32_t which)
@@ -81,16 +84,15 @@ ROUNDINGS = {
 
 def run(device, bodies, body, x, y, out=None, rule="exact"):
     """Bodies share one kernel, so that it is compiled once."""
-    cases = " ".join(f"if (which == {number}) {{ {each} }}" for number, each in enumerate(bodies))
     out = out or x.dtype.name
-    module = load(device, SOURCE % cases, IN=C_TYPES[x.dtype.name], OUT=C_TYPES[out])
+    module = load(device, SOURCE % one_of(bodies), IN=C_TYPES[x.dtype.name], OUT=C_TYPES[out])
     which = np.uint32(list(bodies).index(body))
     return module.run("calls", x, y, npurig.Out(x.size, out, rule=rule), np.uint32(x.size), which, blocks=2)
 
 
 def check(device, rng, table, body, dtype, length):
     reference, rule = table[body]
-    x, y = (rng.uniform(low, 9, length).astype(dtype) for low in (-9, 2))
+    x, y = (between(rng, low, 9, length).astype(dtype) for low in (-9, 2))
     expected = reference(x.astype(np.float64), y.astype(np.float64))
     expected = (expected if x.dtype.kind == "f" else expected.astype(np.int64)).astype(dtype)
     npurig.assert_close(run(device, table, body, x, y, rule=rule), expected, rule=rule)
@@ -154,6 +156,10 @@ SHAPES = {
     "a block stride": ("Abs(c, a, 64, 4, {1, 2, 8, 16});", even_blocks),
     "sums of repeats": ("WholeReduceSum(c, a, 64, 8, 1, 1, 8);", lambda a, b: padded(a.reshape(8, 64).sum(axis=1))),
     "maxima of blocks": ("BlockReduceMax(c, a, 8, 64, 1, 1, 8);", lambda a, b: padded(a.reshape(64, 8).max(axis=1))),
+    "a product with the destination": (
+        "Adds(c, a, 1.0f, TILE); FusedMulAdd(c, a, b, TILE);",
+        lambda a, b: a * (a + 1) + b,
+    ),
     "one sum": ("ReduceSum(c, a, spare.Get<float>(), 301);", lambda a, b: padded(a[:301].sum())),
     "a block for each element": ("Brcb(c, a, 8, {1, 8});", lambda a, b: a[:64].repeat(8)),
     "a gather in reverse": (
@@ -173,3 +179,15 @@ def test_masks_strides_and_reductions(device, rng, shape):
     y += 101
     expected = SHAPES[shape][1](x.astype(np.float64), y.astype(np.float64)).astype(np.float32)
     npurig.assert_close(run(device, bodies.values(), bodies[shape], x, y), expected, rule="exact")
+
+
+@pytest.mark.parametrize("repeats", [1, 3, 8])
+def test_a_sum_follows_its_chips_order(device, rng, repeats):
+    """A 910B adds up the sums of its repeats in turn. A 950 adds up to four repeats lane by lane, and more in pairs."""
+    body = "Duplicate(c, 0.0f, count); ReduceSum(c, a, spare.Get<float>(), count);"
+    for x in rng.standard_normal((12, repeats, 64)).astype(np.float32):
+        if not device.supports("register-api"):
+            expected = sum(pairwise(x))
+        else:
+            expected = pairwise(sum(x) if repeats <= 4 else pairwise(x).ravel())
+        npurig.assert_close(run(device, [body], body, x.ravel(), x.ravel())[:1], expected, rule="exact")

@@ -1,159 +1,223 @@
-"""Register arithmetic that the generator never emits, in small kernels of their own."""
+"""Register arithmetic that the generator never emits, under random masks."""
+
+import operator
 
 import numpy as np
 import pytest
 
-from npurig_suites.microapi._by_hand import registers, run, written
-from npurig_suites.microapi._data import check
-from npurig_suites.microapi._reference import PLAIN_FLOATS, expect
+from npurig_suites.microapi._by_hand import TURNS, alternating, check_lines, lanes, masked, turns, zeroed
+from npurig_suites.microapi._data import between, special_values
+from npurig_suites.microapi._reference import FLOATS, PLAIN_FLOATS, expect, to_float, widen, wrap
 
 pytestmark = pytest.mark.npu_needs("register-api")
 
 
-@pytest.mark.parametrize("dtype", PLAIN_FLOATS)
+def fused(x, y, addend):
+    exact = widen(x) * widen(y) + widen(addend)
+    return to_float(exact, x.dtype) if x.dtype.kind not in "iu" else wrap(exact, x.dtype)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
 def test_multiply_add_rounds_once(device, rng, dtype):
-    data = rng.uniform(1, 2, registers(rng, dtype).shape).astype(dtype)  # so that float64 holds a * b + c
-    data[2] *= -2
-    a, b, c, _ = data.astype(np.float64)
-    body = """
-        Move(d, c); MulAddDst(d, a, b, all); StoreAlign(out, d, all);
-        Move(d, a); MulDstAdd(d, b, c, all); StoreAlign(out + LANES, d, all);
-        Move(d, c); Axpy(d, a, (T)1.7f, all); StoreAlign(out + 2 * LANES, d, all);"""
-    slope = float(np.dtype(dtype).type(1.7))
-    check(run(device, body, data), written(dtype, a * b + c, a * b + c, a * slope + c), "exact")
+    data = between(rng, 1, 2, (3, TURNS, lanes(dtype))).astype(dtype)  # so that float64 holds a * b + c
+    data[2] *= np.array(-2, dtype)
+    formulas = {
+        "Move(d, c); MulAddDst(d, a, b, m)": masked(fused),
+        "Move(d, a); MulDstAdd(d, b, c, m)": masked(fused),
+    }
+    if dtype != "bfloat16":
+        formulas["Move(d, c); Axpy(d, a, (T)1.7f, m)"] = masked(lambda a, b, c: fused(a, np.array(1.7, dtype), c))
+    check_lines(device, rng, data, formulas)
+
+
+def test_a_tiny_addend_breaks_the_tie_of_a_product(device, rng):
+    """The product of two odd numbers of 13 bits is a tie, and the sum is too long even for float64."""
+    data = 2.0 * rng.integers(2048, 2896, (3, TURNS, 64)) + 1
+    data[2] = np.ldexp(2.0 * rng.integers(0, 2, (TURNS, 64)) - 1, -80)
+    formula = masked(lambda a, b, c: widen(a) * b + np.sign(c))
+    check_lines(device, rng, data.astype(np.float32), {"Move(d, c); MulAddDst(d, a, b, m)": formula})
+
+
+@pytest.mark.parametrize("dtype", ["int16", "int64"])
+def test_multiply_add_of_integers_wraps(device, rng, dtype):
+    formulas = {"Move(d, c); Mula(d, a, b, m)": masked(fused)}
+    if dtype == "int64":
+        formulas["Move(d, c); Axpy(d, a, (T)-9, m)"] = masked(lambda a, b, c: fused(a, np.array([-9]), c))
+    check_lines(device, rng, turns(rng, dtype), formulas)
 
 
 @pytest.mark.parametrize("dtype", PLAIN_FLOATS)
-def test_abs_sub_and_prelu(device, rng, dtype):
-    data = registers(rng, dtype)
-    a, b, *_ = data.astype(np.float64)
-    body = "AbsSub(d, a, b, all); StoreAlign(out, d, all); Prelu(e, a, b, all); StoreAlign(out + LANES, e, all);"
-    check(run(device, body, data), written(dtype, np.abs(a - b), np.where(a > 0, a, a * b)), "exact")
+def test_abs_sub_prelu_and_not(device, rng, dtype):
+    formulas = {
+        "AbsSub(d, a, b, m)": masked(lambda a, b, c: np.abs(expect("sub", a, b))),
+        "Prelu(d, a, b, m)": masked(lambda a, b, c: expect("leaky_relu", a, b)),
+        "Not(d, a, m)": masked(lambda a, b, c: (~a.view(f"u{a.itemsize}")).view(dtype)),
+        "Truncate<T, RoundMode::CAST_FLOOR>(d, a, m)": masked(lambda a, b, c: expect("floor", a)),
+    }
+    check_lines(device, rng, turns(rng, dtype), formulas)
 
 
-def test_exp_sub(device, rng):
-    data = registers(rng, "float32")
-    result = run(device, "ExpSub(d, a, b, all); StoreAlign(out, d, all);", data, rule="ulp:1")
-    check(result, written("float32", expect("exp", expect("sub", data[0], data[1]))), "ulp:1")
+@pytest.mark.parametrize(("dtype", "layout"), [("float32", "ZERO"), ("float16", "ZERO"), ("float16", "ONE")])
+def test_exp_sub(device, rng, dtype, layout):
+    part = np.s_[int(layout == "ONE") :: 4 // np.dtype(dtype).itemsize]
+
+    def formula(a, b, c, m):
+        return zeroed(expect("exp", expect("sub", a.astype(np.float32), b.astype(np.float32))), m)[part]
+
+    line = f"ExpSub<U, T, RegLayout::{layout}>(d, a, b, m)"
+    check_lines(device, rng, turns(rng, dtype), {line: formula}, "float32", rule="ulp:1")
 
 
-def test_muls_cast(device, rng):
-    data = registers(rng, "float16")[:, :64].astype(np.float32)  # so that nothing is rounded
-    body = "MulsCast<half, float, float, RegLayout::ZERO>(d, a, 4.0f, all); StoreAlign(out, d, all);"
-    check(run(device, body, data, "float16"), written("float16", np.stack([data[0] * 4, np.zeros(64)], 1)), "exact")
+def test_muls_cast_rounds_ties_away(device, rng):
+    def halves(a, m):
+        return zeroed(to_float(3 * widen(a), "float16", "round"), m)
+
+    formulas = {
+        "MulsCast<U, T, T, RegLayout::ZERO>(d, a, 3.0f, m)": lambda a, b, c, m: alternating(halves(a, m), 0),
+        "MulsCast<U, T, T, RegLayout::ONE>(d, a, 3.0f, m)": lambda a, b, c, m: alternating(0, halves(a, m)),
+    }
+    check_lines(device, rng, rng.integers(-2000, 2000, (3, TURNS, 64)).astype(np.float32), formulas, "float16")
 
 
-@pytest.mark.parametrize(("call", "function"), [("Exp", np.exp), ("Ln", np.log), ("Sqrt", np.sqrt)])
-def test_modes_that_keep_subnormals(device, rng, call, function):
-    data = rng.uniform(*((-100, -88) if call == "Exp" else (1e-42, 1e-38)), (4, 64)).astype(np.float32)
-    fields = f"MaskMergeMode::ZEROING, {'false, ' * (call == 'Sqrt')}AscendC::{call}Algo::PRECISION_1ULP_FTZ_FALSE"
-    constants = f"constexpr {call}SpecificMode mode = {{{fields}}};"
-    body = f"{call}<float, &mode>(d, a, all); StoreAlign(out, d, all);"
-    result = run(device, body, data, constants=constants, rule="ulp:1")
-    check(result, written("float32", function(data[0].astype(np.float64))), "ulp:1")
+KEEPING = {"Exp": np.exp, "Ln": np.log, "Log2": np.log2, "Log10": np.log10, "Sqrt": np.sqrt, "Div": np.divide}
+
+
+@pytest.mark.parametrize("call", KEEPING)
+def test_a_mode_decides_whether_subnormals_are_kept(device, rng, call):
+    data = between(rng, *((-100, -88) if call == "Exp" else (1e-42, 1e-38)), (3, TURNS, 64)).astype(np.float32)
+    count, start = 1 + (call == "Div"), f"MaskMergeMode::ZEROING, {'false, ' * (call in ('Sqrt', 'Div'))}"
+    constants = "".join(
+        f"constexpr {call}SpecificMode {name} = {{{start}AscendC::{call}Algo::PRECISION_1ULP_FTZ_{flushes}}};"
+        for name, flushes in (("KEEP", "FALSE"), ("FLUSH", "TRUE"))
+    )
+    arguments = f"(d, {', '.join('ab'[:count])}, m)"
+    formulas = {
+        f"{call}<T, &KEEP>{arguments}": masked(lambda *xs: KEEPING[call](*map(widen, xs[:count]))),
+        f"{call}<T, &FLUSH>{arguments}": masked(lambda *xs: expect(call.lower(), *xs[:count])),
+    }
+    check_lines(device, rng, data, formulas, constants=constants, rule="ulp:1")
 
 
 @pytest.mark.parametrize("dtype", ["int32", "uint32"])
 def test_long_product(device, rng, dtype):
-    data = registers(rng, dtype)
-    product = data[0].astype(dtype.replace("32", "64")) * data[1]
-    body = "Mull(d, e, a, b, all); StoreAlign(out, d, all); StoreAlign(out + LANES, e, all);"
-    check(run(device, body, data), written(dtype, product, product >> 32), "exact")
+    formulas = {
+        "Mull(d, e, a, b, m)": masked(lambda a, b, c: wrap(widen(a) * widen(b), dtype)),
+        "Move(e, a); Mull(e, d, e, b, m)": masked(lambda a, b, c: wrap(widen(a) * widen(b) >> 32, dtype)),
+    }
+    check_lines(device, rng, turns(rng, dtype), formulas)
 
 
-@pytest.mark.parametrize(("call", "function"), [("Add", np.add), ("Sub", np.subtract)])
-def test_a_carry_joins_two_words(device, rng, call, function):
-    data = rng.integers(0, 2**32, (4, 64), np.uint32)
-    low_x, low_y, high_x, high_y = data.astype(np.uint64)
-    total = function(high_x << np.uint64(32) | low_x, high_y << np.uint64(32) | low_y)
-    body = f"""
-        MaskReg carry, onward;
-        {call}(carry, d, a, b, all); StoreAlign(out, d, all);
-        LoadAlign(b, in + 3 * LANES);
-        {call}C(onward, e, c, b, carry, all); StoreAlign(out + LANES, e, all);"""
-    check(run(device, body, data), written("uint32", total, total >> np.uint64(32)), "exact")
+@pytest.mark.parametrize(("call", "sign"), [("Add", 1), ("Sub", -1)])
+def test_carries_join_words(device, rng, call, sign):
+    """The low words are `a` and `b`, and the high ones `c` and `b`. A difference carries where nothing is borrowed."""
+
+    def total(a, b, c):
+        return (widen(c) << 32 | widen(a)) + sign * (widen(b) << 32 | widen(b)) + (sign < 0) * 2**64
+
+    data = turns(rng, "uint32")
+    edge = data[1] if sign < 0 else ~data[1]  # lanes that are one step either side of a carry
+    data[0, :, :32] = (edge + rng.integers(-1, 2, edge.shape).astype(np.uint32))[:, :32]
+    data[2, :, :16] = edge[:, :16]
+    formulas = {
+        f"{call}(p, d, a, b, m)": masked(lambda *xs: wrap(total(*xs), "uint32")),
+        f"{call}C(q, d, c, b, p, m)": masked(lambda *xs: wrap(total(*xs) >> 32, "uint32")),
+        "Duplicate(d, (U)1, q)": masked(lambda *xs: total(*xs) >> 64),
+    }
+    check_lines(device, rng, data, formulas)
 
 
-@pytest.mark.parametrize("dtype", ["int16", "float32"])
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "int64"])
 def test_disabled_lanes_are_zeroed_or_kept(device, rng, dtype):
-    data = registers(rng, dtype)
-    body = """
-        uint32_t count = 21;
-        MaskReg some = UpdateMask<T>(count);
-        Move(d, c); Add(d, a, b, some); StoreAlign(out, d, all);
-        Move(d, c); Add<T, MaskMergeMode::MERGING>(d, a, b, some); StoreAlign(out + LANES, d, all);
-        Move(d, c); Move(d, a, some); StoreAlign(out + 2 * LANES, d, all);
-        Duplicate(d, a, some); StoreAlign(out + 3 * LANES, d, all);"""
-    some, total = np.arange(data.shape[1]) < 21, expect("add", data[0], data[1])
-    pairs = (total, 0), (total, data[2]), (data[0], data[2]), (data[0, 0], 0)
-    check(run(device, body, data), written(dtype, *(np.where(some, *pair) for pair in pairs)), "exact")
+    formulas = {
+        "Move(d, c); Add(d, a, b, m)": masked(lambda a, b, c: expect("add", a, b)),
+        "Move(d, c); Maxs(d, a, (T)3, m)": masked(lambda a, b, c: np.maximum(a, 3)),
+        "Move(d, c); Duplicate(d, a, m)": masked(lambda a, b, c: np.full_like(a, a[0])),
+        "Move(d, c); Move(d, a, m)": lambda a, b, c, m: np.where(m, a, c),
+        "Move(d, c); Duplicate<T, MaskMergeMode::MERGING>(d, (T)9, m)": lambda a, b, c, m: np.where(m, 9, c),
+        "Compare<T, CMPMODE::LE>(p, a, b, m); Select(d, a, c, p)": lambda a, b, c, m: np.where(m & (a <= b), a, c),
+    }
+    for op in ("add", "max", "min"):
+        line = f"Move(d, c); {op.title()}<T, MaskMergeMode::MERGING>(d, a, b, m)"
+        formulas[line] = lambda a, b, c, m, op=op: np.where(m, expect(op, a, b), c)
+    check_lines(device, rng, turns(rng, dtype), formulas)
 
 
-def test_cast_layouts(device, rng):
-    data = registers(rng, "int8")
-    names = "ZERO", "ONE", "TWO", "THREE"
-    fields = "SatMode::UNKNOWN, MaskMergeMode::ZEROING, AscendC::RoundMode::UNKNOWN"
-    constants = "\n".join(f"constexpr CastTrait PART_{name} = {{RegLayout::{name}, {fields}}};" for name in names)
-    body = "".join(
-        f"Cast<U, T, PART_{it}>(d, a, all); StoreAlign(out + {64 * k}, d, all);" for k, it in enumerate(names)
-    )
-    check(run(device, body, data, "int32", constants=constants), written("int32", data[0].reshape(64, 4).T), "exact")
+@pytest.mark.parametrize("dtype", ["int16", "uint32"])
+def test_control_bit_53_clamps_integers(device, rng, dtype):
+    def clamped(function):
+        return masked(lambda *xs: np.clip(function(*map(widen, xs)), np.iinfo(dtype).min, np.iinfo(dtype).max))
+
+    formulas = {
+        "Add(d, a, b, m)": clamped(lambda a, b, c: a + b),
+        "Sub(d, a, b, m)": clamped(lambda a, b, c: a - b),
+        "Mul(d, a, b, m)": clamped(lambda a, b, c: a * b),
+        "Move(d, c); MulAddDst(d, a, b, m)": clamped(lambda a, b, c: a * b + c),
+    }
+    check_lines(device, rng, turns(rng, dtype), formulas, control={53: 1})
 
 
-def pairwise(x):
-    while x.shape[-1] > 1:
-        x = expect("add", x[..., 0::2], x[..., 1::2])
-    return x
+@pytest.mark.parametrize(("dtype", "bit_60"), [("float16", 1), ("float16", 0), ("float32", 1)])
+def test_clearing_control_bit_48_clamps_only_half_and_only_under_bit_60(device, rng, dtype, bit_60):
+    special, clamps = special_values(dtype), dtype == "float16" and bit_60
+    formulas = {
+        f"{op.title()}(d, a, b, m)": masked(
+            lambda a, b, c, op=op: to_float(getattr(operator, op)(widen(a), widen(b)), dtype, saturate=clamps)
+        )
+        for op in ("add", "mul")
+    }
+    data = special[rng.integers(0, len(special), (3, TURNS, lanes(dtype)))]
+    check_lines(device, rng, data, formulas, control={60: bit_60, 48: 0})
 
 
-@pytest.mark.parametrize("dtype", PLAIN_FLOATS)
-def test_sums_add_neighbours_level_by_level(device, rng, dtype):
-    data = registers(rng, dtype)
-    body = """
-        MaskReg one = CreateMask<T, MaskPattern::VL1>(), eight = CreateMask<T, MaskPattern::VL8>();
-        MaskReg low = CreateMask<T, MaskPattern::H>();
-        Reduce<ReduceType::SUM>(d, a, all); StoreAlign(out, d, one);
-        Reduce<ReduceType::SUM>(d, b, low); StoreAlign(out + LANES, d, one);
-        ReduceDataBlock<ReduceType::SUM>(d, a, all); StoreAlign(out + 2 * LANES, d, eight);
-        PairReduceElem<PairReduce::SUM>(d, a, all); StoreAlign(out + 3 * LANES, d, low);"""
-    expected, half = written(dtype, []), data.shape[1] // 2
-    groups = data[0], data[1, :half], data[0].reshape(8, -1), data[0].reshape(-1, 2)
-    for row, sums in zip(expected, map(pairwise, groups), strict=True):
-        row[: sums.size] = sums.ravel()
-    check(run(device, body, data), expected, "exact")
+@pytest.mark.parametrize(("name", "part"), [("complex32", "float16"), ("complex64", "float32")])
+def test_complex_numbers(device, rng, name, part):
+    """Small whole numbers, and divisors with which every step is exact."""
+    whole = f"u{2 * np.dtype(part).itemsize}"
+    divisors = np.array([[2, 2], [0, -4], [1, 0], [-1, 1], [4, -4], [0, 1]])
+    parts = rng.integers(1, 20, (3, TURNS, lanes(whole), 2))
+    parts[2] = divisors[rng.integers(0, len(divisors), parts.shape[1:3])]
+
+    def of_numbers(function):
+        def formula(*bits):
+            numbers = [each.view(part).astype(np.float64).view(np.complex128) for each in bits]
+            return function(*numbers).view(np.float64).astype(part).view(whole)
+
+        return masked(formula)
+
+    formulas = {
+        "Add(d, a, b, m)": of_numbers(lambda a, b, c: a + b),
+        "Sub(d, a, b, m)": of_numbers(lambda a, b, c: a - b),
+        "Mul(d, a, b, m)": of_numbers(lambda a, b, c: a * b),
+        # The sum removes the sign of a zero.
+        "Div(e, a, c, m); Add(d, e, b, m)": of_numbers(lambda a, b, c: a / c + b),
+        "Duplicate(e, 3.0f); Mul(d, a, e, m)": of_numbers(lambda a, b, c: a * 3),
+    }
+    check_lines(device, rng, parts.astype(part).view(whole)[..., 0], formulas, types=(name, name))
 
 
-@pytest.mark.parametrize("dtype", ["int16", "float32"])
-@pytest.mark.parametrize("kind", ["max", "min"])
-def test_an_extreme_comes_with_its_first_index(device, rng, kind, dtype):
-    data = rng.integers(-9, 9, registers(rng, dtype).shape).astype(dtype)
-    body = f"""
-        MaskReg two = CreateMask<T, MaskPattern::VL2>(), eight = CreateMask<T, MaskPattern::VL8>();
-        Reduce<ReduceType::{kind.upper()}>(d, a, all); StoreAlign(out, d, two);
-        ReduceDataBlock<ReduceType::{kind.upper()}>(d, a, all); StoreAlign(out + LANES, d, eight);"""
-    expected = written(dtype, getattr(data[0], kind)())
-    expected.view(f"u{data.itemsize}")[0, 1] = getattr(data[0], f"arg{kind}")()
-    expected[1, :8] = getattr(data[0].reshape(8, -1), kind)(axis=1)
-    check(run(device, body, data), expected, "exact")
+def test_the_moduli_of_complex_numbers_fill_the_lowest_lanes(device, rng):
+    def formula(a, b, c, m):
+        return zeroed(np.sqrt((widen(a.view(np.float32)).reshape(-1, 2) ** 2).sum(1)), m)
+
+    data = rng.integers(-99, 99, (3, TURNS, 64)).astype(np.float32).view(np.uint64)
+    check_lines(device, rng, data, {"Abs(d, a, m)": formula}, "float32", types=("complex64", None), rule="ulp:1")
 
 
-@pytest.mark.parametrize("dtype", ["int8", "int32", "float16"])
-def test_arange(device, rng, dtype):
-    data = registers(rng, dtype)
-    body = """
-        Arange(d, (T)5); StoreAlign(out, d, all);
-        Arange<T, IndexOrder::DECREASE_ORDER>(e, (T)5); StoreAlign(out + LANES, e, all);"""
-    rising = 5 + np.arange(data.shape[1])
-    check(run(device, body, data), written(dtype, rising, rising[::-1]), "exact")
+def test_a_pair_of_registers_holds_64_long_lanes(device, rng):
+    def words(function):
+        return masked(lambda a, b, c: wrap(function(widen(a), widen(b)), "uint32"))
 
-
-def test_histograms(device, rng):
-    data = rng.integers(0, 256, (4, 256), np.uint8)
-    parts = [(half, kind) for kind in ("FREQUENCY", "ACCUMULATE") for half in (0, 1)]
-    body = "".join(
-        f"""Duplicate(d, (U)3); Histograms<T, U, HistogramsBinType::BIN{half}, HistogramsType::{kind}>(d, a, all);
-        StoreAlign(out + {128 * index}, d, all);"""
-        for index, (half, kind) in enumerate(parts)
-    )
-    counts = np.bincount(data[0], minlength=256)
-    check(run(device, body, data, "uint16"), written("uint16", counts + 3, counts.cumsum() + 3), "exact")
+    high = "ShiftRights(z, z, (int16_t)24, all); Pack(d, z)"
+    formulas = {
+        "RegTensor<int64_t, RegTraitNumTwo> x, y, z; UnPack(x, a); UnPack(y, b); Mul(z, x, y, m); Pack(d, z)": words(
+            operator.mul
+        ),
+        "Move(d, (RegTensor<U> &)z.reg[1])": words(lambda a, b: a * b >> 32),
+        f"Compare<int64_t, CMPMODE::LT>(p, x, y, m); Duplicate(y, 0); Select(z, x, y, p); {high}": words(
+            lambda a, b: np.where(a < b, a, 0) >> 24
+        ),
+        f"Reduce<ReduceType::SUM>(z, x, m); {high}": lambda a, b, c, m: wrap(
+            np.array([widen(a)[m].sum() >> 24], object), "uint32"
+        ),
+    }
+    check_lines(device, rng, turns(rng, "int32"), formulas, "uint32")

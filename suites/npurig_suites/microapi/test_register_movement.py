@@ -1,177 +1,139 @@
-"""Loads, stores, masks and shuffles that the generator never emits, in small kernels of their own."""
+"""Shuffles of registers and masks that the generator never emits."""
 
 import numpy as np
 import pytest
 
-from npurig_suites.microapi._by_hand import UNTOUCHED, registers, run, written
-from npurig_suites.microapi._data import check
+from npurig_suites.microapi._by_hand import TURNS, alternating, check_lines, lanes, random_bytes, turns
 
 pytestmark = pytest.mark.npu_needs("register-api")
 
 WIDTHS = ["uint8", "uint16", "uint32"]
+MASKS_FROM_A_AND_B = f"LoadAlign(p, in + i * LANES); LoadAlign(q, in + ({TURNS} + i) * LANES); MaskReg r, s;"
 
 
-def store_each(*lines):
-    """Runs each line, and stores `d` after it in the next register of the output."""
-    return "\n".join(f"{line}; StoreAlign(out + {k} * 256 / sizeof(U), d, all);" for k, line in enumerate(lines))
-
-
-def test_load_distributions(device, rng):
-    data = registers(rng, "uint16")
-    flat = data.ravel()
-    body = store_each(
-        *(f"LoadAlign<T, LoadDist::DIST_{it}>(d, in + 16)" for it in ("BLK", "E2B_B16", "US_B16", "DS_B16"))
-    )
-    expected = np.tile(flat[16:32], 8), flat[16:24].repeat(16), flat[16:80].repeat(2), flat[16:272:2]
-    check(run(device, body, data), written("uint16", *expected), "exact")
+def bits_of(register):
+    return np.unpackbits(register.view(np.uint8), bitorder="little").astype(bool)
 
 
 @pytest.mark.parametrize("dtype", WIDTHS)
-def test_interleaving_in_memory(device, rng, dtype):
-    data = registers(rng, dtype)
-    body = f"""
-        LoadAlign<T, LoadDist::DIST_DINTLV_B{dtype[4:]}>(d, e, in);
-        StoreAlign(out, d, all); StoreAlign(out + LANES, e, all);
-        StoreAlign<T, StoreDist::DIST_INTLV_B{dtype[4:]}>(out + 2 * LANES, a, b, all);"""
-    check(run(device, body, data), written(dtype, data[:2].reshape(-1, 2).T, data[:2].T), "exact")
+def test_interleaving(device, rng, dtype):
+    """A result may take the place of a source."""
+    formulas = {
+        "DeInterleave(d, e, a, b)": lambda a, b, c, m: np.concatenate([a[::2], b[::2]]),
+        "Move(e, a); DeInterleave(e, d, e, b)": lambda a, b, c, m: np.concatenate([a[1::2], b[1::2]]),
+        "Move(e, b); Interleave(d, e, a, e)": lambda a, b, c, m: alternating(a, b)[: len(a)],
+        "Move(e, a); Interleave(e, d, e, b)": lambda a, b, c, m: alternating(a, b)[len(a) :],
+    }
+    check_lines(device, rng, random_bytes(rng, dtype, 3, TURNS), formulas)
+
+
+@pytest.mark.parametrize(("narrow", "wide"), [("int8", "int16"), ("uint16", "uint32"), ("int32", "int64")])
+def test_unpack_extends_by_the_type(device, rng, narrow, wide):
+    formulas = {
+        "UnPack(d, a)": lambda a, b, c, m: a[: lanes(wide)],
+        "UnPack<U, T, HighLowPart::HIGHEST>(d, a)": lambda a, b, c, m: a[lanes(wide) :],
+    }
+    check_lines(device, rng, random_bytes(rng, narrow, 3, TURNS), formulas, wide)
+
+
+@pytest.mark.parametrize(("wide", "narrow"), [("uint16", "uint8"), ("int32", "uint16")])
+def test_pack_keeps_the_low_half_of_each_lane(device, rng, wide, narrow):
+    formulas = {
+        "Pack(d, a)": lambda a, b, c, m: a,
+        "Pack<U, T, HighLowPart::HIGHEST>(d, a)": lambda a, b, c, m: np.concatenate([np.zeros_like(a), a]),
+    }
+    check_lines(device, rng, random_bytes(rng, wide, 3, TURNS), formulas, narrow)
 
 
 @pytest.mark.parametrize("dtype", WIDTHS)
-def test_interleaving_in_registers(device, rng, dtype):
-    data = registers(rng, dtype)
-    body = store_each("DeInterleave(d, e, a, b)", "Move(d, e)", "Interleave(d, e, a, b)", "Move(d, e)")
-    check(run(device, body, data), written(dtype, data[:2].reshape(-1, 2).T, data[:2].T), "exact")
+def test_gather_squeeze_and_unsqueeze(device, rng, dtype):
+    formulas = {
+        "Gather(d, a, b)": lambda a, b, c, m: a[b.astype(np.int64) % len(a)],
+        "Squeeze(d, a, m)": lambda a, b, c, m: a[m],
+        "Duplicate(d, 0); Unsqueeze(d, m)": lambda a, b, c, m: m.cumsum() - m,
+    }
+    check_lines(device, rng, random_bytes(rng, dtype, 3, TURNS), formulas)
 
 
-def test_pack_and_unpack(device, rng):
-    narrow, wide = registers(rng, "int16"), registers(rng, "int32")
-    body = store_each(*(f"UnPack<U, T, HighLowPart::{part}>(d, a)" for part in ("LOWEST", "HIGHEST")))
-    check(run(device, body, narrow, "int32"), written("int32", narrow[0]), "exact")
-    body = "MaskReg low = CreateMask<U, MaskPattern::H>(); Pack(d, a); StoreAlign(out, d, low);"
-    check(run(device, body, wide, "uint16"), written("uint16", wide[0]), "exact")
+@pytest.mark.parametrize("dtype", ["int8", "int32", "int64", "float16"])
+def test_arange(device, rng, dtype):
+    rising = np.arange(lanes(dtype))
+    formulas = {"Arange(d, (T)-5)": lambda *_: rising - 5}
+    if dtype != "int64":  # Huawei's header counts down from the end of a pair of registers
+        formulas["Arange<T, IndexOrder::DECREASE_ORDER>(d, (T)5)"] = lambda *_: rising[::-1] + 5
+    check_lines(device, rng, turns(rng, dtype), formulas)
 
 
-def test_blocks_with_a_stride(device, rng):
-    data = registers(rng, "float32")
-    body = """
-        LoadAlign<T, DataCopyMode::DATA_BLOCK_COPY>(d, in, 3, all);
-        StoreAlign<T, DataCopyMode::DATA_BLOCK_COPY>(out, d, 2, all);"""
-    expected = written("float32", [])
-    expected.reshape(-1, 8)[:16:2] = data.reshape(-1, 8)[:24:3]
-    check(run(device, body, data), expected, "exact")
+def check_masks(device, rng, formulas, dtype="uint8", start=""):
+    """Each line leaves a mask in `r`, which is stored as ones and zeros."""
+    lines = {f"{start * (not at)} {line}; Duplicate(d, (U)1, r)": formulas[line] for at, line in enumerate(formulas)}
+    check_lines(device, rng, random_bytes(rng, dtype, 3, TURNS), lines)
 
 
-def test_moving_pointers_and_address_registers(device, rng):
-    data = registers(rng, "int32")
-    body = """
-        __ubuf__ T *source = in + 8;
-        for (uint16_t i = 0; i < 2; i++) {
-            for (uint16_t j = 0; j < 2; j++) {
-                AddrReg offset = CreateAddrReg<T>(i, LANES, j, 2 * LANES);
-                LoadAlign<T, PostLiteral::POST_MODE_UPDATE>(d, source, 40);
-                StoreAlign(out, d, offset, all);
-            }
-        }"""
-    check(run(device, body, data), written("int32", *(data.ravel()[8 + 40 * k :][:64] for k in (0, 2, 1, 3))), "exact")
-
-
-@pytest.mark.parametrize("dtype", WIDTHS)
-def test_unaligned_streams(device, rng, dtype):
-    data = registers(rng, dtype)
-    body = """
-        __ubuf__ T *source = in + 3;
-        __ubuf__ T *target = out + 5;
-        UnalignRegForLoad loaded;
-        UnalignRegForStore held;
-        LoadUnAlignPre(loaded, source);
-        for (uint16_t i = 0; i < 2; i++) {
-            LoadUnAlign(d, loaded, source, LANES);
-            StoreUnAlign(target, d, held, LANES - 1);
-        }
-        StoreUnAlignPost(target, held, 0);"""
-    rows = data.ravel()[3:][: data[:2].size].reshape(2, -1)
-    check(run(device, body, data), written(dtype, [UNTOUCHED] * 5, rows[:, :-1]), "exact")
-
-
-def test_a_barrier_lets_a_load_see_a_store(device, rng):
-    data = registers(rng, "int32")
-    body = """
-        StoreAlign(out, a, all); StoreAlign(out + LANES, b, all);
-        LocalMemBar<MemType::VEC_STORE, MemType::VEC_LOAD>();
-        LoadAlign(d, out + 8); StoreAlign(out + 2 * LANES, d, all);"""
-    check(run(device, body, data), written("int32", data[:2], data.ravel()[8:72]), "exact")
-
-
-@pytest.mark.parametrize("dtype", WIDTHS[1:])
-def test_gather(device, rng, dtype):
-    data = registers(rng, dtype)
-    data[1], data[2] = rng.integers(0, data.size, data.shape[1]), rng.integers(0, data.shape[1], data.shape[1])
-    body = store_each("Gather(d, in, b, all)", "Gather(d, a, c)")
-    check(run(device, body, data), written(dtype, data.ravel()[data[1]], data[0][data[2]]), "exact")
-
-
-def test_gather_blocks(device, rng):
-    data, blocks = registers(rng, "uint32"), rng.integers(0, 32, 64)
-    data[1] = blocks * 32
-    expected = written("uint32", data.reshape(-1, 8)[blocks[:8]])
-    check(run(device, store_each("GatherB(d, in, b, all)"), data), expected, "exact")
-
-
-@pytest.mark.parametrize("dtype", WIDTHS[1:])
-def test_scatter(device, rng, dtype):
-    data = registers(rng, dtype)
-    data[1] = rng.permutation(data.size)[: data.shape[1]]
-    expected = written(dtype, [])
-    expected.ravel()[data[1, ::3]] = data[0, ::3]
-    body = "MaskReg thirds = CreateMask<T, MaskPattern::M3>(); Scatter(out, a, b, thirds);"
-    check(run(device, body, data), expected, "exact")
-
-
-def test_squeeze_and_unsqueeze(device, rng):
-    data = registers(rng, "int32")
-    kept = data[1] > 0
-    body = "MaskReg kept; Compares<T, AscendC::CMPMODE::GT>(kept, b, 0, all);"
-    body += store_each("Squeeze(d, a, kept)", "Duplicate(d, 0); Unsqueeze(d, kept)")
-    expected = written("int32", data[0][kept], np.zeros(64 - kept.sum()), kept.cumsum() - kept)
-    check(run(device, body, data), expected, "exact")
-
-
-def show(*lines):
-    """After each line, stores the mask `m` as ones and zeros."""
-    return "MaskReg m, n;\n" + store_each(*(f"{line}; Duplicate(d, (U)1, m)" for line in lines))
-
-
-@pytest.mark.parametrize("dtype", WIDTHS)
+@pytest.mark.parametrize("dtype", [*WIDTHS, "uint64"])
 def test_mask_patterns(device, rng, dtype):
-    data = registers(rng, dtype)
-    lane = np.arange(data.shape[1])
-    body = show(*(f"m = CreateMask<T, MaskPattern::{pattern}>()" for pattern in ("VL3", "Q", "M4", "ALLF")))
-    check(run(device, body, data), written(dtype, lane < 3, lane < len(lane) // 4, lane % 4 == 0, lane < 0), "exact")
+    lane = np.arange(lanes(dtype))
+    patterns = {"ALLF": lane < 0, "H": lane < len(lane) // 2, "Q": lane < len(lane) // 4}
+    patterns |= {f"M{step}": lane % step == 0 for step in (3, 4)}
+    counts = {"uint8": (64, 128), "uint16": (16, 32), "uint32": (3, 4, 8), "uint64": (1, 2)}[dtype]
+    patterns |= {f"VL{count}": lane < count for count in counts}
+    formulas = {f"r = CreateMask<T, MaskPattern::{name}>()": lambda *_, it=it: it for name, it in patterns.items()}
+    check_masks(device, rng, formulas, dtype, "MaskReg r;")
 
 
-def test_masks_in_memory(device, rng):
-    data = rng.integers(0, 256, (4, 256), np.uint8)
-    bits = np.unpackbits(data[0], bitorder="little")
-    body = show(*(f"LoadAlign<T, MaskDist::DIST_{mode}>(m, in)" for mode in ("US", "DS", "NORM")))
-    body += "StoreAlign(out + 3 * LANES, m);"
-    check(
-        run(device, body, data), written("uint8", bits[:128].repeat(2), bits[:512:2], bits[:256], data[0, :32]), "exact"
-    )
+def of_masks(formula):
+    return lambda a, b, c, m: formula(bits_of(a)[:256], bits_of(b)[:256], m)
+
+
+def test_mask_logic_obeys_its_own_mask(device, rng):
+    formulas = {
+        "And(r, p, q, m)": of_masks(lambda p, q, m: p & q & m),
+        "MaskOr(r, p, q, m)": of_masks(lambda p, q, m: (p | q) & m),
+        "Xor(r, p, q, m)": of_masks(lambda p, q, m: (p ^ q) & m),
+        "Not(r, p, m)": of_masks(lambda p, q, m: ~p & m),
+        "MaskSel(r, p, q, m)": of_masks(lambda p, q, m: np.where(m, p, q)),
+        "Move(r, q, m)": of_masks(lambda p, q, m: q & m),
+    }
+    check_masks(device, rng, formulas, start=MASKS_FROM_A_AND_B)
 
 
 def test_mask_shuffles(device, rng):
-    data = rng.integers(0, 256, (4, 256), np.uint8)
-    p, q = np.unpackbits(data[0, :64], bitorder="little").reshape(2, 256)
-    body = "MaskReg p, q; LoadAlign(p, in); LoadAlign(q, in + 32);"
-    body += show("Pack(m, p)", "UnPack(m, p)", "Interleave<T>(m, n, p, q)", "DeInterleave<T>(n, m, p, q)")
-    zeros = np.zeros(128)
-    expected = p[::2], zeros, np.stack([p[:128], zeros], 1), np.stack([p[:128], q[:128]], 1), p[1::2], q[1::2]
-    check(run(device, body, data), written("uint8", *expected), "exact")
+    def groups(size, *masks):
+        return np.stack([mask.reshape(-1, size) for mask in masks], axis=1).ravel()
+
+    formulas = {
+        "Pack(r, p)": of_masks(lambda p, q, m: p[::2]),
+        "MaskPack<HighLowPart::HIGHEST>(r, p)": of_masks(lambda p, q, m: np.concatenate([np.zeros(128), p[::2]])),
+        "UnPack(r, p)": of_masks(lambda p, q, m: alternating(p[:128], 0)),
+        "MaskUnPack<HighLowPart::HIGHEST>(r, p)": of_masks(lambda p, q, m: alternating(p[128:], 0)),
+        "Interleave<uint8_t>(r, s, p, q)": of_masks(lambda p, q, m: groups(1, p, q)[:256]),
+        "Move(s, p); Interleave<float>(s, r, s, q)": of_masks(lambda p, q, m: groups(4, p, q)[256:]),
+        "DeInterleave<uint8_t>(s, r, p, q)": of_masks(lambda p, q, m: np.concatenate([p[1::2], q[1::2]])),
+        "MaskDeInterleave<half>(r, s, p, q)": of_masks(lambda p, q, m: np.concatenate([p, q]).reshape(-1, 2)[::2]),
+    }
+    check_masks(device, rng, formulas, start=MASKS_FROM_A_AND_B)
+
+
+def test_masks_from_memory(device, rng):
+    formulas = {
+        "LoadAlign<T, MaskDist::DIST_US>(r, in + i * LANES + 16)": lambda a, b, c, m: bits_of(a)[128:256].repeat(2),
+        "LoadAlign<T, MaskDist::DIST_DS>(r, in + i * LANES)": lambda a, b, c, m: bits_of(a)[:512:2],
+    }
+    check_masks(device, rng, formulas, start="MaskReg r;")
 
 
 @pytest.mark.parametrize("dtype", WIDTHS[1:])
 def test_a_mask_from_the_bits_of_a_register(device, rng, dtype):
-    data = registers(rng, dtype)
-    bits = np.unpackbits(data[0].view(np.uint8), bitorder="little").reshape(-1, data.shape[1])
-    body = show("MaskGenWithRegTensor<T, 0>(m, a)", "MaskGenWithRegTensor<T, 5>(m, a)")
-    check(run(device, body, data), written(dtype, bits[0], bits[5]), "exact")
+    formulas = {
+        f"MaskGenWithRegTensor<T, {at}>(r, a)": lambda a, b, c, m, at=at: bits_of(a).reshape(-1, len(a))[at]
+        for at in (0, 5, np.iinfo(dtype).bits - 1)
+    }
+    check_masks(device, rng, formulas, dtype, "MaskReg r;")
+
+
+@pytest.mark.parametrize("dtype", WIDTHS[1:])
+def test_a_mask_from_the_vector_mask(device, rng, dtype):
+    high, low = 0x0123456789ABCDEF * (dtype == "uint16"), 0xF0E1D2C3B4A59687
+    enabled = [(high << 64 | low) >> lane & 1 for lane in range(lanes(dtype))]
+    formulas = {"p = MoveMask<T>(); Duplicate(d, (U)1, p)": lambda *_: np.array(enabled)}
+    check_lines(device, rng, turns(rng, dtype), formulas, setup=f"AscendC::SetVectorMask<T>({high}ULL, {low}ULL);")
