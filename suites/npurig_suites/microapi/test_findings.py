@@ -76,6 +76,29 @@ CASES = {
         "a scatter": (f"{PARTLY} Scatter(out, c, b, all);", 63, 64),
         "an unaligned store": (f"{PARTLY} Store(out + 1, c, 9);", 8, 9),
         "lanes that a store left out": (f"StoreAlign(spare, a, m); {ST_LD} LoadAlign(c, spare); {SHOW}", 63, 64),
+        "through mask logic": (f"{PARTLY} Compare(p, a, c, all); Xor(p, p, m, all); Not(c, a, p); {SHOW}", 63, 64),
+        "through a mask that holds anyway": (
+            f"LoadAlign(c, spare); Compare(p, a, c, all); And(p, p, m, all); UnPack(p, p); Not(c, a, p); {SHOW}",
+            *(1, 0),
+        ),
+        "through a carry": (f"{PARTLY} Add(p, d, a, c, all); AddC(q, c, a, b, p, all); {SHOW}", 63, 64),
+        "an interleaving store": (
+            "LoadAlign(c, spare); StoreAlign<T, StoreDist::DIST_INTLV_B32>(spare + 128, a, c, m);",
+            *(1, 0),
+        ),
+        "a scatter that disagrees with itself": (
+            f"ShiftRights(c, b, (int16_t)n, all); Scatter(spare, a, c, all); {ST_LD} LoadAlign(d, spare);"
+            " StoreAlign<T, StoreDist::DIST_FIRST_ELEMENT_B32>(out, d, all);",
+            *(1, 0),
+        ),
+        "an address that was never set": (
+            "AddrReg at; if (n == 0) { at = CreateAddrReg<T>(0, 8); } LoadAlign(c, in, at);",
+            *(1, 0),
+        ),
+        "a stream that is ended elsewhere": (
+            "__ubuf__ T *to = out; StoreUnAlign(to, a, carry, 9); to += n; StoreUnAlignPost(to, carry, 0);",
+            *(8, 0),
+        ),
         "a mask that was never set": ("if (n == 0) { p = all; } StoreAlign(out, a, p);", 1, 0),
         "a stream that is not primed": (f"LoadUnAlignPre(carry, in + n); LoadUnAlign(c, carry, in + 9); {SHOW}", 1, 9),
         "a stream that is not ended": ("StoreUnAlign(out, a, carry, n);", 9, 8),
@@ -89,6 +112,14 @@ CASES = {
         "a store that does not follow from the load": between(
             "LoadAlign(c, out);", "Not(d, b, all);", "Add(d, b, c, all);", "StoreAlign(out, d, all);"
         ),
+        "a load into another register": (
+            f"Move(c, a); {SHOW} {either('LoadAlign(d, out); StoreAlign(out + LANES, d, all);', RELOAD)}",
+            *(1, 0),
+        ),
+        "the compiler's spelling": between(
+            "StoreAlign(out, a, all);", "mem_bar(VLD_VST);", "mem_bar(VST_VLD);", RELOAD
+        ),
+        "a store over an over-read": ("LoadAlign(c, out + n); StoreAlign(out + 8, b, all);", 8, 0),
         "stores that share one lane": ("StoreAlign(out, a, m); StoreAlign(out + 8, b, all);", 9, 8),
         "from turn to turn": (
             f"for (uint16_t i = 0; i < 8; i++) {{ {either('', ST_LD)} LoadAlign(c, out + i * 24); Not(d, c, all);"
@@ -125,11 +156,22 @@ def test_a_mistake_is_reported_and_its_near_miss_is_not(device, kind, name):
         ("Mul(d, a, b, all);", "int8", "int8_t"),
         ("Exp(d, a, all);", "bfloat16", "bfloat16_t"),
         ("Sub<T, MaskMergeMode::MERGING>(d, a, b, all);", "float32", "MERGING"),
+        ("Div<T, &PRECISE>(d, a, b, all);", "float16", "half"),
+        ("RegTensor<int32_t> at; Gather(d, in, at, all);", "float32", "int32_t"),
         ("RegTensor<half> h; Add(d, a, h, all);", "float32", "half"),
         (bar("VEC_LOAD", "VEC_LOAD"), "float32", "VEC_LOAD"),
     ],
-    ids=["Mul of bytes", "Exp of bfloat16", "a merging Sub", "mixed types", "a barrier between loads"],
+    ids=[
+        "Mul of bytes",
+        "Exp of bfloat16",
+        "a merging Sub",
+        "a precise Div of half",
+        "a signed index",
+        "mixed types",
+        "a barrier between loads",
+    ],
 )
 def test_what_the_headers_reject_does_not_compile(device, line, dtype, words):
+    constants = "constexpr DivSpecificMode PRECISE = {MaskMergeMode::ZEROING, true};"
     with pytest.raises(npurig.CompileError, match=words):
-        run(device, line, written(dtype))
+        run(device, line, written(dtype), constants=constants)

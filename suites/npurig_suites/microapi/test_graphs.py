@@ -87,7 +87,7 @@ def test_a_condition_holds_where_it_is_not_zero(device, rng):
     each, row = graph.input("each", "bool"), graph.input("row", "bool", ["rows"])
     graph.output(graph.call("where", graph.call("xor", each, row), graph.input("x", "float16"), 0))
     graph.output(graph.call("not", row))
-    graph.output(each)
+    graph.output(graph.call("cast", each, to="bool"))
     flags, rows = (rng.integers(0, 4, shape, np.uint8) * np.uint8(64) for shape in ((9, 140), 9))
     x = sample(rng, "float16", flags.shape)
     expected = np.where((flags > 0) ^ (rows[:, None] > 0), x, np.float16(0)), rows == 0, flags > 0
@@ -175,6 +175,29 @@ def test_a_number_must_fit_its_dtype(dtype, fits, does_not):
     graph = Graph("numbers")
     x = graph.input("x", dtype)
     assert [accepts(graph.call, "add", x, number) for number in (fits, does_not)] == [True, False]
+
+
+MISTAKES = {
+    "axes out of order": lambda graph: graph.input("y", "int32", ["columns", "rows"]),
+    "a name used twice": lambda graph: graph.call("abs", "x", name="x"),
+    "a name that is code": lambda graph: graph.input("y; z", "int32"),
+    "a value of another graph": lambda graph: graph.call("abs", Graph("other").input("x", "int32")),
+    "a reduction of a row's value": lambda graph: graph.call("reduce_sum", graph.call("reduce_sum", "x")),
+    "a single element of 64 bits": lambda graph: graph.input("y", "int64", ["rows"]),
+    "a negative shift": lambda graph: graph.call("shift_left", "x", -1),
+    "a misspelt attribute": lambda graph: graph.call("cast", "x", to="float32", rounding="floor"),
+    "a rounding that the pair lacks": lambda graph: graph.call("cast", "x", to="float32", round="odd"),
+    "a saturation that the pair lacks": lambda graph: graph.call("cast", "x", to="int64", saturate=True),
+    "a tile that ends inside a register": lambda graph: generate(graph, tile=96),
+}
+
+
+@pytest.mark.parametrize("name", MISTAKES)
+def test_a_mistake_that_would_give_a_wrong_kernel_is_refused(name):
+    graph = Graph("mistakes", ["rows", "columns"])
+    graph.output(graph.input("x", "int32"))
+    with pytest.raises(npurig.InputError):
+        MISTAKES[name](graph)
 
 
 @needs_registers

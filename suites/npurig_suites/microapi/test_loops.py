@@ -23,11 +23,6 @@ def at_offsets(x, offsets):
     return [x.ravel()[offset:][:64] for offset in offsets]
 
 
-def shifted_down(x, n):
-    """Each turn moves the register that the next one overwrites."""
-    return [x[1 : n + 1], x[n]]
-
-
 # A loop of `turns` turns, and what it stores end to end, from the input's registers and that number.
 LOOPS = {
     "a running sum": (
@@ -91,7 +86,20 @@ LOOPS = {
     "a store over the last turn's load": (
         f"for (uint16_t i = 0; i <= turns; i++) {{ {LOAD} {STORE} }}"
         f" {LOOP} {{ {BARRIER} LoadAlign(a, out + (i + 1) * LANES); {STORE} }}",
-        shifted_down,
+        lambda x, n: [x[1 : n + 1], x[n]],
+    ),
+    "an array of registers": (
+        f"RegTensor<T> two[2]; Duplicate(two[1], 5); {LOOP} {{ LoadAlign(two[i % 2], in + i * LANES);"
+        " StoreAlign(out + i * LANES, two[1 - i % 2], all); }",
+        lambda x, n: [np.full(64, 5), x[: n - 1]],
+    ),
+    "a scalar from memory": (
+        f"{LOOP} {{ Duplicate(a, in[i]); {STORE} }}",
+        lambda x, n: [x[0, :n].repeat(64)],
+    ),
+    "a float that grows": (
+        f"float step = 1.0f; {LOOP} {{ Duplicate(a, (T)step); step *= 2.0f; {STORE} }}",
+        lambda x, n: [(2 ** np.arange(n)).repeat(64)],
     ),
     "rows with an accumulator each": (
         f"{LOOP} {{ Duplicate(a, 0); for (uint16_t j = 0; j < 4; j++) {{"

@@ -49,7 +49,9 @@ def test_special_values(device, op, dtype):
     special = special_values(dtype)
     x = np.stack([np.roll(special, 7), special, special, special, np.roll(special, 1)], axis=1)
     x = np.concatenate([x, np.repeat(special[:, None], 5, axis=1)])
-    check_reduction(op, reduction(op, dtype).run(device, x), x)
+    with reduction(op, dtype).loaded(device) as run:
+        for rows in (x, np.repeat(x[:, :2], 150, axis=1)):  # within a register, and from tile to tile
+            check_reduction(op, run(rows), rows)
 
 
 @pytest.mark.parametrize("shape", [(1000,), (3, 5, 20), (2, 3, 5, 17)], ids=len)

@@ -98,6 +98,29 @@ def test_a_mode_decides_whether_subnormals_are_kept(device, rng, call):
     check_lines(device, rng, data, formulas, constants=constants, rule="ulp:1")
 
 
+def test_the_precise_modes_round_correctly(device, rng):
+    data = between(rng, 1e-42, 1e-38, (3, TURNS, 64)).astype(np.float32)
+    constants = """constexpr SqrtSpecificMode ROOT = {MaskMergeMode::ZEROING, false, AscendC::SqrtAlgo::FAST_INVERSE};
+        constexpr DivSpecificMode KEEP = {MaskMergeMode::ZEROING, true, AscendC::DivAlgo::PRECISION_0ULP_FTZ_FALSE};"""
+    formulas = {
+        "Sqrt<T, &ROOT>(d, a, m)": masked(lambda a, b, c: np.sqrt(widen(a))),
+        "Div<T, &KEEP>(d, a, b, m)": masked(lambda a, b, c: widen(a) / b),
+    }
+    check_lines(device, rng, data, formulas, constants=constants)
+
+
+def test_old_names_are_the_same_calls(device, rng):
+    formulas = {
+        "Copy(d, a); FusedMulDstAdd(d, b, c, m)": masked(fused),
+        "FusedAbsSub(d, a, b, m)": masked(lambda a, b, c: np.abs(a - b)),
+        "CompareScalar<T, CMPMODE::GE>(p, a, 3.0f, m); GatherMask(d, b, p)": lambda a, b, c, m: b[m & (a >= 3)],
+        "ReduceSumWithDataBlock(d, a, m)": lambda a, b, c, m: zeroed(a, m).reshape(8, 8).sum(1),
+        "PairReduceSum(d, a, m)": lambda a, b, c, m: zeroed(a, m).reshape(-1, 2).sum(1),
+        "Log(d, c, m)": masked(lambda a, b, c: expect("ln", c)),
+    }
+    check_lines(device, rng, rng.integers(1, 9, (3, TURNS, 64)).astype(np.float32), formulas, rule="ulp:1")
+
+
 @pytest.mark.parametrize("dtype", ["int32", "uint32"])
 def test_long_product(device, rng, dtype):
     formulas = {

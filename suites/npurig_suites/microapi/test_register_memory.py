@@ -190,6 +190,20 @@ def test_a_pair_holds_low_words_and_high_words(device, rng):
     check(run(device, body, data, count=4 * TURNS, n=count), expected, "exact")
 
 
+def test_a_pair_is_gathered_scattered_and_streamed(device, rng):
+    data, order = random_bytes(rng, "uint64", 2 * TURNS), rng.permutation(64 * TURNS).astype(np.uint32)
+    body = f"""RegTensor<T, RegTraitNumTwo> x, y; RegTensor<uint32_t> at;
+        m = CreateMask<T, MaskPattern::ALL, RegTraitNumTwo>();
+        __ubuf__ T *source = in + 1; __ubuf__ T *target = out + {data.size};
+        UnalignRegForLoad loaded; UnalignRegForStore held; LoadUnAlignPre(loaded, source); {LOOP} {{
+        LoadAlign(at, (__ubuf__ uint32_t *)(in + {data.size}) + i * 64); Gather(x, in, at, m);
+        StoreUnAlign(target, x, held, 64); LoadUnAlign(y, loaded, source, 64); Scatter(out, y, at, m); }}
+        StoreUnAlignPost(target, held, 0);"""
+    given = np.concatenate([data.ravel(), order.view(np.uint64)])
+    expected = written("uint64", given[1:][np.argsort(order)], given[order], count=4 * TURNS)
+    check(run(device, body, given, count=4 * TURNS), expected, "exact")
+
+
 @pytest.mark.parametrize("dtype", ["uint16", "uint32", "uint64"])
 def test_gather(device, rng, dtype):
     """A disabled lane may hold any index."""
