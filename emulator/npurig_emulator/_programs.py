@@ -13,24 +13,25 @@ from npurig.device.backend import Handlers
 from npurig.device.chips import find_chip
 from npurig.device.dtypes import DTYPES
 from npurig.device.errors import AclError, CompileError, InputError, NotModelledError, StaleHandleError
+from npurig_emulator import _streams
 from npurig_emulator._machine import Machine
 from npurig_emulator._memory import Allocation, Flags, Region
-from npurig_emulator._streams import Kernel
 
 if TYPE_CHECKING:
-    from npurig_emulator import ascendc
     from npurig_emulator._machine_code import MachineCode
+    from npurig_emulator.ascendc._kernel import Argument, Kernel
+    from npurig_emulator.ascendc._program import Program
 
 _BINARY_MARK = b"npurig: source for the emulator, not machine code\n"
 
 
 @lru_cache(maxsize=64)
-def _compiled(encoded_source: bytes, soc: str) -> ascendc.Program:
+def _compiled(encoded_source: bytes, soc: str) -> Program:
     """A program holds no device state, so tests that compile the same source share one."""
-    from npurig_emulator import ascendc  # most users of the emulator never need the parser
+    from npurig_emulator.ascendc._program import Program  # most users of the emulator never need the parser
 
     source = msgspec.json.decode(encoded_source, type=commands.Source)
-    program = ascendc.Program(source, find_chip(soc))
+    program = Program(source, find_chip(soc))
     program.check(source.entries)
     return program
 
@@ -58,7 +59,7 @@ class Programs:
         }
 
     @staticmethod
-    def _program(command: commands.Compile) -> ascendc.Program:
+    def _program(command: commands.Compile) -> Program:
         return _compiled(msgspec.json.encode(command.source), command.soc)
 
     def _compile(self, command: commands.Compile) -> None:
@@ -102,7 +103,7 @@ class Programs:
         else:
             module.find(command.function)
 
-    def _kernel(self, compiled: commands.Compile, wanted: str | int) -> tuple[str, ascendc.Kernel]:
+    def _kernel(self, compiled: commands.Compile, wanted: str | int) -> tuple[str, Kernel]:
         program = self._program(compiled)
         name = wanted if isinstance(wanted, str) else _with_key(wanted, program)
         try:
@@ -133,18 +134,18 @@ class Programs:
                 for allocation, defined in flags.items():
                     allocation.define(0, allocation.nbytes, defined)
 
-        self._machine.streams.submit(command, run, Kernel(name, kernel.name, command.blocks))
+        self._machine.streams.submit(command, run, _streams.Kernel(name, kernel.name, command.blocks))
 
-    def _arguments(self, command: commands.Launch, flags: dict[Allocation, Flags]) -> list[ascendc.Argument]:
+    def _arguments(self, command: commands.Launch, flags: dict[Allocation, Flags]) -> list[Argument]:
         """`flags` gets one array for each allocation, so that arguments which overlap see each other's writes."""
-        from npurig_emulator import ascendc
+        from npurig_emulator.ascendc._machine.memory import Buffer
 
-        arguments: list[ascendc.Argument] = []
+        arguments: list[Argument] = []
         for argument in command.arguments:
             if isinstance(argument, commands.Operand):
                 region = self._machine.memory.region(argument.tensor, command)
                 defined = _flags_of(region, flags)
-                arguments.append(ascendc.Buffer(argument.name, region.address, region.data, defined, argument.writes))
+                arguments.append(Buffer(argument.name, region.address, region.data, defined, argument.writes))
             elif isinstance(argument, commands.RawValue):
                 arguments.append(argument.data)
             else:
@@ -152,7 +153,7 @@ class Programs:
         return arguments
 
 
-def _with_key(key: int, program: ascendc.Program) -> str:
+def _with_key(key: int, program: Program) -> str:
     from npurig.kernels._elf import tiling_key  # its package is slow to import
     from npurig_emulator._machine_code import no_such_function
 

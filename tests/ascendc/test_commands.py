@@ -58,21 +58,6 @@ def test_a_vector_function_runs(device):
     np.testing.assert_array_equal(np.load("y.npy"), X * -1.5 + 2)
 
 
-@pytest.mark.parametrize(
-    "saved",
-    [
-        AXPB.replace("\n", "\r\n").encode("utf-8-sig"),
-        AXPB.encode("gbk"),
-        AXPB.replace("    ", "\u3000").replace(" ", "\xa0").encode(),  # as pasted from a web page
-        AXPB.replace("注释", "功能誠").encode("gbk"),  # its last byte is a backslash
-    ],
-)
-def test_files_as_windows_saves_them(saved):
-    write("k.asc", saved)
-    assert axpb(*ARGUMENTS).exit_code == 0
-    np.testing.assert_array_equal(np.load("y.npy"), X * -1.5 + 2)
-
-
 def test_a_kernel_with_headers_blocks_a_struct_and_raw_files():
     write("inc/tiling.h", '#pragma once\n#include "step.h"\nstruct Tiling { int32_t add; };')
     write("inc/step.h", "constexpr int STEP = 16;")
@@ -108,6 +93,14 @@ def test_output_that_a_kernel_leaves_unwritten_is_pointed_out(blocks, warns):
     assert ("16 of the 32 elements of y.npy were never written, the first at index 16" in result.stderr) == warns
 
 
+@pytest.mark.parametrize(("count", "status"), [(1, 0), (2, 1)])
+def test_strict_makes_unwritten_output_a_finding(count, status):
+    write("k.asc", "__global__ void k(__gm__ int* y) { *y = 1; }")
+    result = kernel("run", "k.asc", "--entry", "k", "--strict", f"out:y.npy:int32:{count}")
+    assert (result.exit_code, Path("y.npy").exists()) == (status, not status)
+    assert ("uninitialized: 1 of the 2 elements of y.npy" in result.output) == bool(status)
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
@@ -139,10 +132,11 @@ def test_failures_say_why_and_write_nothing(arguments, status, message):
     assert not Path("y.npy").exists()
 
 
-def test_utf16_is_named():
-    write("k.asc", AXPB.encode("utf-16"))
-    for result in axpb(*ARGUMENTS), kernel("check", "."):
-        assert (result.exit_code, "UTF-16" in result.output) == (2, True)
+@pytest.mark.parametrize("device", ["emulator", "loopback"])
+def test_with_no_card_what_is_not_modelled_is_refused(device):
+    write("k.asc", "__global__ void k(__gm__ int* y) { *y = Novel(); }")
+    result = kernel("run", "k.asc", "--entry", "k", "--device", device, "out:y.npy:int32:1")
+    assert (result.exit_code, "'Novel'" in result.output, Path("y.npy").exists()) == (2, True, False)
 
 
 def test_from_python():

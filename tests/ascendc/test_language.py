@@ -8,7 +8,7 @@ import pytest
 import npurig
 from npurig.device.chips import find_chip
 from npurig.device.commands import Source
-from npurig_emulator.ascendc import Program
+from npurig_emulator.ascendc._program import Program
 
 DECLARATIONS = """
 namespace a::b { constexpr int K = 7; template <class T> constexpr T twice(T x) { return x + x; } }

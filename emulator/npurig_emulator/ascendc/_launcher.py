@@ -6,25 +6,21 @@ import math
 import numbers
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from npurig.device._handles import Tensor
-from npurig.device._kernels import InOut, Out
+from npurig import Device, InOut, Out, Tensor
 from npurig.device.commands import Source
 from npurig.device.dtypes import resolve_dtype
 from npurig.device.errors import Finding, InputError
-from npurig_emulator.ascendc._files import PathLike, read_source
 from npurig_emulator.ascendc._front import calls
 from npurig_emulator.ascendc._front.scope import Lazy, Scope
 from npurig_emulator.ascendc._front.syntax import declared_name, text
-from npurig_emulator.ascendc._machine.memory import BLOCK_BYTES
+from npurig_emulator.ascendc._machine.memory import whole_blocks
 from npurig_emulator.ascendc._program import Program
+from npurig_emulator.ascendc._sources import PathLike, read_source
 from npurig_emulator.ascendc._typed import types
-
-if TYPE_CHECKING:
-    from npurig import Device
 
 _LAUNCHER = "npurig_launcher"
 _LAUNCHER_FILE = f"{_LAUNCHER}.asc"
@@ -182,7 +178,7 @@ def _kernel_text(program: Program, call: str, parameters: list[tuple[str, types.
         if isinstance(kind, types.Pointer) and kind.space != "ub":
             raise InputError(f"'{name}' is a {kind}, and a vector function takes pointers to the UB")
         size, spelled = contents[0].itemsize * contents[1], _spelling(program, element)
-        padding, local = -size % BLOCK_BYTES, f"{name}_" if name in call else name
+        padding, local = whole_blocks(size) - size, f"{name}_" if name in call else name
         copy = f"AscendC::DataCopyExtParams{{1, {size}, 0, 0, 0}}"
         declared.append(f"GM_ADDR npurig_{index}")
         before.append(

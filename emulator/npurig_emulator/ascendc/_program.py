@@ -18,16 +18,12 @@ from npurig_emulator.ascendc._kernel import Kernel
 from npurig_emulator.ascendc._place import Place
 from npurig_emulator.ascendc._typed import tree
 
-MAX_SOURCE_CHARACTERS = 8_000_000
-
 
 class Program:
     """Parsing happens here. A function is checked and specialised when it is first asked for."""
 
     def __init__(self, source: Source, chip: Chip) -> None:
         self._name, self._chip = source.name, chip
-        if len(source.text) + sum(map(len, source.includes.values())) > MAX_SOURCE_CHARACTERS:
-            raise InputError(f"{source.name} and its headers have more than {MAX_SOURCE_CHARACTERS:,} characters")
         defines, folders, first = _options(source.options)
         self._auto_sync = not {"--cce-auto-sync=off", "--cce-auto-sync=false"} & set(source.options)
         built_in = macros.predefined(chip)
@@ -35,7 +31,7 @@ class Program:
         self._kernels: dict[tree.Function, Kernel] = {}
         with self.bounded():
             expanded = preprocess(source.text, source.name, source.includes, folders, built_in | defines, first)
-            self._compilation.hints += [f"the header {name} was not found" for name in expanded.missing_includes]
+            self._compilation.hints += expanded.hints
             _library.install(self._compilation)
             unit = Unit(expanded.lines, expanded.places, expanded.packings)
             self.context = Context(self._compilation, unit, self._compilation.root)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import ntpath
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,11 +13,14 @@ from typing import Any
 
 import pcpp
 
+from npurig.device.errors import InputError
 from npurig_emulator.ascendc._place import Place
 
+MAX_SOURCE_CHARACTERS = 8_000_000
 MAX_INCLUDE_DEPTH = 64
 _COMMENT_OR_LITERAL = re.compile(r"""//(?:\\\n|[^\n])*|/\*.*?\*/|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])')""", re.DOTALL)
-_DEFINED = re.compile(r"#[ \t]*define[ \t]+(\w+)")
+_DEFINED = re.compile(r"#\s*define\s+(\w+)")
+_WIDE_SPACE_OR_LITERAL = re.compile(r"""[\xa0\u3000]|("[^"\n]*")""")
 _CANN_HEADER = re.compile(
     r"kernel_(operator|\w+_intf|tiling/)|(acl|op_kernel|basic_api|tiling|atvoss|adv_api|simt_api|ascendc|lib)/"
 )
@@ -30,7 +34,7 @@ class Expanded:
     places: list[Place] = field(default_factory=list)
     packings: list[tuple[Place, int]] = field(default_factory=list)
     """What each `#pragma pack` sets."""
-    missing_includes: list[str] = field(default_factory=list)
+    hints: list[str] = field(default_factory=list)
     """CANN's and the host's headers are absent by design, so a missing one matters only when a name is unknown."""
 
 
@@ -43,6 +47,9 @@ def preprocess(
     first: Sequence[str] = (),
 ) -> Expanded:
     """`headers` holds every file that may be included, by path. The disk is never read."""
+    if len(text) + sum(map(len, headers.values())) > MAX_SOURCE_CHARACTERS:
+        raise InputError(f"{file} and its headers have more than {MAX_SOURCE_CHARACTERS:,} characters")
+    text, headers = plain_text(file, text), {name: plain_text(name, each) for name, each in headers.items()}
     preprocessor = _Preprocessor(file, headers)
     preprocessor.path = [*include_dirs, str(Path(file).parent), "."]
     for name, value in defines.items():
@@ -71,10 +78,19 @@ def preprocess(
     return expanded
 
 
-def _clean(text: str) -> str:
-    """Without a BOM, carriage returns and comments, and with plain spaces. Code stays on its line."""
-    text = text.replace("\xa0", " ").replace("\u3000", " ")
-    text = io.StringIO(text.removeprefix("\ufeff"), newline=None).read() + "\n"
+def plain_text(file: str, text: str) -> str:
+    """Without what editors add: a BOM, carriage returns, a final Ctrl-Z, and the wide spaces of pasted code."""
+    if "\0" in text:
+        raise InputError(f"{file}: holds NUL bytes, so it is binary or UTF-16; save it as UTF-8")
+    text = io.StringIO(text.removeprefix("\ufeff").removesuffix("\x1a"), newline=None).read()
+    if "\ufffd" in text:
+        # The second byte of a GBK character may be a backslash, which must not join a comment to the next line.
+        text = re.sub(r"(?<=[^\0-\x7f])\\$", "", text, flags=re.MULTILINE)
+    return text if text.isascii() else _WIDE_SPACE_OR_LITERAL.sub(lambda match: match[1] or " ", text)
+
+
+def _without_comments(text: str) -> str:
+    """Code stays on its line."""
 
     def blank(match: re.Match[str]) -> str:
         in_directive = (
@@ -108,7 +124,7 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         kept: list[str] = []
         run: list[str] = []
         depth, continued = 0, False
-        for line in _clean(text).split("\n"):
+        for line in _without_comments(text + "\n").split("\n"):
             directive = line.lstrip().startswith("#")
             joined = line.rstrip().endswith("\\")
             if not (directive or joined or continued or depth) and self.macro_names.isdisjoint(_WORD.findall(line)):
@@ -139,8 +155,17 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         if is_malformed:
             self.on_error(self.lastdirective.source, self.lastdirective.lineno, "malformed #include")
         if not is_system_include and not _CANN_HEADER.match(includepath):
-            self.expanded.missing_includes.append(includepath)
+            self._note_missing(includepath)
         raise pcpp.OutputDirective(pcpp.Action.IgnoreAndRemove)
+
+    def _note_missing(self, written: str) -> None:
+        on_windows = {ntpath.normcase(path): name for path, name in self._spelling.items() if name in self._headers}
+        for folder in (*self.temp_path[:1], *self.path):
+            if name := on_windows.get(ntpath.normcase(ntpath.normpath(ntpath.join(Path(folder).absolute(), written)))):
+                why = f'"{written}" differs from the header {name} in letter case or slashes, which matter on Linux'
+                self.on_error(self.lastdirective.source, self.lastdirective.lineno, why)
+        unreadable = ", whose name is not UTF-8," * ("\ufffd" in written)
+        self.expanded.hints.append(f"the header {written}{unreadable} was not found")
 
     def on_error(self, file: str, line: int, msg: str) -> None:
         if msg.startswith("Could not evaluate"):  # it may use a macro of one of CANN's headers

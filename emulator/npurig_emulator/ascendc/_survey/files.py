@@ -13,9 +13,9 @@ from tree_sitter import Node
 
 from npurig.device.chips import DEFAULT_SOC, Chip, find_chip
 from npurig.device.errors import CompileError, InputError, NotModelledError
-from npurig_emulator.ascendc._files import PathLike, kernel_folder, read_source, read_text
 from npurig_emulator.ascendc._front.syntax import first_error
 from npurig_emulator.ascendc._program import Program
+from npurig_emulator.ascendc._sources import PathLike, files_under, kernel_folder, read_source, read_text
 from npurig_emulator.ascendc._survey.instances import Subject
 from npurig_emulator.ascendc._survey.search import UNDEFINED, judge
 
@@ -51,7 +51,7 @@ def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         read_text(path)
         return [path]
-    return sorted(each for each in path.rglob("*") if each.suffix.lower() in _SUFFIXES and each.is_file())
+    return files_under(path, *_SUFFIXES)
 
 
 class _Checker:
@@ -81,7 +81,7 @@ class _Checker:
 
     def _including(self, header: Path) -> Program | None:
         folder = kernel_folder(header) or header.parent
-        for path in sorted(each for each in folder.rglob("*") if each.suffix in (".cpp", ".asc") and each != header):
+        for path in (each for each in files_under(folder, ".cpp", ".asc") if each != header):
             with suppress(InputError, NotModelledError):
                 source = read_source(path, self._defines, self._include_dirs)
                 if any(Path(name).resolve() == header.resolve() for name in source.includes):

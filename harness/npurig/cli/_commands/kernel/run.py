@@ -14,7 +14,7 @@ from npurig._files import atomic_path
 from npurig.cli._commands.kernel._options import source_options
 from npurig.device.commands import Read
 from npurig.device.dtypes import Array, resolve_dtype
-from npurig.device.errors import InputError
+from npurig.device.errors import Finding, InputError, NotModelledError
 from npurig_emulator.ascendc import run_kernel
 
 _FORMS = "in:FILE, out:FILE:DTYPE:COUNT, inout:FILE or a number"
@@ -42,6 +42,7 @@ class _Argument(NamedTuple):
 @source_options
 @click.option("--device", "backend", default="emulator", show_default=True, help="emulator, cann or loopback.")
 @click.option("--rule", default="exact", show_default=True, help="How a card's outputs must agree with the emulator's.")
+@click.option("--strict", is_flag=True, help="An out: array that is not written whole is a finding, not a warning.")
 def command(
     file: Path,
     written: tuple[str, ...],
@@ -52,6 +53,7 @@ def command(
     soc: str | None,
     backend: str,
     rule: str,
+    strict: bool,
 ) -> None:
     """Run a __global__ kernel or a __simd_vf__ function of FILE, with every check on.
 
@@ -67,9 +69,9 @@ def command(
             npurig.Out(blanks[each.writes], rule=rule) if each.writes in blanks else each.value for each in arguments
         ]
         result = run_kernel(device, file, entry, *values, blocks=blocks, defines=defines, include_dirs=include_dirs)
-        click.echo(f"{entry} ran on {backend} ({device.chip.name})")
-        for target, tensor in blanks.items():
-            _warn_if_unwritten(target, device.execute(Read(tensor.ref)).comparable, tensor.dtype.itemsize)
+        gaps = [_unwritten(path, tensor) for path, tensor in blanks.items()]
+    _review(device, list(filter(None, gaps)), strict)
+    click.echo(f"{entry} ran on {backend} ({device.chip.name})")
     for path, array in zip(outputs, [result] if len(outputs) == 1 else result or (), strict=True):
         with atomic_path(path) as temporary, temporary.open("wb") as stream:
             if _is_raw(path):
@@ -79,14 +81,23 @@ def command(
         click.echo(f"wrote {path}: {array.dtype.name}{list(array.shape)}")
 
 
-def _warn_if_unwritten(path: Path | None, defined: memoryview | None, width: int) -> None:
-    """It is no finding, since a workspace or an array padded to whole blocks is rightly left so."""
-    if defined is None:
-        return
-    written = np.frombuffer(defined, np.bool_).reshape(-1, width).all(axis=1)
-    if not written.all():
-        count = f"{written.size - written.sum()} of the {written.size} elements of {path}"
-        click.echo(f"warning: {count} were never written, the first at index {written.argmin()}", err=True)
+def _review(device: npurig.Device, gaps: list[str], strict: bool) -> None:
+    for reason in device.outcome.not_compared:
+        if not device.info.hardware:  # then nothing has computed the outputs
+            raise NotModelledError(reason)
+        click.echo(f"warning: not compared with the emulator: {reason}", err=True)
+    for gap in gaps:
+        if strict:  # otherwise it may be a workspace, or an array padded to whole blocks
+            raise Finding("uninitialized", gap)
+        click.echo(f"warning: {gap}", err=True)
+
+
+def _unwritten(path: Path | None, tensor: npurig.Tensor) -> str:
+    defined, width = tensor.device.execute(Read(tensor.ref)).comparable, tensor.dtype.itemsize
+    if defined is None or (written := np.frombuffer(defined, np.bool_).reshape(-1, width).all(axis=1)).all():
+        return ""
+    count = f"{written.size - written.sum()} of the {written.size} elements of {path}"
+    return f"{count} were never written, the first at index {written.argmin()}"
 
 
 def _is_raw(path: Path) -> bool:
