@@ -66,7 +66,7 @@ def test_as_windows_saves_it(tmp_path, encoding):
         ("command: 30", "command: 0", ":15: command: "),
         ("cards: [3, 1]", "known_divergences: [{case: x}]", ":13: known_divergences: it lacks the key `reason`"),
         ("cards: [3, 1]", "size: default", ":13: the key 'size' is given twice"),
-        ("    seed", "\tseed", ":9: while scanning"),
+        ("    seed", "\tseed", ":9: YAML takes spaces here, not a tab"),
         ("version: 1", "version: 2", ":1: this npurig reads files that start with 'version: 1'"),
         ("default: dev", "default: deb", ":2: unknown profile 'deb'; did you mean dev?"),
         ("  nightly:", "  nightli:", ": unknown profile 'nightly'; did you mean nightli?"),
