@@ -219,6 +219,18 @@ def test_inside_a_profile_a_result_that_could_not_be_adopted_causes_no_false_div
     assert sum("reads a result that was overwritten" in entry for entry in device.outcome.not_compared) == 2
 
 
+@pytest.mark.parametrize(("first", "kept"), [("add", 2 + 2**-22), (OPAQUE, -1 + 2**-24)])
+def test_what_is_left_of_a_result_that_a_profile_partly_overwrote_causes_no_false_divergence(tmp_path, first, kept):
+    with lockstep(Planted(one_ulp_up)) as device:
+        with device.profile(tmp_path):
+            results = [device.enqueue(first, *[ONES] * (2 if first == "add" else 1)) for _ in range(2)]
+            for result in results:
+                result[:1].fill_bytes(0)
+            device.synchronize()
+            results[1].free()
+        assert results[0].read().tolist() == [0, kept, kept, kept]
+
+
 def test_a_subject_that_fails_to_begin_costs_one_test():
     subject = Planted()
     backend = Lockstep(subject, Emulator())

@@ -66,7 +66,7 @@ class Doubts:
 
     def __init__(self) -> None:
         self.unmodelled = False
-        self._tensors: defaultdict[int, set[cmd.TensorRef]] = defaultdict(set)
+        self._tensors: defaultdict[int, dict[cmd.TensorRef, None]] = defaultdict(dict)  # ordered, for replay
 
     def affect(self, command: cmd.Command) -> bool:
         read = [command.tensor] if isinstance(command, cmd.Read) else []
@@ -74,16 +74,21 @@ class Doubts:
             read = [operand.tensor for operand in command.operands if operand.reads]
         return any(tensor.overlaps(doubted) for tensor in read for doubted in self._tensors[tensor.buffer])
 
+    def remaining(self) -> tuple[cmd.TensorRef, ...]:
+        return tuple(tensor for tensors in self._tensors.values() for tensor in tensors)
+
     def update(self, entry: Entry, *, modelled: bool, inputs_in_doubt: bool) -> None:
         command = entry.command
+        if isinstance(command, cmd.Free):
+            self._tensors.pop(command.buffer, None)
         if isinstance(command, cmd.Write):
-            self._tensors[command.tensor.buffer].discard(command.tensor)
+            self._tensors[command.tensor.buffer].pop(command.tensor, None)
         if not isinstance(command, cmd.Work):
             return
         self.unmodelled |= not modelled
         for output in (operand for operand in command.operands if operand.writes):
             may_differ = output.rule != "exact" or any(operand.table for operand in command.operands)
             if output in entry.overwritten and (inputs_in_doubt or not modelled or may_differ):
-                self._tensors[output.tensor.buffer].add(output.tensor)
+                self._tensors[output.tensor.buffer][output.tensor] = None
             else:
-                self._tensors[output.tensor.buffer].discard(output.tensor)
+                self._tensors[output.tensor.buffer].pop(output.tensor, None)

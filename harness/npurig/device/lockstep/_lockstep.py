@@ -186,12 +186,19 @@ class Lockstep:
             for entry in journal.entries():
                 self._catch_up_on(entry, doubts)
             expected = Path(self._control.execute(cmd.StopProfiling()))
+            self._settle(doubts.remaining())
             for free in journal.frees():
                 self._subject.execute(free)
             if doubts.unmodelled:
                 self._not_compared.append(f"step {self._step}, the profile: it holds work that is not modelled")
             elif differences := structural_differences(capture, expected):
                 raise Divergence(self._step, "stop profiling", "\n".join(differences), output="capture")
+
+    def _settle(self, doubted: tuple[cmd.TensorRef, ...]) -> None:
+        """What is left of results that were partly overwritten must agree at the next read, like all else."""
+        if doubted:
+            for tensor, contents in zip(doubted, self._subject.execute(cmd.Observe(doubted)), strict=True):
+                self._control.execute(Adopt(tensor, contents.data))
 
     def _catch_up_on(self, entry: Entry, doubts: Doubts) -> None:
         step, command = entry.step, entry.command
