@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 
 import polars as pl
 
-from npurig.device.errors import InputError
-from npurig.profiling._export import ROLES, parts_of, with_descriptions
+from npurig.device.errors import unknown_name
+from npurig.profiling._enums import ROLES
+from npurig.profiling._export import parts_of, with_descriptions
 from npurig.profiling._layouts import FAMILIES, HWTS, NO_ID, Family
 from npurig.profiling._metrics import CUBE_UTILIZATION, quotient
 from npurig.profiling._profile import Profile
@@ -18,7 +19,7 @@ from npurig.profiling._statistics import api_statistic, op_statistic
 def to_csv(profile: Profile, table: str = "op_summary") -> str:
     """`op_summary`, `op_statistic`, `api_statistic` or `task_time`, as text with Huawei's columns."""
     if table not in _TABLES:
-        raise InputError(f"there is no table {table!r}; known: {', '.join(_TABLES)}")
+        raise unknown_name("table", table, _TABLES)
     return b"".join(csv_parts(profile, table)).decode()
 
 
@@ -41,10 +42,10 @@ def _op_summary(profile: Profile) -> Iterator[pl.DataFrame]:
         "Model ID": pl.lit(NO_ID, pl.UInt32),
         "Task ID": pl.col("task"),
         "Stream ID": pl.col("stream"),
-        "Op Name": _as_text("name"),
-        "OP Type": _as_text("op_type"),
+        "Op Name": _as_text(pl.col("name")),
+        "OP Type": _as_text(pl.col("op_type")),
         "OP State": pl.col("state"),
-        "Task Type": pl.col("core"),
+        "Task Type": _as_text(pl.col("core")),
         "Task Start Time(us)": _timestamp(pl.col("start_ns")),
         "Task Duration(us)": pl.col("duration_ns") / 1000,
         "Task Wait Time(us)": pl.col("printed_wait"),
@@ -52,7 +53,7 @@ def _op_summary(profile: Profile) -> Iterator[pl.DataFrame]:
         "Mix Block Num": pl.col("mix_blocks").fill_null(0),
         "HF32 Eligible": pl.when("hf32").then(pl.lit("YES")).when(~pl.col("hf32")).then(pl.lit("NO")),
     }
-    for role in ROLES:
+    for role in ROLES.values():
         columns[f"{role.title()} Shapes"] = '"' + pl.col(f"{role}_shape") + '"'
         columns[f"{role.title()} Data Types"] = pl.col(f"{role}_dtype")
         columns[f"{role.title()} Formats"] = pl.col(f"{role}_format")
@@ -91,6 +92,8 @@ def _printed_counters(counters: pl.DataFrame, family: Family) -> pl.DataFrame:
     if CUBE_UTILIZATION in counters.columns:
         usage = pl.when(pl.col("mac_ratio").round(3) > 0).then(pl.col(CUBE_UTILIZATION)).otherwise(0.0)
         counters = counters.select(pl.exclude(CUBE_UTILIZATION), usage)
+    if family.name == "310B" and "vec_ratio" in counters.columns:  # this chip counts its vector pipe in another group
+        counters = counters.with_columns(pl.lit(None).alias(name) for name in ("vec_time(us)", "vec_ratio"))
     return counters
 
 
@@ -102,25 +105,36 @@ def _op_statistic(profile: Profile) -> Iterator[pl.DataFrame]:
     yield _headed(
         op_statistic(profile),
         "Device_id,OP Type,Core Type,Count,Total Time(us),Min Time(us),Avg Time(us),Max Time(us),Ratio(%)",
-        *("device", _as_text("op_type"), "core", "count", "total_us", "min_us", "mean_us", "max_us", "percent"),
+        *(
+            "device",
+            _as_text(pl.col("op_type")),
+            _as_text(pl.col("core")),
+            "count",
+            "total_us",
+            "min_us",
+            "mean_us",
+            "max_us",
+            "percent",
+        ),
     )
 
 
 def _api_statistic(profile: Profile) -> Iterator[pl.DataFrame]:
-    owner = "host" if _family(profile).split_cores else str(profile.devices[0])
+    """Huawei's C++ core lists the calls once, and its Python code once for each device."""
+    owners, rows = ("host",) if _family(profile).split_cores else profile.devices, api_statistic(profile)
     yield _headed(
-        api_statistic(profile).with_columns(owner=pl.lit(owner)),
+        pl.concat(rows.with_columns(owner=pl.lit(str(owner))) for owner in owners),
         "Device_id,Level,API Name,Time(us),Count,Avg(us),Min(us),Max(us),Variance",
-        *("owner", "level", _as_text("name"), "total_us", "count", "mean_us", "min_us", "max_us", "variance"),
+        *("owner", "level", _as_text(pl.col("name")), "total_us", "count", "mean_us", "min_us", "max_us", "variance"),
     )
 
 
 def _task_time(profile: Profile) -> Iterator[pl.DataFrame]:
     start, duration = pl.col("start_ns"), pl.col("duration_ns")
     yield _headed(
-        profile.tasks.join(profile.ops.select("op", "core"), on="op", how="left", maintain_order="left"),
+        profile.tasks,
         "Device_id,kernel_name,kernel_type,stream_id,task_id,task_time(us),task_start(us),task_stop(us)",
-        *("device", _as_text("kernel"), pl.coalesce("core", _as_text("task_type")), "stream", "task"),
+        *("device", _as_text(pl.col("kernel")), _as_text(pl.coalesce("core", "task_type")), "stream", "task"),
         *(duration / 1000, _timestamp(start), _timestamp(start + duration)),
     )
 
@@ -132,9 +146,9 @@ def _timestamp(nanoseconds: pl.Expr) -> pl.Expr:
     return pl.format("{}{}.{}\t", sign, size // 1000, (size % 1000).cast(pl.String).str.zfill(3))
 
 
-def _as_text(column: str) -> pl.Expr:
+def _as_text(text: pl.Expr) -> pl.Expr:
     """A leading apostrophe on what a spreadsheet would run as a formula, and no control characters."""
-    return pl.col(column).str.replace_all(r"\p{Cc}", "\ufffd").str.replace(r"^(\s*[=+\-@])", "'$1")
+    return text.str.replace_all(r"\p{Cc}", "\ufffd").str.replace(r"^(\s*[=+\-@])", "'$1")
 
 
 _TABLES: dict[str, Callable[[Profile], Iterator[pl.DataFrame]]] = {

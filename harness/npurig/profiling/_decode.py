@@ -1,4 +1,4 @@
-"""Joining what the host issued to what the devices ran."""
+"""From a capture's folder to the tables of a `Profile`."""
 
 from __future__ import annotations
 
@@ -17,18 +17,19 @@ from npurig.profiling._counters import read_counters
 from npurig.profiling._folder import DataFolder, find_capture, meter
 from npurig.profiling._host import Host
 from npurig.profiling._layouts import HWTS, Family
+from npurig.profiling._matching import match_runs, report_tasks, task_key
 from npurig.profiling._metadata import Clock, Metadata
-from npurig.profiling._problems import Problem, ProblemKind
+from npurig.profiling._problems import Problem
 from npurig.profiling._profile import Profile
 from npurig.profiling._runs import read_runs
 
-_NAMED_PROBLEMS = 10
 _IDS = ("device", "stream", "task", "context")
 _OP_COLUMNS = (
     *("op", *_IDS, "name", "op_type", "state", "core", "task_type", "call", "call_id"),
     *("start_ns", "duration_ns", "wait_ns", "duration_us", "blocks", "mix_blocks", "hf32"),
 )
-_TASK_COLUMNS = (*_IDS, "op", "kernel", "task_type", "start_ns", "duration_ns", "thread", "issued_ns")
+_TASK_COLUMNS = (*_IDS, "op", "kernel", "task_type", "core", "start_ns", "duration_ns", "thread", "issued_ns")
+_IS_DIRECT = pl.col("name").is_not_null() & pl.col("launch").is_null()
 
 
 @dataclass(frozen=True)
@@ -57,14 +58,18 @@ def read_profile(path: str | os.PathLike[str], progress: Callable[[float], objec
     tasks = host.tasks()
     wide = _fits_wide_ids(folder, devices[0], family, tasks) if host.wide_streams is None else host.wide_streams
     runs = (read_runs(each.data, each.number, family, each.clock, wide) for each in devices)
-    tasks = _match(tasks, pl.concat(runs), family, host, problems)
-    tasks = tasks.sort("device", "start_ns", "stream", "task").with_columns(
-        op=pl.when(pl.col("name").is_not_null()).then(pl.col("name").cum_count() - 1),
-        duration_ns=pl.col("end_ns") - pl.col("start_ns"),
+    tasks = match_runs(tasks, pl.concat(runs), family, host, problems).sort("device", "start_ns", "stream", "task")
+    tasks = _described(tasks, host, problems)
+    if tasks.select(_IS_DIRECT.any()).item() and not _is_level_0(metadata, problems):
+        tasks = _with_direct_launches(tasks)
+    is_op = pl.col("name").is_not_null() & ~pl.col("core").is_in(enums.NO_OP_CORES).fill_null(False)
+    tasks = tasks.with_columns(
+        op=pl.when(is_op).then(is_op.cum_sum() - 1), duration_ns=pl.col("end_ns") - pl.col("start_ns")
     )
-    kernels = _kernels(tasks.drop_nulls("op"), host, problems)
-    ops = kernels.with_columns(name=host.strings(kernels["name"])).select(_OP_COLUMNS)
-    tensors = host.tensors(kernels.select("op", "launch", "name"))
+    ops = tasks.drop_nulls("op")
+    tensors = host.tensors(ops.select("op", "launch", "node"))
+    gap = pl.col("start_ns") - pl.col("end_ns").shift(1).over("device")
+    ops = ops.with_columns(wait_ns=gap.clip(lower_bound=0).fill_null(0)).select(_OP_COLUMNS)
     counters = _counters(devices, family, wide, ops, problems)
     for data in (host_data, *(each.data for each in devices)):
         data.check_unread()
@@ -111,76 +116,41 @@ def _fits_wide_ids(folder: Path, device: _Device, family: Family, tasks: pl.Data
     """Whether more of the device's runs match the host's tasks when their ids are read as wide ones."""
     data = DataFolder(folder, f"device_{device.number}", [], lambda count: None)
     narrow, wide = (
-        read_runs(data, device.number, family, device.clock, each).join(tasks, on=_key(family), how="semi").height
+        read_runs(data, device.number, family, device.clock, each).join(tasks, on=task_key(family), how="semi").height
         for each in (False, True)
     )
     return wide >= narrow
 
 
-def _key(family: Family) -> list[str]:
-    return ["device", "task"] if family.device_wide_ids else ["device", "stream", "task", "batch"]
+def _is_level_0(metadata: Metadata, problems: list[Problem]) -> bool:
+    try:
+        return metadata.is_level_0()
+    except InputError as error:
+        problems.append(Problem("missing-file", f"read as level 0: {error}", "host"))
+        return True
 
 
-def _with_lost_flips(runs: pl.DataFrame, tasks: pl.DataFrame) -> pl.DataFrame:
-    """On a stream with fewer flips than the host saw, an id that ran as often as it was issued is paired in order."""
-    stream, ids = ["device", "stream"], ["device", "stream", "task"]
-    issued, ran = (side.group_by(stream).agg(pl.col("batch").max()) for side in (tasks, runs))
-    short = issued.join(ran, on=stream).filter(pl.col("batch") > pl.col("batch_right"))
-    if short.is_empty():
-        return runs
-
-    def placed(rows: pl.DataFrame, *group: str) -> pl.DataFrame:
-        return rows.with_columns(nth=pl.int_range(pl.len()).over(group), of=pl.len().over(group))
-
-    own = placed(tasks.join(short, on=stream, how="semi").select(*ids, issued="batch").sort("issued"), *ids)
-    runs = placed(runs.sort(pl.coalesce("start_ns", "end_ns")), *ids, "context")
-    runs = runs.join(own, on=[*ids, "nth", "of"], how="left")
-    return runs.with_columns(batch=pl.coalesce("issued", "batch")).drop("nth", "of", "issued")
-
-
-def _report(problems: list[Problem], kind: ProblemKind, rows: pl.DataFrame, many: str) -> None:
-    """Name the first of `rows` with their `fault`, and count the others, of each of which `many` is true."""
-    shown = rows.sort("device", "stream", "task").head(_NAMED_PROBLEMS)
-    for row in shown.iter_rows(named=True):
-        place = f"device {row['device']}, stream {row['stream']}, task {row['task']}"
-        problems.append(Problem(kind, f"{row['name']} ({place}) {row['fault']}"))
-    if rows.height > shown.height:
-        problems.append(Problem(kind, f"and {rows.height - shown.height} more, each of which {many}"))
-
-
-def _match(
-    tasks: pl.DataFrame, runs: pl.DataFrame, family: Family, host: Host, problems: list[Problem]
-) -> pl.DataFrame:
-    """The finished runs, each with the task that issued it if known. A kernel that lacks a partner is reported."""
-    key = _key(family)
-    if "batch" in key:
-        runs = _with_lost_flips(runs, tasks)
-
-    def report(kind: ProblemKind, rows: pl.DataFrame, what: str) -> None:
-        _report(problems, kind, rows.with_columns(name=host.strings(rows["name"]), fault=pl.lit(what)), what)
-
-    is_kernel, started, ended = (pl.col(name).is_not_null() for name in ("name", "start_ns", "end_ns"))
-    # Ids that repeat within a batch mean that a flip was lost. A guess could put a name on the wrong run.
-    repeated = tasks.select(key).is_duplicated()
-    report("unmatched", tasks.filter(is_kernel, repeated), "shares its id with another task")
-    if strays := runs.filter("on_core").select(key).join(tasks, on=key, how="anti").height:
-        problems.append(Problem("unmatched", f"{strays} kernel(s) ran that the host has no record of"))
-
-    joined = tasks.filter(~repeated).join(runs, on=key, how="full", coalesce=True)
-    report("unfinished", joined.filter(is_kernel, started, ~ended), "started and has no end")
-    report("unmatched", joined.filter(is_kernel, ~started, ended), "ended and has no start")
-    report("unmatched", joined.filter(is_kernel, ~started, ~ended), "was launched and has no record on the device")
-    return joined.filter(started, ended)
-
-
-def _kernels(kernels: pl.DataFrame, host: Host, problems: list[Problem]) -> pl.DataFrame:
-    kernels = kernels.join(host.contexts(), on=["launch", "context"], how="left", maintain_order="left")
-    kernels = kernels.with_columns(name=pl.coalesce("context_name", "name"))
-    kernels = kernels.join(host.nodes(), on=["launch", "name"], how="left", maintain_order="left")
-    if unnamed := sum(not host.knows(value) for value in kernels["name"].unique()):
+def _described(tasks: pl.DataFrame, host: Host, problems: list[Problem]) -> pl.DataFrame:
+    """Make `name` text, and add the node of each kernel: the one that a sub-task names, or else its launch's last."""
+    nodes = host.nodes()
+    last = nodes.select("launch", "node").unique("launch", keep="last")
+    tasks = tasks.join(host.contexts(), on=["launch", "context"], how="left", maintain_order="left")
+    tasks = tasks.join(last, on="launch", how="left", maintain_order="left").with_columns(
+        name=pl.coalesce("context_name", "name"),
+        node=pl.when(pl.col("name").is_not_null()).then(pl.coalesce("context_name", "node", "name")),
+    )
+    tasks = tasks.join(nodes, on=["launch", "node"], how="left", maintain_order="left")
+    if unnamed := sum(not host.knows(value) for value in tasks["name"].drop_nulls().unique()):
         problems.append(Problem("unmatched", f"{unnamed} op name(s) are not in hash_dic, and are shown as numbers"))
-    gap = (pl.col("start_ns") - pl.col("end_ns").shift(1).over("device")).clip(lower_bound=0)
-    return kernels.with_columns(wait_ns=gap.fill_null(0))
+    return tasks.with_columns(name=host.strings(tasks["name"]))
+
+
+def _with_direct_launches(tasks: pl.DataFrame) -> pl.DataFrame:
+    """A kernel outside any launch has no node. Above level 0, Huawei makes do with its name and its kind of task."""
+    return tasks.with_columns(
+        op_type=pl.when(_IS_DIRECT).then("name").otherwise("op_type"),
+        core=pl.when(_IS_DIRECT).then(pl.col("task_type").replace(enums.CORES_OF_TASK_TYPES)).otherwise("core"),
+    )
 
 
 def _counters(
@@ -199,5 +169,5 @@ def _counters(
         tables.append(read_counters(device.data, device.number, family, device.clock, cores, wide, own))
     counters = pl.concat(tables, how="diagonal_relaxed")
     faulty = counters.select("op", "fault").drop_nulls().join(ops, on="op")
-    _report(problems, "impossible-counter", faulty, "has counters that cannot be true")
+    report_tasks(problems, "impossible-counter", faulty, "has counters that cannot be true")
     return counters.drop("fault")

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from npurig.profiling._enums import ROLES
 from npurig.profiling._layouts import MAX_RANK
 from npurig.profiling._profile import Profile
 
 FORMAT_VERSION = 1
-ROLES = ("input", "output")
 ROWS_PER_PART = 20_000  # text takes several times the room of the numbers, so it is made in parts
 
 
@@ -30,7 +30,7 @@ def nested_ops(profile: Profile) -> pl.DataFrame:
     """`ops`, and for each its `inputs` and `outputs` as lists, then its counters. They are null where not recorded."""
     ops = profile.ops
     tensors = profile.tensors.with_columns(pl.col("raw_dims").arr.to_list())  # older polars cannot write it as JSON
-    for role in ROLES:
+    for role in ROLES.values():
         fields = pl.struct(tensors.drop("op", "role").columns).filter(pl.col("role") == role).alias(f"{role}s")
         ops = ops.join(tensors.group_by("op").agg(fields), on="op", how="left")
     return ops.join(profile.counters, on="op", how="left").sort("op")
@@ -48,7 +48,7 @@ def with_descriptions(ops: pl.DataFrame, tensors: pl.DataFrame) -> pl.DataFrame:
     texts = lists.unique("list")
     shape = pl.col("shape").cast(pl.List(pl.String)).list.join(",")
     tensors = tensors.filter(pl.col("op").is_in(texts["op"].implode())).select("op", "role", shape, "dtype", "format")
-    for role in ROLES:
+    for role in ROLES.values():
         own = tensors.filter(role=role).group_by("op").agg("shape", "dtype", "format")
         joined = own.select("op", pl.exclude("op").list.join(";").name.prefix(f"{role}_"))
         texts = texts.join(joined, on="op", how="left")

@@ -44,15 +44,17 @@ class Host:
         return str(value) in self._strings
 
     def api(self) -> pl.DataFrame:
-        """Every call, by start time. `item` is what a launch launched."""
+        """Every call, by start time. `item` is what a launch launched, and a communication call is named by it."""
         api = self._api.filter(pl.col("level").is_in(list(layouts.LEVELS)), pl.col("end") >= pl.col("begin"))
         begin, end = api["begin"].to_numpy(), api["end"].to_numpy()
         start_ns = self._clock.to_epoch_ns(begin)
         kinds = api["level"].cast(pl.UInt64) * 2**32 + api["type"]
+        names = named(kinds, lambda kind: self._type_names.get(f"{kind >> 32}_{kind % 2**32}", str(kind % 2**32)))
+        items = self.strings(api.select(pl.when(pl.col("item") != 0).then("item")).to_series())
         return api.select(
             level=named(api["level"], layouts.LEVELS.get),
-            name=named(kinds, lambda kind: self._type_names.get(f"{kind >> 32}_{kind % 2**32}", str(kind % 2**32))),
-            item=self.strings(api.select(pl.when(pl.col("item") != 0).then("item")).to_series()),
+            name=pl.coalesce(pl.when(pl.col("level") == layouts.LEVEL_HCCL).then(items), names),
+            item=items,
             thread="thread",
             start_ns=pl.Series(start_ns),
             duration_ns=pl.Series(self._clock.to_epoch_ns(end) - start_ns),
@@ -91,23 +93,23 @@ class Host:
         ).drop("item", "flip", "time")
 
     def nodes(self) -> pl.DataFrame:
-        """What level 1 adds about an op, for each `launch` and `name`."""
+        """What level 1 adds about an op, for each `launch` and `node`, which is the hash of the name in the record."""
         fields = ("thread", "time", "name", "core", "op_type", "blocks", "mix_ratio", "hf32")
         nodes = pl.concat(
             frame(self._records(layouts.NODE, lifetime), *fields).with_columns(state=pl.lit(state))
             for lifetime, state in zip(_LIFETIMES, ("static", "dynamic"), strict=True)
         )
-        nodes = self._launched(nodes).unique(["launch", "name"], keep="last")
+        nodes = self._launched(nodes).unique(["launch", "name"], keep="last", maintain_order=True)
         blocks = pl.col("blocks").cast(pl.UInt32)
         return nodes.select(
             "launch",
-            "name",
             "state",
             blocks,
+            node="name",
             op_type=self.strings(nodes["op_type"]),
             core=named(nodes["core"], lambda code: enums.CORES.get(code, str(code))),
             mix_blocks=blocks * pl.col("mix_ratio"),
-            hf32=pl.col("hf32") & 1 == 1,
+            hf32=pl.col("hf32") != 0,
         )
 
     def contexts(self) -> pl.DataFrame:
@@ -119,9 +121,10 @@ class Host:
         return contexts.unique(["launch", "context"], keep="last")
 
     def tensors(self, ops: pl.DataFrame) -> pl.DataFrame:
-        """The tensors of `ops`, which has `op`, `launch` and `name`, by op and then in the order recorded."""
+        """The tensors of `ops`, which has `op`, `launch` and `node`, by op and then in the order recorded."""
         records = self._records(layouts.TENSORS)
-        owners = self._owners(records, layouts.TENSORS).join(ops, on=["launch", "name"]).sort("op", "record")
+        owners = self._owners(records, layouts.TENSORS).rename({"name": "node"})
+        owners = owners.join(ops, on=["launch", "node"]).sort("op", "record")
         rows, entries = _entries(records, owners)
         del records
         dims = np.ascontiguousarray(entries["dims"])

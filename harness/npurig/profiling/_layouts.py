@@ -12,8 +12,8 @@ import numpy.typing as npt
 Array: TypeAlias = npt.NDArray[Any]
 Bytes: TypeAlias = npt.NDArray[np.uint8]
 
-LEVEL_ACL, LEVEL_NODE, LEVEL_RUNTIME = 20000, 10000, 5000
-LEVELS = {LEVEL_ACL: "acl", 15000: "model", LEVEL_NODE: "node", 5500: "communication", LEVEL_RUNTIME: "runtime"}
+LEVEL_ACL, LEVEL_NODE, LEVEL_HCCL, LEVEL_RUNTIME = 20000, 10000, 5500, 5000
+LEVELS = {LEVEL_ACL: "acl", 15000: "model", LEVEL_NODE: "node", LEVEL_HCCL: "communication", LEVEL_RUNTIME: "runtime"}
 TYPE_LAUNCH = 5
 ACLNN_BUILTIN, ACLNN_CUSTOM = 5, 6  # the upper 16 bits of an ACL-level type
 POINT_EVENT = 2**64 - 1  # as an API record's end

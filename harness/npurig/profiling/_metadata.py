@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -33,6 +33,11 @@ class _Options(msgspec.Struct):
     ai_core_profiling_events: str = ""
     aiv_metrics: str = ""
     aiv_profiling_events: str = ""
+
+
+class _Level(msgspec.Struct):
+    prof_level: str = ""
+    older: str = msgspec.field(default="", name="profLevel")
 
 
 class _Label(msgspec.Struct):
@@ -111,18 +116,19 @@ class Metadata:
         return FAMILIES[platform]
 
     def device_clock(self) -> Clock:
-        host_hertz = self._hertz(self._host_mhz or "1000")
-        delay = (self._logged("host_start.log", "cntvct_diff", 0) * _GIGA + host_hertz // 2) // host_hertz
-        epoch_ns = self._epoch_ns(self._logged("host_start.log", "clock_monotonic_raw") + delay)
         rate = self._hertz(self._device.hwts_frequency or self.family.tick_mhz)
-        return Clock(self._logged("dev_start.log", "cntvct"), epoch_ns, rate)
+        return Clock(self._logged("dev_start.log", "cntvct"), self._counter_read_ns(), rate)
 
     def host_clock(self) -> Clock:
         """The host stamps its records with its counter or, where that has no known rate, with nanoseconds."""
+        if self._host_mhz:
+            return Clock(self._logged("host_start.log", "cntvct"), self._counter_read_ns(), self._hertz(self._host_mhz))
         monotonic = self._logged("host_start.log", "clock_monotonic_raw")
-        if not self._host_mhz:
-            return Clock(monotonic, self._epoch_ns(monotonic), _GIGA)
-        return Clock(self._logged("host_start.log", "cntvct"), self._epoch_ns(monotonic), self._hertz(self._host_mhz))
+        return Clock(monotonic, self._epoch_ns(monotonic), _GIGA)
+
+    def is_level_0(self) -> bool:
+        level = self._json("sample.json", _Level)
+        return (level.older or level.prof_level) in ("l0", "level0")
 
     def cores(self) -> Cores:
         options, device = self._json("sample.json", _Options), self._device
@@ -149,6 +155,12 @@ class Metadata:
             return tuple(int(event, 16) for event in text.split(",") if event)
         except ValueError:
             raise InputError(f"{self._path('sample.json')}: {text!r} is no list of events") from None
+
+    def _counter_read_ns(self) -> int:
+        """When the logged counter was read: `cntvct_diff` of the host's ticks after the monotonic clock."""
+        host_hertz = self._hertz(self._host_mhz or "1000")
+        delay = (self._logged("host_start.log", "cntvct_diff", 0) * _GIGA + host_hertz // 2) // host_hertz
+        return self._epoch_ns(self._logged("host_start.log", "clock_monotonic_raw") + delay)
 
     def _epoch_ns(self, monotonic: int) -> int:
         start = self._json("start_info", _StartInfo)
@@ -178,8 +190,10 @@ class Metadata:
         except (msgspec.DecodeError, RecursionError) as error:
             raise InputError(f"{self._path(name)}: {error}") from None
 
-    def _logged(self, name: str, key: str, default: Any = None) -> int:
+    def _logged(self, name: str, key: str, default: int | None = None) -> int:
         match = re.search(rf"^{key}: *([0-9]{{1,19}})\s*$", self._text(name), re.MULTILINE)
-        if match is None and default is None:
+        if match:
+            return int(match[1])
+        if default is None:
             raise InputError(f"{self._path(name)}: no line gives {key} as a number")
-        return int(match[1] if match else default)
+        return default

@@ -35,6 +35,12 @@ class Profile:
     api: pl.DataFrame = field(repr=False)
     """The calls on the host."""
 
+    def check(self) -> tuple[Problem, ...]:
+        """What `prof check` reports: `problems`, and `empty` if no kernel finished."""
+        if self.ops.height:
+            return self.problems
+        return (*self.problems, Problem("empty", f"no kernel finished; {self.tasks.height} other task(s) did"))
+
     def find(self, pattern: str) -> pl.DataFrame:
         """The rows of `ops` that match."""
         return matching(self.ops, pattern)

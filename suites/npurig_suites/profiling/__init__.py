@@ -1,1 +1,1 @@
-"""Profiles: real captures against the tables that Huawei's parser made, and a run against what was issued."""
+"""Profiles: records packed by hand, a run against what was issued, and real captures against Huawei's tables."""

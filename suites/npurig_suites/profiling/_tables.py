@@ -14,7 +14,7 @@ _TIMESTAMPS = {"Task Start Time(us)", "Task Wait Time(us)", "task_start(us)", "t
 _IDENTITY = {
     "op_summary": ("Device_id", "Stream ID", "Task ID"),
     "op_statistic": ("Device_id", "OP Type", "Core Type"),
-    "api_statistic": ("Level", "API Name"),
+    "api_statistic": ("Device_id", "Level", "API Name"),
     "task_time": ("Device_id", "stream_id", "task_id"),
 }
 # What earlier versions of Huawei's parser wrote.
@@ -29,19 +29,20 @@ def _rows(text):
 def differences(profile, table, path, python_path):
     """Sentences, none if `path` holds our `table`. `python_path` says that Huawei's C++ core did not make it."""
     ours, theirs = _rows(to_csv(profile, table)), _rows(path.read_text(encoding="utf-8-sig"))
+    if table == "api_statistic" and python_path and ours and ours[0]["Device_id"] == "host":
+        # The Python code repeats the rows for each device, under its number.
+        theirs = [{**row, "Device_id": "host"} for row in theirs if row["Device_id"] == theirs[0]["Device_id"]]
     if len(ours) != len(theirs):
         return [f"{table} has {len(ours)} rows, and Huawei's has {len(theirs)}"]
     if ours and list(ours[0]) != list(theirs[0]):
-        return [f"{table} has the columns {list(ours[0])}, and Huawei's has {list(theirs[0])}"]
-    if table == "api_statistic" and python_path and ours and ours[0]["Device_id"] == "host":
-        theirs = [{**row, "Device_id": "host"} for row in theirs]  # the Python code puts a device's number there
+        return [f"{table} has the columns {','.join(ours[0])}, and Huawei's has {','.join(theirs[0])}"]
     allowed = {heading: _allowed(heading, profile.family, python_path) for heading in (ours[0] if ours else ())}
 
     def identity(row):
         return [row[heading] for heading in _IDENTITY[table]]
 
     return [
-        f"{table} {identity(other)}: {heading} is {cell}, and Huawei's is {other[heading]}"
+        f"{table}, row {'/'.join(identity(other))}: {heading} is {cell}, and Huawei's is {other[heading]}"
         for own, other in zip(sorted(ours, key=identity), sorted(theirs, key=identity), strict=True)
         for heading, cell in own.items()
         if not _agree(cell, other[heading], allowed[heading])

@@ -1,27 +1,47 @@
 """A profile of kernel launches. Unlike an operator's, their names and block counts are the caller's choice."""
 
 import numpy as np
-import pytest
 
-from npurig.microapi import Graph, generate
+import npurig
 from npurig.profiling import read_profile
 
+# The recorded names of the element types that every chip can hold.
+DTYPES = {"float16": "FLOAT16", "float32": "FLOAT", "float64": "DOUBLE", "bool": "BOOL", "complex64": "COMPLEX64"}
+DTYPES |= {f"{sign}int{bits}": f"{sign}int{bits}".upper() for sign in ("", "u") for bits in (8, 16, 32, 64)}
+NARROW_FLOATS = {"bfloat16": "DT_BF16", "float8_e5m2": "DT_FLOAT8_E5M2", "float8_e4m3fn": "DT_FLOAT8_E4M3FN"}
 
-def binary_kernel(name, operation):
-    graph = Graph(name)
-    graph.output(graph.call(operation, graph.input("x", "float32"), graph.input("y", "float32"), name="z"))
-    return generate(graph, tile=64)
+
+def idle_kernels(device, **pointers):
+    """A module of kernels that take so many pointers, and do nothing."""
+    lines = ['#include "kernel_operator.h"']
+    for name, count in pointers.items():
+        parameters = ", ".join(f"GM_ADDR tensor{index}" for index in range(count))
+        lines.append(f'extern "C" __global__ __aicore__ void {name}({parameters}) {{}}')
+    return device.load(device.compile("\n".join(lines)))
 
 
-@pytest.mark.npu_needs("register-api")
-def test_each_launch_is_one_op(device, rng, tmp_path):
-    plus, times = binary_kernel("plus", "Add"), binary_kernel("times", "Mul")
-    launches = [(plus, 3), (times, 1), (plus, 2)]
-    values = rng.standard_normal(200).astype(np.float32)
+def test_each_launch_is_one_op(device, rng, npu_depth, tmp_path):
+    module, values = idle_kernels(device, first=1, second=1), device.tensor(np.ones(8, np.float32))
+    launches = [(("first", "second")[rng.integers(2)], int(rng.integers(1, 9))) for _ in range(8 * npu_depth)]
     with device.profile(tmp_path) as capture:
-        for kernel, blocks in launches:
-            kernel.run(device, values, values, blocks=blocks)
+        for name, blocks in launches:
+            module.launch(name, values, blocks=blocks)
     ops = read_profile(capture.path).ops
-    for (kernel, blocks), op in zip(launches, ops.iter_rows(named=True), strict=True):
-        assert kernel.name in op["name"]  # a compiler may decorate it
+    for (name, blocks), op in zip(launches, ops.iter_rows(named=True), strict=True):
+        assert name in op["name"]  # a compiler may decorate it
         assert (op["blocks"], op["call"]) == (blocks, None)
+
+
+def test_a_launch_with_many_tensors(device, tmp_path):
+    dtypes = DTYPES | {name: recorded for name, recorded in NARROW_FLOATS.items() if device.supports(name)}
+    shapes = [(2,) * (index % 10) + (index + 1,) for index in range(len(dtypes))]
+    inputs = [np.zeros(shape, dtype) for shape, dtype in zip(shapes, dtypes, strict=True)]
+    module = idle_kernels(device, many=len(inputs) + 1)
+    with device.profile(tmp_path) as capture:
+        module.run("many", *inputs, npurig.InOut(np.zeros(70_000, np.int8)))
+    profile = read_profile(capture.path)
+    profile.assert_ran("*many*", times=1)
+    if profile.synthetic:  # a card records no tensors for a direct launch
+        wanted = [("input", list(shape[:8]), dtype) for shape, dtype in zip(shapes, dtypes.values(), strict=True)]
+        wanted += [(role, [70_000], "INT8") for role in ("input", "output")]
+        assert profile.tensors.select("role", "shape", "dtype").rows() == wanted

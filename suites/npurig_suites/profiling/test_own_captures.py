@@ -6,7 +6,6 @@ import pytest
 
 from npurig.device.errors import InputError
 from npurig.profiling import read_profile
-from npurig.profiling._check import findings
 from npurig.profiling._folder import find_captures
 from npurig_suites.profiling._tables import TABLES, differences
 
@@ -35,7 +34,7 @@ def _read(folder):
 
 
 def test_capture_has_no_problem(folder):
-    if problems := findings(_read(folder)):
+    if problems := _read(folder).check():
         pytest.fail("\n".join(map(str, problems)), pytrace=False)
 
 

@@ -9,7 +9,6 @@ import msgspec
 
 from npurig.cli._commands.prof._output import printable, read, warn
 from npurig.device.errors import InputError
-from npurig.profiling._check import findings
 from npurig.profiling._export import FORMAT_VERSION
 from npurig.profiling._folder import find_captures
 
@@ -30,7 +29,7 @@ def command(prof_dirs: tuple[Path, ...], as_json: bool) -> None:
             warn(str(error))
             status = InputError.exit_code
             continue
-        problems = findings(profile)
+        problems = profile.check()
         status = max(status, int(bool(problems)))
         reports.append({"path": printable(str(capture)), "ops": profile.ops.height, "problems": problems})
         if not as_json:

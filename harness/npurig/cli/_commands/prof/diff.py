@@ -11,7 +11,6 @@ import polars as pl
 
 from npurig.cli._commands.prof._output import printable, read, text_table, warn
 from npurig.profiling import structural_differences
-from npurig.profiling._check import findings
 from npurig.profiling._diff import compare_ops
 from npurig.profiling._export import FORMAT_VERSION
 
@@ -53,7 +52,7 @@ def command(before: Path, after: Path, threshold: float, floor: float, times_onl
     faults = [
         f"{profile.folder}: {problem}"
         for profile in (old, new)
-        for problem in findings(profile)
+        for problem in profile.check()
         if problem.kind != "impossible-counter"
     ]
     if old.synthetic or new.synthetic:
