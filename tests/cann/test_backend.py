@@ -1,9 +1,9 @@
 """The backend's marshalling, and what it does when a call fails."""
 
 import subprocess
+import tempfile
 import threading
 from contextlib import closing
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -410,10 +410,10 @@ def test_a_missing_library_names_the_version_that_has_it(in_process, copy_of, tm
 @pytest.mark.parametrize("version", ["8.1", "8.5"])
 def test_an_older_cann_compiles_and_launches_but_has_no_templates(in_process, version):
     with Device(in_process(version, soc="910B")) as device:
-        module = device.load(device.compile('#include "a/b.h"\n', includes={"a/b.h": KERNEL}))
+        module = device.load(device.compile('#include "a/b.h"\n', includes={"a/b.h": KERNEL}, entries="plain"))
         assert module.run("plain", npurig.Out(1, "int32"), np.uint32(9), np.uint32(2)) == 7
         with pytest.raises(npurig.UnsupportedError, match=r"k<3> needs aclrtcAddNameExpr, which CANN has from 9\.1"):
-            device.compile(KERNEL, entries="k<3>")
+            device.compile(KERNEL, entries=["plain", "k<3>"])
 
 
 def test_the_installed_compiler_s_complaint_is_passed_on(in_process, copy_of):
@@ -427,12 +427,17 @@ def test_the_installed_compiler_s_complaint_is_passed_on(in_process, copy_of):
         device.compile(KERNEL, name="../k.asc", options="-DN=1")
 
 
-@pytest.mark.parametrize("name", ["../escaped.h", "ABSOLUTE"])
-def test_a_header_s_name_cannot_lead_out_of_the_scratch_folder(in_process, tmp_path, name):
+@pytest.mark.parametrize("name", ["../../escaped.h", "ABSOLUTE"])
+def test_a_header_outside_the_kernel_s_folder_is_compiled_inside_the_scratch_folder(
+    in_process, monkeypatch, tmp_path, name
+):
     name = name.replace("ABSOLUTE", str(tmp_path / "escaped.h"))
-    with Device(in_process("8.1")) as device, pytest.raises(npurig.InputError, match="leads out of"):
-        device.compile(KERNEL, includes={name: ""})
-    assert not Path(tmp_path, "escaped.h").exists()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    includes = {"inner.h": f' # include "{name}"\n', name: KERNEL}
+    with Device(in_process("8.1")) as device:
+        module = device.load(device.compile('#include "inner.h"\n', includes=includes))
+        assert module.run("plain", npurig.Out(1, "int32"), np.uint32(9), np.uint32(2)) == 7
+    assert not list(tmp_path.rglob("escaped.h"))
 
 
 def test_no_compiler_is_said_plainly(in_process, copy_of):

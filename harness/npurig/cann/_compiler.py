@@ -10,13 +10,16 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
+
 from npurig.cann._acl import Acl, array
 from npurig.cann._cleanup import Cleanup
 from npurig.cann._install import Installation
 from npurig.device.chips import Chip
 from npurig.device.commands import Source
-from npurig.device.errors import AclError, BackendUnavailableError, CompileError, InputError, UnsupportedError
+from npurig.device.errors import AclError, BackendUnavailableError, CompileError, UnsupportedError
 
+_INCLUDE = re.compile(r'(#\s*include\s*")([^"\n]*)')
 _REJECTED = (176002, 176003, 176004, 176007)  # an option, the source, the link, an entry
 
 # What Huawei's CMake rules give a vector kernel. Each target has its arch name, then its options for LLVM.
@@ -51,11 +54,13 @@ class Binary:
 
 
 def compile_source(acl: Acl, source: Source, chip: Chip) -> Binary:
-    if source.entries and not acl.has("aclrtcAddNameExpr"):
-        raise UnsupportedError(
-            f"instantiating {source.entries[0]} needs aclrtcAddNameExpr, which CANN has from 9.1, and this is "
-            f"{acl.installation.version}. Call the template's body from a kernel that is not a template"
-        )
+    if not acl.has("aclrtcAddNameExpr"):
+        if template := next((entry for entry in source.entries if "<" in entry), None):
+            raise UnsupportedError(
+                f"instantiating {template} needs aclrtcAddNameExpr, which CANN has from 9.1, and this is "
+                f"{acl.installation.version}. Call the template's body from a kernel that is not a template"
+            )
+        source = msgspec.structs.replace(source, entries=())  # any other kernel is compiled without being named
     if acl.has("aclrtcCreateProg"):
         return _with_aclrtc(acl, source, chip)
     with tempfile.TemporaryDirectory(prefix="npurig-compile-") as folder:
@@ -90,6 +95,19 @@ def _with_aclrtc(acl: Acl, source: Source, chip: Chip) -> Binary:
         return Binary(data.raw, lowered)
 
 
+def _write_inside(folder: Path, files: dict[str, str]) -> None:
+    """A file whose name leads out of the folder gets another, and so does each `#include` of it."""
+    moved = {
+        name: f"npurig-outside/{index}-{Path(name).name}"
+        for index, name in enumerate(files)
+        if Path(name).is_absolute() or ".." in Path(name).parts
+    }
+    for name, text in files.items():
+        path = folder / moved.get(name, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(_INCLUDE.sub(lambda found: found[1] + moved.get(found[2], found[2]), text), encoding="utf-8")
+
+
 def _with_compiler(installation: Installation, source: Source, chip: Chip, folder: Path) -> Binary:
     compiler, linker = installation.tool("bisheng", "ccec"), installation.tool("ld.lld")
     if compiler is None or linker is None:
@@ -100,12 +118,7 @@ def _with_compiler(installation: Installation, source: Source, chip: Chip, folde
     if chip.arch not in _TARGETS:
         raise UnsupportedError(f"npurig knows no compiler options for {chip.name}")
     sources, main = folder / "source", f"./{Path(source.name).name}"
-    for name, text in {**source.includes, main: source.text}.items():
-        path = sources / name
-        if not path.resolve().is_relative_to(sources.resolve()):
-            raise InputError(f"{source.name}: the header name {name!r} leads out of the kernel's folder")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
+    _write_inside(sources, {**source.includes, main: source.text})
     arch, tuning = _TARGETS[chip.arch]
     options = [*_COMMON_OPTIONS, f"--cce-aicore-arch={arch}", "-I."]
     options += [] if chip.arch == 2201 else ["--cce-mask-opt"]

@@ -6,6 +6,7 @@ import functools
 import itertools
 import math
 import os
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -151,7 +152,8 @@ class Device:
             raise InputError(f"compile takes the text of a kernel, not {type(source).__name__}")
         self._need_later_chip("compile Ascend C")
         program = Program(self, self._next_id("program"))
-        whole = commands.Source(source, name, dict(includes or {}), several(options), several(entries))
+        headers = {_encodable(header): _encodable(text) for header, text in (includes or {}).items()}
+        whole = commands.Source(_encodable(source), _encodable(name), headers, several(options), several(entries))
         self.execute(commands.Compile(program.id, whole, self.chip.name))
         return program
 
@@ -281,6 +283,11 @@ class Device:
     def _cleanup(self, *, after: BaseException | None) -> AbstractContextManager[None]:
         """While cleaning up after an error, a second one must not take its place."""
         return nullcontext() if after is None else suppress(RigError)
+
+
+def _encodable(text: str) -> str:
+    """A path that is not UTF-8, or a file read with `surrogateescape`, has characters that no command can carry."""
+    return re.sub("[\ud800-\udfff]", "\ufffd", str(text))
 
 
 def _find(op: Operator | str) -> Operator:
