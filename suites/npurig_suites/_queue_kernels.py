@@ -22,7 +22,7 @@ def load(device, source, **macros):
     return load_without_vector_calls(device, source, **macros)
 
 
-def load_without_vector_calls(device, source, **macros):
+def load_without_vector_calls(device, source, *options, **macros):
     """Skips only if the source names a call that the chip lacks."""
     family = device.chip.family
     if device.chip.models_only:
@@ -32,7 +32,7 @@ def load_without_vector_calls(device, source, **macros):
             pytest.skip(f"the {family} has no {call}")
     if family in _OLDER:  # their cube and vector units share a core
         source = source.replace("__vector__", "__aicore__")
-    options = [f"-D{name}={value}" for name, value in macros.items()]
+    options += tuple(f"-D{name}={value}" for name, value in macros.items())
     return device.load(device.compile(_HEAD + source, options=options))
 
 

@@ -1,5 +1,6 @@
 """Models that the suite builds, on an emulator: each op, and the memory, weights and tasks around them."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -27,6 +28,16 @@ def draw(rng, *shape, dtype="float16"):
 
 def check(result, expected, dtype):
     npurig.assert_close(result, np.asarray(expected).astype(dtype), rule="exact")
+
+
+def check_not_modelled(device, net, output, inputs, words):
+    if device.info.lockstep:  # where the subject runs it alone
+        net.load(device, output).run(*inputs)
+        device.close()
+        assert f"1 x {words}" in "".join(device.outcome.not_compared)
+    else:
+        with pytest.raises(npurig.NotModelledError, match=re.escape(f"1 x {words}")):
+            net.load(device, output)
 
 
 def tiled(matrices):
@@ -163,13 +174,7 @@ def test_a_tensor_past_the_memory_or_the_weights_is_refused(device, net, rng):
 def test_a_fusion_that_is_not_recognised_is_listed_and_not_computed(device, net, rng, kind, members, dtype):
     x = draw(rng, 9)
     result = net.op(kind, [net.input(x), net.input(x)], dtype, [9], function=fused(members))
-    if device.info.lockstep:  # where the subject runs it alone
-        net.load(device, result).run(x, x)
-        device.close()
-        assert f"1 x {kind}" in "".join(device.outcome.not_compared)
-    else:
-        with pytest.raises(npurig.NotModelledError, match=f"1 x {kind}"):
-            net.load(device, result)
+    check_not_modelled(device, net, result, [x, x], kind)
 
 
 def test_an_input_of_the_right_size_and_another_type_or_shape_is_refused(device, net, rng):
@@ -204,3 +209,32 @@ def test_unloading_one_model_leaves_another(device, net, rng, npu_depth):
         other.unload()
         with refusal(145003):
             other.run(x)
+
+
+def test_in_a_tiled_layout_a_scalar_broadcasts(device, net, rng):
+    x = draw(rng, 2, 1, 16, 16)
+    result = net.op("Add", [net.input(x, NZ), net.const(np.array(3, x.dtype))], "float16", x.shape, NZ)
+    check(net.load(device, result).run(x), x + 3, "float16")
+
+
+def test_a_partly_unwritten_input_is_found(device, net, rng):
+    x, tensor = draw(rng, 9), device.empty(9, "float16")
+    tensor[1:].write(x[1:])
+    with finding("uninitialized"):
+        net.load(device, net.op("Relu", [net.input(x)], "float16", [9])).run(tensor)
+
+
+@pytest.mark.parametrize("task", [Task("copy"), Task("aicpu", op_id=1)], ids=lambda task: task.kind)
+def test_a_task_that_is_not_modelled_is_not_passed_over(device, net, rng, task):
+    x = draw(rng, 9)
+    result = net.op("Relu", [net.input(x)], "float16", [9])
+    net.tasks.append(task)
+    check_not_modelled(device, net, result, [x], "a copy task" if task.kind == "copy" else "Relu (on the AI CPU)")
+
+
+def test_a_memset_to_another_value_is_not_taken_for_a_clearing(device, net, rng):
+    x = draw(rng, 9)
+    source = net.input(x)
+    net.clear(source.offset, x.nbytes)
+    net.ops[-1] = replace(net.ops[-1], attrs={"values_float": [0.0, 1.0]})
+    check_not_modelled(device, net, source, [x], "MemSet")

@@ -52,6 +52,13 @@ LATER_COPIES = {
     "minimum": "SetAtomicMin<T>(); DataCopy(gm, tile, 64); SetAtomicNone();",
     "fill": "GlobalTensor<T> part = gm[n[0]]; InitGlobalMemory(part, n[1], T(7));",
 }
+NEWEST_COPIES = {
+    "compact_in": f"DataCopyPad<T, PaddingMode::Compact>(tile, gm, {BYTE_ROWS},"
+    " DataCopyPadExtParams<T>{true, 0, 0, T(7)});",
+    "looped_out": "SetLoopModePara({2, 3, 64, 40, 256, 400}, DataCopyMVType::UB_TO_OUT);"
+    f" DataCopyPad(gm, tile, {BYTE_ROWS}); ResetLoopModePara(DataCopyMVType::UB_TO_OUT);"
+    f" DataCopyPad(gm[400], tile, {BYTE_ROWS});",
+}
 C_TYPES = {"int16": "int16_t", "float32": "float"}
 each_width = pytest.mark.parametrize("dtype", C_TYPES)
 
@@ -60,7 +67,7 @@ class Copy:
     """One of the copies above, on a tile and a global memory of 2,048 random bytes each."""
 
     def __init__(self, device, rng, name, dtype="float32"):
-        copies = next(each for each in (BLOCK_COPIES, PADDED_COPIES, LATER_COPIES) if name in each)
+        copies = next(each for each in (BLOCK_COPIES, PADDED_COPIES, LATER_COPIES, NEWEST_COPIES) if name in each)
         source = "".join(AROUND % pair for pair in copies.items())
         self.kernel = load(device, source, T=C_TYPES[dtype]).function(name)
         self.width = np.dtype(dtype).itemsize
@@ -148,6 +155,23 @@ def test_padding_counts_elements_and_surrounds_each_row(device, rng, npu_depth, 
         ]
         tile = with_rows(copy.tile, np.concatenate(padded), rows, whole, whole, whole + ub_gap * copy.block)
         copy.check(rows, length * copy.width, gap * copy.width, ub_gap, left, right, tile=tile)
+
+
+@pytest.mark.npu_needs("950")
+def test_compact_rows_follow_each_other_and_are_padded_once(device, rng):
+    copy = Copy(device, rng, "compact_in")
+    tile = with_rows(np.concatenate([np.full(16, 7, np.float32), copy.tile[16:]]), copy.memory, 3, 5, 7, 5)
+    copy.check(3, 20, 8, 0, tile=tile)
+
+
+@pytest.mark.npu_needs("950")
+def test_two_outer_loops_repeat_a_copy_until_they_are_reset(device, rng):
+    copy = Copy(device, rng, "looped_out")
+    memory = copy.memory.copy()
+    for outer, inner in np.ndindex(3, 2):
+        memory[100 * outer + 10 * inner :][:5] = copy.tile[64 * outer + 16 * inner :][:5]
+    memory[400:405] = copy.tile[:5]
+    copy.check(1, 20, 0, 0, memory=memory)
 
 
 def test_the_bytes_that_round_up_an_unpadded_row_are_undefined(device, rng):

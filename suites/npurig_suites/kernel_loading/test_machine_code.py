@@ -119,3 +119,10 @@ def test_the_runtime_refuses_a_debug_build_and_a_binary_with_no_function(device,
     (tmp_path / "k.json").write_text(text)
     with refusal(107000):
         device.load_binary(tmp_path / "k.o")
+
+
+@pytest.mark.parametrize("output", [(15, "int32"), (16, "uint32")], ids=["shape", "dtype"])
+def test_a_stand_in_s_result_must_fit_the_output(device, output):
+    kernel = device.load_binary(CODE, stand_ins=[BY_FUNCTION]).function(1)
+    with pytest.raises(npurig.InputError, match=r"returned int32\[16\]"):
+        kernel.run(np.ones(16, np.int32), Out(*output), np.int32(3))

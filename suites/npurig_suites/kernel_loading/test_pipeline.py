@@ -5,7 +5,8 @@ import pytest
 
 import npurig
 from npurig.device import commands
-from npurig.kernels import Op, SubmodelSpec, Task, build_model, read_model
+from npurig.kernels import Op, SubmodelSpec, Task, build_binary, build_model, read_model
+from npurig_suites.kernel_loading._by_hand import GRAPH, graph, model_file, table
 from npurig_suites.kernel_loading._checks import refusal
 
 KERNEL = """
@@ -109,9 +110,13 @@ def patched(data, position, new):
     return data[:position] + new + data[position + len(new) :]
 
 
-def with_unreadable_graph():
-    graph = read_model(sound_model()).root.partition("graph")
-    return patched(sound_model(), graph.offset, b"\xff" * graph.size)
+def with_unreadable(kind):
+    part = read_model(sound_model()).root.partition(kind)
+    return patched(sound_model(), part.offset, b"\xff" * part.size)
+
+
+def with_a_cut_kernel():
+    return build_model(SubmodelSpec([Op("k", "Add")], {"k": build_binary(["k"])[:-1]}, [Task("kernel", op_id=0)]))
 
 
 DAMAGE = {
@@ -121,7 +126,10 @@ DAMAGE = {
     "magic": (lambda: patched(sound_model(), 0, b"XMOD"), 145006),
     "no-partition": (lambda: patched(sound_model(), 256, b"\0"), 145000),
     "nine-partitions": (lambda: patched(sound_model(), 256, b"\x09"), 145000),
-    "graph": (with_unreadable_graph, 545002),
+    "graph": (lambda: with_unreadable("graph"), 545002),
+    "tasks": (lambda: with_unreadable("tasks"), 545004),
+    "kernel": (with_a_cut_kernel, 545005),
+    "not-compiled": (lambda: model_file(table((GRAPH, graph()))), 145000),
 }
 
 
@@ -145,7 +153,7 @@ def test_a_model_that_was_never_loaded_is_refused(device):
 
 def test_a_model_with_a_kernel_missing_is_refused_before_loading(device):
     spec = SubmodelSpec([Op("add", "Add", {"_kernelname": "gone"})], tasks=[Task("kernel", op_id=0)])
-    with pytest.raises(npurig.AclError, match="op 'add' asks for 'gone'"):
+    with refusal(545005, "op 'add' asks for 'gone'"):
         device.load_model(build_model(spec, soc=device.chip.name))
 
 

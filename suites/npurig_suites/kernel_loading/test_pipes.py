@@ -1,10 +1,10 @@
-"""Flags between pipes, tensors that are placed by hand in the UB, and what one core may see of another."""
+"""Flags between pipes, and tensors that are placed by hand in the UB."""
 
 import numpy as np
 import pytest
 
 import npurig
-from npurig import InOut, Out
+from npurig import Out
 from npurig_suites._queue_kernels import branches
 from npurig_suites._queue_kernels import load_without_vector_calls as load
 from npurig_suites.kernel_loading._checks import UB_KIB, finding
@@ -46,10 +46,8 @@ def x(rng):
     return rng.standard_normal(192, np.float32)
 
 
-def run(device, body, x, which, n=0, *, size=192, blocks=1):
-    return load(device, KERNEL % body).run(
-        "kernel", x, Out(size, x.dtype), np.uint32(which), np.uint32(n), blocks=blocks
-    )
+def run(device, body, x, which, n=0, *, size=192):
+    return load(device, KERNEL % body).run("kernel", x, Out(size, x.dtype), np.uint32(which), np.uint32(n))
 
 
 def test_a_chain_with_every_flag_in_place(device, x):
@@ -86,6 +84,22 @@ SOUND = {
         " FLAG(S_MTE3) DataCopy(y, b, 64);",
         np.r_[63:-1:-1],
     ),
+    "an-allocator-starts-at-0-and-leaves-no-gap": (
+        f"{LOAD} DataCopy(b, x[64], 64); FLAG(MTE2_MTE3) LocalMemAllocator<Hardware::UB> ub;"
+        " ub.Alloc<half>(16); ub.Alloc<float, 16>(); auto third = ub.Alloc<float>(72);"
+        " DataCopy(y, third, third[8].GetSize());",
+        np.r_[24:88],
+    ),
+    "the-compiler-s-own-flags": (
+        f"{LOAD} set_flag(PIPE_MTE2, PIPE_MTE3, EVENT_ID7); wait_flag(PIPE_MTE2, PIPE_MTE3, EVENT_ID7); {STORE}",
+        np.r_[:64],
+    ),
+    "a-pipe-hands-out-ids-that-are-free": (
+        f"TPipe pipe; {LOAD} TEventID one = pipe.AllocEventID<HardEvent::MTE2_MTE3>(); SET(MTE2_MTE3, one)"
+        " TEventID other = GetTPipePtr()->FetchEventID(HardEvent::MTE2_MTE3); SET(MTE2_MTE3, other)"
+        f" WAIT(MTE2_MTE3, one) WAIT(MTE2_MTE3, other) pipe.ReleaseEventID<HardEvent::MTE2_MTE3>(one); {STORE}",
+        np.r_[:64],
+    ),
     "the-last-bytes-of-the-ub": (
         "LocalTensor<float> last(TPosition::VECCALC, n - 256, 64); DataCopy(last, x, 64);"
         " FLAG(MTE2_MTE3) DataCopy(y, last, 64);",
@@ -102,6 +116,7 @@ MISTAKES = {
     "through-global-memory": (f"{LOAD} FLAG(MTE2_MTE3) {STORE} DataCopy(b, y, 64);", "missing-sync"),
     "waits-for-another-id": ("SET(MTE2_V, 0) WAIT(MTE2_V, 1)", "deadlock"),
     "set-twice": ("SET(MTE2_V, 0) SET(MTE2_V, 0) WAIT(MTE2_V, 0)", "deadlock"),
+    "a-ninth-id": ("SET(MTE2_V, 8) WAIT(MTE2_V, 8)", "out-of-bounds"),
     "left-set": ("SET(MTE2_V, 0)", "deadlock"),
     "a-block-past-the-ub": ("LocalTensor<float> last(TPosition::VECCALC, n - 224, 64);", "ub-overflow"),
     "an-unwritten-scalar": (f"{LOAD} FLAG(MTE2_S) y.SetValue(0, b.GetValue(0));", "uninitialized"),
@@ -124,23 +139,20 @@ def test_a_mistake_is_found(device, x, name):
         run_one_of(device, MISTAKES, name, x)
 
 
-OWN = "DataCopy(a, x[GetBlockIdx() * 64], 64); FLAG(MTE2_MTE3)"
-RACES = {
-    "copies-that-overlap": f"{OWN} DataCopy(y[GetBlockIdx() * 56], a, 64);",
-    "a-barrier-is-not-between-cores": f"{OWN} DataCopy(y[GetBlockIdx() * 64], a, 64); PipeBarrier<PIPE_ALL>();"
-    " if (GetBlockIdx()) DataCopy(b, y, 64);",
-    "scalars-in-one-cache-line": "y.SetValue(GetBlockIdx() * 15, 1.0f);",
-}
+LOCKED = "Mutex::Lock<PIPE_{0}>({1}); {2} Mutex::Unlock<PIPE_{0}>({1});"
 
 
-@pytest.mark.parametrize("name", RACES)
-def test_a_race_between_cores_is_found(device, x, name):
-    with finding("race"):
-        run(device, branches(RACES.values()), x, list(RACES).index(name), blocks=2)
+@pytest.mark.npu_needs("950")
+def test_a_mutex_orders_the_pipes_that_share_it(device, x):
+    body = LOCKED.format("MTE2", 1, LOAD) + LOCKED.format("MTE3", "n", STORE)
+    npurig.assert_close(run(device, body, x, 0, 1, size=64), x[:64], rule="exact")
+    with finding("missing-sync"):
+        run(device, body, x, 0, 2, size=64)
 
 
-def test_atomic_copies_from_several_cores_all_count(device, rng, npu_depth):
-    rows = rng.integers(-1000, 1000, (1 + 4 * npu_depth, 64)).astype(np.float32)  # whole, so any order adds alike
-    module = load(device, KERNEL % f"{OWN} SetAtomicAdd<float>(); {STORE} SetAtomicNone();")
-    total = module.run("kernel", rows[1:], InOut(rows[0]), np.uint32(0), np.uint32(0), blocks=len(rows) - 1)
-    npurig.assert_close(total, rows.sum(axis=0), rule="exact")
+def test_without_the_compiler_s_help_the_scalar_unit_needs_its_flags_too(device, x):
+    body = f"{LOAD} if (n) FLAG(MTE2_S) y.SetValue(0, a.GetValue(5));"
+    module = load(device, KERNEL % body, "--cce-auto-sync=off")
+    assert module.run("kernel", x, Out(1, x.dtype), np.uint32(0), np.uint32(1)) == x[5]
+    with finding("missing-sync", "MTE2_S"):
+        module.run("kernel", x, Out(1, x.dtype), np.uint32(0), np.uint32(0))

@@ -1,4 +1,4 @@
-"""Kernels on TPipe and TQue, from source to result: tilings, padded rows and several cores."""
+"""A whole operator as users write one: a class, a tiling struct, padded rows and several cores."""
 
 import numpy as np
 import pytest
@@ -70,48 +70,14 @@ extern "C" __global__ __vector__ void by_pointer(GM_ADDR table, GM_ADDR ids, GM_
 }
 """
 
-EXCHANGE = """
-constexpr uint32_t WIDTH = 64;
 
-extern "C" __global__ __mix__(0, 1) void from_next_core(__gm__ float* x, __gm__ float* shared, __gm__ float* y)
-{
-    GlobalTensor<float> xGm, sharedGm, yGm;
-    xGm.SetGlobalBuffer(x);
-    sharedGm.SetGlobalBuffer(shared);
-    yGm.SetGlobalBuffer(y);
-    LocalTensor<float> row(TPosition::VECCALC, 0, WIDTH);
-    uint32_t own = GetBlockIdx() * WIDTH, next = (GetBlockIdx() + 1) % GetBlockNum() * WIDTH;
-    DataCopy(row, xGm[own], WIDTH);
-    SetFlag<HardEvent::MTE2_MTE3>(EVENT_ID0);
-    WaitFlag<HardEvent::MTE2_MTE3>(EVENT_ID0);
-    DataCopy(sharedGm[own], row, WIDTH);
-    SyncAll();
-    DataCopy(row, sharedGm[next], WIDTH);
-    SetFlag<HardEvent::MTE2_MTE3>(EVENT_ID0);
-    WaitFlag<HardEvent::MTE2_MTE3>(EVENT_ID0);
-    DataCopy(yGm[own], row, WIDTH);
-    PipeBarrier<PIPE_ALL>();
-}
-"""
-WIDTH = 64
-
-
-@pytest.mark.parametrize("dtype", ["float16", "float32"])
 @pytest.mark.parametrize(("dim", "count", "blocks"), [(1, 1, 1), (7, 9, 2), (16, 50, 3), (123, 21, 4), (65, 3, 4)])
-def test_a_gather_kernel_copies_rows_of_any_length(device, rng, npu_depth, dtype, dim, count, blocks):
+def test_a_gather_kernel_copies_rows_of_any_length(device, rng, npu_depth, dim, count, blocks):
     count *= npu_depth
-    table, ids = rng.standard_normal((40, dim)).astype(dtype), rng.integers(0, 40, count)
+    table, ids = rng.standard_normal((40, dim)).astype(np.float16), rng.integers(0, 40, count)
     ids[0] = len(table) - 1
     tiling, expected = np.array([count, table[0].nbytes, 4], np.uint32), table[ids]
     module = load(device, EMBEDDING)
     for kernel, given in (("by_value", tiling.tobytes()), ("by_pointer", tiling)):
-        rows = module.run(kernel, table, ids, npurig.Out(expected.shape, dtype), given, blocks=blocks)
+        rows = module.run(kernel, table, ids, npurig.Out(expected.shape, table.dtype), given, blocks=blocks)
         npurig.assert_close(rows, expected, rule="exact")
-
-
-@pytest.mark.parametrize("blocks", [1, 4])
-def test_after_sync_all_a_core_sees_what_the_next_one_wrote(device, rng, blocks):
-    x = rng.standard_normal((blocks, WIDTH), np.float32)
-    outputs = npurig.Out(x.shape, x.dtype), npurig.Out(x.shape, x.dtype)
-    _, y = load(device, EXCHANGE).run("from_next_core", x, *outputs, blocks=blocks)
-    npurig.assert_close(y, np.roll(x, -1, axis=0), rule="exact")

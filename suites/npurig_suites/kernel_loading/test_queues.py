@@ -98,6 +98,35 @@ def test_a_mistake_is_found_at_its_line(device, name):
     assert (found.value.kind, found.value.line) == (MISTAKES[name][1], first_branch + which)
 
 
+RESET = """
+extern "C" __global__ __vector__ void reset(__gm__ float* source, __gm__ float* target, uint32_t bytes, uint32_t stale)
+{
+    GlobalTensor<float> x, y;
+    x.SetGlobalBuffer(source);
+    y.SetGlobalBuffer(target);
+    TPipe pipe;
+    TQueBind<TPosition::VECIN, TPosition::VECOUT, 1> queue;
+    for (uint32_t turn = 0; turn < 9; turn++) {
+        if (turn != stale) pipe.InitBuffer(queue, 1, bytes);
+        LocalTensor<float> tile = queue.AllocTensor<float>();
+        DataCopy(tile, x[turn * 8], 8);
+        queue.EnQue(tile);
+        tile = queue.DeQue<float>();
+        DataCopy(y[turn * 8], tile, 8);
+        queue.FreeTensor(tile);
+        pipe.Reset();
+    }
+}
+"""
+
+
+def test_a_reset_gives_back_the_ub_and_the_event_ids_and_ends_the_queues(device, rng):
+    x, kernel = rng.standard_normal(72, np.float32), load(device, RESET).function("reset")
+    npurig.assert_close(kernel.run(x, Out(72, "float32"), np.uint32(100_000), np.uint32(9)), x, rule="exact")
+    with finding("queue-misuse", "released"):
+        kernel.run(x, Out(72, "float32"), np.uint32(32), np.uint32(1))
+
+
 POOLS = """
 extern "C" __global__ __vector__ void pools(__gm__ float* source, __gm__ float* target, uint32_t bytes)
 {

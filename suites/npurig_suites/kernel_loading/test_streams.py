@@ -187,3 +187,13 @@ def test_a_buffer_that_is_never_freed_is_a_leak(device):
     device.allocate(64, label="forgotten")
     with finding("leak", "forgotten"):
         device.close()
+
+
+def test_a_fault_is_raised_once_and_leaves_another_stream_s_result(device, append, x):
+    healthy, faulty = device.stream(), device.stream()
+    result = append(x, 1, healthy)
+    with finding("out-of-bounds"):  # the first fault, and not the unwritten input that it leaves
+        append(append(x[:15], 2, faulty), 3, faulty)
+        faulty.synchronize()
+    device.synchronize()
+    check(result, x * 10 + 1)

@@ -183,6 +183,12 @@ CASTS = {
     "int32-to-half-by-a-scale": cast(
         "int32", "float16", "NONE", lambda a: a // 2**20 / 4, "ShiftRight(a, a, 20, 123); SetDeqScale(half(0.25f));"
     ),
+    "half-to-int4": Call(
+        "Muls(a, a, half(0.0625f), 128); Cast(c.ReinterpretCast<int4b_t>(), a, RoundMode::CAST_FLOOR, 128);",
+        lambda a, b, c: (np.clip(a[:128] // 16, -8, 7) % 16).reshape(-1, 2) @ [1, 16],
+        "float16",
+        "uint8",
+    ),
     "with-strides": Call(
         "Cast(c, a, RoundMode::CAST_NONE, 64, 2, {1, 1, 8, 5});",
         lambda a, b, c: a[np.r_[:64, 80:144]],
@@ -262,6 +268,9 @@ REDUCTIONS = {
         lambda a, b, c: at(c, np.r_[:8:2], rows(a, 4, 50).min(1)),
     ),
     "BlockReduceSum": Call("BlockReduceSum(c, a, 2, 64, 1, 2, 16);", lambda a, b, c: a.reshape(-1, 8)[:32:2].sum(1)),
+    "BlockReduceMin": Call(
+        "BlockReduceMin(c, a, 1, 61, 1, 1, 8);", lambda a, b, c: [*a[:56].reshape(7, 8).min(1), min(a[56:61])]
+    ),
     "PairReduceSum": Call("PairReduceSum(c, a, 2, 64, 1, 1, 8);", lambda a, b, c: a[:128:2] + a[1:128:2]),
 }
 
@@ -348,12 +357,16 @@ def test_calls_that_came_with_the_950(device, rng, npu_depth, name):
     check(device, rng, ON_THE_950, name, npu_depth)
 
 
-def test_a_sum_follows_its_chip_s_order_of_addition(device, rng):
-    """Added to 2**24 one by one, ones are lost. The 950 pairs the sums of its repeats first, and so keeps six."""
-    values = np.zeros((8, 64), np.float32)
-    values[:, 0] = 2**24, *[1] * 7
-    total = 2**24 + (6 if device.chip.family == "950" else 0)
-    table = {"sum": Call(f"ReduceSum(c, a, {SCRATCH}, 512);", lambda a, b, c: total)}
+@pytest.mark.parametrize(("repeats", "on_910b", "on_950"), [(8, 0, 6), (4, 0, 4)], ids=["long", "short"])
+def test_a_sum_follows_its_chip_s_order_of_addition(device, rng, repeats, on_910b, on_950):
+    """Ones are lost as they are added to 2**24 one by one, which is what a 910B does with the sums of its repeats.
+
+    A 950 pairs those sums first or, up to four repeats, adds the repeats lane by lane.
+    """
+    values = np.zeros((repeats, 64), np.float32)
+    values[0, 0], values[1:, 1] = 2**24, 1
+    total = 2**24 + (on_950 if device.chip.family == "950" else on_910b)
+    table = {"sum": Call(f"ReduceSum(c, a, {SCRATCH}, {values.size});", lambda a, b, c: total)}
     check(device, rng, table, "sum", first=values.ravel())
 
 
