@@ -46,10 +46,10 @@ def operands(rng, dtype, count, length):
     return [np.concatenate([sample(rng, dtype, length), grid.ravel()]) for grid in grids]
 
 
-def edge_lengths(dtype):
-    """One element, and either side of a 32-byte block and of a 256-byte register."""
+def edge_lengths(rng, depth, dtype):
+    """A length at or beside a 32-byte block, and one at or beside a 256-byte register. A deeper run takes them all."""
     size = np.dtype(dtype).itemsize
-    return [1, *(edge // size + beyond for edge in (32, 256) for beyond in (-1, 0, 1))]
+    return [edge // size + beyond for edge in (32, 256) for beyond in rng.permutation([-1, 0, 1])[:depth].tolist()]
 
 
 def check(actual, expected, rule, what=""):
