@@ -186,6 +186,7 @@ def test_doctor_says_what_to_do_about_each_gap(copy_of):
         ("FAULTS", "507008 aclInit", "cards", "npu-smi info"),
         ("FAULTS", "507054 aclnnAdd", "card 0", "retired"),
         ("FAULTS", "576000 aclrtcCompileProg", "kernels", "internal compiler error"),
+        ("CANN", "8.1", "hash tables", "packages ge, es_nn and es_math"),
     ],
 )
 def test_doctor_finds_what_does_not_run(monkeypatch, variable, value, subject, message):
@@ -202,7 +203,8 @@ def test_doctor_on_a_healthy_host(copy_of):
     shutil.copy(root / "lib64/libopapi_nn.so", root / "opp/vendors/mine/op_api/lib/libcust_opapi.so")
     checks = list(examine(moved_to(root)))
     assert {check.status for check in checks} == {"ok"}
-    subjects = ["CANN", "driver", "operators", "custom operators", "compiler", "ABI", "cards", "card 0", "kernels"]
+    subjects = ["CANN", "driver", "operators", "custom operators", "compiler", "ABI", "cards", "card 0"]
+    subjects += ["kernels", "hash tables"]
     assert [check.subject for check in checks] == subjects
 
 

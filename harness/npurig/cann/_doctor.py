@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Literal, NamedTuple
 
@@ -13,8 +13,10 @@ from npurig.cann._abi import check_abi
 from npurig.cann._host import Site
 from npurig.cann._install import Installation, find_installation
 from npurig.device._device import Device
-from npurig.device._worker import Card, Host, open_cards
+from npurig.device._worker import open_cards
+from npurig.device.backend import Backend
 from npurig.device.errors import RigError
+from npurig.embedding import HashTable
 
 _KERNEL = '#include "kernel_operator.h"\nextern "C" __global__ __aicore__ void nothing(GM_ADDR unused) {}\n'
 
@@ -24,6 +26,9 @@ class Check(NamedTuple):
     status: Literal["ok", "note", "gap"]
     """A note is something that is missing and that no test needs."""
     detail: str
+
+
+_Trial = Callable[[str, Device], Check]
 
 
 def examine(site: Site) -> Iterator[Check]:
@@ -45,11 +50,22 @@ def examine(site: Site) -> Iterator[Check]:
         yield Check("cards", "gap", str(error))
         return
     yield Check("cards", "ok", f"{len(host.cards)} of {host.info.chip.name}")
-    untried = compiler.status == "ok" and not host.info.chip.models_only
+    chip = host.info.chip
+    untried: dict[str, _Trial] = {}
+    if compiler.status == "ok" and not chip.models_only:
+        untried["kernels"] = _try_compiling
+    if "hash-table-operators" in chip.features:
+        untried["hash tables"] = _try_hash_table
     for card in host.cards:
-        for check in _try_card(host, card, compile_too=untried):
-            untried &= check.subject != "kernels"
-            yield check
+        subject = f"card {card.physical_id}"
+        try:
+            with closing(open_cards(dataclasses.replace(host, cards=(card,)))[0]) as backend:
+                yield (check := _attempt(backend, subject, try_adding))
+                if check.status == "ok":  # the rest depends on the installation, so one healthy card settles it
+                    yield from (_attempt(backend, *each) for each in untried.items())
+                    untried = {}
+        except RigError as error:
+            yield Check(subject, "gap", f"it did not close: {error}")
 
 
 def _driver(installation: Installation) -> Check:
@@ -95,17 +111,19 @@ def try_adding(subject: str, device: Device) -> Check:
     return Check(subject, "ok" if total == 3 else "gap", f"1 + 2 = {total:g}")
 
 
-def _try_card(host: Host, card: Card, *, compile_too: bool) -> Iterator[Check]:
-    subject = f"card {card.physical_id}"
+def _try_compiling(subject: str, device: Device) -> Check:
+    device.load(device.compile(_KERNEL))
+    return Check(subject, "ok", "a kernel compiles and loads")
+
+
+def _try_hash_table(subject: str, device: Device) -> Check:
+    HashTable(device, capacity=4, dim=2).lookup(np.array([1], np.int64))
+    return Check(subject, "ok", "a look-up runs as a GE graph")
+
+
+def _attempt(backend: Backend, subject: str, trial: _Trial) -> Check:
     try:
-        with closing(open_cards(dataclasses.replace(host, cards=(card,)))[0]) as backend:
-            with Device(backend, case="npurig doctor", keep_backend=True) as device:
-                check = try_adding(subject, device)
-            yield check
-            if compile_too:
-                subject = "kernels"
-                with Device(backend, case="npurig doctor", keep_backend=True) as device:
-                    device.load(device.compile(_KERNEL))
-                yield Check(subject, "ok", "a kernel compiles and loads")
+        with Device(backend, case="npurig doctor", keep_backend=True) as device:
+            return trial(subject, device)
     except RigError as error:
-        yield Check(subject, "gap", str(error))
+        return Check(subject, "gap", str(error))

@@ -35,7 +35,7 @@ def command(device: str | None, as_json: bool) -> None:
         checks.append(check)
         if not as_json:
             status = click.style(f"{check.status:<4}", fg=_COLOURS[check.status])
-            click.echo(f"{status}  {check.subject:<9}  {check.detail}")
+            click.echo(f"{status}  {check.subject:<11}  {check.detail}")
     if as_json:
         click.echo(json.dumps([check._asdict() for check in checks], indent=2))
     if any(check.status == "gap" for check in checks):
