@@ -321,34 +321,12 @@ ON_THE_950 = {
 }
 
 
-@pytest.mark.parametrize("name", LANEWISE)
-def test_lane_by_lane(device, rng, npu_depth, name):
-    check(device, rng, LANEWISE, name, npu_depth)
+GROUPS = {"lanes": LANEWISE, "masks": MASKS, "cast": CASTS, "choose": CHOICES, "reduce": REDUCTIONS, "move": MOVES}
 
 
-@pytest.mark.parametrize("name", MASKS)
-def test_masks_and_strides(device, rng, npu_depth, name):
-    check(device, rng, MASKS, name, npu_depth)
-
-
-@pytest.mark.parametrize("name", CASTS)
-def test_casts(device, rng, npu_depth, name):
-    check(device, rng, CASTS, name, npu_depth)
-
-
-@pytest.mark.parametrize("name", CHOICES)
-def test_comparing_and_choosing(device, rng, npu_depth, name):
-    check(device, rng, CHOICES, name, npu_depth)
-
-
-@pytest.mark.parametrize("name", REDUCTIONS)
-def test_reductions(device, rng, npu_depth, name):
-    check(device, rng, REDUCTIONS, name, npu_depth)
-
-
-@pytest.mark.parametrize("name", MOVES)
-def test_moves(device, rng, npu_depth, name):
-    check(device, rng, MOVES, name, npu_depth)
+@pytest.mark.parametrize(("group", "name"), [(group, name) for group, table in GROUPS.items() for name in table])
+def test_a_call(device, rng, npu_depth, group, name):
+    check(device, rng, GROUPS[group], name, npu_depth)
 
 
 @pytest.mark.npu_needs("950")
