@@ -1,4 +1,4 @@
-"""Huawei's own parser reads what we write. NPURIG_MSPROF names a checkout of Ascend/msprof."""
+"""Huawei's own parser reads what we write and what the suite packs. NPURIG_MSPROF names its checkout."""
 
 import dataclasses
 import os
@@ -14,7 +14,10 @@ import pytest
 import npurig
 from npurig.profiling import read_profile
 from npurig.profiling._writer import ChipRecord, KernelRecord, write_capture
+from npurig_suites.profiling._packed import CHIPS, THREAD, PackedCapture
+from npurig_suites.profiling._records import COMMUNICATION, api_event, tensor
 from npurig_suites.profiling._tables import TABLES, differences
+from npurig_suites.profiling._workloads import random_workload
 
 CHECKOUT = os.environ.get("NPURIG_MSPROF")
 pytestmark = pytest.mark.skipif(not CHECKOUT, reason="set NPURIG_MSPROF to a checkout of Ascend/msprof")
@@ -51,6 +54,29 @@ def test_the_emulators_capture(family, tmp_path):
         device.enqueue("add", rows, rows[0, :1], stream=device.stream())
         device.ops.add(np.ones((3, 5, 7), np.int32), np.ones((5, 1), np.int32))
     assert_same_tables(capture.path, tmp_path)
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_the_suites_packed_records(chip, tmp_path):
+    capture, _ = random_workload(tmp_path, chip, np.random.default_rng(0), 60)
+    assert_same_tables(capture.write(), tmp_path)
+
+
+def test_rare_records(tmp_path):
+    capture = PackedCapture(tmp_path)
+    capture.kernel("flagged", hf32=2, lifetime="unaging", tensors=[tensor([]), tensor([3], format_=0x2004)])
+    for core in ("WRITE_BACK", "INVALID"):
+        capture.kernel("hidden", core=core)
+    capture.launch("outer", 200, 210)
+    capture.describe("inner", 201, "Inner", tensors=[tensor([7])])
+    capture.track(204, 1, 40)
+    capture.track(220, 1, 41, binary="direct")
+    capture.track(230, 1, 42, "MEMCPY_ASYNC")
+    for task in (40, 41, 42):
+        capture.run(1, task)
+    span = capture.stamp(400), capture.stamp(410)
+    capture.add_host("api_event.data", api_event(COMMUNICATION, 1, THREAD, *span, capture.hashed("hcom_allReduce_")))
+    assert_same_tables(capture.write(), tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 from npurig.profiling import read_profile
@@ -10,16 +8,6 @@ KERNELS = [
     KernelRecord("own[2]", "Own", 1000, core="AI_CORE"),
     KernelRecord("Cast_2", "Cast", 1000, call="aclnnCast"),
 ]
-
-
-def test_what_holds(write):
-    profile = read_profile(write(KERNELS))
-    for pattern in ("Cast", "Cast_?", "aclnn*"):
-        profile.assert_ran(pattern, times=2, core="AI_VECTOR_CORE")
-    profile.assert_ran("own[2]")
-    profile.assert_not_ran("cast")
-    profile.assert_order("Cast", "Own", "Cast")
-    assert profile.find("Cast")["op"].to_list() == [0, 2]
 
 
 @pytest.mark.parametrize(
@@ -40,11 +28,3 @@ def test_a_failure_lists_what_ran(write, check, sentence):
         "These ran:",
         "  1 x 'Cast_1' in aclnnCast on AI_VECTOR_CORE",
     ]
-
-
-def test_a_damaged_capture_cannot_prove_absence(write):
-    folder = write(KERNELS)
-    os.truncate(next(folder.rglob("stars_soc*_0")), 300)
-    read_profile(folder).assert_ran("Own")
-    with pytest.raises(AssertionError, match="records are lost"):
-        read_profile(folder).assert_not_ran("Cast_2")

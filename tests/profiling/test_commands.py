@@ -12,6 +12,7 @@ from npurig.cli import main
 from npurig.profiling import read_profile, to_csv
 from npurig.profiling._writer import KernelRecord
 from npurig_suites._corpus import corpus_cases
+from npurig_suites.profiling._packed import PackedCapture
 from npurig_suites.profiling._tables import TABLES, differences
 
 
@@ -169,6 +170,16 @@ def test_the_bar_is_drawn_on_a_terminal(write):
 def test_the_comparison_sees_a_small_change(case, tmp_path, old, new):
     (tmp_path / "t.csv").write_text((case / "expected/op_summary.csv").read_text().replace(old, new, 1))
     assert differences(read_profile(case), "op_summary", tmp_path / "t.csv", python_path=False)
+
+
+@pytest.mark.parametrize(("start", "count"), [("100.077", 1), ("100.078", 0)])
+def test_a_wait_may_be_a_step_off_only_beside_another_start(tmp_path, start, count):
+    capture = PackedCapture(tmp_path)
+    for at in (100, 127):
+        capture.kernel("k", at)
+    profile = capture.read()
+    (tmp_path / "t.csv").write_text(to_csv(profile).replace(",7.0,", ",7.25,").replace("100.077", start))
+    assert len(differences(profile, "op_summary", tmp_path / "t.csv", python_path=False)) == count
 
 
 @pytest.mark.parametrize("case", corpus_cases("profiles/910b_div_l1"))

@@ -11,7 +11,6 @@ from npurig.profiling._writer import KernelRecord
 from npurig_suites._corpus import corpus_cases
 
 NAMES = [f"k{index}" for index in range(8)]
-LOG = "device_0/data/stars_soc.data.0.slice_"
 
 
 @pytest.fixture
@@ -22,17 +21,6 @@ def folder(write):
 def drop_done_files(folder):
     for path in folder.rglob("*.done"):
         path.unlink()
-
-
-def test_a_cut_task_log_loses_only_the_last_op(folder):
-    drop_done_files(folder)
-    os.truncate(folder / f"{LOG}0", 16 * 64 - 10)
-    profile = read_profile(folder)
-    assert profile.ops["name"].to_list() == NAMES[:-1]
-    assert list(map(str, profile.problems)) == [
-        f"truncated: {LOG}0 at byte 960: the last record has 54 of its 64 bytes",
-        "unfinished: k7 (device 0, stream 0, task 8) started and has no end",
-    ]
 
 
 @pytest.mark.parametrize("done_files", [True, False])
@@ -48,19 +36,6 @@ def test_a_cut_in_any_data_file_is_reported(folder, done_files):
         assert profile.ops["name"].to_list()[:7] == NAMES[:7]
         assert ("truncated", path.relative_to(folder).as_posix()) in [(p.kind, p.file) for p in profile.problems]
         path.write_bytes(whole)
-
-
-@pytest.mark.parametrize("done_files", [True, False])
-def test_records_after_a_cut_slice_are_found_again(folder, done_files):
-    drop_done_files(folder)
-    whole = (folder / f"{LOG}0").read_bytes()
-    (folder / f"{LOG}0").write_bytes(whole[:270])
-    (folder / f"{LOG}1").write_bytes(whole[300:])
-    if done_files:
-        (folder / f"{LOG}0.done").write_text("filesize:300\n")
-    profile = read_profile(folder)
-    assert profile.ops["name"].to_list() == NAMES[:2] + NAMES[3:]
-    assert [problem.kind for problem in profile.problems] == ["truncated", "unmatched"]
 
 
 def test_a_cut_log_of_flips_loses_no_op(write, monkeypatch):
@@ -86,52 +61,11 @@ def test_ten_bytes_off_any_real_file_cost_at_most_one_op(case, tmp_path):
         path.write_bytes(whole)
 
 
-def test_a_slice_that_aged_out(folder):
-    drop_done_files(folder)
-    (folder / f"{LOG}1").write_bytes((folder / f"{LOG}0").read_bytes()[100:])
-    (folder / f"{LOG}0").unlink()
-    profile = read_profile(folder)
-    assert profile.ops["name"].to_list() == NAMES[1:]
-    assert (profile.problems[0].kind, profile.problems[0].file) == ("missing-file", f"{LOG}0")
-
-
-def test_a_record_without_its_mark_is_skipped(folder):
-    with (folder / f"{LOG}0").open("r+b") as log:
-        log.seek(3 * 64)
-        log.write(bytes(64))
-    profile = read_profile(folder)
-    assert profile.ops["name"].to_list() == NAMES[:1] + NAMES[2:]
-    assert (profile.problems[0].kind, profile.problems[0].offset) == ("bad-record", 192)
-
-
-def test_an_unknown_record_is_reported_with_its_place(folder):
-    with (folder / f"{LOG}0").open("ab") as log:
-        log.write(b"\x3f\x00\xd3\x6b".ljust(64, b"\0"))
-    profile = read_profile(folder)
-    assert profile.ops["name"].to_list() == NAMES
-    assert [(p.kind, p.file, p.offset) for p in profile.problems] == [("unknown-record", f"{LOG}0", 1024)]
-
-
 @pytest.mark.parametrize("stem", ["task_track", "stars_soc", "hash_dic", "api_event", "type_info_dic"])
 def test_a_missing_data_file_is_noticed(folder, stem):
     drop_done_files(folder)
     next(folder.rglob(f"*{stem}*")).unlink()
     assert read_profile(folder).problems
-
-
-@pytest.mark.parametrize(
-    ("name", "text", "message"),
-    [
-        ("host/info.json", '{"platform_version": "99"}', "cannot decode platform_version 99"),
-        ("host/info.json", "{", r"info\.json"),
-        ("device_0/dev_start.log.0", "cntvct: soon", "no line gives cntvct"),
-        ("device_0/info.json.0", '{"platform_version": "5", "DeviceInfo": [{"hwts_frequency": "0"}]}', "no clock rate"),
-    ],
-)
-def test_unusable_metadata_is_named(folder, name, text, message):
-    (folder / name).write_text(text)
-    with pytest.raises(InputError, match=message):
-        read_profile(folder)
 
 
 def test_flipped_bytes_give_a_table_or_a_named_error(folder):

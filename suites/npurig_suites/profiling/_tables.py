@@ -10,7 +10,8 @@ TABLES = ("op_summary", "op_statistic", "api_statistic", "task_time")
 
 _CLOSE = Decimal("0.002")
 _ONE_DOUBLE = Decimal("0.25")  # the step between doubles, for microseconds since 1970
-_TIMESTAMPS = {"Task Start Time(us)", "Task Wait Time(us)", "task_start(us)", "task_stop(us)"}
+_START, _WAIT = "Task Start Time(us)", "Task Wait Time(us)"
+_TIMESTAMPS = {_START, _WAIT, "task_start(us)", "task_stop(us)"}
 _IDENTITY = {
     "op_summary": ("Device_id", "Stream ID", "Task ID"),
     "op_statistic": ("Device_id", "OP Type", "Core Type"),
@@ -38,6 +39,8 @@ def differences(profile, table, path, python_path):
         return [f"{table} has the columns {','.join(ours[0])}, and Huawei's has {','.join(theirs[0])}"]
     allowed = {heading: _allowed(heading, profile.family, python_path) for heading in (ours[0] if ours else ())}
 
+    loose = _waits_from_other_starts(ours, theirs) if table == "op_summary" else set()
+
     def identity(row):
         return [row[heading] for heading in _IDENTITY[table]]
 
@@ -45,8 +48,14 @@ def differences(profile, table, path, python_path):
         f"{table}, row {'/'.join(identity(other))}: {heading} is {cell}, and Huawei's is {other[heading]}"
         for own, other in zip(sorted(ours, key=identity), sorted(theirs, key=identity), strict=True)
         for heading, cell in own.items()
-        if not _agree(cell, other[heading], allowed[heading])
+        if not _agree(cell, other[heading], _ONE_DOUBLE if (own.get(_START), heading) in loose else allowed[heading])
     ]
+
+
+def _waits_from_other_starts(ours, theirs):
+    """Some of Huawei's starts are 1 ns off. That can round to the next double, and so move the waits on either side."""
+    off = [own[_START] != other[_START] for own, other in zip(ours, theirs, strict=True)]
+    return {(row[_START], _WAIT) for index, row in enumerate(ours) if any(off[max(0, index - 1) : index + 1])}
 
 
 def _allowed(heading, family, python_path):
