@@ -64,6 +64,8 @@ def documented(x, to, round=None, saturate=False):
 def test_casts_from(device, rng, npu_depth, source):
     targets = CASTS[source].split()
     x = np.concatenate([*operands(rng, source, 1, 300 * npu_depth), *(hard_values(rng, source, to) for to in targets)])
+    if np.dtype(source).itemsize == 1:
+        x = np.concatenate([x, np.arange(256, dtype=np.uint8).view(source)])
     if source == "int64":  # beside a tie by less than float64 can hold
         ties = (2 * rng.integers(-(2**24), 2**24, 60) + 1) << 37
         x = np.concatenate([x, ties + rng.integers(-1, 2, len(ties))])

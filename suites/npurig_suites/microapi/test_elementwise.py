@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from npurig.microapi import Graph, generate
-from npurig_suites.microapi._data import as_tuple, check_all, edge_lengths, operands, sample, special_values
+from npurig_suites.microapi._data import as_tuple, between, check_all, edge_lengths, operands, sample, special_values
 from npurig_suites.microapi._reference import (
     APPROXIMATE,
     BINARY,
@@ -120,3 +120,10 @@ def test_approximations_across_float16(check_calls, rng, npu_depth):
     """An eighth of all values, or all of them in a deeper run."""
     x = rng.permutation(2**16)[: 2**13 * npu_depth].astype(np.uint16).view(np.float16)
     check_calls([(op, "x") for op in APPROXIMATE], x=x)
+
+
+def test_approximations_across_float32(check_calls, rng, npu_depth):
+    """`exp` from where it vanishes to where it overflows, and the others on numbers of every size."""
+    x = between(rng, -104, 89, 2**13 * npu_depth).astype(np.float32)
+    y = rng.integers(0, 0x7F800000, len(x), np.uint32).view(np.float32)
+    check_calls([(op, "x" if op == "exp" else "y") for op in APPROXIMATE], x=x, y=y)

@@ -126,6 +126,9 @@ CASES = {
             " StoreAlign(out + i * 24, d, all); }",
             *(1, 0),
         ),
+        "after thousands of accesses": between(
+            "for (uint16_t i = 0; i < 3000; i++) { LoadAlign(d, in); } StoreAlign(out, a, all);", "", ST_LD, RELOAD
+        ),
         "a load of a late turn's store": between(
             "for (uint16_t i = 0; i < 9; i++) { StoreAlign(spare + i * LANES, a, all); }",
             *("", ST_LD, f"LoadAlign(c, spare + 5 * LANES); {SHOW}"),

@@ -8,7 +8,7 @@ import pytest
 
 import npurig
 from npurig.device import commands
-from npurig.microapi import Graph, generate, load_graph
+from npurig.microapi import Graph, generate, load_graph, parse_graph
 from npurig_suites.microapi._data import check, check_all, sample, special_values
 from npurig_suites.microapi._reference import BINARY, CASTS, NUMBERS, REDUCTIONS, UNARY, expect
 
@@ -45,6 +45,21 @@ def test_a_graph_file(device, rng, tmp_path):
     expected = [expect("cast", scaled, to="int16"), expect("cast", scaled, to="int16", round="ceil", saturate=True)]
     expected += [expect("mul", x, np.float32(number)) for number in SPELLINGS.values()]
     check_all(zip(results, expected, itertools.repeat("exact"), ["wrapped", "clamped", *SPELLINGS], strict=False))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line"),
+    [
+        ("version: 1", "version: 2", 1),
+        ("axes: [rows]}", "axis: [rows]}", 6),
+        ("to: int16, round", "to: int16, to: int32, round", 11),
+        ("[biased, inf]", "[biased, 1e999]", 10),
+    ],
+    ids=["a later version", "a misspelt key", "a key given twice", "a number that would become infinite"],
+)
+def test_a_file_that_would_be_misread_is_refused_at_its_line(old, new, line):
+    with pytest.raises(npurig.InputError, match=f":{line}: "):
+        parse_graph((FILE % ("", "on")).replace(old, new))
 
 
 @needs_registers
@@ -129,9 +144,11 @@ def test_a_card_is_held_to_the_rule_that_each_output_can_meet(device, monkeypatc
         graph.output(value)
     sent, execute, kernel = [], device.execute, generate(graph)
     monkeypatch.setattr(device, "execute", lambda command: sent.append(command) or execute(command))
-    kernel.run(device, np.ones(8, np.float32), np.ones(8, np.float16))
-    (launch,) = (command for command in sent if isinstance(command, commands.Launch))
-    assert [operand.rule for operand in launch.operands if operand.writes] == list(wanted.values())
+    given = [f"ulp:{2 + at}" for at in range(len(wanted))]
+    for rule in (None, given):
+        kernel.run(device, np.ones(8, np.float32), np.ones(8, np.float16), rule=rule)
+    launches = [command for command in sent if isinstance(command, commands.Launch)]
+    assert [each.rule for launch in launches for each in launch.operands if each.writes] == [*wanted.values(), *given]
     # The emulator's division is exact in any mode, and a card's only in this one.
     mode = re.search(r"Div<float, &(\w+)>", kernel.source)[1]
     assert re.search(rf"{mode} = {{[^}}]*ZEROING, true}}", kernel.source)
@@ -201,11 +218,14 @@ def test_a_mistake_that_would_give_a_wrong_kernel_is_refused(name):
 
 
 @needs_registers
-def test_arrays_must_fit_the_graph(device):
+def test_arguments_must_fit_the_graph(device):
     graph = Graph("shapes", ["rows", "columns"])
-    graph.output(graph.call("add", graph.input("x", "int32"), graph.input("y", "int32", ["columns"])))
+    total = graph.call("add", graph.input("x", "int32"), graph.input("y", "int32", ["columns"]))
+    graph.output(graph.call("reduce_max", graph.call("add", total, graph.scalar("s", "int32"))))
     x = np.ones((2, 5), np.int32)
     with generate(graph).loaded(device) as run:
-        assert run(x[:0], x[0]).shape == (0, 5)
-        for arrays in [(x, x[0, :4]), (x, x[0].astype(np.uint32)), (x[0], x[0]), (x,)]:
-            assert not accepts(run, *arrays)
+        assert run(x[:0], x[0], 1).shape == (0,)
+        for arrays in [(x, x[0, :4]), (x, x[0].astype(np.uint32)), (x[0], x[0]), (x[:, :0], x[0, :0]), (x,)]:
+            assert not accepts(run, *arrays, 1)
+        for scalar in (2**31, 0.5):
+            assert not accepts(run, x, x[0], scalar)

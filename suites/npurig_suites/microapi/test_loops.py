@@ -58,6 +58,20 @@ LOOPS = {
         f"{LOOP} {{ {LOAD} if (i <= 4) {{ Neg(a, a, all); }} if (i == 10) {{ Adds(a, a, 1, all); }} {STORE} }}",
         lambda x, n: [np.where(column(n) <= 4, -x[:n], x[:n]) + (column(n) == 10)],
     ),
+    "more branches on the counter": (
+        f"{LOOP} {{ {LOAD} if (i > 9) {{ Neg(a, a, all); }} if (20 - i >= 16) {{ Muls(a, a, 3, all); }}"
+        f" if (i >> 3 != 0) {{ Adds(a, a, 1, all); }} {STORE} }}",
+        lambda x, n: [x[:n] * np.where(column(n) > 9, -1, np.where(column(n) <= 4, 3, 1)) + (column(n) >= 8)],
+    ),
+    "scatters over each other": (
+        f"Arange(b, 0); {LOOP} {{ {LOAD} Scatter(out + (turns - 1 - i) * 40, a, (RegTensor<uint32_t> &)b, all); }}",
+        lambda x, n: [x[n - 1], x[: n - 1][::-1, 24:]],
+    ),
+    "a gather of the last turn's store": (
+        f"LoadAlign(a, in); StoreAlign(out, a, all); Arange<T, IndexOrder::DECREASE_ORDER>(b, 0); {LOOP} {{ {BARRIER}"
+        " Gather(a, out + i * LANES, (RegTensor<uint32_t> &)b, all); StoreAlign(out + (i + 1) * LANES, a, all); }",
+        lambda x, n: [x[0, :: (-1) ** i] for i in range(n + 1)],
+    ),
     "quotients and remainders": (
         f"{LOOP} {{ LoadAlign(a, in + i / 5 * LANES + i % 7 * 8 + (i & 8) * 16); {STORE} }}",
         lambda x, n: at_offsets(x, [i // 5 * 64 + i % 7 * 8 + (i & 8) * 16 for i in range(n)]),

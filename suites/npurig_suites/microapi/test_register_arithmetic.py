@@ -244,3 +244,8 @@ def test_a_pair_of_registers_holds_64_long_lanes(device, rng):
         ),
     }
     check_lines(device, rng, turns(rng, "int32"), formulas, "uint32")
+
+
+def test_a_computed_nan_has_every_bit_but_the_sign(device, rng):
+    line = "Duplicate(c, 0.0f); Div((RegTensor<T> &)d, c, c, m)"
+    check_lines(device, rng, turns(rng, "float32"), {line: lambda a, b, c, m: m * 0x7FFFFFFF}, "uint32")

@@ -145,6 +145,16 @@ def test_hifloat8_has_fewer_digits_away_from_one(device, rng):
     check_lines(device, rng, data.astype(np.float32), {line: masked(lambda a, b, c: b)}, constants=constants)
 
 
+def test_hifloat8_codes(device, rng):
+    """A sign, a prefix that gives the exponent's length, the exponent with its sign, and the fraction."""
+    known = {0b0_01_01_110: 14, 0b1_001_1_000: -0.5, 0b0_0001_100: 1.5, 0b0_0000_001: 2**-22, 0b0_11_0111_0: 2**15}
+    known |= {0b0_10_100_01: 1.25 / 16, 0x00: 0, 0x80: np.nan, 0xEF: -np.inf}
+    data = np.array(list(known), np.uint8)[rng.integers(0, len(known), (3, TURNS, 256))]
+    formulas = {"Cast<U, T, UP>(d, a, all)": lambda a, b, c, m: [known[code] for code in a[::4].tolist()]}
+    constants = trait("UP", rounding="UNKNOWN")
+    check_lines(device, rng, data, formulas, "float32", constants=constants, types=("hifloat8_t", None))
+
+
 def test_e8m0_is_the_exponent(device, rng):
     def powers(a):
         return np.frexp(widen(a))[1] - 1

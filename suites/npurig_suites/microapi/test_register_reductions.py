@@ -68,3 +68,21 @@ def test_histograms_add_to_their_destination(device, rng, kind):
     line = "Duplicate(d, (U)3); Histograms<T, U, HistogramsBinType::BIN{}, HistogramsType::{}>(d, a, m)"
     formulas = {line.format(half, kind): counts(half) for half in (0, 1)}
     check_lines(device, rng, rng.integers(0, 256, (3, TURNS, 256), np.uint8), formulas, "uint16")
+
+
+@pytest.mark.parametrize("dtype", PLAIN_FLOATS)
+def test_the_first_nan_wins_and_minus_zero_is_below_plus_zero(device, rng, dtype):
+    """Only the index is kept."""
+    choices = np.array([[np.nan, np.inf, -np.inf], [0.0, -0.0, -1], [0.0, -0.0, 1]], dtype)
+    data = np.stack([row[rng.integers(0, 3, (TURNS, lanes(dtype)))] for row in choices])
+    data[..., :3] = choices[:, None, ::-1]
+    start, index = (
+        "p = CreateMask<T, MaskPattern::VL1>(); Not(p, p, all);",
+        "Move(e, (RegTensor<U> &){0}); Or(d, e, e, p)",
+    )
+    formulas = {
+        f"{start} ReduceMax(a, a, all); {index.format('a')}": lambda *_: np.array([0, 2]),
+        f"ReduceMax(b, b, all); {index.format('b')}": lambda *_: np.array([0, 2]),
+        f"ReduceMin(c, c, all); {index.format('c')}": lambda *_: np.array([0, 1]),
+    }
+    check_lines(device, rng, data, formulas, dtype.replace("float", "uint"))
