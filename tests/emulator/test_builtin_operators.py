@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import npurig
+from npurig.device import _code
+from npurig.device._builtins import BUILTIN_OPERATORS
 
 WEIGHT = np.arange(12, dtype=np.float32).reshape(4, 3)
 
@@ -57,3 +59,21 @@ def test_an_output_may_overlap_only_exactly_the_input_of_an_elementwise_operator
     with pytest.raises(npurig.Finding, match="overlap"):
         emulator.ops.embedding(table, np.arange(4), out=table)
     npurig.assert_close(emulator.ops.add(table, table, out=table), 2 * WEIGHT, rule="exact")
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs"),
+    [
+        ("add", (WEIGHT, WEIGHT[1], -1)),
+        ("fast_gelu", (WEIGHT - 5,)),
+        ("fast_gelu_backward", (WEIGHT, WEIGHT - 5)),
+        ("embedding", (WEIGHT, np.array([[3, 0]]))),
+        ("gather", (WEIGHT, -1, np.array([2, 2, 0]))),
+        ("embedding_dense_backward", (WEIGHT, np.array([2, 0, 2, 1]), 5, 1, True)),
+        ("embedding_dense_backward", (WEIGHT, np.array([2, 0, 2, 4]), 5, 2**64 - 1, False)),
+    ],
+)
+def test_the_reference_that_judges_a_divergence_agrees_with_the_body(emulator, name, inputs):
+    reference = _code.resolve(BUILTIN_OPERATORS[name]._definition.reference)
+    wide = [each.astype(float) if np.asarray(each).dtype == np.float32 else each for each in inputs]
+    npurig.assert_close(emulator.call(name, *inputs), reference(*wide), rtol=1e-5, atol=1e-6)

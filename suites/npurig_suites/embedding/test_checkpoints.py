@@ -140,6 +140,12 @@ def test_tables_are_matched_by_name(device, tmp_path):
     assert [table.lookup(1).item() for table in (users, ads, sites)] == [1, 0, 3]
 
 
+def test_tables_that_could_not_be_told_apart_are_not_saved(device, tmp_path):
+    with pytest.raises(npurig.InputError, match="a name of their own"):
+        save_checkpoint(tmp_path / "all.npz", [HashTable(device, 4, 1, name=name) for name in ("ads", None)])
+    assert not list(tmp_path.iterdir())
+
+
 def test_if_one_table_is_refused_none_changes(device, tmp_path):
     users, ads = named_tables(device, users=1, ads=2)
     ads.lookup([2, 3])

@@ -103,7 +103,7 @@ def test_a_table_that_is_full_or_nearly(device, rng, capacity, count):
     check_lookup(table, keys, earlier=keys[: count // 2 + 1])
 
 
-@pytest.mark.parametrize(("capacity", "dim"), [(1000, 7), (600, 9)])
+@pytest.mark.parametrize(("capacity", "dim"), [(1000, 11), (600, 9)])
 @repeated
 def test_batches_of_tens_of_thousands(device, rng, capacity, dim):
     table, keys = Table(device, random_bits(rng, (capacity, dim), "float32")), _model.distinct_keys(rng, 560)
@@ -185,6 +185,15 @@ def test_a_small_batch_in_a_large_table(device, rng):
     keys = _model.distinct_keys(rng, 20)
     assert (device.ops.hash_table_lookup_or_insert(table.handle, keys, 40_009, 2) == -1.5).all()
     assert table.inspect().buckets.tolist() == _model.occupied_buckets(keys, 40_009)
+
+
+def test_a_race_round_the_end_of_a_large_table(device):
+    """Lockstep reads only the buckets that a call on so large a table can have changed."""
+    table = numbered(device, 8200)
+    keys = [key for key in range(12_000) if _model.murmur3(key) % 8200 >= 8190]
+    assert len(keys) > 10
+    check_lookup(table, keys)
+    check_lookup(table, keys[::2], earlier=keys)
 
 
 def test_an_empty_batch_changes_nothing(device):

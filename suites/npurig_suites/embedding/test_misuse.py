@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig.embedding import DeviceTable, HashTable
+from npurig.embedding import AdamW, DeviceTable, HashTable, model_parallel_lookup
 from npurig_suites.embedding._inputs import assert_same_bits
 from npurig_suites.embedding._operators import numbered
 
@@ -148,3 +148,22 @@ def test_a_full_rank_refuses_a_key_and_keeps_the_others(device, how):
 def test_a_key_that_is_not_an_int64(device, key):
     with pytest.raises(npurig.InputError, match="keys must be integers"):
         HashTable(device, 4, 1).lookup([key])
+
+
+BAD_REQUESTS = {
+    "dim must be from 1 to 512": lambda device: HashTable(device, 4, 513),
+    "the high end of init_range": lambda device: HashTable(device, 4, 1, init_range=(1, -1)),
+    "has a table named": lambda device: [HashTable(device, 4, 1, name="ads") for _ in range(2)],
+    "one row a key": lambda device: HashTable(device, 8, 3).assign([1, 2], np.ones((3, 2))),
+    "marks a free bucket": lambda device: HashTable(device, 4, 2).assign([1], [[-3.1415927e38, 0]]),
+    "lacks v": lambda device: HashTable(device, 4, 1).load_state({"keys": [1], "rows": [[1]], "m": [[1]]}),
+    "one batch of ids for each": lambda device: model_parallel_lookup(HashTable(device, 4, 1, ranks=2), [[1]]),
+    "below 1 in float32": lambda device: AdamW(beta_2=1 - 1e-9),
+    "weight must have 2 dimensions": lambda device: device.ops.embedding(WEIGHT[0], np.array([0])),
+}
+
+
+@pytest.mark.parametrize("cause", BAD_REQUESTS, ids=lambda cause: cause.replace(" ", "-"))
+def test_a_request_that_makes_no_sense_is_refused(device, cause):
+    with pytest.raises(npurig.InputError, match=cause):
+        BAD_REQUESTS[cause](device)

@@ -110,6 +110,16 @@ def test_what_would_leave_a_table_untrained_is_refused(device, npu, keras):
         npu.TableAdamW(global_clipnorm=1)
 
 
+def test_a_file_without_the_table_or_of_a_later_format_is_refused(device, npu, keras, tmp_path):
+    with npu.use_device(device):
+        model, _ = embedding_model(npu, keras)
+        model.save(tmp_path / "legacy.h5")
+        with pytest.raises(npurig.InputError, match="holds no table"):
+            keras.saving.load_model(tmp_path / "legacy.h5")
+        with pytest.raises(npurig.InputError, match="format version 2"):
+            npu.HashEmbedding.from_config(model.layers[0].get_config() | {"format_version": 2})
+
+
 def blend(x, weight, others, *, window):
     assert isinstance(window, tuple)
     return (x * weight - others[10] * others[3])[:, slice(*window)]
