@@ -1,14 +1,15 @@
 """Models that the suite builds, on an emulator: each op, and the memory, weights and tasks around them."""
 
 import re
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import npurig
-from npurig.kernels import StandIn, Task
-from npurig_suites.kernel_loading._checks import finding, refusal, skip_on_a_card
+from npurig.kernels import StandIn, Task, read_model
+from npurig_suites.kernel_loading._checks import finding, kinds, refusal, skip_on_a_card
 from npurig_suites.kernel_loading._nets import Net, fused
 
 NZ = "FRACTAL_NZ"
@@ -185,16 +186,29 @@ def test_an_input_of_the_right_size_and_another_type_or_shape_is_refused(device,
             model.run(wrong)
 
 
-def test_a_model_is_queued_on_its_stream_and_may_be_unloaded_before_it_has_run(device, net, rng):
+def test_a_model_is_queued_on_its_stream_and_may_be_unloaded_before_it_has_run(device, net, rng, tmp_path):
     x, stream = draw(rng, 9), device.stream()
     source = net.input(x)
     model = net.load(device, net.op("Add", [source, source], "float16", [9]))
-    late = device.empty(25, x.dtype)[16:]
-    late.copy_from(device.tensor(x), stream=stream)
-    result = model.enqueue(model.enqueue(late, stream=stream), stream=stream)
-    model.unload()
-    stream.synchronize()
-    check(result.read(), 4 * x, "float16")
+    early, late = device.tensor(x), device.empty(25, x.dtype)[16:]
+    # Lockstep waits after each command, except inside a profile.
+    with nullcontext() if device.chip.models_only else device.profile(tmp_path):
+        late.copy_from(early, stream=stream)
+        result = model.enqueue(model.enqueue(late, stream=stream), stream=stream)
+        model.unload()
+        stream.synchronize()
+        check(result.read(), 4 * x, "float16")
+
+
+def test_problems_that_no_task_meets_do_not_stop_a_model(device, net, rng):
+    x = draw(rng, 9)
+    source = net.input(x)
+    result = net.op("Add", [source, source], "float16", [9])
+    net.op("Relu", [source], "float16", [9], _kernelname="gone")
+    net.tasks.pop()
+    model = read_model(net.build(result, soc=device.chip.name))
+    assert kinds(model) == ["missing-kernel", "unused-kernel"]
+    check(device.load_model(model).run(x), 2 * x, "float16")
 
 
 def test_unloading_one_model_leaves_another(device, net, rng, npu_depth):

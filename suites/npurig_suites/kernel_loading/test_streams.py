@@ -142,13 +142,25 @@ def test_the_host_may_neither_overwrite_nor_free_what_a_launch_has_yet_to_read(d
         source.free()
 
 
-def test_a_module_may_be_unloaded_before_its_launch_has_run(device, x):
-    module = load(device, SOURCE)
-    result = module.launch("next", x, Out(16, "int32"), np.int32(1), stream=device.stream())
-    module.unload()
-    device.default_stream.synchronize()
-    device.synchronize()
-    check(result, x * 10 + 1)
+def test_work_that_is_really_in_flight_keeps_its_order_and_its_module(device, tmp_path, x):
+    """Lockstep waits after each command, except inside a profile."""
+    module, source, first, second = load(device, SOURCE), device.tensor(x), device.stream(), device.stream()
+    copy, made, result = (device.empty(16, "int32") for _ in range(3))
+    with device.profile(tmp_path):
+        copy[:15].copy_from(source[:15], stream=first)
+        copy[15:].fill_bytes(0, stream=first)
+        module.launch("next", copy, Out(made), np.int32(1), stream=first)
+        event = first.record()
+        second.wait(event)
+        module.launch("next", made, Out(result), np.int32(2), stream=second)
+        module.unload()
+        device.default_stream.synchronize()
+        event.synchronize()
+        halfway = made.read()
+        second.synchronize()
+        final = result.read()
+    expected = np.pad(x[:15], (0, 1))
+    npurig.assert_close(np.stack([halfway, final]), np.stack([expected * 10 + 1, expected * 100 + 12]), rule="exact")
 
 
 def test_views_of_one_buffer_share_its_bytes(device, append, x):
