@@ -17,9 +17,9 @@ def frame(records: Array, *fields: str) -> pl.DataFrame:
 def named(codes: pl.Series, name: Callable[[int], str | None]) -> pl.Series:
     """`name` of each code, called once for each distinct one."""
     distinct = codes.drop_nulls().unique()
-    names = pl.Series([name(code) for code in distinct], dtype=pl.String)
     if distinct.is_empty():
         return codes.cast(pl.String)
+    names = pl.Series([name(code) for code in distinct.to_list()], dtype=pl.String)
     return codes.replace_strict(distinct, names, default=None, return_dtype=pl.String)
 
 

@@ -24,7 +24,8 @@ def match_runs(
         runs = _with_lost_flips(runs, tasks)
 
     def report(kind: ProblemKind, rows: pl.DataFrame, what: str) -> None:
-        report_tasks(problems, kind, rows.with_columns(name=host.strings(rows["name"]), fault=pl.lit(what)), what)
+        if rows.height:
+            report_tasks(problems, kind, rows.with_columns(name=host.strings(rows["name"]), fault=pl.lit(what)), what)
 
     is_kernel, started, ended = (pl.col(name).is_not_null() for name in ("name", "start_ns", "end_ns"))
     # Ids that repeat within a batch mean that a flip was lost. A guess could put a name on the wrong run.

@@ -7,7 +7,7 @@ import pytest
 
 from npurig_suites.profiling import _records as records
 from npurig_suites.profiling._outputs import cells
-from npurig_suites.profiling._packed import BEGAN_NS, CHIPS, PackedCapture, kinds
+from npurig_suites.profiling._packed import BEGAN_NS, PackedCapture, kinds
 
 YEAR_US = 365 * 86400 * 10**6
 
@@ -30,16 +30,6 @@ def test_times_are_exact_at_an_uneven_rate(tmp_path, rng, npu_depth):
     ends = [BEGAN_NS + floor((start + length) * tick_ns) for start, length in zip(starts, lengths, strict=True)]
     assert (ops["start_ns"] + ops["duration_ns"]).to_list() == ends
     assert ops["duration_us"].to_list() == pytest.approx([float(each * tick_ns / 1000) for each in lengths], rel=1e-14)
-
-
-@pytest.mark.parametrize("chip", CHIPS)
-def test_a_chip_that_names_no_rate_has_its_usual_one(tmp_path, chip):
-    capture = PackedCapture(tmp_path, chip)
-    capture.files["device_0/info.json.0"]["DeviceInfo"][0]["hwts_frequency"] = ""
-    capture.kernel("k", 5000, 1_000_000)
-    profile = capture.read()
-    assert (profile.family, profile.synthetic) == (chip, False)
-    assert profile.ops.select("start_ns", "duration_ns").rows() == [(BEGAN_NS + 5_000_000, 10**9)]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from npurig import assert_close
+from npurig.compare import find_mismatch
 
 RULES = ("exact", "ulp:1000000", "mixed", "mere-mare", "thousandth", "rtol=1e9,atol=1e9")
 FLOATS = (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)
@@ -81,6 +82,19 @@ def test_shapes_and_types_must_be_equal():
     ones = np.ones((2, 3), np.float32)
     for other in (ones[0], ones.T, ones.astype(np.float16), ones.astype(np.int32)):
         assert_rejected(ones, other, "mixed")
+
+
+def test_pythons_numbers_are_not_rounded_to_fit():
+    assert_close(np.float16([0.5, 3]), [0.5, 3])
+    for actual, expected in ((np.float16([0.1]), [0.1]), (np.int8([44]), [300]), (np.int32([1]), [1.5])):
+        assert_rejected(actual, expected, "exact")
+
+
+def test_a_mask_hides_only_what_it_leaves_out():
+    actual, expected = np.float32([np.nan, 2, 9, 9]), np.float32([1, 2, 3, 4])
+    assert find_mismatch(actual, expected, "exact", where=np.array([False, True, False, False])) is None
+    mismatch = find_mismatch(actual, expected, "exact", where=np.array([False, True, False, True]))
+    assert (mismatch.count, mismatch.total, mismatch.worst_index) == (1, 2, (3,))
 
 
 def test_tolerances_are_relative_to_the_expected_value():

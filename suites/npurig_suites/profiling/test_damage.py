@@ -227,6 +227,9 @@ def test_the_check_goes_through_every_capture_below_a_folder(tmp_path):
     ]
     with pytest.raises(InputError, match="holds 2 captures"):
         read_profile(tmp_path)
+    (cut.folder / "host/info.json").write_text("{")
+    result = prof("check", tmp_path)
+    assert (result.exit_code, result.stdout) == (2, f"{whole.folder}: 8 op(s), no problem\n")
 
 
 def test_a_summary_of_a_damaged_capture_is_written_and_exits_1(tmp_path):

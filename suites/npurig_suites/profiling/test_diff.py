@@ -82,6 +82,17 @@ def test_an_op_is_a_name_with_its_inputs(tmp_path):
     assert (status, found) == (1, [("4", "FLOAT", "slower"), ("9", "FLOAT", "same"), ("4", "FLOAT16", "faster")])
 
 
+@pytest.mark.parametrize(("call", "status"), [("aclnnAdd", 0), ("aclnnMul", 1)], ids=["same-calls", "other-calls"])
+def test_synthetic_times_are_not_compared_with_a_cards(tmp_path, call, status):
+    emulated, card = PackedCapture(tmp_path / "emulated"), PackedCapture(tmp_path / "card")
+    emulated.files["host/info.json"]["npurig"] = {"format": 1, "synthetic": True}
+    emulated.kernel("add", us=2, call="aclnnAdd")
+    for name in ("cast", "add"):
+        card.kernel(name, us=900, call=call)
+    result = prof("diff", emulated.write(), card.write())
+    assert (result.exit_code, "by structure only" in result.stdout) == (status, True)
+
+
 def test_lost_data_fails_though_the_ops_agree(tmp_path):
     """One side is of level 0, so ops are known by name alone."""
     before = written(tmp_path / "before", [("k", [10], tensor([4]))])

@@ -4,6 +4,7 @@ import numpy as np
 
 import npurig
 from npurig.profiling import read_profile
+from npurig.profiling._writer import ChipRecord, KernelRecord, write_capture
 
 # The recorded names of the element types that every chip can hold.
 DTYPES = {"float16": "FLOAT16", "float32": "FLOAT", "float64": "DOUBLE", "bool": "BOOL", "complex64": "COMPLEX64"}
@@ -45,3 +46,10 @@ def test_a_launch_with_many_tensors(device, tmp_path):
         wanted = [("input", list(shape[:8]), dtype) for shape, dtype in zip(shapes, dtypes.values(), strict=True)]
         wanted += [(role, [70_000], "INT8") for role in ("input", "output")]
         assert profile.tensors.select("role", "shape", "dtype").rows() == wanted
+
+
+def test_more_launches_than_a_stream_has_ids(tmp_path):
+    """They are handed straight to the writer of synthetic captures, since making them would take too long."""
+    turns = [KernelRecord(name, "Op", 1000, stream=5) for name in "abc"]
+    profile = read_profile(write_capture(tmp_path, ChipRecord(5, 1, 2), turns * 22_000))
+    assert (profile.ops["name"].to_list(), profile.problems) == (list("abc") * 22_000, ())

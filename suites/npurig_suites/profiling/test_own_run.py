@@ -88,12 +88,14 @@ def test_profiles_follow_each_other_into_one_folder(device, tmp_path):
     assert [calls_in(read_profile(each.path)) for each in (first, second)] == [["aclnnAdd"], ["aclnnEmbedding"]]
 
 
-def test_a_profile_that_fails_is_stopped_and_has_no_capture(device, tmp_path):
+def test_a_profile_that_fails_leaves_no_capture_and_harms_no_other(device, tmp_path):
     with pytest.raises(KeyError), device.profile(tmp_path / "failed") as failed:
         raise KeyError
     with pytest.raises(InputError, match="ended well"):
         read_profile(failed.path)
     with device.profile(tmp_path / "next") as capture:
+        with pytest.raises(InputError, match="do not nest"), device.profile(tmp_path / "inner"):
+            pass
         device.ops.add(ONES, ONES)
     assert calls_in(read_profile(capture.path)) == ["aclnnAdd"]
 

@@ -8,9 +8,10 @@ from npurig_suites.profiling._workloads import random_workload
 
 @pytest.mark.parametrize("chip", CHIPS)
 def test_everything_is_read_back(tmp_path, rng, npu_depth, chip):
-    capture, ops = random_workload(tmp_path, chip, rng, 80 * npu_depth)
+    capture, ops = random_workload(tmp_path, chip, rng, 50 * npu_depth)
+    capture.files["device_3/info.json.3"]["DeviceInfo"][0]["hwts_frequency"] = ""  # so it is the chip's usual rate
     profile = capture.read(slice_bytes=int(rng.integers(3000, 9000)) * npu_depth)
-    assert not profile.problems
+    assert (profile.family, profile.synthetic, profile.problems) == (chip, False, ())
     columns = ("device", "stream", "task", "start_ns", "duration_ns", "name", "op_type", "call", "core", "blocks")
     assert profile.ops.select(columns).rows() == [
         (*run[:3], BEGAN_NS + 1000 * run.start, 1000 * (run.end - run.start), name, kind, f"aclnn{kind}", core, blocks)

@@ -1,5 +1,6 @@
 """One small run as each of the tables, documents and timelines that other programs read."""
 
+import csv
 import json
 from decimal import Decimal
 
@@ -8,8 +9,8 @@ import pytest
 
 from npurig.profiling import read_profile, to_csv
 from npurig_suites.profiling._outputs import cells, csv_rows, prof, prof_json
-from npurig_suites.profiling._packed import BEGAN_NS, THREAD, PackedCapture
-from npurig_suites.profiling._records import OUTPUT, tensor
+from npurig_suites.profiling._packed import BEGAN_NS, THREAD, PackedCapture, Run
+from npurig_suites.profiling._records import OUTPUT, stars, tensor
 
 OP_SUMMARY = (
     "Device_id,Model ID,Task ID,Stream ID,Op Name,OP Type,OP State,Task Type,Task Start Time(us),Task Duration(us),"
@@ -101,15 +102,17 @@ def test_a_long_table_keeps_each_ops_own_cells(tmp_path):
     capture, count = PackedCapture(tmp_path, metrics={"aiv": ("Custom", (0x8,))}), 20_005
     for size in (1, 2, 3):
         capture.issue("k", tensors=[tensor([size])])
+    first, wanted = capture.tick(0), []
     for index in range(count):
-        run = capture.run(1, index % 3 + 1, 10 * index + index % 7, 1)
-        if index > count - 10:
-            capture.count(run, index, [0])
-    rows = cells(capture.read(), "op_summary", "Input Shapes", "Task Wait Time(us)", "aiv_total_cycles")
-    assert rows[1:] == [
-        (f'"{index % 3 + 1}"', "10.0" if index % 7 else "3.0", str(index) if index > count - 10 else "N/A")
-        for index in range(1, count)
-    ]
+        task, start = index % 3 + 1, 10 * index + index % 7
+        ticks = enumerate((first + 50 * start, first + 50 * start + 50))
+        capture.add_device("stars_soc", *(stars(function, 1, task, tick) for function, tick in ticks))
+        if index >= count - 10:
+            capture.count(Run(0, 1, task, start, start + 1), index, [0])
+            wanted.append((f'"{task}"', "10.0" if index % 7 else "3.0", str(index)))
+    heading, *lines = to_csv(capture.read()).splitlines()
+    rows = csv.DictReader([heading, *lines[count - 10 :]])
+    assert [(row["Input Shapes"], row["Task Wait Time(us)"], row["aiv_total_cycles"]) for row in rows] == wanted
 
 
 def test_the_terminal_table_puts_the_longest_first(profile):

@@ -195,8 +195,9 @@ def test_devices_share_ids_and_keep_their_own_flips(tmp_path):
     capture.kernel("ten", device=10, task=1)
     capture.flip(device=10)
     capture.kernel("two", device=2, task=1)
+    capture.run(1, 1, device=2)  # replayed, so that its id cannot be paired by counting
     capture.kernel("ten again", device=10, task=1)
     capture.track(90, 1, 1, binary="of a network card", device=0x1002)
     profile = capture.read()
-    assert profile.ops.select("device", "name").rows() == [(2, "two"), (10, "ten"), (10, "ten again")]
+    assert profile.ops.select("device", "name").rows() == [(2, "two"), (2, "two"), (10, "ten"), (10, "ten again")]
     assert (profile.devices, profile.problems) == ((2, 10), ())
