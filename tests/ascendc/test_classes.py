@@ -249,6 +249,11 @@ def test_an_unmodelled_kernel_leaves_the_others_usable(other, message):
             module.run("other")
 
 
+def test_a_body_that_is_lost_in_a_syntax_error_is_not_called_undefined(run):
+    with pytest.raises(npurig.NotModelledError, match=r"k\.asc:1: .* syntax"):
+        run("void f(int v) one two\n{ v = 1; }\n__global__ void k() { f(1); }")
+
+
 def test_scalar_functions(run):
     source = """using namespace AscendC;
     __global__ void k(__gm__ int64_t* out, uint32_t divisor) {

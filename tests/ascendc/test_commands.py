@@ -142,6 +142,8 @@ def test_with_no_card_what_is_not_modelled_is_refused(device):
 def test_from_python():
     with npurig.open_device() as device:
         y = run_kernel(device, "k.asc", "demo::axpb<float>", npurig.Out(100, "float32"), X, 2, 100, defines={"B": 1})
+        with pytest.raises(npurig.InputError, match=r"takes an array, not a list$"):
+            run_kernel(device, "k.asc", "axpb<float>", [1.0], X, 2, 100)
     np.testing.assert_array_equal(y, X * 2 + 1)
 
 

@@ -27,6 +27,7 @@ template <const Pair& p> int second() { return p.y; }
 template <class T> int kind() { if constexpr (std::is_same<T, float>::value) { return 1; } else { return sizeof(T); } }
 template <class T, int N = 2> struct Total {
     T sum = 0; void add(T x) { sum += N * x; } T& get() { return this->sum; } };
+template <int N> void alike(Total<int, N>, Total<int, N>) {}
 void bump(int& x, int by = 1) { x += by; }
 void clear(Pair p) { p.x = 0; }
 int pick(int) { return 1; }
@@ -143,6 +144,9 @@ def test_places_survive_includes_macros_and_windows_files(run):
         ("int x = Scoped::A;", npurig.CompileError, "cannot convert Scoped to int32_t"),
         ('static_assert(sizeof(int) == 8, "wide");', npurig.CompileError, "wide"),
         ("bump(3);", npurig.CompileError, "argument 1 must be a variable"),
+        ("enum E { A = 1.5 }; E e;", npurig.CompileError, "a whole number"),
+        ("struct alignas(origin) S {};", npurig.CompileError, "a whole number"),
+        ("alike(Total<int, 1>(), Total<int, 2>());", npurig.CompileError, "'N' would be both 1 and 2"),
         ("#error stop", npurig.CompileError, "stop"),
         ("AscendC::Mmad();", npurig.NotModelledError, "'Mmad'"),
         ("__novel__ __gm__ uint8_t* p, __novel__ int q;", npurig.NotModelledError, "'__novel__'"),

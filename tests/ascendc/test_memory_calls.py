@@ -56,6 +56,7 @@ def bits(*numbers):
         ("uint32_t to[] = {3, 8}, from[] = {3, 1}; Broadcast<float, 2, 1>(b, a, to, from);", X[:3].repeat(8)),
         ("DataCopyPad(b, x[1], {2, 8, 4, 0, 0}, {true, 1, 2, 9});", [9, 1, 2, *[9] * 5, 9, 4, 5, *[9] * 5]),
         ("DataCopyParams p(2, 1, 5, 5); p.srcGap = 2; p.dstStride = 0; DataCopy(b, a, p);", [*X[:8], *X[24:32]]),
+        ("uint32_t to[] = {0, 8}, from[] = {1, 8}; Broadcast<float, 2, 0>(b, a, to, from);", []),
         ("DataCopy(b, a, DataCopyParams(2, 1, 1, 0));", [*X[:8], *X[16:24]]),
         (
             "Sort32(c, a, a[64].ReinterpretCast<uint32_t>(), 2); uint16_t n[4] = {32, 32};"
@@ -131,7 +132,28 @@ def test_init_soc_state_resets_the_910bs_mask_and_the_950s_scale(compute):
         ("uint32_t to[] = {3, 8}, of[] = {2, 1}; Broadcast<float, 2, 1>(b, a, to, of);", npurig.Finding, "2x1 .* 3x8"),
         ("y.SetGlobalBuffer(nullptr); DataCopy(y, c, 16);", npurig.Finding, "null pointer"),
         ("SetMaskCount(); Compare(a, a, CMPMODE::LT, 200, {});", npurig.NotModelledError, "counter mode"),
-        ("Select(b, a, a, a, SELMODE(3), 8);", npurig.DeviceFaultError, "3 is not a SELMODE"),
+        ("Select(b, a, a, a, SELMODE(3), 8);", npurig.NotModelledError, "SELMODE 3"),
+        ("LocalTensor<float> t(TPosition(77), 0, 8);", npurig.NotModelledError, "TPosition 77"),
+        ("int n = 9; pipe_barrier(pipe_t(n));", npurig.NotModelledError, "pipe_t 9"),
+        ("SetSaturationFlag<SaturationMode(9)>(true);", npurig.NotModelledError, "SaturationMode 9"),
+        (
+            "Transpose(b, a, c.ReinterpretCast<uint8_t>(), {1, 1, 1, 1, TransposeType(7)});",
+            npurig.NotModelledError,
+            "7",
+        ),
+        ("Adds(b, a, nullptr, 8);", npurig.CompileError, "needs a number"),
+        (
+            "Adds(b, a, c.ReinterpretCast<half>(), 8);",
+            npurig.CompileError,
+            "needs a number or a LocalTensor of float32",
+        ),
+        ("Axpy(b, a, x, 8);", npurig.CompileError, "needs a number"),
+        ("Compares(b, UnaryRepeatParams{}, a, CMPMODE::LT, 64);", npurig.CompileError, "needs a number"),
+        ("Select(b, a, x, a, SELMODE::VSEL_TENSOR_TENSOR_MODE, 8);", npurig.CompileError, "not GlobalTensor"),
+        ("int none = 0; b.SetValue(0, DivCeil(1, none));", npurig.DeviceFaultError, "division by zero"),
+        ("TQueSync<PIPE_V, PIPE_S> s; s.WaitFlag(0);", npurig.Finding, "no SetFlag"),
+        ("ToFloat(1);", npurig.CompileError, "ToFloat takes"),
+        ("std::numeric_limits<TPipe>::max();", npurig.NotModelledError, "limits of TPipe"),
     ],
 )
 def test_a_misused_call_names_its_line(compute, body, error, message):

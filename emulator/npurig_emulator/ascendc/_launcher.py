@@ -112,7 +112,8 @@ def _fitted(what: str, kind: types.Type, value: Any) -> Any:
         if is_null and isinstance(kind, types.Pointer) and kind.space == "gm":
             return None
         if contents is None:
-            raise InputError(f"{what} is a {kind}, so it takes an array, not {value!r}")
+            given = value if isinstance(value, numbers.Real) else f"a {type(value).__name__}"
+            raise InputError(f"{what} is a {kind}, so it takes an array, not {given}")
         # Bytes, and unsigned integers of the same width, may stand for anything.
         loose = contents[0].kind == "u" and contents[0].itemsize in (1, getattr(element, "size", 0))
         if (

@@ -230,7 +230,8 @@ def call(
         values.insert(0, operators.reference_to(operators.as_base(whole, declaration.owner, place)))
     if declaration.bind:
         return declaration.bind(context, chosen, values, place)
-    function = specialise(chosen)
+    can_fail = declaration.context.unit.is_library and declaration.name != CONSTRUCTOR
+    function = specialise(chosen, place if can_fail else None)
     if names.AUTO in (function.result, getattr(function.result, "to", None)):
         raise place.reject(f"'{function.name}' is called before its return type is known")
     result = tree.Call(function.result, function, values)
@@ -264,12 +265,14 @@ def through_pointer(
     return tree.Intrinsic(pointer.type.result, "a call through a pointer", run, [pointer, *values], place)
 
 
-def specialise(chosen: Signature) -> tree.Function:
-    """The typed function, made once for each set of template arguments."""
-    declaration, key = chosen.declaration, templates.key(chosen.template_arguments)
+def specialise(chosen: Signature, caller: Place | None = None) -> tree.Function:
+    """The typed function, made once for each set of template arguments, and for each `caller` that errors must name."""
+    declaration, key = chosen.declaration, (templates.key(chosen.template_arguments), caller)
     if key in declaration.instances:
         return declaration.instances[key]
     context, node = definitions.find(chosen)
+    if caller:
+        context = context._replace(unit=context.unit.used_at(caller))
     place, result = context.place(node), chosen.result
     qualifiers = context.unit.qualifiers(node) | chosen.context.unit.qualifiers(declaration.node)
     if unmodelled := qualifiers & _UNMODELLED.keys():

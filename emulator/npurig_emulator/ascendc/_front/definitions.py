@@ -25,6 +25,7 @@ def find(chosen: calls.Signature) -> tuple[Context, Node]:
         return min(found, key=lambda each: each[0])[1:]
     if declaration.node.child_by_field_name("body"):
         return chosen.context, declaration.node
+    chosen.context.unit.require_valid(declaration.node)  # its body may have been lost in a syntax error
     name = f"the constructor of {declaration.member_of}" if declaration.name == CONSTRUCTOR else f"'{declaration.name}'"
     raise chosen.context.place(declaration.node).refuse(name, ", which is declared and not defined")
 

@@ -39,7 +39,7 @@ def _define(home: Context, node: Node, scoped: bool) -> types.Enum:
     value = -1
     for child in part(node, "body").named_children:
         written = child.child_by_field_name("value")
-        value = operators.constant(expressions.lower(context, written), place).value if written else value + 1
+        value = operators.whole_number(expressions.lower(context, written), place) if written else value + 1
         if not underlying.limits[0] <= value <= underlying.limits[1]:
             raise place.refuse(f"an enumerator outside {underlying} ({text(child)})")
         context.scope.names[text(part(child, "name"))] = tree.Const(underlying, value)

@@ -25,6 +25,13 @@ def constant(expression: tree.Expr, place: Place) -> tree.Const:
     return tree.Const(expression.type, emit.evaluate(expression))
 
 
+def whole_number(expression: tree.Expr, place: Place) -> int:
+    value = constant(expression, place).value
+    if not isinstance(value, int):
+        raise place.reject(f"a whole number is needed here, not a {expression.type}")
+    return value
+
+
 def number(type_: types.Type) -> types.Scalar | None:
     """The arithmetic type that a value converts to by itself, if any."""
     if isinstance(type_, types.Enum):

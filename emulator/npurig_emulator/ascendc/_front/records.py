@@ -8,7 +8,7 @@ from functools import partial
 from tree_sitter import Node
 
 from npurig.device.errors import NotModelledError
-from npurig_emulator.ascendc._front import declarations, names, statements, templates
+from npurig_emulator.ascendc._front import declarations, names, operators, statements, templates
 from npurig_emulator.ascendc._front.scope import CONSTRUCTOR, Context, Entity, Field, Lazy
 from npurig_emulator.ascendc._front.syntax import (
     bare,
@@ -19,7 +19,7 @@ from npurig_emulator.ascendc._front.syntax import (
     split_name,
     text,
 )
-from npurig_emulator.ascendc._typed import types
+from npurig_emulator.ascendc._typed import tree, types
 
 
 def define(node: Node, home: Context, arguments: tuple[Entity, ...]) -> types.Record:
@@ -72,7 +72,9 @@ def _head(context: Context, record: types.Record, node: Node) -> None:
 
 def _alignment(context: Context, node: Node) -> int:
     value = names.template_argument(context, node)
-    return (types.layout(value) or (1, 1))[1] if isinstance(value, types.Type) else int(value.value)
+    if isinstance(value, tree.Expr):
+        return operators.whole_number(value, context.place(node))
+    return (types.layout(value) or (1, 1))[1]
 
 
 def _embed(context: Context, record: types.Record, inner: types.Type, node: Node) -> None:

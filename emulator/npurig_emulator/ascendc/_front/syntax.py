@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -67,6 +68,14 @@ class Unit:
 
     def place(self, node: Node) -> Place:
         return self._places[min(node.start_point[0], len(self._places) - 1)]
+
+    def used_at(self, place: Place) -> Unit:
+        """For the library's own C++, which has no lines to show: the same text, placed where it is used."""
+        if not self.is_library:
+            return self
+        placed = copy.copy(self)
+        placed._places = [place]
+        return placed
 
     def qualifiers(self, node: Node) -> frozenset[str]:
         """Words such as `const`, `static` and `__gm__` that stand directly in a declaration."""

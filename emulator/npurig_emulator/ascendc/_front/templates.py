@@ -116,7 +116,9 @@ def instantiate(template: Template, arguments: tuple[Entity, ...], place: Place)
         make = template.make
         if special := _specialisation(template, bound, place):
             make, context = special[0].make, bind(special[0].context, special[0].parameters, special[1], place)[0]
-        template.instances[key(bound)] = make(context._replace(template=template), bound)
+        template.instances[key(bound)] = make(
+            context._replace(template=template, unit=context.unit.used_at(place)), bound
+        )
     return template.instances.setdefault(written, template.instances[key(bound)])
 
 

@@ -87,6 +87,23 @@ def _subject(unit: Unit) -> tuple[Node, list[Node]]:
     return node.named_children[1], part(node, "parameters").named_children
 
 
+def _enumerator(argument: tree.Expr, place: Place) -> tree.Expr:
+    """The argument, checked so that a binder meets only the values that an enum names."""
+    enum = argument.type
+    if not isinstance(enum, types.Enum):
+        return argument
+
+    def named(core: Any, value: int) -> int:
+        if value not in enum.names:
+            raise place.refuse(f"{enum} {value}", ", which has no name")
+        return value
+
+    if isinstance(argument, tree.Const):
+        named(None, argument.value)
+        return argument
+    return tree.Intrinsic(enum, enum.name, named, [argument], place)
+
+
 def _construct(run: Run, core: Any, made: Any, *arguments: Any) -> Any:
     run(core, made, *arguments)
     return made
@@ -183,7 +200,12 @@ class Library:
         name = constructed.name if constructed else name
         if self._needs and self._needs not in chip.features:
             raise place.reject(f"{name} belongs to {FEATURES[self._needs]}, which {chip.name} lacks")
-        run = call.binder(Site(name, place, chip, {**outer, **chosen.context.scope.names}, context.destination))
+        template = {**outer, **chosen.context.scope.names}
+        for each in template.values():
+            if isinstance(each, tree.Const):
+                _enumerator(each, place)
+        run = call.binder(Site(name, place, chip, template, context.destination))
+        arguments = [_enumerator(each, place) for each in arguments]
         if constructed:
             run, arguments = partial(_construct, run), [tree.Build(constructed, []), *arguments]
         unwrapped = [

@@ -56,8 +56,20 @@ def element_type(site: Site, on_910b: str, on_950: str, name: str = "T") -> np.d
     return site.element(name, spelled(" ".join(allowed))).dtype
 
 
-def is_tensor(site: Site, name: str) -> bool:
-    return isinstance(site.template[name], types.Record)
+def element_of(site: Site, name: str) -> types.Type | None:
+    """What a type argument holds, if it is a `LocalTensor`."""
+    found = site.template[name]
+    return found.arguments[0] if isinstance(found, types.Record) and found.name == "LocalTensor" else None
+
+
+def is_tensor(site: Site, name: str, dtype: np.dtype[Any]) -> bool:
+    """For an operand that is either a number or a tensor of this type."""
+    found, element = site.template[name], element_of(site, name)
+    if isinstance(types.stored_as(found), types.Scalar):
+        return False
+    if not isinstance(element, types.Scalar) or element.dtype != dtype:
+        raise site.place.reject(f"{site.name} needs a number or a LocalTensor of {dtype.name} here, not {found}")
+    return True
 
 
 def add_forms(library: Library, head: str, strides: str, binder: Binder, *, count: bool = True) -> None:

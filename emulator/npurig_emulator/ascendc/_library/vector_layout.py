@@ -123,8 +123,9 @@ def _broadcast(site: Site) -> Run:
             shapes = ("x".join(map(str, shape)) for shape in (origin, target))
             raise site.place.finding("out-of-bounds", "the shape {} cannot be broadcast to {}".format(*shapes))
         count = api.counted(core, site, 1, int(np.prod(target, dtype=object))).count
-        read = np.broadcast_to(np.arange(np.prod(origin) if count else 0).reshape(origin), target)
-        _move(core, site, to, count, source, read.ravel())
+        if count:
+            read = np.broadcast_to(np.arange(np.prod(origin)).reshape(origin), target)
+            _move(core, site, to, count, source, read.ravel())
 
     return run
 
@@ -142,6 +143,8 @@ def _transpose(site: Site) -> Run:
 
     def run(core: Core, to: Tensor, source: Tensor, scratch: Any = None, shape: Any = (0,) * 5) -> None:
         batch, channels, height, across, kind = shape
+        if kind > 2:
+            raise site.place.refuse(f"TransposeType {kind}")
         if not kind and width != 2:
             raise site.place.reject(f"a 16 by 16 Transpose takes 16-bit elements, not {site.element()}")
         sizes = [(1, _SQUARE, _SQUARE), (batch, channels, height * across), (batch, height * across, channels)][kind]

@@ -15,6 +15,7 @@ from npurig_emulator.ascendc._library.tensors import Tensor
 from npurig_emulator.ascendc._machine import arithmetic, operands
 from npurig_emulator.ascendc._machine.core import Core
 from npurig_emulator.ascendc._machine.operands import Operand
+from npurig_emulator.ascendc._typed import types
 
 LIBRARY = Library("AscendC")
 _Do = Callable[..., Array]
@@ -122,19 +123,17 @@ def scalar_operand(core: Core, site: Site, value: Tensor | float, dtype: np.dtyp
 
 def scalar_position(site: Site, dtype: np.dtype[Any]) -> int:
     """Which of the operands `A` and `B` is the scalar."""
-    first, second = api.is_tensor(site, "A"), api.is_tensor(site, "B")
+    first, second = api.is_tensor(site, "A", dtype), api.is_tensor(site, "B", dtype)
+    if not (first or second):
+        raise site.place.reject(f"{site.name} needs a LocalTensor of {dtype.name}, and is given two numbers")
     if not first or second:
         api.require_950(site, f"{site.name} with its scalar first or in a tensor")
-    position = int(site.value("config")["scalarTensorIndex"] if first and second else first)
-    vector = site.template["BA"[position]]
-    if getattr(vector, "name", "") != "LocalTensor" or vector.arguments[0].dtype != dtype:
-        raise site.place.reject(f"{site.name} needs a LocalTensor of {dtype.name} here, not {vector}")
-    return position
+    return int(site.value("config")["scalarTensorIndex"] if first and second else first)
 
 
 def _with_scalar(call: _Call, site: Site) -> Run:
     dtype = api.element_type(site, call.on_910b, call.on_950)
-    if site.name.startswith("Shift") and api.is_tensor(site, "B"):
+    if site.name.startswith("Shift") and api.element_of(site, "B"):
         api.require_950(site, f"{site.name} by a tensor")
         counts = np.dtype(f"i{dtype.itemsize}")
         return lambda core, to, a, b, *tail: lanewise(
@@ -159,6 +158,8 @@ def _accumulate(site: Site) -> Run:
     total, factor = (api.element_type(site, _FLOATS, "bf16 i64 u64", name) for name in "TU")
     if total != factor and (total.name, factor.name) != ("float32", "float16"):
         raise site.place.reject(f"{site.name} cannot add products of {factor.name} to {total.name}")
+    if "S" in site.template and not isinstance(types.stored_as(site.template["S"]), types.Scalar):
+        raise site.place.reject(f"{site.name} needs a number here, not {site.template['S']}")
 
     def run(core: Core, to: Tensor, a: Tensor, b: Any, *tail: Any) -> None:
         fixed = [] if isinstance(b, Tensor) else [arithmetic.scalar(b, factor)]

@@ -29,7 +29,7 @@ LIBRARY = Library(
 _BYTE = np.dtype(np.uint8)
 _COMPARISONS = ("LT", "GT", "EQ", "LE", "GE", "NE")
 _REGISTER_BITS = 128
-_SAME_BITS_EACH_REPEAT, _WITH_SCALAR, _WITH_TENSOR = range(3)
+_SAME_BITS_EACH_REPEAT, _WITH_SCALAR = 0, 1
 
 
 class _Register:
@@ -67,14 +67,12 @@ def _sources(
 def _comparer(site: Site) -> Run:
     """Gives one bit for each lane of each repeat."""
     if "A" in site.template:
-        vector = site.template["A" if api.is_tensor(site, "A") else "B"]
-        site = replace(site, template={**site.template, "T": getattr(vector, "arguments", (vector,))[0]})
+        element = api.element_of(site, "A") or api.element_of(site, "B") or site.template["A"]
+        site = replace(site, template={**site.template, "T": element})
     dtype, newer = api.element_type(site, "f16 f32 i32", api.EVERY_TYPE), api.is_950(site)
     scalar = scalar_position(site, dtype) if "A" in site.template else None
 
     def run(core: Core, a: Any, b: Any, number: int, *tail: Any) -> Values:
-        if number >= len(_COMPARISONS):
-            raise site.place.fault(f"{number} is not a CMPMODE")
         mode, extent = _COMPARISONS[number], api.extent_of(core, site, dtype.itemsize, tail)
         if not newer and dtype.kind == "i" and mode != "EQ":
             raise site.place.reject(f"{site.chip.name} compares int32_t only with EQ, not {mode}")
@@ -126,11 +124,9 @@ def _get_register(site: Site) -> Run:
 
 def _select(site: Site) -> Run:
     dtype = api.element_type(site, "f16 f32", api.EVERY_TYPE)
-    both = api.is_tensor(site, "A") and api.is_tensor(site, "B")
+    both = api.is_tensor(site, "A", dtype) & api.is_tensor(site, "B", dtype)
 
     def run(core: Core, to: Tensor, chooser: Tensor, a: Any, b: Any, mode: int, *tail: Any) -> None:
-        if mode > _WITH_TENSOR:
-            raise site.place.fault(f"{mode} is not a SELMODE")
         if not both and mode != _WITH_SCALAR:
             raise site.place.reject("Select with a scalar takes VSEL_TENSOR_SCALAR_MODE")
         scalar = scalar_position(site, dtype) if mode == _WITH_SCALAR else None

@@ -11,7 +11,7 @@ from npurig_emulator.ascendc._front.scope import Entity
 from npurig_emulator.ascendc._front.syntax import text
 from npurig_emulator.ascendc._survey import guesses
 from npurig_emulator.ascendc._survey.instances import Subject
-from npurig_emulator.ascendc._typed import emit, tree, types
+from npurig_emulator.ascendc._typed import emit, tree
 
 UNDEFINED = "and the source does not define it"
 _UNSUITED = "has such a form"
@@ -56,16 +56,8 @@ def _judge(subject: Subject) -> tuple[list[str], list[dict[str, str]]]:
     refused = [str(each.error) for each in others if isinstance(each.error, NotModelledError) and each.reached]
     by_line = {why.partition(": ")[0]: why for why in refused if _UNSUITED not in why}
     names = [templates.parameter_name(each) for each in subject.parameters]
-    instances = [dict(zip(names, map(_shown, each.arguments), strict=True)) for each in good if names]
+    instances = [dict(zip(names, map(str, each.arguments), strict=True)) for each in good if names]
     return [why for line, why in by_line.items() if line not in covered], instances
-
-
-def _shown(argument: Entity) -> str:
-    if not isinstance(argument, tree.Const):
-        return str(argument)
-    if isinstance(argument.type, types.Enum):
-        return f"{argument.type}::{argument.type.names.get(argument.value, argument.value)}"
-    return str(bool(argument.value)).lower() if argument.type is types.BOOL else str(argument.value)
 
 
 class _Search:

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from npurig_emulator.ascendc._place import Place
-from npurig_emulator.ascendc._typed.types import Type
+from npurig_emulator.ascendc._typed.types import BOOL, Enum, Type
 
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
@@ -42,6 +42,13 @@ class Expr(Node):
 @dataclass(eq=False)
 class Const(Expr):
     value: Any
+
+    def __str__(self) -> str:
+        if isinstance(self.type, Enum):
+            return f"{self.type}::{self.type.names.get(self.value, self.value)}"
+        if self.type is BOOL:
+            return "true" if self.value else "false"
+        return f"a {self.type}" if self.type.is_object else str(self.value)
 
 
 @dataclass(eq=False)
