@@ -81,13 +81,18 @@ def test_no_engine_is_a_message(work, monkeypatch, command):
     assert "no container engine answers at unix://absent.sock" in result.stderr
 
 
-@pytest.mark.parametrize(("variable", "cards"), [("", [4, 10]), ("0", [2])])
+@pytest.mark.parametrize(("variable", "cards"), [(None, [4, 10]), ("0", [2])])
 def test_a_card_s_container_gets_the_chosen_cards_the_driver_and_the_locks(
     work, npu_host, monkeypatch, variable, cards
 ):
     monkeypatch.setattr(run, "give_cards", functools.partial(give_cards, root=npu_host))
-    monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", variable)
     (work / "rig.yaml").write_text("version: 1\nprofiles: {night: {device: cann, cards: [1, 2]}}")
+    monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", "")
+    with pytest.raises(BackendUnavailableError, match="hides every card"):
+        plan("--config", "rig.yaml")
+    monkeypatch.delenv("ASCEND_RT_VISIBLE_DEVICES")
+    if variable:
+        monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", variable)
     job = plan("--config", "rig.yaml", "--report", "out")
     given = settings(job, 1234, 1234)
     names = [*(f"davinci{card}" for card in cards), "davinci_manager", "devmm_svm", "hisi_hdc"]

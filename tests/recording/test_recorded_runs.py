@@ -97,3 +97,11 @@ def test_a_replay_cannot_be_recorded_over_itself(pytester, run):
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     assert "a replay cannot be recorded" in result.stderr.str()
     assert (pytester.path / "r").read_bytes() == before
+
+
+def test_a_recording_that_cannot_grow_stops_the_run_with_a_message(pytester):
+    pytester.makepyfile("import os\ndef test_it(device): os.remove('night')")
+    result = pytester.runpytest_subprocess("--npu-record=night")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    assert "cannot add to the recording night" in result.stdout.str()
+    assert "INTERNALERROR" not in result.stdout.str()

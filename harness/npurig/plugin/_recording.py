@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from npurig.plugin._rig import RIG
+from npurig.plugin._rig import RIG, as_usage_error
 
 if TYPE_CHECKING:
     from npurig.device._recording._archive import ArchiveWriter
@@ -26,24 +26,24 @@ class Recording:
     def pytest_sessionstart(self) -> None:
         from npurig.device._recording._archive import ArchiveWriter
         from npurig.device._recording._recorder import origin_of
-        from npurig.device.errors import InputError
 
-        try:
-            self._writer = ArchiveWriter(
-                self._path, origin_of(self._rig.info, seed=self._rig.seed, size=self._rig.size)
-            )
-        except (InputError, OSError) as error:
-            raise pytest.UsageError(f"npurig: cannot record: {error}") from None
+        origin = origin_of(self._rig.info, seed=self._rig.seed, size=self._rig.size)
+        with as_usage_error():
+            self._writer = ArchiveWriter(self._path, origin)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         import msgspec
 
         from npurig.device._recording._archive import Take
+        from npurig.device.errors import InputError
 
         assert self._writer is not None
         for take in vars(report).pop(TAKES, ()):  # pytest keeps every report until the end
-            self._writer.add(msgspec.msgpack.decode(take, type=Take))
+            try:
+                self._writer.add(msgspec.msgpack.decode(take, type=Take))
+            except InputError as error:
+                pytest.exit(f"npurig: {error}", pytest.ExitCode.USAGE_ERROR)
             self._count += 1
 
     @pytest.hookimpl(trylast=True)

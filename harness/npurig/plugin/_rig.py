@@ -51,7 +51,7 @@ def as_usage_error() -> Iterator[None]:
 
 def set_unless_set(patch: pytest.MonkeyPatch, variables: dict[str, str]) -> None:
     for name, value in variables.items():
-        patch.setenv(name, os.environ.get(name) or value)
+        patch.setenv(name, os.environ.get(name, value))
 
 
 class Rig:

@@ -38,7 +38,7 @@ def plan(options: dict[str, Any]) -> Job:
         raise InputError("a container runs on one host. To spread a run over several, use `npurig run --host`")
     job = new_job("nightly" if on_card else "emulator", options)
     if on_card:
-        give_cards(job, os.environ.get(VISIBLE_DEVICES) or profile.environment().get(VISIBLE_DEVICES))
+        give_cards(job, os.environ.get(VISIBLE_DEVICES, profile.environment().get(VISIBLE_DEVICES)))
 
     options = options | _shared_paths(job, options)
     if device.lower() == "replay" and argument:
