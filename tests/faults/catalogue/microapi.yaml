@@ -446,13 +446,13 @@
       old: pack(source.data), BLOCK_BYTES,
       new: pack(source.data), BLOCK_BYTES // 2,
 
-- name: store-checked-only-at-its-start
+- name: scatter-may-leave-its-buffer
   suite: microapi
-  what: Only the start of a store is checked against the end of its buffer.
+  what: A scatter is checked against the end of the UB, not of its own buffer.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/vector_unit.py
-      old: 'if size and (offset < 0 or offset + size > buffer.data.size):'
-      new: 'if size and (offset < 0 or offset >= buffer.data.size):'
+      old: (addresses >= buffer.address + buffer.data.size)
+      new: (addresses >= self._ub.data.size)
 
 - name: open-stream-not-reported
   suite: microapi
