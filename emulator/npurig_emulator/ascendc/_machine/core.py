@@ -1,12 +1,10 @@
-"""One vector core running one block. Every access to memory passes through `Core.read` or `Core.write`."""
+"""One vector core running one block. Every access to memory but a register's passes through `Core.touch`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Literal, NamedTuple
-
-import numpy as np
 
 from npurig.device.chips import Chip
 from npurig.device.dtypes import Bytes
@@ -119,15 +117,8 @@ class Core(Meter, HoldsStates):
             raise place.refuse(f"a pointer to {address:#x}, which lies in none of the kernel's arguments")
         return Pointer(self.ub.whole, address) if space == "ub" else 0
 
-    def read(
-        self, pointer: Pointer, size: int, pipe: Pipe, place: Place, *, alignment: int = 1, overread: bool = False
-    ) -> tuple[Bytes, Flags]:
-        """Views of the bytes and of whether each is defined.
-
-        With `overread`, the access may pass the end of its buffer, though not of the UB, and the result stops short.
-        """
-        if overread and pointer and pointer.offset >= 0 and pointer.address + size <= self.ub.whole.data.size:
-            size = max(min(size, pointer.buffer.data.size - pointer.offset), 0)
+    def read(self, pointer: Pointer, size: int, pipe: Pipe, place: Place, *, alignment: int = 1) -> tuple[Bytes, Flags]:
+        """Views of the bytes and of whether each is defined."""
         span = self.touch(Access(pointer, size, False, pipe, place, None), alignment)
         return pointer.buffer.data[span], pointer.buffer.defined[span]
 
@@ -140,18 +131,10 @@ class Core(Meter, HoldsStates):
         *,
         alignment: int = 1,
         defined: Flags | bool = True,
-        enabled: Flags | None = None,
         mode: Mode = "",
     ) -> None:
-        """Only the bytes that `enabled` selects are written, and only they must lie inside the buffer."""
-        if enabled is not None:
-            size = int(np.flatnonzero(enabled).max(initial=-1)) + 1
-            data, enabled = data[:size], enabled[:size]
-            defined = defined if isinstance(defined, bool) else defined[:size]
-        span = self.touch(Access(pointer, data.size, True, pipe, place, enabled, mode, data), alignment)
-        where = True if enabled is None else enabled
-        np.copyto(pointer.buffer.data[span], data, where=where)
-        np.copyto(pointer.buffer.defined[span], defined, where=where)
+        span = self.touch(Access(pointer, data.size, True, pipe, place, None, mode, data), alignment)
+        pointer.buffer.data[span], pointer.buffer.defined[span] = data, defined
 
     def touch(self, access: Access, alignment: int = 1) -> slice:
         """Check an access and tell the observers. The result is where it lies in its buffer."""
