@@ -103,5 +103,5 @@ def test_a_recording_that_cannot_grow_stops_the_run_with_a_message(pytester):
     pytester.makepyfile("import os\ndef test_it(device): os.remove('night')")
     result = pytester.runpytest_subprocess("--npu-record=night")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
-    assert "cannot add to the recording night" in result.stdout.str()
+    assert f"cannot add to the recording {pytester.path / 'night'}" in result.stdout.str()
     assert "INTERNALERROR" not in result.stdout.str()

@@ -27,8 +27,8 @@ class Recording:
         from npurig.device._recording._archive import ArchiveWriter
         from npurig.device._recording._recorder import origin_of
 
-        origin = origin_of(self._rig.info, seed=self._rig.seed, size=self._rig.size)
         with as_usage_error():
+            origin = origin_of(self._rig.info, seed=self._rig.seed, size=self._rig.size)
             self._writer = ArchiveWriter(self._path, origin)
 
     @pytest.hookimpl(tryfirst=True)
