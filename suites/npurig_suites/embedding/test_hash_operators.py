@@ -33,6 +33,8 @@ def check_lookup(table, keys, earlier=()):
     assert contents.buckets.tolist() == _model.occupied_buckets(list(counts), table.capacity)
     assert dict(zip(contents.keys.tolist(), contents.counters.tolist(), strict=True)) == counts
     assert (table.size(), table.size("new")) == (len(counts), len(counts))
+    free = np.delete(contents.data[:, :24], contents.buckets, axis=0)
+    assert free.tobytes() == struct.pack("<qQII", -1, 0, 0, 0) * len(free), "a free bucket has changed"
     assert_same_bits(rows, table.samples[[places[key] for key in np.ravel(keys).tolist()]])
 
 
@@ -118,14 +120,14 @@ def test_batches_of_tens_of_thousands(device, rng, capacity, dim):
 
 @pytest.mark.parametrize("change", ["init", "evict", "import", "zeroed", "written"])
 def test_a_large_batch_sees_what_changed_since_the_last(device, change):
-    table, keys = Table(device, np.zeros((8, 4), np.float32)), np.tile([1, 42], 16_400)
+    table, keys = Table(device, np.zeros((8, 12), np.float32)), np.tile([1, 42], 16_400)
     table.lookup(keys)
     if change == "init":
-        device.ops.hash_table_init(table.handle, None, 8, 4, "constant", 2)
+        device.ops.hash_table_init(table.handle, None, 8, 12, "constant", 2)
     elif change == "evict":
         table.evict([1, 42], const_val=2)
     elif change == "import":
-        table.put(keys[:2], np.full((2, 4), 2, np.float32))
+        table.put(keys[:2], np.full((2, 12), 2, np.float32))
     elif change == "zeroed":
         table.buckets.fill_bytes(0)
     else:

@@ -314,7 +314,7 @@
   edits:
     - file: harness/npurig/embedding/_checkpoint.py
       old: 'with atomic_path(Path(path)) as draft, draft.open("wb") as file:'
-      new: 'with Path(path).open("wb") as file:'
+      new: "Path(path).parent.mkdir(exist_ok=True)\n        with Path(path).open(\"wb\") as file:"
 
 - name: reloaded-keras-model-has-no-table
   suite: embedding
