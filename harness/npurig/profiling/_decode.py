@@ -62,23 +62,12 @@ def read_profile(path: str | os.PathLike[str], progress: Callable[[float], objec
     tasks = _described(tasks, host, problems)
     if tasks.select(_IS_DIRECT.any()).item() and not _is_level_0(metadata, problems):
         tasks = _with_direct_launches(tasks)
-    is_op = pl.col("name").is_not_null() & ~pl.col("core").is_in(enums.NO_OP_CORES).fill_null(False)
-    tasks = tasks.with_columns(
-        op=pl.when(is_op).then(is_op.cum_sum() - 1), duration_ns=pl.col("end_ns") - pl.col("start_ns")
-    )
-    ops = tasks.drop_nulls("op")
-    tensors = host.tensors(ops.select("op", "launch", "node"))
-    gap = pl.col("start_ns") - pl.col("end_ns").shift(1).over("device")
-    ops = ops.with_columns(wait_ns=gap.clip(lower_bound=0).fill_null(0)).select(_OP_COLUMNS)
+    ops, nodes, tasks = _tables(tasks, host, family)
+    tensors = host.tensors(nodes)
     counters = _counters(devices, family, wide, ops, problems)
     for data in (host_data, *(each.data for each in devices)):
         data.check_unread()
 
-    entry_types = enums.HWTS_ENTRIES if family.task_log is HWTS else enums.STARS_ENTRIES
-    tasks = tasks.with_columns(
-        kernel=host.strings(tasks["kernel"]),
-        task_type=pl.coalesce("task_type", named(tasks["entry_type"], lambda code: entry_types.get(code, str(code)))),
-    ).select(_TASK_COLUMNS)
     numbers, api = tuple(each.number for each in devices), host.api()
     return Profile(
         folder, family.name, numbers, metadata.synthetic, tuple(problems), ops, tensors, counters, tasks, api
@@ -151,6 +140,22 @@ def _with_direct_launches(tasks: pl.DataFrame) -> pl.DataFrame:
         op_type=pl.when(_IS_DIRECT).then("name").otherwise("op_type"),
         core=pl.when(_IS_DIRECT).then(pl.col("task_type").replace(enums.CORES_OF_TASK_TYPES)).otherwise("core"),
     )
+
+
+def _tables(tasks: pl.DataFrame, host: Host, family: Family) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    """The table of ops, the `launch` and `node` of each, and the table of tasks."""
+    is_op = pl.col("name").is_not_null() & ~pl.col("core").is_in(enums.NO_OP_CORES).fill_null(False)
+    tasks = tasks.with_columns(
+        op=pl.when(is_op).then(is_op.cum_sum() - 1), duration_ns=pl.col("end_ns") - pl.col("start_ns")
+    )
+    gap = pl.col("start_ns") - pl.col("end_ns").shift(1).over("device")
+    ops = tasks.drop_nulls("op").with_columns(wait_ns=gap.clip(lower_bound=0).fill_null(0))
+    entry_types = enums.HWTS_ENTRIES if family.task_log is HWTS else enums.STARS_ENTRIES
+    tasks = tasks.with_columns(
+        kernel=host.strings(tasks["kernel"]),
+        task_type=pl.coalesce("task_type", named(tasks["entry_type"], lambda code: entry_types.get(code, str(code)))),
+    )
+    return ops.select(_OP_COLUMNS), ops.select("op", "launch", "node"), tasks.select(_TASK_COLUMNS)
 
 
 def _counters(
