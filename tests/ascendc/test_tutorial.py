@@ -8,7 +8,8 @@ import pytest
 
 import npurig
 
-PAGE = (Path(__file__).parents[2] / "docs/tutorial.md").read_text(encoding="utf-8")
+ROOT = Path(__file__).parents[2]
+PAGE = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
 BLOCKS = dict(re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL))
 
 
@@ -27,6 +28,7 @@ def test_it_passes_and_then_gives_the_finding_that_is_shown(tmp_path):
     with pytest.raises(npurig.Finding) as caught:
         follow(tmp_path, "\n".join(lines))
     assert str(caught.value) == BLOCKS["text"].strip()
+    assert str(caught.value) in " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
 
 
 @pytest.mark.parametrize(("old", "new", "kind"), re.findall(r"\| `(.*)` to `(.*)` \| `(.*)` \|", PAGE))
