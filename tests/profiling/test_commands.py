@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -12,7 +13,6 @@ from npurig.cli import main
 from npurig.profiling import read_profile, to_csv
 from npurig.profiling._writer import KernelRecord
 from npurig_suites._corpus import corpus_cases
-from npurig_suites.profiling._packed import PackedCapture
 from npurig_suites.profiling._tables import TABLES, differences
 
 
@@ -172,13 +172,26 @@ def test_the_comparison_sees_a_small_change(case, tmp_path, old, new):
     assert differences(read_profile(case), "op_summary", tmp_path / "t.csv", python_path=False)
 
 
-@pytest.mark.parametrize(("start", "count"), [("100.077", 1), ("100.078", 0)])
-def test_a_wait_may_be_a_step_off_only_beside_another_start(tmp_path, start, count):
-    capture = PackedCapture(tmp_path)
-    for at in (100, 127):
-        capture.kernel("k", at)
-    profile = capture.read()
-    (tmp_path / "t.csv").write_text(to_csv(profile).replace(",7.0,", ",7.25,").replace("100.077", start))
+@pytest.mark.parametrize(
+    ("start", "wait", "count"),
+    [
+        ("124", "7.0", 0),
+        ("124", "6.75", 1),
+        ("123", "6.75", 1),
+        ("126", "6.75", 0),
+        ("126", "7.0", 1),
+        ("126", "6.9", 1),
+    ],
+)
+def test_a_wait_moves_only_as_far_as_its_start_rounds(tmp_path, monkeypatch, start, wait, count):
+    """Doubles are 0.25 apart here, so .124 rounds down and .126 up."""
+    table = """Device_id,Stream ID,Task ID,Task Start Time(us),Task Duration(us),Task Wait Time(us)
+0,1,1,1700000000000100.{},20,0
+0,1,2,1700000000000127.000,20,{}
+"""
+    monkeypatch.setattr("npurig_suites.profiling._tables.to_csv", lambda *_: table.format("124", "7.0"))
+    (tmp_path / "t.csv").write_text(table.format(start, wait))
+    profile = SimpleNamespace(family="910B")
     assert len(differences(profile, "op_summary", tmp_path / "t.csv", python_path=False)) == count
 
 

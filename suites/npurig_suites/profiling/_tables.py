@@ -3,6 +3,7 @@
 import csv
 import io
 from decimal import Decimal, InvalidOperation
+from itertools import pairwise
 
 from npurig.profiling import to_csv
 
@@ -38,8 +39,8 @@ def differences(profile, table, path, python_path):
     if ours and list(ours[0]) != list(theirs[0]):
         return [f"{table} has the columns {','.join(ours[0])}, and Huawei's has {','.join(theirs[0])}"]
     allowed = {heading: _allowed(heading, profile.family, python_path) for heading in (ours[0] if ours else ())}
-
-    loose = _waits_from_other_starts(ours, theirs) if table == "op_summary" else set()
+    if table == "op_summary" and not python_path:
+        _take_waits_from_their_starts(ours, theirs)
 
     def identity(row):
         return [row[heading] for heading in _IDENTITY[table]]
@@ -48,14 +49,17 @@ def differences(profile, table, path, python_path):
         f"{table}, row {'/'.join(identity(other))}: {heading} is {cell}, and Huawei's is {other[heading]}"
         for own, other in zip(sorted(ours, key=identity), sorted(theirs, key=identity), strict=True)
         for heading, cell in own.items()
-        if not _agree(cell, other[heading], _ONE_DOUBLE if (own.get(_START), heading) in loose else allowed[heading])
+        if not _agree(cell, other[heading], allowed[heading])
     ]
 
 
-def _waits_from_other_starts(ours, theirs):
-    """Some of Huawei's starts are 1 ns off. That can round to the next double, and so move the waits on either side."""
-    off = [own[_START] != other[_START] for own, other in zip(ours, theirs, strict=True)]
-    return {(row[_START], _WAIT) for index, row in enumerate(ours) if any(off[max(0, index - 1) : index + 1])}
+def _take_waits_from_their_starts(ours, theirs):
+    """A start that is 1 ns off can round to the next double. The waits on either side must then move by just that."""
+    for (own_before, own), (other_before, other) in zip(pairwise(ours), pairwise(theirs), strict=True):
+        moved = (own_before[_START], own[_START]) != (other_before[_START], other[_START])
+        if moved and own["Device_id"] == own_before["Device_id"]:
+            gap = float(other[_START]) - float(other_before[_START]) - float(own_before["Task Duration(us)"])
+            own[_WAIT] = f"{max(gap, 0):.3f}"
 
 
 def _allowed(heading, family, python_path):
