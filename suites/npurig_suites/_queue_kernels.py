@@ -6,12 +6,14 @@ _HEAD = '#include "kernel_operator.h"\nusing namespace AscendC;\n'
 _OLDER = ("310P", "310B")
 # From the table of supported products in Huawei's page for each.
 _LACKING = {
+    "CrossCoreSetFlag": _OLDER,
     "DataCopyPad": ("310P",),
+    "IBSet": ("310B",),
     "SetAtomicMax": _OLDER,
     "SetAtomicMin": _OLDER,
     "SetFlag": ("310B",),
     "SetPadValue": _OLDER,
-    "SyncAll": _OLDER,
+    "SyncAll()": _OLDER,
     "TBufPool": ("310B",),
 }
 
@@ -31,7 +33,7 @@ def load_without_vector_calls(device, source, *options, **macros):
         if family in families and call in source:
             pytest.skip(f"the {family} has no {call}")
     if family in _OLDER:  # their cube and vector units share a core
-        source = source.replace("__vector__", "__aicore__")
+        source = source.replace("__vector__", "__aicore__").replace("__mix__(0, 1)", "__aicore__")
     options += tuple(f"-D{name}={value}" for name, value in macros.items())
     return device.load(device.compile(_HEAD + source, options=options))
 

@@ -50,8 +50,8 @@ LATER_COPIES = {
     f" DataCopyPad(tile, gm, {BYTE_ROWS}, DataCopyPadExtParams<T>{{false, {SIDES}, T(1)}});",
     "maximum": "SetAtomicMax<T>(); DataCopy(gm, tile, 64); SetAtomicNone();",
     "minimum": "SetAtomicMin<T>(); DataCopy(gm, tile, 64); SetAtomicNone();",
-    "fill": "GlobalTensor<T> part = gm[n[0]]; InitGlobalMemory(part, n[1], T(7));",
 }
+FILLS = {"fill": "GlobalTensor<T> part = gm[n[0]]; InitGlobalMemory(part, n[1], T(7));"}
 NEWEST_COPIES = {
     "compact_in": f"DataCopyPad<T, PaddingMode::Compact>(tile, gm, {BYTE_ROWS},"
     " DataCopyPadExtParams<T>{true, 0, 0, T(7)});",
@@ -67,7 +67,9 @@ class Copy:
     """One of the copies above, on a tile and a global memory of 2,048 random bytes each."""
 
     def __init__(self, device, rng, name, dtype="float32"):
-        copies = next(each for each in (BLOCK_COPIES, PADDED_COPIES, LATER_COPIES, NEWEST_COPIES) if name in each)
+        copies = next(
+            each for each in (BLOCK_COPIES, PADDED_COPIES, LATER_COPIES, FILLS, NEWEST_COPIES) if name in each
+        )
         source = "".join(AROUND % pair for pair in copies.items())
         self.kernel = load(device, source, T=C_TYPES[dtype]).function(name)
         self.width = np.dtype(dtype).itemsize
@@ -192,10 +194,10 @@ def test_an_atomic_copy_keeps_the_extreme(device, rng, name):
 
 
 def test_a_fill_of_global_memory_counts_elements(device, rng):
-    copy = Copy(device, rng, "fill")
+    copy = Copy(device, rng, "fill", "int16")
     memory = copy.memory.copy()
-    memory[8:131] = 7
-    copy.check(8, 123, memory=memory)
+    memory[16:144] = 7
+    copy.check(16, 128, memory=memory)
 
 
 MISTAKES = {

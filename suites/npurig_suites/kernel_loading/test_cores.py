@@ -52,6 +52,7 @@ RACES = {
     "copies-that-overlap": "DataCopy(y[core * 56], tile, 64);",
     "a-barrier-is-not-between-cores": f"{PUBLISH} {PASS_ON}",
     "scalars-in-one-cache-line": "if (core < 2) y.SetValue(core * 15, 1.0f);",
+    "a-scalar-and-a-copy": "if (core) DataCopy(tile, y, 64); else y.SetValue(9, 1.0f);",
     "a-copy-beside-atomic-ones": "if (core) SetAtomicAdd<float>(); DataCopy(y, tile, 64); SetAtomicNone();",
 }
 
@@ -63,7 +64,7 @@ def x(rng):
 
 def run(device, bodies, body, x, y=None):
     # Cores wait for each other only in a kernel that CANN launches as a mixed one.
-    waits = any("SyncAll" in each for each in bodies)
+    waits = any(call in body for call in ("SyncAll", "WaitFlag", "IBWait"))
     source = (KERNEL % branches(bodies)).replace("__vector__", "__mix__(0, 1)" if waits else "__vector__")
     y, flags = InOut(np.zeros((2 * CORES, 64), x.dtype) if y is None else y), InOut(np.zeros(1024, np.int32))
     return load(device, source).run("kernel", x, y, flags, np.uint32(bodies.index(body)), blocks=len(x))
@@ -71,14 +72,14 @@ def run(device, bodies, body, x, y=None):
 
 @pytest.mark.parametrize("name", MEETINGS)
 def test_after_a_meeting_a_core_sees_what_the_next_one_wrote(device, x, name):
-    y, _ = run(device, list(MEETINGS.values()), MEETINGS[name], x)
+    y, _ = run(device, [MEETINGS[name]], MEETINGS[name], x)
     npurig.assert_close(y, np.concatenate([x, np.roll(x, -1, axis=0)]), rule="exact")
 
 
 @pytest.mark.parametrize("name", BAD_MEETINGS)
 def test_a_meeting_that_orders_nothing_is_found(device, x, name):
     with finding(BAD_MEETINGS[name][1]):
-        run(device, [body for body, _ in BAD_MEETINGS.values()], BAD_MEETINGS[name][0], x)
+        run(device, [BAD_MEETINGS[name][0]], BAD_MEETINGS[name][0], x)
 
 
 @pytest.mark.parametrize("name", RACES)
@@ -91,6 +92,7 @@ UNORDERED = [
     "SetAtomicAdd<float>(); DataCopy(y, tile, 64); SetAtomicNone();",
     "flags.SetValue(core * 16, core + 1);"
     " DataCacheCleanAndInvalid<int32_t, CacheLine::SINGLE_CACHE_LINE>(flags[core * 16]);",
+    "DataCopy(tile, x, 64); PipeBarrier<PIPE_ALL>(); DataCopy(y, tile, 64);",
 ]
 
 
@@ -103,6 +105,10 @@ def test_atomic_copies_from_several_cores_all_count(device, rng, npu_depth):
 def test_cores_may_write_scalars_to_neighbouring_cache_lines(device, x):
     _, flags = run(device, UNORDERED, UNORDERED[1], x)
     assert flags[: 16 * CORES : 16].tolist() == [1, 2, 3]
+
+
+def test_cores_may_write_the_same_values_to_one_place(device, x):
+    npurig.assert_close(run(device, UNORDERED, UNORDERED[2], x)[0][0], x[0], rule="exact")
 
 
 @pytest.mark.npu_needs("950")

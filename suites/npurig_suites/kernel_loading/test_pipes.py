@@ -1,5 +1,7 @@
 """Flags between pipes, and tensors that are placed by hand in the UB."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -113,6 +115,7 @@ MISTAKES = {
         f"{LOAD} LocalTensor<float> tail(TPosition::VECCALC, 224, 8); DataCopy(y, tail, 8);",
         "missing-sync",
     ),
+    "the-same-values-twice": (f"{LOAD} {LOAD}", "missing-sync"),
     "through-global-memory": (f"{LOAD} FLAG(MTE2_MTE3) {STORE} DataCopy(b, y, 64);", "missing-sync"),
     "waits-for-another-id": ("SET(MTE2_V, 0) WAIT(MTE2_V, 1)", "deadlock"),
     "set-twice": ("SET(MTE2_V, 0) SET(MTE2_V, 0) WAIT(MTE2_V, 0)", "deadlock"),
@@ -148,6 +151,16 @@ def test_a_mutex_orders_the_pipes_that_share_it(device, x):
     npurig.assert_close(run(device, body, x, 0, 1, size=64), x[:64], rule="exact")
     with finding("missing-sync"):
         run(device, body, x, 0, 2, size=64)
+
+
+def test_without_the_compiler_s_help_only_the_950_keeps_its_vector_pipe_in_order(device, x):
+    body = f"{LOAD} FLAG(MTE2_V) DataCopy(b, a, 64); if (n) PipeBarrier<PIPE_V>();"
+    body += f" DataCopy(a, b, 64); FLAG(V_MTE3) {STORE}"
+    module = load(device, KERNEL % body, "--cce-auto-sync=off")
+    for barrier in (1, 0):
+        with nullcontext() if barrier or device.chip.family == "950" else finding("missing-sync", "<PIPE_V>"):
+            result = module.run("kernel", x, Out(64, x.dtype), np.uint32(0), np.uint32(barrier))
+            npurig.assert_close(result, x[:64], rule="exact")
 
 
 def test_without_the_compiler_s_help_the_scalar_unit_needs_its_flags_too(device, x):

@@ -82,6 +82,7 @@ MISTAKES = {
     "freed-twice": ("in.FreeTensor(a); in.FreeTensor(a);", "queue-misuse"),
     "freed-to-another-queue": ("out.FreeTensor(a);", "queue-misuse"),
     "no-memory": ("spare.AllocTensor<float>();", "queue-misuse"),
+    "a-65th-buffer": ("pipe.InitBuffer(spare, 62, 32);", "queue-misuse"),
     "one-byte-more-than-the-ub": ("pipe.InitBuffer(spare, 2, (ub - 3 * 256) / 2 + 1);", "ub-overflow"),
 }
 

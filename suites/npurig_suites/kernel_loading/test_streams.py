@@ -124,6 +124,17 @@ def test_an_event_stands_only_for_what_was_queued_before_it(device, append, x):
         late.read()
 
 
+def test_the_host_s_wait_for_an_event_frees_those_rows_for_any_stream(device, append, x):
+    producer, rows = device.stream(), device.empty((2, 16), "int32")
+    append(x, 1, producer, rows[:1])
+    event = producer.record()
+    append(x, 2, producer, rows[1:])
+    event.synchronize()
+    result = append(rows[:1], 3)
+    device.synchronize()
+    check(result, x * 100 + 13)
+
+
 def test_waiting_for_one_stream_is_no_wait_for_another(device, append, x):
     streams = device.default_stream, device.stream()
     for awaited, busy in (streams, streams[::-1]):
