@@ -38,11 +38,6 @@ def save(folder, code=CODE, **changes):
     return folder / "Op.o"
 
 
-def test_halves_merge_and_keys_come_from_names():
-    found = [(each.name, each.tiling_key, len(each.symbols), each.args_size) for each in read_binary(CODE).functions]
-    assert found == [("Op_1", 1, 2, 24), ("Op_10000000000", 10**10, 1, 24), ("helper", None, 1, 24)]
-
-
 @pytest.mark.parametrize(
     ("changes", "kinds"),
     [

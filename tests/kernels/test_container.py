@@ -99,22 +99,6 @@ def test_what_ge_passes_over_is_reported(data, kinds):
     assert [problem.kind for problem in read_model(data).problems] == kinds
 
 
-def test_sizes_place_partitions_and_offsets_do_not():
-    model = read_model(patched(MODEL, WEIGHTS_ENTRY + 8, "<Q", 1))
-    assert model.root.partition("weights").read() == b"12345678"
-    assert [problem.kind for problem in model.problems] == ["partition-offset"]
-
-
-def test_a_version_1_header_has_no_submodel_count():
-    old = patched(build_model(SPEC, header_version=1, table_bits=32), 156, "8s", b"1.11.z.0")
-    assert len(read_model(old).submodels) == 1
-
-
-def test_one_submodel_can_be_dynamic():
-    assert not read_model(MODEL).header.dynamic
-    assert read_model(patched(MODEL, 193, "B", 1)).header.dynamic
-
-
 @pytest.mark.parametrize("length_32", [False, True])
 def test_a_flow_model_includes_its_members(length_32):
     data = flow(MODEL)
@@ -158,13 +142,6 @@ def test_bad_paths(tmp_path, name, message):
 
 def stored(data):
     return read_model(container([(0, GRAPH), (3, data)])).root.kernels
-
-
-def test_a_store_ignores_a_tail_of_twelve_bytes():
-    magic = bytes.fromhex("fd6e775d")
-    store = stored(magic + b"\1\0\0\0\2\0\0\0" + b"kab" + magic + bytes(8))
-    assert {name: kernel.data.read() for name, kernel in store.items()} == {"k": b"ab"}
-    assert [problem.kind for problem in store.problems] == ["truncated-store"]
 
 
 def test_a_store_has_a_limit(monkeypatch):

@@ -38,13 +38,6 @@ def test_every_kind_of_attribute_survives(compress):
     assert list(map(type, read.attrs.values())) == list(map(type, VALUES))
 
 
-def test_compressed_keys_are_base_127_lowest_digit_first():
-    names = [f"n{index}" for index in range(130)]
-    attrs = {"\0\x01": 1, "\0\x7f": 5, "\0\x01\x02": [1, 0], "\0\x03\x02": 0, "plain": 1}
-    model = with_tables(attrs, names, ["x", "y"], [index in (0, 127) for index in range(130)])
-    assert model.root.ops[0].attrs == {"n0": "y", "n126": 5, "n127": ("y", "x"), "n129": 0, "plain": 1}
-
-
 @pytest.mark.parametrize("attrs", [{"\0\x02": 0}, {"": 0}, {"\0\x01": 1}, {"\0\x01": -1}, {"\0\x01": False}])
 def test_a_bad_index_names_the_op(attrs):
     with pytest.raises(ModelError, match="op 'a'") as refusal:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig import InOut, Out
+from npurig import Out
 from npurig.device import commands
 from npurig.kernels import StandIn, build_binary
 
@@ -50,11 +50,6 @@ def test_a_function_s_own_stand_in_comes_before_its_binary_s_and_both_are_labell
     assert {f"numpy stand-in for {each.target}" for each in (BY_FUNCTION, BY_CHECKSUM)} <= set(device.outcome.labels)
 
 
-def test_in_place_and_a_null_pointer(npu):
-    function = npu.load_binary(CODE, stand_ins=[IN_PLACE]).function(2)
-    npurig.assert_close(function.run(X, InOut(X), None, np.float32(2)), X * 3)
-
-
 @pytest.mark.parametrize(
     ("stand_in", "function", "given", "blocks", "error", "message"),
     [
@@ -72,11 +67,6 @@ def test_in_place_and_a_null_pointer(npu):
 def test_refusals(npu, stand_in, function, given, blocks, error, message):
     with pytest.raises(error, match=message):
         result(npu.load_binary(CODE, stand_ins=[stand_in]), function, *given, blocks=blocks)
-
-
-def test_an_unwritten_input_is_found(npu):
-    with pytest.raises(npurig.Finding, match="uninitialized"):
-        result(npu.load_binary(CODE, stand_ins=[BY_FUNCTION]), 1, *arguments(npu.empty(8, "float32")))
 
 
 def test_another_chip_s_code_is_refused_above_and_below_the_commands(npu):

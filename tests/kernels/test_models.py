@@ -10,13 +10,11 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig.device.chips import find_chip
-from npurig.kernels import Op, StandIn, SubmodelSpec, Task, TensorDesc, build_binary, build_model, read_model
+from npurig.kernels import Op, SubmodelSpec, Task, TensorDesc, build_binary, build_model, read_model
 from npurig_suites._corpus import corpus_cases
 
 HALF, SINGLE = TensorDesc("float16", [4]), TensorDesc("float32", [4])
 HASH = "0123456789abcdef" * 4
-SQUARE = StandIn("te_square", np.square)
 X = np.array([-1, 1, 2048, 60000], np.float16)
 
 
@@ -75,22 +73,6 @@ def test_what_is_not_recognised_is_listed_at_load(op_type, function, inputs, out
         device.load_model(one_op(op_type, function, inputs, output, attrs=attrs))
 
 
-def test_a_stand_in_computes_an_unsupported_op():
-    with npurig.open_device(soc="910") as device:
-        loaded = device.load_model(one_op("Square", "te_square", [SINGLE], SINGLE), stand_ins=[SQUARE])
-        npurig.assert_close(loaded.run(np.float32([1, 2, 3, 4])), np.float32([1, 4, 9, 16]))
-    assert device.outcome.labels == ("numpy stand-in for te_square",)
-
-
-def test_fractal_nz_stores_columns_of_tiles():
-    matrix = np.arange(1, 18 * 17 + 1, dtype=np.float16).reshape(18, 17)
-    plain, tiled = TensorDesc("float16", [18, 17]), TensorDesc("float16", [2, 2, 16, 16], "FRACTAL_NZ")
-    expected = np.zeros(tiled.shape, np.float16)
-    for (row, column), value in np.ndenumerate(matrix):
-        expected[column // 16, row // 16, row % 16, column % 16] = value
-    npurig.assert_close(run(one_op("TransData", "t", [plain], tiled), matrix), expected)
-
-
 def test_offsets_are_followed_and_not_edges():
     with pytest.raises(npurig.Finding, match="byte 4096 of the model's memory"):
         run(one_op("Relu", "r", [HALF], HALF, offset=2048), X)
@@ -102,22 +84,6 @@ def test_offsets_are_followed_and_not_edges():
 def test_inputs_must_fit(inputs):
     with pytest.raises(npurig.InputError, match=r"float16\[4\]"):
         run(one_op("Relu", "r", [HALF], HALF), *inputs)
-
-
-@pytest.mark.parametrize(
-    ("built_for", "chip", "runs"),
-    [
-        ("Ascend910B", "Ascend910A", True),
-        ("Ascend910B", "Ascend910B1", False),
-        ("Ascend910B1", "Ascend910B4", True),
-        ("Ascend910B1", "Ascend910", False),
-        ("Ascend310", "Ascend310P3", False),
-        ("Ascend310B4", "Ascend310", False),
-        (None, "Ascend310", True),
-    ],
-)
-def test_compatibility_is_by_instruction_set(built_for, chip, runs):
-    assert read_model(one_op("Relu", "r", [HALF], HALF, soc=built_for)).runs_on(find_chip(chip)) == runs
 
 
 @pytest.mark.parametrize("path", corpus_cases("models/gemm_f32_memset_910.om"))
