@@ -4,7 +4,7 @@ import pytest
 
 _HEAD = '#include "kernel_operator.h"\nusing namespace AscendC;\n'
 _OLDER = ("310P", "310B")
-# From the table of supported products in Huawei's page for each.
+# The families that lack each call.
 _LACKING = {
     "CrossCoreSetFlag": _OLDER,
     "DataCopyPad": ("310P",),
