@@ -32,9 +32,9 @@ def in_process(monkeypatch):
         built = find_installation({"ASCEND_HOME_PATH": str(installation_root(version))})
         ctypes.CDLL(str(built.driver.parent / CORE))  # a worker has it on its library path
         installation = built if root is None else find_installation({"ASCEND_HOME_PATH": str(root)})
-        monkeypatch.setenv("NPURIG_LOOPBACK_SOC", chip.name)
+        monkeypatch.setenv("_NPURIG_LOOPBACK_SOC", chip.name)
         monkeypatch.setenv("NPURIG_LOOPBACK_FAULTS", faults)
-        monkeypatch.setenv("NPURIG_LOOPBACK_PYTHON", sys.executable)
+        monkeypatch.setenv("_NPURIG_LOOPBACK_PYTHON", sys.executable)
         monkeypatch.setenv("ASCEND_CUSTOM_OPP_PATH", "")
         return Watcher(Card(1, 1), Settings(installation, BackendInfo(name="loopback", chip=chip)))
 

@@ -42,7 +42,7 @@ static inline slot from_pointer(void *x) { return from_unsigned((uintptr_t)x); }
 """
 _STUB_STATUS = 100039  # with no emulator attached, these libraries are what CANN calls stubs
 
-_COMPILER = '#!/bin/sh\nexec "$NPURIG_LOOPBACK_PYTHON" -m npurig_emulator._loopback._toolchain "$@"\n'
+_COMPILER = '#!/bin/sh\nexec "$_NPURIG_LOOPBACK_PYTHON" -m npurig_emulator._loopback._toolchain "$@"\n'
 _LINKER = '#!/bin/sh\n[ "$1 $2 $6" = "-m aicorelinux -o" ] && { printf "linked "; cat "$4"; } > "$7"\n'
 
 

@@ -10,7 +10,7 @@ from npurig.cann._table import FUNCTIONS
 from npurig.device.errors import InputError, unknown_name
 
 VERSIONS = ("9.1", "8.5", "8.1")
-SOC = "NPURIG_LOOPBACK_SOC"
+SOC = "_NPURIG_LOOPBACK_SOC"
 """How the chosen chip reaches the worker."""
 
 _FAULTS = "NPURIG_LOOPBACK_FAULTS"

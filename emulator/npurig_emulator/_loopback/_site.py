@@ -23,7 +23,7 @@ def loopback_site(options: BackendOptions) -> Site:
     environ |= {
         "ASCEND_HOME_PATH": str(root),
         _settings.SOC: options.soc or DEFAULT_SOC,
-        "NPURIG_LOOPBACK_PYTHON": sys.executable,
+        "_NPURIG_LOOPBACK_PYTHON": sys.executable,
     }
     return Site(
         environ,

@@ -1,0 +1,59 @@
+"""docs/api.md is the whole public surface: a name is there if and only if it can be imported as public."""
+
+import importlib
+import re
+from pathlib import Path
+
+import click
+import pytest
+
+from npurig.cli import main
+
+ROOT = Path(__file__).parents[2]
+PAGE = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+
+
+def rows(heading):
+    """For each row of a section's table: its first cell, and the code spans of its second."""
+    section = PAGE.partition(f"## {heading}\n")[2].partition("\n## ")[0]
+    section = section.partition("|---|---|")[2]
+    found = re.findall(r"^\| (?:\[`)?([\w .]*\w)[^|]*\|(.*?)\|", section, re.MULTILINE)
+    return {first: set(second.split("`")[1::2]) for first, second in found}
+
+
+def public_modules():
+    for folder in ("harness", "emulator"):
+        for path in sorted((ROOT / folder).rglob("*.py")):
+            parts = [part for part in path.relative_to(ROOT / folder).with_suffix("").parts if part != "__init__"]
+            if not any(part.startswith("_") for part in parts):
+                yield ".".join(parts)
+
+
+def commands(command, name):
+    if isinstance(command, click.Group):
+        for each in command.list_commands(None):
+            yield from commands(command.get_command(None, each), f"{name} {each}")
+    else:
+        yield name, {flag for option in command.params if isinstance(option, click.Option) for flag in option.opts}
+
+
+@pytest.mark.parametrize("name", sorted({*public_modules(), *rows("Python")}))
+def test_names(name):
+    if name == "npurig.tensorflow":
+        pytest.importorskip("tensorflow")
+    assert set(importlib.import_module(name).__all__) == rows("Python").get(name, set())
+
+
+def test_commands():
+    assert dict(commands(main, "npurig")) == rows("Commands")
+
+
+def test_pytest_options(pytester):
+    listed = rows("pytest")["Options"]
+    assert set(re.findall(r"--npu-[a-z-]+(?==)", pytester.runpytest_subprocess("--help").stdout.str())) == listed
+
+
+def test_variables():
+    sources = [path for folder in ("harness", "emulator", "suites") for path in (ROOT / folder).rglob("*.py")]
+    read = {name for path in sources for name in re.findall(r'"(NPURIG_[A-Z_]+)"', path.read_text(encoding="utf-8"))}
+    assert read == set(rows("Environment"))
