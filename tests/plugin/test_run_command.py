@@ -1,8 +1,11 @@
 """`npurig run`, and the report that it writes."""
 
+import re
 import subprocess
 import sys
 from xml.etree import ElementTree
+
+import pytest
 
 ONE_CASE = "embedding/test_dense.py::test_lookup_keeps_every_bit[bfloat16-int32]"
 
@@ -61,3 +64,42 @@ def test_a_folder_of_tests_with_a_suite_s_name_is_not_passed_over(tmp_path):
     assert "both a suite and a path" in npurig_run(tmp_path, "embedding/").stderr
     assert npurig_run(tmp_path, "./embedding").returncode == 1
     assert npurig_run(tmp_path, "suite:embedding", "-k", "zipf").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hint"),
+    [
+        (["--profile=dev"], "--config"),
+        (["add.cpp"], "npurig kernel run"),
+        (["profiling", "--device=night.npurec"], "replay:night.npurec"),
+    ],
+)
+def test_a_newcomer_s_slip_gets_a_hint(tmp_path, arguments, hint):
+    (tmp_path / "add.cpp").touch()
+    (tmp_path / "night.npurec").touch()
+    result = npurig_run(tmp_path, *arguments)
+    assert result.returncode != 0
+    assert hint in result.stderr
+
+
+def test_a_finding_shows_the_user_s_lines_and_not_npurig_s(tmp_path):
+    (tmp_path / "test_mine.py").write_text(
+        "import numpy as np\ndef look(device):\n    device.ops.embedding(np.ones((2, 2), 'f4'), np.int64([2]))\n"
+        "def test_it(device):\n    look(device)\n"
+    )
+    short, full = (npurig_run(tmp_path, "test_mine.py", "--", *flags).stdout for flags in ([], ["--full-trace"]))
+    assert "out-of-bounds: " in short
+    assert "test_mine.py:3: Finding" in short
+    assert "_device.py" not in short
+    assert "_device.py" in full
+
+
+def test_skips_are_counted_by_reason(tmp_path):
+    result = npurig_run(tmp_path, "microapi/test_fused.py", "microapi/test_casts.py", "--soc=310P")
+    assert (
+        len(
+            re.findall(r"^skipped \d+: Ascend310P3 lacks the register[^\n]*API[^ ]* \(MicroAPI\)$", result.stdout, re.M)
+        )
+        == 1
+    )
+    assert "SKIPPED" not in result.stdout

@@ -131,6 +131,8 @@ def _find(spelling: str, soc: str | None) -> tuple[Provider, BackendOptions]:
     installed = {entry.name: entry for entry in metadata.entry_points(group="npurig.backends")}
     entry = installed.get(name.strip().lower())
     if entry is None:
+        if Path(spelling).is_file():
+            raise BackendUnavailableError(f"{spelling} is a file. To replay it, the device is replay:{spelling}")
         raise BackendUnavailableError(str(unknown_name("backend", name, sorted(installed))))
     return entry.load(), BackendOptions(soc=None if soc is None else find_chip(soc).name, argument=argument)
 

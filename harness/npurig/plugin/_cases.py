@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import socket
 from collections.abc import Generator
+from types import TracebackType
 
 import pytest
 
@@ -14,6 +15,7 @@ from npurig.plugin._rig import MARKER, RIG
 from npurig.plugin._verdicts import expect_known_divergence, revise
 
 _BAD_MARK = pytest.StashKey[str]()
+_OWN_PACKAGES = ("npurig", "npurig_emulator", "contextlib")
 
 
 def uses_npurig(item: pytest.Item) -> bool:
@@ -80,6 +82,9 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    debugging = item.config.getoption("fulltrace") or item.config.getoption("usepdb", False)
+    if call.excinfo is not None and uses_npurig(item) and not debugging:
+        _hide_own_frames(call.excinfo.value)
     report = yield
     rig = item.config.stash[RIG]
     if rig.takes:
@@ -92,6 +97,23 @@ def pytest_runtest_makereport(
     if report.failed:
         _explain(item, report, error)
     return report
+
+
+def _hide_own_frames(error: BaseException) -> None:
+    """Our errors name their own cause and place. Any other is a bug of ours, whose frames are needed."""
+    from npurig.device.errors import RigError
+
+    link, last_of_others = error.__traceback__, None
+    while link is not None:
+        if _package_of(link) not in _OWN_PACKAGES:
+            last_of_others = link
+        link = link.tb_next
+    if isinstance(error, RigError) and last_of_others and _package_of(last_of_others) not in ("pluggy", "_pytest"):
+        last_of_others.tb_next = None
+
+
+def _package_of(link: TracebackType) -> str:
+    return str(link.tb_frame.f_globals.get("__name__", "npurig")).partition(".")[0]  # compiled kernels have no name
 
 
 def _explain(item: pytest.Item, report: pytest.TestReport, error: BaseException | None) -> None:

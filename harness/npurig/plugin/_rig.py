@@ -149,7 +149,7 @@ class Rig:
     def _load_profile(self, config: pytest.Config) -> Profile | None:
         if self._flags["config"] is None:
             if self._flags["config_profile"] is not None:
-                raise pytest.UsageError("npurig: a profile was named, but no configuration file")
+                raise pytest.UsageError("npurig: --npu-config-profile needs the rig.yaml, in --npu-config")
             return None
         import msgspec
 

@@ -51,6 +51,8 @@ def locate(root: Path, target: str) -> str:
         if not target.startswith("suite:") and _holds_other_tests(Path(path), root):
             raise InputError(f"{path} is both a suite and a path here: write ./{path} for yours, or suite:{path}")
         return f"{root / suite / rest}{separator}{case}"
+    if Path(path).suffix.lower() in (".asc", ".cpp", ".cc", ".cce", ".h"):
+        raise InputError(f"{path} is kernel source, not a test: use `npurig kernel run` or `npurig kernel check`")
     if path and Path(path).exists():
         return target
     raise unknown_name("suite or path", target, SUITES)

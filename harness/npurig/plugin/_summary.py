@@ -25,6 +25,7 @@ class Summary:
         self._stale = 0
         self._not_compared: list[str] = []
         self._labels: Counter[str] = Counter()
+        self._skips: Counter[str] = Counter()
         self._alarms: set[str] = set()
 
     @pytest.hookimpl(tryfirst=True)
@@ -42,6 +43,8 @@ class Summary:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when == "call" and (not report.skipped or hasattr(report, "wasxfail")):
             self._executed = True
+        if report.skipped and isinstance(report.longrepr, tuple) and CASE_PROPERTY in dict(report.user_properties):
+            self._skips[report.longrepr[2].removeprefix("Skipped: ")] += 1
         if report.when != "teardown":
             return
         for name, value in report.user_properties:
@@ -86,6 +89,9 @@ class Summary:
             write(f"  not compared: {command}")
         for label, count in sorted(self._labels.items()):
             write(f"in {count} case{'s' * (count != 1)}: {label}")
+        if not terminalreporter.hasopt("s"):  # pytest's own list has a line for each function
+            for reason, count in self._skips.most_common():
+                write(f"skipped {count}: {reason}")
         for pattern in self._idle_patterns():
             write(f"the profile's pattern {pattern!r} names no case of this run", yellow=True)
         for alarm in sorted(self._alarms):

@@ -12,11 +12,11 @@ from npurig_suites.kernel_loading._checks import check_kernel_loads, skip_on_ano
 
 
 def pytest_generate_tests(metafunc):
-    for argument, option, expand in (("model_path", "npu_model", _models), ("kernel_path", "npu_kernels", _kernels)):
+    for argument, flag, expand in (("model_path", "model", _models), ("kernel_path", "kernels", _kernels)):
         if argument in metafunc.fixturenames:
-            given = metafunc.config.getoption(option, None) or []
+            given = metafunc.config.getoption(f"npu_{flag}", None) or []
             paths = list(dict.fromkeys(path for each in given for path in expand(Path(each))))
-            skip = pytest.mark.skip(reason=f"give your own files with --{option.replace('_', '-')}")
+            skip = pytest.mark.skip(reason=f"give your own files with --{flag} (in pytest, --npu-{flag})")
             metafunc.parametrize(argument, list(_cases(paths)) or [pytest.param(None, id="none", marks=skip)])
 
 

@@ -13,7 +13,7 @@ from npurig_suites.profiling._tables import TABLES, differences
 def pytest_generate_tests(metafunc):
     given = metafunc.config.getoption("npu_profile", None) or []
     paths = dict.fromkeys(path for each in given for path in _captures(Path(each)))
-    skip = pytest.mark.skip(reason="give your own captures with --npu-profile")
+    skip = pytest.mark.skip(reason="give your own captures with --capture (in pytest, --npu-profile)")
     cases = [pytest.param(path, id=path.name) for path in paths]
     metafunc.parametrize("folder", cases or [pytest.param(None, id="none", marks=skip)])
 

@@ -50,13 +50,15 @@ def command(
 
     profile = load_profile(flags["config"], flags["profile"]) if flags["config"] else Profile()
     if not flags["config"]:
+        if flags["profile"]:
+            raise InputError("--profile names a part of the rig.yaml that --config gives. For a capture, use --capture")
         flags["device"] = flags["device"] or "emulator"
     if workers is not None and hosts:
         raise InputError("-n and --host exclude each other: give a host its number of workers, as in 4*ssh=npu1")
     if workers is None and not hosts:
         workers, hosts = None if profile.workers is None else str(profile.workers), tuple(profile.hosts)
     targets, for_pytest = split_arguments(arguments)
-    words = [*pytest_arguments(targets or profile.suites, workers, hosts), "-rfEs"]
+    words = pytest_arguments(targets or profile.suites, workers, hosts)
     words += [*([f"-k={expression}"] if expression else []), *for_pytest]
     if report is not None:
         report = report.resolve()
