@@ -27,6 +27,13 @@ def test_the_manuals_graph_prints_and_runs(tmp_path):
         np.testing.assert_allclose(kernel.run(device, x, 1.5), x / (1 + np.exp(-1.5 * x.astype(float))), rtol=1e-6)
 
 
+def test_the_kernel_goes_to_a_file_but_never_over_its_graph(tmp_path):
+    assert codegen(tmp_path, SWISH, "-o", str(tmp_path / "k.asc")).stdout == ""
+    assert (tmp_path / "k.asc").read_text() == codegen(tmp_path, SWISH).stdout
+    assert codegen(tmp_path, SWISH, "-o", str(tmp_path / "graph.yaml")).exit_code == 2
+    assert (tmp_path / "graph.yaml").read_text() == SWISH
+
+
 def test_lines_have_the_shape_that_ge_gives_them(tmp_path):
     lines = [line.strip() for line in codegen(tmp_path, SWISH).stdout.splitlines()]
     assert "AscendC::MicroAPI::RegTensor<float> vreg_0;" in lines

@@ -134,6 +134,15 @@ def test_every_table_in_every_format(write, tmp_path, table, count):
     assert ("100.0%" in prof("summary", folder, "--table", table).stdout) == (count > 0 and table != "api_statistic")
 
 
+def test_the_format_is_never_guessed(write, tmp_path):
+    folder = write(runs(a=[1]))
+    assert prof("summary", folder, "--json").stdout == prof("summary", folder, "--format=json").stdout
+    assert prof("summary", folder, "--json", "--format=csv").exit_code == 2
+    refused = prof("summary", folder, "-o", tmp_path / "a.xlsx")
+    assert (refused.exit_code, (tmp_path / "a.xlsx").exists()) == (2, False)
+    assert prof("summary", folder, "-o", tmp_path / "a.xlsx", "--format=csv").exit_code == 0
+
+
 def test_output_in_parts_is_the_same(write, monkeypatch):
     profile = read_profile(write([KernelRecord("k", "K", 1000, inputs=[("int8", (i % 3, 2))] * i) for i in range(8)]))
     whole = to_csv(profile)

@@ -78,6 +78,13 @@ def _parquet(profile: Profile, table: str) -> Iterable[bytes]:
 _FORMATS = {"table": _table, "csv": _csv, "json": _json, "parquet": _parquet}
 
 
+def _format_of(output: Path | None) -> str:
+    suffix = output.suffix.lower()[1:] if output else ""
+    if suffix not in (*_FORMATS, "", "txt"):
+        raise InputError(f"{output}: no format has this suffix. Use .csv, .json, .parquet or .txt, or give --format")
+    return suffix if suffix in _FORMATS else "table"
+
+
 @click.command()
 @click.argument("prof_dir", type=click.Path(path_type=Path))
 @click.option(
@@ -93,14 +100,16 @@ _FORMATS = {"table": _table, "csv": _csv, "json": _json, "parquet": _parquet}
     type=click.Choice(list(_FORMATS), case_sensitive=False),
     help="Default: by the suffix of --output, else table.",
 )
+@click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
 @click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write here, not to stdout.")
-def command(prof_dir: Path, table: str, format_: str | None, output: Path | None) -> None:
+def command(prof_dir: Path, table: str, format_: str | None, as_json: bool, output: Path | None) -> None:
     """The per-op table of a PROF_* folder, or of the only one below PROF_DIR.
 
     Exits 1 if the capture has lost data. Whatever is intact is still written.
     """
-    suffix = output.suffix.lower()[1:] if output else ""
-    format_ = format_ or (suffix if suffix in _FORMATS else "table")
+    if as_json and format_ not in (None, "json"):
+        raise InputError(f"--json contradicts --format {format_}")
+    format_ = "json" if as_json else format_ or _format_of(output)
     if format_ == "parquet" and output is None:
         raise InputError("parquet is binary; name a file for it with -o")
     profile = read(prof_dir, output)
