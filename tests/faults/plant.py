@@ -32,6 +32,8 @@ class Fault(msgspec.Struct, forbid_unknown_fields=True):
     edits: list[Edit]
     device: Literal["emulator", "loopback"] = "emulator"
     soc: str = "950"
+    first: str | None = None
+    """A file of its suite to run before the rest. It only saves time."""
 
     @property
     def flags(self):
@@ -55,6 +57,8 @@ def read_faults(files):
 
 def planted_files(fault, tree):
     """The text of each file that the fault changes."""
+    if fault.first and not (tree / "suites/npurig_suites" / fault.suite / fault.first).is_file():
+        raise click.UsageError(f"{fault.name}: the suite {fault.suite} has no {fault.first}")
     texts = {}
     for edit in fault.edits:
         path = (tree / edit.file).resolve()
@@ -98,6 +102,8 @@ def first_failure(tree, targets, flags):
                 if module := case.get("classname"):
                     message = problem.get("message").strip().partition("\n")[0]
                     return Verdict(f"{module.replace('.', '/')}.py::{case.get('name')}", message)
+    if "nothing was executed" in done.stdout:
+        return Verdict(None, "no case failed, and the last suites skip on this chip")
     last_line = (done.stdout + done.stderr).strip().rpartition("\n")[2]
     return Verdict(None, f"the run broke down: {last_line}")
 
@@ -108,8 +114,9 @@ def hunt(fault, clean):
         for path, text in planted_files(fault, tree).items():
             path.write_text(text, encoding="utf-8")
         others = [suite for suite in get_args(Suite) if suite != fault.suite]
-        verdict = first_failure(tree, [fault.suite], fault.flags) or first_failure(tree, others, fault.flags)
-    return verdict or Verdict(None, "every case passed")
+        rounds = [[f"{fault.suite}/{fault.first}"]] if fault.first else []
+        verdicts = (first_failure(tree, targets, fault.flags) for targets in [*rounds, [fault.suite], others])
+        return next(filter(None, verdicts), Verdict(None, "every case passed"))
 
 
 def check_catchers_pass(clean, caught):

@@ -31,6 +31,10 @@ def check(result, expected, dtype):
     npurig.assert_close(result, np.asarray(expected).astype(dtype), rule="exact")
 
 
+def overflowed(device, dtype):
+    return np.finfo(dtype).max if device.chip.family in ("310", "910", "310P", "310B") else np.inf
+
+
 def check_not_modelled(device, net, output, inputs, words):
     if device.info.lockstep:  # where the subject runs it alone
         net.load(device, output).run(*inputs)
@@ -73,8 +77,24 @@ def test_a_cast_rounds_to_the_nearest_and_ties_to_even(device, net):
 def test_a_fused_chain_rounds_and_overflows_in_float16_before_its_cast(device, net):
     a, b = np.float16([-1, 2048, 60_000]), np.float16([-1, 1, 60_000])
     result = net.op("Add", [net.input(a), net.input(b)], "float32", [3], function=fused("add_relu_cast"))
-    largest = 65_504 if device.chip.family in ("310", "910", "310P", "310B") else np.inf
-    check(net.load(device, result).run(a, b), [0, 2048, largest], "float32")
+    check(net.load(device, result).run(a, b), [0, 2048, overflowed(device, "float16")], "float32")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_a_sum_overflows_alike_in_both_directions(device, net, dtype):
+    x, beyond = (np.finfo(dtype).max * np.array([1, -1, 0.5, -0.5])).astype(dtype), overflowed(device, dtype)
+    model = net.load(device, net.op("Add", [net.input(x), net.input(x)], dtype, x.shape))
+    check(model.run(x, x), [beyond, -beyond, x[0], x[1]], dtype)
+
+
+def test_a_cast_and_a_product_overflow_alike_in_both_directions(device, net):
+    x, a, b = np.float32([65_520, -65_520]), np.float16([[300]]), np.float16([[300, -300]])
+    cast = net.op("Cast", [net.input(x)], "float16", x.shape)
+    inputs = [net.input(a), net.input(b), net.input(b), *map(net.const, np.float16([[1], [0]]))]
+    product = net.op("GEMM", inputs, "float16", b.shape)
+    beyond = overflowed(device, "float16")
+    for result in net.load(device, cast, product).run(x, a, b, b):
+        check(result.ravel(), [beyond, -beyond], "float16")
 
 
 def test_the_oldest_tasks_leave_it_to_the_kernel_to_say_what_is_fused(device, net, rng):

@@ -18,6 +18,19 @@ def special_values(dtype):
     return np.array([*magnitudes, *(-each for each in magnitudes), np.nan], np.float32).astype(dtype)
 
 
+def with_neighbours(values):
+    """Each float, and the two whose bits are one less and one more."""
+    bits = values[values != 0].view(f"u{values.itemsize}")
+    return np.concatenate([values, (bits - 1).view(values.dtype), (bits + 1).view(values.dtype)])
+
+
+def beside_whole_numbers(dtype):
+    """Halves and whole numbers of either sign and their neighbours, at every size up to where no fraction is left."""
+    sizes = 2.0 ** np.arange(ml_dtypes.finfo(dtype).nmant + 3)
+    values = (sizes[:, None] + np.arange(-2, 4) / 2).ravel()
+    return with_neighbours(np.concatenate([values, -values]).astype(dtype))
+
+
 def c_type(dtype):
     name = np.dtype(dtype).name
     return {"float16": "half", "float32": "float"}.get(name, f"{name}_t")

@@ -5,7 +5,15 @@ import numpy as np
 import pytest
 
 from npurig.microapi import Graph, generate
-from npurig_suites.microapi._data import as_tuple, check, check_all, operands, sample
+from npurig_suites.microapi._data import (
+    as_tuple,
+    beside_whole_numbers,
+    check,
+    check_all,
+    operands,
+    sample,
+    with_neighbours,
+)
 from npurig_suites.microapi._reference import CASTS, ROUNDINGS, expect, is_float
 
 pytestmark = pytest.mark.npu_needs("register-api")
@@ -41,7 +49,10 @@ def hard_values(rng, source, target):
     else:
         values = np.concatenate([np.arange(20) / 4, float(largest(target)) + np.arange(-1, 3), [1.5 * largest(target)]])
     values = np.concatenate([values, -values] if source[0] != "u" else [values])
-    return values[np.abs(values) < min(largest(source), 2**70 if is_float(source) else 2**53)].astype(source)
+    values = values[np.abs(values) < min(largest(source), 2**70 if is_float(source) else 2**53)].astype(source)
+    if not is_float(source) or values.itemsize == 1:  # every value of a one-byte type is tried anyway
+        return values
+    return np.concatenate([with_neighbours(values), *([] if is_float(target) else [beside_whole_numbers(source)])])
 
 
 def choices(rng, depth, source, target):

@@ -9,7 +9,16 @@ import numpy as np
 import pytest
 
 from npurig.microapi import Graph, generate
-from npurig_suites.microapi._data import as_tuple, between, check_all, edge_lengths, operands, sample, special_values
+from npurig_suites.microapi._data import (
+    as_tuple,
+    beside_whole_numbers,
+    between,
+    check_all,
+    edge_lengths,
+    operands,
+    sample,
+    special_values,
+)
 from npurig_suites.microapi._reference import (
     APPROXIMATE,
     BINARY,
@@ -18,6 +27,7 @@ from npurig_suites.microapi._reference import (
     INTEGERS,
     NUMBERS,
     PLAIN_FLOATS,
+    ROUNDINGS,
     UNARY,
     expect,
     rule_of,
@@ -56,6 +66,11 @@ def _check_calls(device, lengths, calls, **named):
 def test_unary(check_calls, rng, npu_depth, dtype):
     calls = [(op, "x") for op in UNARY if dtype in UNARY[op]]
     check_calls(calls, x=operands(rng, dtype, 1, LENGTH * npu_depth)[0])
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_rounding_beside_halves_and_whole_numbers(check_calls, dtype):
+    check_calls([(op, "x") for op in ROUNDINGS], x=beside_whole_numbers(dtype))
 
 
 @pytest.mark.parametrize("dtype", NUMBERS)

@@ -120,6 +120,7 @@
 
 - name: bag-mean-counts-padding
   suite: embedding
+  first: test_training_operators.py
   what: A bag's mean divides by its padding ids too.
   edits:
     - file: emulator/npurig_emulator/_operators/_lookup.py

@@ -120,6 +120,7 @@
 
 - name: counter-delay-taken-as-nanoseconds
   suite: profiling
+  first: test_clocks.py
   what: The delay in reading a counter is not converted from the host's ticks.
   edits:
     - file: harness/npurig/profiling/_metadata.py
