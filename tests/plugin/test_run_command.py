@@ -1,11 +1,14 @@
 """`npurig run`, and the report that it writes."""
 
 import re
+import shutil
 import subprocess
 import sys
 from xml.etree import ElementTree
 
 import pytest
+
+from npurig.plugin._runner import suites_root
 
 ONE_CASE = "embedding/test_dense.py::test_lookup_keeps_every_bit[bfloat16-int32]"
 
@@ -103,3 +106,16 @@ def test_skips_are_counted_by_reason(tmp_path):
         == 1
     )
     assert "SKIPPED" not in result.stdout
+
+
+@pytest.mark.parametrize(("size", "calls"), [("default", "1 1 1"), ("nightly", "10 1 1")])
+def test_the_suites_repeat_a_random_case_at_the_nightly_size(tmp_path, size, calls):
+    shutil.copy(suites_root() / "conftest.py", tmp_path)
+    (tmp_path / "test_mine.py").write_text(
+        "draws, scaled, fixed = set(), [], []\n"
+        "def test_random(device, rng): draws.add(rng.random())\n"
+        "def test_scaled(rng, npu_depth): scaled.append(1)\n"
+        "def test_fixed(device): fixed.append(1)\n"
+        "def test_last(): print('calls', len(draws), len(scaled), len(fixed))\n"
+    )
+    assert f"calls {calls}\n" in npurig_run(tmp_path, "test_mine.py", f"--size={size}", "--", "-s").stdout

@@ -16,10 +16,9 @@ NZ = "FRACTAL_NZ"
 DIFFERENCE = StandIn("te_sub", lambda a, b: a.astype(np.float64) - b)
 
 
-@pytest.fixture
-def net(device):
+@pytest.fixture(autouse=True)
+def _no_card(device):
     skip_on_a_card(device)
-    return Net()
 
 
 def draw(rng, *shape, dtype="float16"):
@@ -54,7 +53,8 @@ def tiled(matrices):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "int32"])
-def test_add_broadcasts_and_rounds_once(device, net, rng, npu_depth, dtype):
+def test_add_broadcasts_and_rounds_once(device, rng, npu_depth, dtype):
+    net = Net()
     scale = 2**28 if dtype == "int32" else 1
     a, b = ((rng.random(shape) * 4 * scale - 2 * scale).astype(dtype) for shape in ((5 * npu_depth, 1, 7), (3, 7)))
     expected = a.astype(np.float64) + b
@@ -62,32 +62,37 @@ def test_add_broadcasts_and_rounds_once(device, net, rng, npu_depth, dtype):
     check(model.run(a, b), expected, dtype)
 
 
-def test_relu(device, net, rng, npu_depth):
+def test_relu(device, rng, npu_depth):
+    net = Net()
     x = draw(rng, 99 * npu_depth)
     check(net.load(device, net.op("Relu", [net.input(x)], "float16", x.shape)).run(x), np.where(x > 0, x, 0), "float16")
 
 
-def test_a_cast_rounds_to_the_nearest_and_ties_to_even(device, net):
+def test_a_cast_rounds_to_the_nearest_and_ties_to_even(device):
+    net = Net()
     x = np.float32([2049, 2051, 2049.5, -2051, 2**-24, 2**-25, 65_519])
     half = net.op("Cast", [net.input(x)], "float16", x.shape)
     result = net.load(device, net.op("Cast", [half], "float32", x.shape)).run(x)
     check(result, [2048, 2052, 2050, -2052, 2**-24, 0, 65_504], "float32")
 
 
-def test_a_fused_chain_rounds_and_overflows_in_float16_before_its_cast(device, net):
+def test_a_fused_chain_rounds_and_overflows_in_float16_before_its_cast(device):
+    net = Net()
     a, b = np.float16([-1, 2048, 60_000]), np.float16([-1, 1, 60_000])
     result = net.op("Add", [net.input(a), net.input(b)], "float32", [3], function=fused("add_relu_cast"))
     check(net.load(device, result).run(a, b), [0, 2048, overflowed(device, "float16")], "float32")
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
-def test_a_sum_overflows_alike_in_both_directions(device, net, dtype):
+def test_a_sum_overflows_alike_in_both_directions(device, dtype):
+    net = Net()
     x, beyond = (np.finfo(dtype).max * np.array([1, -1, 0.5, -0.5])).astype(dtype), overflowed(device, dtype)
     model = net.load(device, net.op("Add", [net.input(x), net.input(x)], dtype, x.shape))
     check(model.run(x, x), [beyond, -beyond, x[0], x[1]], dtype)
 
 
-def test_a_cast_and_a_product_overflow_alike_in_both_directions(device, net):
+def test_a_cast_and_a_product_overflow_alike_in_both_directions(device):
+    net = Net()
     x, a, b = np.float32([65_520, -65_520]), np.float16([[300]]), np.float16([[300, -300]])
     cast = net.op("Cast", [net.input(x)], "float16", x.shape)
     inputs = [net.input(a), net.input(b), net.input(b), *map(net.const, np.float16([[1], [0]]))]
@@ -97,7 +102,8 @@ def test_a_cast_and_a_product_overflow_alike_in_both_directions(device, net):
         check(result.ravel(), [beyond, -beyond], "float16")
 
 
-def test_the_oldest_tasks_leave_it_to_the_kernel_to_say_what_is_fused(device, net, rng):
+def test_the_oldest_tasks_leave_it_to_the_kernel_to_say_what_is_fused(device, rng):
+    net = Net()
     a, b = draw(rng, 50), draw(rng, 50)
     result = net.op("Add", [net.input(a), net.input(b)], "float16", [50], function=fused("add_relu"))
     net.tasks = [replace(task, function="") for task in net.tasks]
@@ -105,7 +111,8 @@ def test_the_oldest_tasks_leave_it_to_the_kernel_to_say_what_is_fused(device, ne
 
 
 @pytest.mark.parametrize("shape", [(16, 32), (17, 35), (2, 33, 5)], ids=["whole-tiles", "padded", "batch"])
-def test_fractal_nz_stores_columns_of_tiles(device, net, rng, shape):
+def test_fractal_nz_stores_columns_of_tiles(device, rng, shape):
+    net = Net()
     plain, other = draw(rng, *shape), draw(rng, *shape)
     there = net.op("TransData", [net.input(plain)], "float16", tiled(plain).shape, NZ)
     back = net.op("TransData", [net.input(tiled(other), NZ)], "float16", shape)
@@ -114,7 +121,8 @@ def test_fractal_nz_stores_columns_of_tiles(device, net, rng, shape):
     check(matrix, other, "float16")
 
 
-def test_transpose_takes_its_order_from_among_the_weights(device, net, rng):
+def test_transpose_takes_its_order_from_among_the_weights(device, rng):
+    net = Net()
     x = draw(rng, 3, 3, 3)
     net.const(np.int32([0, 2, 1]))
     result = net.op("Transpose", [net.input(x), net.const(np.int32([1, 2, 0]))], "float16", x.shape)
@@ -125,7 +133,8 @@ def test_transpose_takes_its_order_from_among_the_weights(device, net, rng):
     ("layout", "turned", "dtype"),
     [("ND", "", "float16"), ("ND", "a", "float32"), ("ND", "b", "float32"), (NZ, "", "float32"), (NZ, "ab", "float16")],
 )
-def test_gemm(device, net, rng, npu_depth, layout, turned, dtype):
+def test_gemm(device, rng, npu_depth, layout, turned, dtype):
+    net = Net()
     a, b, c = draw(rng, 17 * npu_depth, 40), draw(rng, 40, 33), draw(rng, 17 * npu_depth, 33, dtype=dtype)
     lay_out, scalars = tiled if layout == NZ else np.array, np.array([[3], [0.5]], dtype)
     given = [lay_out(each) for each in (a.T if "a" in turned else a, b.T if "b" in turned else b, c)]
@@ -135,7 +144,8 @@ def test_gemm(device, net, rng, npu_depth, layout, turned, dtype):
     check(model.run(*given), lay_out(3 * np.einsum("ik,kj->ij", a, b, dtype=np.float64) + c / 2), dtype)
 
 
-def test_tasks_run_in_their_own_order_over_memory_that_is_reused(device, net, rng, npu_depth):
+def test_tasks_run_in_their_own_order_over_memory_that_is_reused(device, rng, npu_depth):
+    net = Net()
     x, weight = draw(rng, 40), draw(rng, 40)
     first = net.input(x)
     total = net.op("Add", [first, net.const(weight)], "float16", [40])
@@ -148,7 +158,8 @@ def test_tasks_run_in_their_own_order_over_memory_that_is_reused(device, net, rn
         check(np.stack(model.run(x)), [2 * x, 2 * (x + weight)], "float16")
 
 
-def test_inputs_go_by_their_index_and_a_stand_in_computes_what_is_not_modelled(device, net, rng):
+def test_inputs_go_by_their_index_and_a_stand_in_computes_what_is_not_modelled(device, rng):
+    net = Net()
     a, b = draw(rng, 9), draw(rng, 9)
     second, first = net.input(b, index=1), net.input(a, index=0)
     model = net.load(device, net.op("Sub", [first, second], "float16", [9]), stand_ins=[DIFFERENCE])
@@ -157,7 +168,8 @@ def test_inputs_go_by_their_index_and_a_stand_in_computes_what_is_not_modelled(d
     assert "numpy stand-in for te_sub" in device.outcome.labels
 
 
-def test_an_atomic_output_adds_to_what_a_memset_cleared(device, net, rng):
+def test_an_atomic_output_adds_to_what_a_memset_cleared(device, rng):
+    net = Net()
     x = draw(rng, 9)
     source = net.input(x)
     stale = net.op("Add", [source, source], "float16", [9])
@@ -167,7 +179,8 @@ def test_an_atomic_output_adds_to_what_a_memset_cleared(device, net, rng):
     check(net.load(device, total).run(x), np.where(x > 0, 2 * x, 0), "float16")
 
 
-def test_an_atomic_output_that_is_cleared_one_byte_short_is_found(device, net, rng):
+def test_an_atomic_output_that_is_cleared_one_byte_short_is_found(device, rng):
+    net = Net()
     x = draw(rng, 9)
     source = net.input(x)
     net.clear(512, x.nbytes - 1)
@@ -176,7 +189,8 @@ def test_an_atomic_output_that_is_cleared_one_byte_short_is_found(device, net, r
         model.run(x)
 
 
-def test_a_tensor_past_the_memory_or_the_weights_is_refused(device, net, rng):
+def test_a_tensor_past_the_memory_or_the_weights_is_refused(device, rng):
+    net = Net()
     x = draw(rng, 9)
     result = net.op("Add", [net.input(x), net.const(x)], "float16", [9])
     net.memory_size -= 1
@@ -192,13 +206,15 @@ def test_a_tensor_past_the_memory_or_the_weights_is_refused(device, net, rng):
     [("Add", "add_mul", "float16"), ("Add", "add_relu", "float32"), ("Abs", "add_relu", "float16")],
     ids=["unknown-member", "unnamed-cast", "another-type"],
 )
-def test_a_fusion_that_is_not_recognised_is_listed_and_not_computed(device, net, rng, kind, members, dtype):
+def test_a_fusion_that_is_not_recognised_is_listed_and_not_computed(device, rng, kind, members, dtype):
+    net = Net()
     x = draw(rng, 9)
     result = net.op(kind, [net.input(x), net.input(x)], dtype, [9], function=fused(members))
     check_not_modelled(device, net, result, [x, x], kind)
 
 
-def test_an_input_of_the_right_size_and_another_type_or_shape_is_refused(device, net, rng):
+def test_an_input_of_the_right_size_and_another_type_or_shape_is_refused(device, rng):
+    net = Net()
     x = draw(rng, 2, 3)
     model = net.load(device, net.op("Relu", [net.input(x)], "float16", x.shape))
     for wrong in (x.view(np.int16), x.T):
@@ -206,7 +222,8 @@ def test_an_input_of_the_right_size_and_another_type_or_shape_is_refused(device,
             model.run(wrong)
 
 
-def test_a_model_is_queued_on_its_stream_and_may_be_unloaded_before_it_has_run(device, net, rng, tmp_path):
+def test_a_model_is_queued_on_its_stream_and_may_be_unloaded_before_it_has_run(device, rng, tmp_path):
+    net = Net()
     x, stream = draw(rng, 9), device.stream()
     source = net.input(x)
     model = net.load(device, net.op("Add", [source, source], "float16", [9]))
@@ -220,7 +237,8 @@ def test_a_model_is_queued_on_its_stream_and_may_be_unloaded_before_it_has_run(d
         check(result.read(), 4 * x, "float16")
 
 
-def test_problems_that_no_task_meets_do_not_stop_a_model(device, net, rng):
+def test_problems_that_no_task_meets_do_not_stop_a_model(device, rng):
+    net = Net()
     x = draw(rng, 9)
     source = net.input(x)
     result = net.op("Add", [source, source], "float16", [9])
@@ -231,7 +249,8 @@ def test_problems_that_no_task_meets_do_not_stop_a_model(device, net, rng):
     check(device.load_model(model).run(x), 2 * x, "float16")
 
 
-def test_unloading_one_model_leaves_another(device, net, rng, npu_depth):
+def test_unloading_one_model_leaves_another(device, rng, npu_depth):
+    net = Net()
     x = draw(rng, 9)
     source = net.input(x)
     doubled, positive = net.op("Add", [source, source], "float16", [9]), net.op("Relu", [source], "float16", [9])
@@ -245,13 +264,15 @@ def test_unloading_one_model_leaves_another(device, net, rng, npu_depth):
             other.run(x)
 
 
-def test_in_a_tiled_layout_a_scalar_broadcasts(device, net, rng):
+def test_in_a_tiled_layout_a_scalar_broadcasts(device, rng):
+    net = Net()
     x = draw(rng, 2, 1, 16, 16)
     result = net.op("Add", [net.input(x, NZ), net.const(np.array(3, x.dtype))], "float16", x.shape, NZ)
     check(net.load(device, result).run(x), x + 3, "float16")
 
 
-def test_a_partly_unwritten_input_is_found(device, net, rng):
+def test_a_partly_unwritten_input_is_found(device, rng):
+    net = Net()
     x, tensor = draw(rng, 9), device.empty(9, "float16")
     tensor[1:].write(x[1:])
     with finding("uninitialized"):
@@ -259,14 +280,16 @@ def test_a_partly_unwritten_input_is_found(device, net, rng):
 
 
 @pytest.mark.parametrize("task", [Task("copy"), Task("aicpu", op_id=1)], ids=lambda task: task.kind)
-def test_a_task_that_is_not_modelled_is_not_passed_over(device, net, rng, task):
+def test_a_task_that_is_not_modelled_is_not_passed_over(device, rng, task):
+    net = Net()
     x = draw(rng, 9)
     result = net.op("Relu", [net.input(x)], "float16", [9])
     net.tasks.append(task)
     check_not_modelled(device, net, result, [x], "a copy task" if task.kind == "copy" else "Relu (on the AI CPU)")
 
 
-def test_a_memset_to_another_value_is_not_taken_for_a_clearing(device, net, rng):
+def test_a_memset_to_another_value_is_not_taken_for_a_clearing(device, rng):
+    net = Net()
     x = draw(rng, 9)
     source = net.input(x)
     net.clear(source.offset, x.nbytes)
