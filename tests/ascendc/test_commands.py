@@ -120,7 +120,7 @@ def test_strict_makes_unwritten_output_a_finding(count, status):
         (("out:y.npy", *ARGUMENTS[1:]), 2, "out:FILE:DTYPE:COUNT"),
         (("out:x.npy:float32:100", *ARGUMENTS[1:]), 2, "use inout:"),
         ((ARGUMENTS[0], "in:none.npy", "1", "1"), 2, "no such file"),
-        ((*ARGUMENTS, "--blcks"), 2, "'--blcks' is neither"),
+        ((*ARGUMENTS, "--blcks"), 2, "did you mean --blocks"),
         ((*ARGUMENTS, "--blocks", "2"), 2, "runs on one block"),
         ((*ARGUMENTS, "--soc", "910B"), 2, "lacks"),
         ((*ARGUMENTS, "--entry", "axbp"), 2, "did you mean axpb"),

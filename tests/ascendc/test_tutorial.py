@@ -10,11 +10,11 @@ import npurig
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
-BLOCKS = dict(re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL))
+BLOCKS = dict(reversed(re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL)))  # the first in each language
 
 
 def follow(folder, kernel=BLOCKS["cpp"], test=BLOCKS["python"]):
-    (folder / "double.asc").write_text(kernel)
+    (folder / "double.asc").write_text(kernel + "// 注释\n", "gbk")
     names = {"__file__": str(folder / "test_double.py")}
     exec(test, names)
     with npurig.open_device("emulator", soc="910B") as device:

@@ -90,4 +90,6 @@ def _value(parameter: tree.Variable, argument: Argument) -> Any:
         if isinstance(type_, types.Pointer) and argument.dtype == np.uint64 and not argument:
             return 0
         given = f"a {argument.dtype.name}"
+    if isinstance(type_, types.Record) and not isinstance(argument, bytes) and (layout := types.layout(type_)):
+        given += f". It is passed by value, so it takes its {layout[0]} bytes, such as an array's .tobytes()"
     raise InputError(f"{parameter.place}: '{parameter.name}' is a {parameter.type}, and is given {given}")

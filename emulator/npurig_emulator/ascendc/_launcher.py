@@ -127,6 +127,10 @@ def _fitted(what: str, kind: types.Type, value: Any) -> Any:
         return value
     scalar = types.stored_as(kind)
     if not isinstance(scalar, types.Scalar):
+        if isinstance(scalar, types.Record) and isinstance(value, int | float | Out | InOut | Tensor):
+            raise InputError(
+                f"{what} is a {kind} passed by value, so it takes its bytes: in:FILE, or from Python an array or bytes"
+            )
         return value.tobytes() if isinstance(value, np.ndarray) else value
     if not isinstance(value, numbers.Real | np.generic):
         raise InputError(f"{what} is a {kind}, so it takes a number")

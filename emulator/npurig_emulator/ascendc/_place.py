@@ -25,6 +25,10 @@ class Place(NamedTuple):
         """For code that may be right, and that the emulator cannot run."""
         return NotModelledError(f"{self}: the emulator does not model {what}{hint}")
 
+    def doubt(self, slip: str, what: str) -> NotModelledError:
+        """For code that is probably wrong, though only a full compiler could be sure."""
+        return NotModelledError(f"{self}: {slip}. If the code is right, the emulator does not model {what}")
+
     def finding(self, kind: FindingKind, detail: str) -> Finding:
         return Finding(kind, detail, file=self.file, line=self.line)
 

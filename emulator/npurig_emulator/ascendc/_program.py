@@ -31,7 +31,7 @@ class Program:
         self._kernels: dict[tree.Function, Kernel] = {}
         with self.bounded():
             expanded = preprocess(source.text, source.name, source.includes, folders, built_in | defines, first)
-            self._compilation.hints += expanded.hints
+            self._compilation.missing_headers += expanded.missing_headers
             _library.install(self._compilation)
             unit = Unit(expanded.lines, expanded.places, expanded.packings)
             self.context = Context(self._compilation, unit, self._compilation.root)

@@ -148,6 +148,14 @@ class Device:
         entries: Iterable[str] = (),
     ) -> Program:
         """Compile Ascend C text for this device's chip. `commands.Source` describes the arguments."""
+        is_name = isinstance(source, str) and re.fullmatch(
+            r"(?i)(?!\s*//)[^\n;{}#]+\.(asc|cce|cpp|cc|cxx|h|hpp)", source
+        )
+        if is_name or isinstance(source, os.PathLike):
+            raise InputError(
+                f"{source}: compile takes the text of a kernel, not the name of a file. "
+                "Use read_source or run_kernel, from npurig_emulator.ascendc"
+            )
         if not isinstance(source, str):
             raise InputError(f"compile takes the text of a kernel, not {type(source).__name__}")
         self._need_later_chip("compile Ascend C")

@@ -182,7 +182,7 @@ def _best(
         why = "; or ".join(dict.fromkeys(reasons))
         if any(declaration.context.unit.is_library for declaration in overloads.declarations):
             raise place.refuse(written, f", if Ascend C has such a form. Of the forms it knows: {why}")
-        if context.compilation.hints:
+        if context.compilation.hints or context.compilation.missing_headers:
             raise place.refuse(written, f", if a header has such a form. Of the forms it knows: {why}")
         raise place.reject(f"cannot call {written}: {why}")
     matches.sort(key=lambda match: match[0])

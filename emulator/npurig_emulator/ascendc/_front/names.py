@@ -8,13 +8,12 @@ from typing import NamedTuple, cast
 
 from tree_sitter import Node
 
-from npurig_emulator.ascendc._front import calls, declarations, expressions, operators, templates
+from npurig_emulator.ascendc._front import calls, declarations, expressions, operators, templates, unknown
 from npurig_emulator.ascendc._front.scope import Context, Entity, Form, Overloads, Scope, Template
 from npurig_emulator.ascendc._front.syntax import inner_declarator, part, text
 from npurig_emulator.ascendc._typed import tree, types
 
 MAX_ARRAY = 65_536
-MAX_HINTS = 3
 AUTO = types.Scalar("auto", "void", types.VOID.dtype)
 NAMES = frozenset(
     (
@@ -23,12 +22,6 @@ NAMES = frozenset(
         *("template_type", "template_function", "template_method", "sized_type_specifier"),
     )
 )
-_FROM_THE_BUILD = {
-    "DTYPE_": "an operator's build defines it, so pass it, as in -D {}=float",
-    "ORIG_DTYPE_": "an operator's build defines it, so pass it, as in -D {}=DT_FLOAT",
-    "TILING_KEY_VAR": "an operator's build defines it, so pass it, as in -D {}=1",
-    "RegisteredTilingData": "GET_TILING_DATA needs REGISTER_TILING_DEFAULT(YourStruct) before it",
-}
 _SPACES = {"__gm__": "gm", "__ubuf__": "ub"}
 _OTHER_SPACES = frozenset(("__cbuf__", "__ca__", "__cb__", "__cc__", "__fbuf__"))
 
@@ -65,9 +58,7 @@ def resolve(context: Context, node: Node, within: Scope | None = None) -> Entity
             return _sized(context, node)
     found = within.member(text(node)) if within else context.lookup(node)
     if found is None:
-        advice = [hint.format(text(node)) for start, hint in _FROM_THE_BUILD.items() if text(node).startswith(start)]
-        hints = "".join(f"; {hint}" for hint in [*advice, *dict.fromkeys(context.compilation.hints)][:MAX_HINTS])
-        raise context.place(node).refuse(f"'{text(node)}'", f", and the source does not define it{hints}")
+        raise unknown.error(context, text(node), context.place(node), within)
     return found
 
 

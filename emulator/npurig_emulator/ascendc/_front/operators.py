@@ -76,7 +76,7 @@ def convert(value: tree.Expr, to: types.Type, place: Place) -> tree.Expr:
         if isinstance(to, types.Pointer) and isinstance(value, tree.Const) and value.value == 0:
             return tree.Const(to, 0)
         if any(isinstance(each, types.Record) or getattr(each, "kind", "") == "raw" for each in (value.type, to)):
-            raise place.refuse(f"a conversion from {value.type} to {to}")
+            raise place.doubt(f"a {value.type} is given where a {to} is needed", "this conversion")
         raise place.reject(f"cannot convert {value.type} to {to}")
     if isinstance(to, types.FunctionPointer):
         return tree.Const(to, 0)

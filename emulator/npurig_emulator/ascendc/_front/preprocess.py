@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import difflib
 import io
 import ntpath
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pcpp
 
@@ -21,11 +22,28 @@ MAX_INCLUDE_DEPTH = 64
 _COMMENT_OR_LITERAL = re.compile(r"""//(?:\\\n|[^\n])*|/\*.*?\*/|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])')""", re.DOTALL)
 _DEFINED = re.compile(r"#\s*define\s+(\w+)")
 _WIDE_SPACE_OR_LITERAL = re.compile(r"""[\xa0\u3000]|("[^"\n]*")""")
-_CANN_HEADER = re.compile(
+CANN_HEADER = re.compile(
     r"kernel_(operator|\w+_intf|tiling/)|(acl|op_kernel|basic_api|tiling|atvoss|adv_api|simt_api|ascendc|lib)/"
 )
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _PLAIN = "__npurig_plain_"
+
+
+class MissingHeader(NamedTuple):
+    place: Place
+    written: str
+    nearest: str | None
+
+    def __str__(self) -> str:
+        unreadable = ", whose name is not UTF-8," * ("\ufffd" in self.written)
+        guess = f" (did you mean {self.nearest}?)" if self.nearest else ""
+        return f"the header {self.written}{unreadable} was not found{guess}"
+
+
+def nearest_file(written: str, paths: Iterable[str]) -> str | None:
+    """The name, without its folder, that an `#include` may have misspelt."""
+    name = ntpath.basename(written)
+    return next(iter(difflib.get_close_matches(name, set(map(ntpath.basename, paths)) - {name}, 1, 0.85)), None)
 
 
 @dataclass
@@ -34,7 +52,7 @@ class Expanded:
     places: list[Place] = field(default_factory=list)
     packings: list[tuple[Place, int]] = field(default_factory=list)
     """What each `#pragma pack` sets."""
-    hints: list[str] = field(default_factory=list)
+    missing_headers: list[MissingHeader] = field(default_factory=list)
     """CANN's and the host's headers are absent by design, so a missing one matters only when a name is unknown."""
 
 
@@ -154,7 +172,7 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
     def on_include_not_found(self, is_malformed: bool, is_system_include: bool, curdir: str, includepath: str) -> None:
         if is_malformed:
             self.on_error(self.lastdirective.source, self.lastdirective.lineno, "malformed #include")
-        if not is_system_include and not _CANN_HEADER.match(includepath):
+        if not is_system_include and not CANN_HEADER.match(includepath):
             self._note_missing(includepath)
         raise pcpp.OutputDirective(pcpp.Action.IgnoreAndRemove)
 
@@ -164,8 +182,8 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
             if name := on_windows.get(ntpath.normcase(ntpath.normpath(ntpath.join(Path(folder).absolute(), written)))):
                 why = f'"{written}" differs from the header {name} in letter case or slashes, which matter on Linux'
                 self.on_error(self.lastdirective.source, self.lastdirective.lineno, why)
-        unreadable = ", whose name is not UTF-8," * ("\ufffd" in written)
-        self.expanded.hints.append(f"the header {written}{unreadable} was not found")
+        place = self.place(self.lastdirective.source, self.lastdirective.lineno)
+        self.expanded.missing_headers.append(MissingHeader(place, written, nearest_file(written, self._headers)))
 
     def on_error(self, file: str, line: int, msg: str) -> None:
         if msg.startswith("Could not evaluate"):  # it may use a macro of one of CANN's headers

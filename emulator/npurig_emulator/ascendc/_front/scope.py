@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from tree_sitter import Node
 
 from npurig.device.chips import Chip
+from npurig_emulator.ascendc._front.preprocess import MissingHeader
 from npurig_emulator.ascendc._front.syntax import Unit, bare, text
 from npurig_emulator.ascendc._place import Place
 from npurig_emulator.ascendc._typed import tree, types
@@ -81,6 +82,11 @@ class Scope:
         outer = inherited or (self.parent.lookup(name, brought, hidden) if self.parent else None)
         return outer or (self.member(name) if self.dependent else None)
 
+    def spellings(self) -> set[str]:
+        """The names that `member` finds."""
+        own = {name for scope in (self, *self._visible({self})) for name in scope.names}
+        return own.union(*(base.spellings() for base in self.bases))
+
     def _encloses(self, inner: Scope | None) -> bool:
         while inner and inner is not self:
             inner = inner.parent
@@ -120,7 +126,8 @@ class Compilation:
     trail: list[int] = field(default_factory=list)
     """Where the statements that are being read start, outermost first. After an error, it shows how far they got."""
     hints: list[str] = field(default_factory=list)
-    """Why a name may be unknown: includes that were not found, and text that did not parse."""
+    """Where text did not parse, which may be why a name is unknown."""
+    missing_headers: list[MissingHeader] = field(default_factory=list)
 
 
 class Context(NamedTuple):

@@ -109,7 +109,28 @@ class Unit:
             what = f"expected '{error.type}'" if error.is_missing else f"cannot parse '{text(error)[:60].strip()}'"
             if _is_never_valid(text(node), self.source.decode()):
                 raise self.place(error).reject(f"syntax error: {what}")
+            first = node.start_point[0]
+            if (row := _row_without_semicolon(node.text or b"", error.start_point[0] - first)) is not None:
+                raise self._places[first + row].doubt("a ';' may be missing at the end of this line", "this syntax")
             raise self.place(error).refuse("this syntax", f", if it is valid C++: {what}")
+
+
+@lru_cache(maxsize=64)
+def _row_without_semicolon(source: bytes, error_row: int) -> int | None:
+    """The row, at an error or next to it, after which a `;` lets more of the text parse."""
+    rows, parser = source.split(b"\n"), tree_sitter.Parser(_LANGUAGE)
+    before = [row for row in range(error_row) if rows[row].strip()][-1:]
+    errors: dict[int | None, int] = {None: _error_count(parser.parse(source).root_node)}
+    for row in (*before, *range(error_row, min(error_row + 2, len(rows)))):
+        if rows[row].strip() and not rows[row].rstrip().endswith((b";", b"{", b",")):
+            mended = b"\n".join([*rows[:row], rows[row] + b";", *rows[row + 1 :]])
+            errors[row] = _error_count(parser.parse(mended).root_node)
+    return min(errors, key=errors.__getitem__)
+
+
+def _error_count(node: Node) -> int:
+    inner = sum(_error_count(child) for child in node.children if child.has_error)
+    return max(inner + node.is_error, node.has_error)
 
 
 def _is_never_valid(declaration: str, whole: str) -> bool:

@@ -131,6 +131,19 @@ def scalar_position(site: Site, dtype: np.dtype[Any]) -> int:
     return int(site.value("config")["scalarTensorIndex"] if first and second else first)
 
 
+def _require_same_scalar(site: Site, dtype: np.dtype[Any]) -> None:
+    """The 910B's forms deduce one type from the tensors and the scalar, unless the call names it."""
+    given, wanted = site.template["B"], site.template["T"]
+    if api.is_950(site) or str(site.template["D"]) != "BinaryDefaultType" or not isinstance(given, types.Scalar):
+        return
+    # What type Huawei's compiler gives to `1.0`, or to arithmetic on halves, is not in its headers.
+    if given.dtype != dtype and (given is types.FLOAT or given.kind != "float"):
+        raise site.place.reject(
+            f"on {site.chip.name}, {site.name} needs a scalar of the tensors' type, {wanted}, not {given}: "
+            f"cast it, or call {site.name}<{wanted}>"
+        )
+
+
 def _with_scalar(call: _Call, site: Site) -> Run:
     dtype = api.element_type(site, call.on_910b, call.on_950)
     if site.name.startswith("Shift") and api.element_of(site, "B"):
@@ -140,6 +153,7 @@ def _with_scalar(call: _Call, site: Site) -> Run:
             core, site, [(to, dtype), (a, dtype), (b, counts)], tail, partial(call.compute, _do(core))
         )
     position = scalar_position(site, dtype)
+    _require_same_scalar(site, dtype)
 
     def run(core: Core, to: Tensor, a: Any, b: Any, *tail: Any) -> None:
         vector, number = (a, b) if position else (b, a)

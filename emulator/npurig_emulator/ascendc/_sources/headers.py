@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 from npurig.device.commands import Source
 from npurig.device.errors import InputError
+from npurig_emulator.ascendc._front.preprocess import CANN_HEADER, nearest_file
 from npurig_emulator.ascendc._sources import projects
 from npurig_emulator.ascendc._sources.text import INCLUDE, read_text
 
@@ -32,6 +33,8 @@ def read_source(
     def rewritten(match: re.Match[str]) -> str:
         found = _find(match, current, main, folders)
         if found is None:
+            if match[2] == '"' and (near := _near(match[3], (current.parent, *folders))):
+                texts[f"not_included/{near}"] = ""  # compiling reads no disk, and an error may want to offer the name
             return match[0]
         if found.resolve() not in names:
             plain = Path(os.path.normpath(found))
@@ -68,6 +71,14 @@ def _find(include: re.Match[str], includer: Path, main: Path, folders: Sequence[
                 line = include.string.count("\n", 0, include.start()) + 1
                 raise InputError(f'{includer}:{line}: "{include[3]}" is {first} and {second} in another letter case')
     return None
+
+
+def _near(written: str, folders: Sequence[Path]) -> str | None:
+    if CANN_HEADER.match(written):
+        return None
+    inner = Path(written.replace("\\", "/")).parent
+    homes = filter(os.path.isdir, (folder / inner for folder in folders))
+    return nearest_file(written, (each.name for home in homes for each in home.glob("*.[hH]*") if each.name.isascii()))
 
 
 def _in_any_case(folder: Path, written: str) -> list[Path]:

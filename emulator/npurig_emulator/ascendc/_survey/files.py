@@ -14,10 +14,11 @@ from tree_sitter import Node
 from npurig.device.chips import DEFAULT_SOC, Chip, find_chip
 from npurig.device.errors import CompileError, InputError, NotModelledError
 from npurig_emulator.ascendc._front.syntax import first_error
+from npurig_emulator.ascendc._front.unknown import UNDEFINED
 from npurig_emulator.ascendc._program import Program
 from npurig_emulator.ascendc._sources import PathLike, files_under, kernel_folder, read_source, read_text
 from npurig_emulator.ascendc._survey.instances import Subject
-from npurig_emulator.ascendc._survey.search import UNDEFINED, judge
+from npurig_emulator.ascendc._survey.search import judge
 
 _SUFFIXES = (".asc", ".cce", ".cpp", ".cc", ".cxx", ".h", ".hpp")
 _MARKS = ("__global__", "__simd_vf__", "__VEC_SCOPE__")
@@ -41,17 +42,24 @@ def check_kernels(
     defines: Mapping[str, object] | None = None,
     include_dirs: Sequence[PathLike] = (),
 ) -> Iterator[Verdict]:
-    """A verdict on each `__global__` kernel, `__simd_vf__` function and function that holds a `__VEC_SCOPE__`."""
+    """A verdict on each `__global__` kernel, `__simd_vf__` function and function that holds a `__VEC_SCOPE__`.
+
+    Files that cannot be read are named in one `InputError`, after the verdicts on the rest.
+    """
     checker = _Checker(find_chip(soc or DEFAULT_SOC), defines, include_dirs)
-    for path in [file for each in paths for file in _files(Path(each))]:
-        yield from checker.file(path)
-
-
-def _files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        read_text(path)
-        return [path]
-    return files_under(path, *_SUFFIXES)
+    unusable = []
+    for given in map(Path, paths):
+        for path in files_under(given, *_SUFFIXES) if given.is_dir() else [given]:
+            try:
+                if path == given:  # in a folder, a file with no kernel is passed over whatever it holds
+                    read_text(path)
+                yield from checker.file(path)
+            except InputError as error:
+                unusable.append(str(error))
+            except OSError as error:
+                unusable.append(f"{error.filename or path}: {error.strerror}")
+    if unusable:
+        raise InputError("\n".join(dict.fromkeys(unusable)))
 
 
 class _Checker:

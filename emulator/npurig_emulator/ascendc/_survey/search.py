@@ -9,11 +9,11 @@ from npurig.device.errors import NotModelledError, RigError
 from npurig_emulator.ascendc._front import templates
 from npurig_emulator.ascendc._front.scope import Entity
 from npurig_emulator.ascendc._front.syntax import text
+from npurig_emulator.ascendc._front.unknown import UNDEFINED
 from npurig_emulator.ascendc._survey import guesses
 from npurig_emulator.ascendc._survey.instances import Subject
 from npurig_emulator.ascendc._typed import emit, tree
 
-UNDEFINED = "and the source does not define it"
 _UNSUITED = "has such a form"
 _MAX_ATTEMPTS = 300
 _PATIENCE = 3
@@ -53,8 +53,8 @@ def _judge(subject: Subject) -> tuple[list[str], list[dict[str, str]]]:
     others = [search.attempt(each) for each in search.neighbours(best.arguments, branches_only=True)]
     good = [each for each in (best, *others) if not each.error]
     covered = {line for each in good for line in each.lines}
-    refused = [str(each.error) for each in others if isinstance(each.error, NotModelledError) and each.reached]
-    by_line = {why.partition(": ")[0]: why for why in refused if _UNSUITED not in why}
+    refused = [each.error for each in others if isinstance(each.error, NotModelledError) and each.reached]
+    by_line = {str(why.__cause__ or why).partition(": ")[0]: str(why) for why in refused if _UNSUITED not in str(why)}
     names = [templates.parameter_name(each) for each in subject.parameters]
     instances = [dict(zip(names, map(str, each.arguments), strict=True)) for each in good if names]
     return [why for line, why in by_line.items() if line not in covered], instances

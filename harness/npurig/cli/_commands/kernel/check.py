@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from npurig.cli._commands.kernel._options import source_options
+from npurig.device.errors import InputError
 from npurig_emulator.ascendc import check_kernels
 
 
@@ -22,19 +23,26 @@ def command(
 
     Exits 0 if it can run them all, 1 if not, and 2 on unusable input.
     """
-    verdicts = []
-    for verdict in check_kernels(*paths, soc=soc, defines=defines, include_dirs=include_dirs):
-        verdicts.append(verdict)
-        if not as_json:
-            state = "unsupported" if verdict.unsupported else "ok"
-            _say(f"{verdict.path}:{verdict.line}: {verdict.kind} {verdict.function}: {state}")
-            for reason in verdict.unsupported:
-                _say(f"    {reason}")
+    verdicts, unusable = [], None
+    try:
+        for verdict in check_kernels(*paths, soc=soc, defines=defines, include_dirs=include_dirs):
+            verdicts.append(verdict)
+            if not as_json:
+                state = "unsupported" if verdict.unsupported else "ok"
+                _say(f"{verdict.path}:{verdict.line}: {verdict.kind} {verdict.function}: {state}")
+                for reason in verdict.unsupported:
+                    _say(f"    {reason}")
+    except InputError as error:
+        if not verdicts:
+            raise
+        unusable = error
     runnable = sum(not verdict.unsupported for verdict in verdicts)
     if as_json:
         click.echo(json.dumps([asdict(verdict) for verdict in verdicts], indent=2))
     else:
         click.echo(f"the emulator can run {runnable} of {len(verdicts)} functions")
+    if unusable:
+        raise unusable
     if runnable < len(verdicts):
         raise click.exceptions.Exit(1)
 

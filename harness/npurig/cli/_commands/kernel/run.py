@@ -14,7 +14,7 @@ from npurig._files import atomic_path
 from npurig.cli._commands.kernel._options import source_options
 from npurig.device.commands import Read
 from npurig.device.dtypes import Array, resolve_dtype
-from npurig.device.errors import Finding, InputError, NotModelledError
+from npurig.device.errors import Finding, InputError, NotModelledError, unknown_name
 from npurig_emulator.ascendc import run_kernel
 
 _FORMS = "in:FILE, out:FILE:DTYPE:COUNT, inout:FILE or a number"
@@ -105,6 +105,9 @@ def _is_raw(path: Path) -> bool:
 
 
 def _argument(written: str, rule: str) -> _Argument:
+    if written.startswith("--"):
+        options = [name for parameter in command.params for name in parameter.opts if name.startswith("--")]
+        raise unknown_name("option", written.partition("=")[0], options)
     kind, colon, rest = written.strip().partition(":")
     if not colon:
         return _Argument(_number(written))

@@ -1,0 +1,139 @@
+"""A user's slip is named as one, before any word of what the emulator lacks."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import npurig
+from npurig.cli import main
+from npurig_emulator.ascendc import run_kernel
+
+HEADER = "struct Tiling { uint32_t total; };\n"
+KERNEL = """#include "kernel_operator.h"
+#include "relu_tiling.h"
+class Relu {
+public:
+    __aicore__ inline void Process(uint32_t count)
+    {
+        pipe.InitBuffer(queue, 1, 256);
+        AscendC::LocalTensor<half> xL = queue.AllocTensor<half>();
+        AscendC::Duplicate(xL, (half)1, count);
+        AscendC::PipeBarrier<PIPE_V>();
+        AscendC::Maxs(xL, xL, (half)0, count);
+        queue.FreeTensor(xL);
+
+        pipe.Reset();
+    }
+    AscendC::TPipe pipe;
+    AscendC::TQue<AscendC::QuePosition::VECIN, 1> queue;
+};
+extern "C" __global__ __aicore__ void k(Tiling tiling)
+{
+    Relu op;
+    op.Process(tiling.total);
+}
+"""
+
+
+@pytest.fixture(autouse=True)
+def _folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("relu_tiling.h").write_text(HEADER)
+    Path("k.asc").write_text(KERNEL)
+
+
+def changed(old, new, soc="910B"):
+    assert old in KERNEL
+    Path("k.asc").write_text(KERNEL.replace(old, new))
+    with npurig.open_device("emulator", soc=soc) as device:
+        run_kernel(device, "k.asc", "k", np.uint32([128]))
+
+
+def kernel(*words):
+    return CliRunner().invoke(main, ["kernel", *words], catch_exceptions=False)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "start"),
+    [
+        ("FreeTensor(xL", "FreeTensor(xl", "12: unknown name 'xl'; did you mean 'xL'?"),
+        ("::Maxs", "::Maxss", "11: unknown name 'Maxss'; did you mean 'Maxs'"),
+        ("pipe.Init", "ppie.Init", "7: unknown name 'ppie'; did you mean 'pipe'?"),
+        ("queue.Free", "queue.free", "12: unknown name 'freeTensor'; did you mean 'FreeTensor'?"),
+        ("tiling.total", "tiling.totl", "22: unknown name 'totl'; did you mean 'total'?"),
+        ("AscendC::Maxs", "Ascendc::Maxs", "11: unknown name 'Ascendc'; did you mean 'AscendC'?"),
+        ("AscendC::TPipe", "TPipe", "16: unknown name 'TPipe'; did you mean 'AscendC::TPipe'?"),
+        ("tiling.total", "elsewhere", "22: unknown name 'elsewhere'. "),
+        ("::Maxs", "::Tanh", "11: the emulator does not model 'Tanh'"),
+        ("AllocTensor<half>", "AllocTensor<float>", "8: a LocalTensor<float> is given where a LocalTensor<half> is"),
+        ("_tiling.h", "_tilng.h", "2: the header relu_tilng.h was not found (did you mean relu_tiling.h?)"),
+        ("relu_tiling.h", "other.h", "2: the header other.h was not found, so 'Tiling' may be unknown at k.asc:19"),
+    ],
+)
+def test_the_likely_slip_comes_first(old, new, start):
+    with pytest.raises(npurig.NotModelledError) as caught:
+        changed(old, new)
+    assert str(caught.value).startswith(f"k.asc:{start}")
+
+
+def test_a_missing_host_header_is_not_blamed_for_a_library_call(run):
+    with pytest.raises(npurig.NotModelledError, match=r"^k\.asc:2: the emulator does not model 'Tanh'"):
+        run('#include "data_utils.h"\n__global__ void k() { AscendC::Tanh(); }')
+
+
+@pytest.mark.parametrize("line", [at for at, text in enumerate(KERNEL.split("\n"), 1) if text.endswith(";")])
+def test_each_missing_semicolon_is_placed(line):
+    text = KERNEL.split("\n")[line - 1]
+    with pytest.raises(npurig.NotModelledError, match=rf"^k\.asc:{line}: a ';' may be missing"):
+        changed(f"{text}\n", f"{text[:-1]}\n")
+
+
+@pytest.mark.parametrize("source", ["k.asc", "算子 (1)/Add.CPP", Path("k.asc")])
+def test_compile_is_given_a_file(run, source):
+    with pytest.raises(npurig.InputError, match=r"not the name of a file.*read_source"):
+        run(source)
+
+
+@pytest.mark.parametrize("value", [np.uint32([128]), np.uint32(128)])
+def test_a_struct_takes_bytes(run, value):
+    with pytest.raises(npurig.InputError, match=r"passed by value, so it takes its 4 bytes.*tobytes"):
+        run(KERNEL, value, includes={"relu_tiling.h": HEADER})
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["128"], "'tiling' is a Tiling passed by value, so it takes its bytes: in:FILE"),
+        (["out:t.npy:uint32:1"], "so it takes its bytes: in:FILE"),
+        (["--block", "4"], "did you mean --blocks"),
+        (["--devise=a:b"], "did you mean --device"),
+    ],
+)
+def test_the_command_says_what_to_type(words, message):
+    result = kernel("run", "k.asc", "--entry", "k", *words)
+    assert (result.exit_code, message in result.output) == (2, True), result.output
+
+
+@pytest.mark.parametrize("paths", [["a", "b", "k.asc"], ["a/w.asc", "b/w.asc", "k.asc"]])
+def test_check_goes_on_past_files_that_it_cannot_read(paths):
+    for folder in map(Path, "ab"):
+        folder.mkdir()
+        (folder / "w.asc").write_text(KERNEL, "utf-16")
+    result = kernel("check", "--json", *paths)
+    assert [(each["path"], each["unsupported"]) for each in json.loads(result.stdout)] == [("k.asc", [])]
+    assert (result.exit_code, "a/w.asc: " in result.stderr, "b/w.asc: " in result.stderr) == (2, True, True)
+
+
+@pytest.mark.parametrize("scalar", ["0.0f", "0"])
+def test_only_the_950_converts_a_scalar_of_another_type(scalar):
+    with pytest.raises(npurig.CompileError, match=r"k\.asc:11: .*Maxs needs a scalar of the tensors' type, half"):
+        changed("(half)0", scalar)
+    changed("(half)0", scalar, soc="950")
+    changed("Maxs(xL, xL, (half)0", f"Maxs<half>(xL, xL, {scalar}")
+
+
+def test_arithmetic_on_halves_is_a_scalar_for_halves():
+    changed("(half)0", "-(half)2 * (half)3")
