@@ -14,7 +14,9 @@ ROOT = HERE.parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"(?:^<!-- ([^\n]*) -->\n+)?^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 # A forgotten `not run` must not reach another host, a card, an engine or the system.
-REACHES_OUT = re.compile(r"--host|ssh|\b(sudo|gh|git|pip|make|curl|docker|podman|container|npu-smi|cann|profile nightly)\b")
+REACHES_OUT = re.compile(
+    r"--host|ssh|\b(sudo|gh|git|pip|make|curl|docker|podman|container|npu-smi|cann|profile nightly)\b"
+)
 
 
 @dataclass

@@ -1,24 +1,10 @@
 import pytest
 
 import npurig
+from npurig_suites.embedding.conftest import keras, npu, tf  # noqa: F401
 
 
 @pytest.fixture
-def npu():
-    return pytest.importorskip("npurig.tensorflow", exc_type=ModuleNotFoundError)
-
-
-@pytest.fixture
-def tf(npu):
-    return pytest.importorskip("tensorflow")
-
-
-@pytest.fixture
-def keras(npu):
-    return pytest.importorskip("keras")
-
-
-@pytest.fixture
-def emulator(npu):
+def emulator(npu):  # noqa: F811
     with npurig.open_device() as device, npu.use_device(device):
         yield device

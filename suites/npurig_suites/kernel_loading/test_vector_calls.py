@@ -1,5 +1,6 @@
 """Memory-based vector calls as kernels use them. The microapi suite has the plain arithmetic."""
 
+import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -213,14 +214,7 @@ def kept(pattern, wanted):
     return Call(body, lambda a, b, c: np.append(a[:128][wanted], 7))
 
 
-MODES = {
-    "LT": np.less,
-    "GT": np.greater,
-    "EQ": np.equal,
-    "LE": np.less_equal,
-    "GE": np.greater_equal,
-    "NE": np.not_equal,
-}
+MODES = {mode: getattr(operator, mode.lower()) for mode in ("LT", "GT", "EQ", "LE", "GE", "NE")}
 POSITIVE = "auto bits = spare.Get<uint8_t>(); CompareScalar(bits, b, 0.0f, CMPMODE::GT, 128);"
 CHOICES = {
     **{mode: comparison(mode, function) for mode, function in MODES.items()},
