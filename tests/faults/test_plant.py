@@ -42,8 +42,9 @@ def test_a_catch_names_its_case_and_leaves_the_sources_alone(tmp_path):
     assert TAKE in (HERE.parents[1] / LOOKUP).read_text()
 
 
-def test_a_run_that_breaks_down_is_no_catch(tmp_path):
-    done = plant(one_fault(tmp_path, new="__import__('os')._exit(1)"))
+@pytest.mark.parametrize("new", ["__import__('os')._exit(1)", "no_such_name"])
+def test_a_crash_is_no_catch(tmp_path, new):
+    done = plant(one_fault(tmp_path, new=new))
     assert done.returncode == 1
     assert "MISSED" in done.stdout
     assert "0 of 1 faults caught" in done.stdout

@@ -6,6 +6,7 @@ import pytest
 
 import npurig
 from npurig._config import load_profile, names_case
+from npurig.plugin._rig import set_unless_set
 
 RIG = """\
 version: 1
@@ -134,3 +135,11 @@ def test_a_key_whose_entries_are_all_commented_out_has_its_default(tmp_path):
 def test_more_mistakes(tmp_path, right, wrong, message):
     with pytest.raises(npurig.InputError, match=message):
         load(tmp_path, RIG.replace(right, wrong))
+
+
+def test_an_empty_timeout_is_unset_and_an_empty_list_of_cards_is_not(monkeypatch):
+    variables = {"NPURIG_TIMEOUT": "", "NPURIG_LEASE_TIMEOUT": "5", "ASCEND_RT_VISIBLE_DEVICES": ""}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    set_unless_set(monkeypatch, dict.fromkeys(variables, "1"))
+    assert [os.environ[name] for name in variables] == ["1", "5", ""]

@@ -51,7 +51,9 @@ def as_usage_error() -> Iterator[None]:
 
 def set_unless_set(patch: pytest.MonkeyPatch, variables: dict[str, str]) -> None:
     for name, value in variables.items():
-        patch.setenv(name, os.environ.get(name, value))
+        # To npurig an empty variable is unset. To CANN an empty list of cards hides them all.
+        if name not in os.environ or (name.startswith("NPURIG_") and not os.environ[name]):
+            patch.setenv(name, value)
 
 
 class Rig:

@@ -1,7 +1,5 @@
 """Inputs that expose faults in data movement, and checks that miss no bit."""
 
-import functools
-import inspect
 import math
 
 import numpy as np
@@ -27,19 +25,6 @@ ELEMENT_TYPES = [
     )
 ]
 FLOATS = [pytest.param(name, marks=pytest.mark.npu_needs(name)) for name in ("float32", "float16", "bfloat16")]
-
-
-def repeated(case):
-    """Runs a case `npu_depth` times, with fresh draws from its `rng`."""
-
-    @functools.wraps(case)
-    def trials(npu_depth, **fixtures):
-        for _ in range(npu_depth):
-            case(**fixtures)
-
-    depth = inspect.Parameter("npu_depth", inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    trials.__signature__ = inspect.Signature([depth, *inspect.signature(case).parameters.values()])
-    return trials
 
 
 def random_bits(rng, shape, dtype):

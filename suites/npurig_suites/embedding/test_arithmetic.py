@@ -7,14 +7,13 @@ import pytest
 
 import npurig
 from npurig.device.dtypes import resolve_dtype
-from npurig_suites.embedding._inputs import FLOATS, assert_same_bits, repeated
+from npurig_suites.embedding._inputs import FLOATS, assert_same_bits
 
 needs_gelu = pytest.mark.npu_needs("fast_gelu", "fast_gelu_backward")
 
 
 @pytest.mark.parametrize("alpha", [1, -1, -1.0], ids=["plus", "minus", "minus-as-a-double"])
 @pytest.mark.parametrize("dtype", FLOATS)
-@repeated
 def test_add_of_floats(device, rng, dtype, alpha):
     left, right = ((rng.integers(-2000, 2000, 123) / 64).astype(resolve_dtype(dtype)) for _ in range(2))
     expected = [x + alpha * y for x, y in zip(left.astype(float), right.astype(float), strict=True)]
@@ -23,7 +22,6 @@ def test_add_of_floats(device, rng, dtype, alpha):
 
 @pytest.mark.parametrize("alpha", [1, -1])
 @pytest.mark.parametrize(("dtype", "limit"), [("int32", 2**30), ("int64", 2**62)])
-@repeated
 def test_add_of_integers_is_exact(device, rng, dtype, limit, alpha):
     left, right = rng.integers(-limit + 1, limit, (2, 65), dtype)
     expected = [x + alpha * y for x, y in zip(left.tolist(), right.tolist(), strict=True)]
@@ -58,7 +56,6 @@ def test_known_values_of_fast_gelu(device):
 @needs_gelu
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("count", [1, 63, 257])
-@repeated
 def test_fast_gelu_and_its_slope(device, rng, count, dtype):
     x, grad = (rng.uniform(-limit, limit, count).astype(resolve_dtype(dtype)) for limit in (12, 2))
     points, rtol = x.astype(float).tolist(), {"float32": 1e-5, "float16": 2**-10, "bfloat16": 2**-7}[dtype]

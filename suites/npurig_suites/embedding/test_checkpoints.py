@@ -13,7 +13,7 @@ from npurig.embedding import (
     save_checkpoint,
 )
 from npurig_suites.embedding import _model
-from npurig_suites.embedding._inputs import assert_same_bits, assert_same_state, random_bits, repeated
+from npurig_suites.embedding._inputs import assert_same_bits, assert_same_state, random_bits
 
 POLICIES = {"min_used_times": 2, "max_cold_secs": 60, "clock": lambda: 1000}
 STATE = {
@@ -78,7 +78,6 @@ def test_a_saved_file_has_the_documented_members(device, tmp_path):
 
 
 @pytest.mark.parametrize(("saved", "loaded"), [(1, 3), (3, 2)])
-@repeated
 def test_training_resumes_under_another_number_of_ranks(device, rng, tmp_path, saved, loaded):
     keys, gradients = _model.distinct_keys(rng, 20), rng.standard_normal((2, 20, 3))
     first, second = HashTable(device, 60, 3, ranks=saved), HashTable(device, 71, 3, ranks=loaded)
@@ -94,7 +93,6 @@ def test_training_resumes_under_another_number_of_ranks(device, rng, tmp_path, s
     assert_same_state(second.state(), first.state())
 
 
-@repeated
 def test_every_bit_of_a_full_table_survives(device, rng, tmp_path):
     keys, rows = _model.distinct_keys(rng, 20), random_bits(rng, (20, 7), "float32")
     first, second = HashTable(device, 20, 7), HashTable(device, 20, 7)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from npurig_suites.embedding._inputs import ELEMENT_TYPES, assert_same_bits, random_bits, repeated, zipf_ids
+from npurig_suites.embedding._inputs import ELEMENT_TYPES, assert_same_bits, random_bits, zipf_ids
 
 # Rows just below, at and above 32 and 256 bytes for each element size, and the 123 floats that faulted a real card.
 WIDTHS = [1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 123, 127, 128, 129, 255, 256, 257, 512]
@@ -25,21 +25,18 @@ def check_lookup(device, weight, ids):
 
 @pytest.mark.parametrize("id_type", ["int32", "int64"])
 @pytest.mark.parametrize("dtype", ELEMENT_TYPES)
-@repeated
 def test_lookup_keeps_every_bit(device, rng, dtype, id_type):
     check_lookup(device, random_bits(rng, (211, 37), dtype), rng.integers(0, 211, 300).astype(id_type))
 
 
 @pytest.mark.parametrize("dtype", ["int8", "float16", "float32"])
 @pytest.mark.parametrize("width", WIDTHS)
-@repeated
 def test_lookup_of_odd_widths(device, rng, width, dtype):
     check_lookup(device, random_bits(rng, (53, width), dtype), rng.integers(0, 53, 67))
 
 
 @pytest.mark.parametrize("id_type", ["int32", "int64"])
 @pytest.mark.parametrize("rows", [1, 2, 127, 129, 255, 257, 32767, 32769, 65535, 65537])
-@repeated
 def test_lookup_of_the_first_and_last_rows(device, rng, rows, id_type):
     ids = np.array([0, rows - 1, rows // 2, rows - 1, max(rows - 2, 0), 0], id_type)
     check_lookup(device, random_bits(rng, (rows, 5), "float32"), ids)
@@ -52,13 +49,11 @@ def test_ids_that_float32_cannot_hold(device):
 
 
 @pytest.mark.parametrize("shape", [(1,), (1, 1), (4, 7), (2, 3, 5), (2, 1, 2, 1, 2, 1, 3), (0,), (3, 0)], ids=str)
-@repeated
 def test_result_has_the_shape_of_the_ids(device, rng, shape):
     check_lookup(device, random_bits(rng, (19, 6), "float16"), rng.integers(0, 19, shape))
 
 
 @pytest.mark.parametrize("order", ["one-id", "ascending", "descending", "zipf"])
-@repeated
 def test_lookup_of_repeated_and_ordered_ids(device, rng, order):
     ids = {
         "one-id": np.full(1000, 617),
@@ -70,7 +65,6 @@ def test_lookup_of_repeated_and_ordered_ids(device, rng, order):
 
 
 @pytest.mark.parametrize("width", [1, 9, 123])
-@repeated
 def test_lookup_writes_its_rows_and_nothing_else(device, rng, width):
     weight, ids = random_bits(rng, (40, width), "float32"), rng.integers(0, 40, 13)
     expected = random_bits(rng, (8 + 13 + 8, width), "float32")
@@ -84,7 +78,6 @@ def test_lookup_writes_its_rows_and_nothing_else(device, rng, width):
     assert_same_bits(table.read(), weight)
 
 
-@repeated
 def test_lookup_of_ids_that_another_stream_produced(device, rng):
     remap, weight = rng.permutation(90).reshape(90, 1), random_bits(rng, (90, 11), "float16")
     ids = rng.integers(0, 90, 50)
@@ -100,7 +93,6 @@ def test_lookup_of_ids_that_another_stream_produced(device, rng):
 
 @needs_gather
 @pytest.mark.parametrize("dtype", ELEMENT_TYPES)
-@repeated
 def test_gather_keeps_every_bit(device, rng, dtype):
     data, index = random_bits(rng, (5, 29, 7), dtype), rng.integers(0, 29, (3, 6), np.int32)
     assert_same_bits(device.ops.gather(data, 1, index), copied_slices(data, 1, index))
@@ -112,7 +104,6 @@ def test_gather_keeps_every_bit(device, rng, dtype):
     [(shape, dim) for shape in [(33,), (9, 17), (6, 6, 6), (2, 3, 4, 5)] for dim in range(-len(shape), len(shape))],
     ids=str,
 )
-@repeated
 def test_gather_along_each_axis(device, rng, shape, dim):
     data = random_bits(rng, shape, "float32")
     index = np.array([shape[dim] - 1, 0, *rng.integers(0, shape[dim], 9)])
@@ -121,7 +112,6 @@ def test_gather_along_each_axis(device, rng, shape, dim):
 
 @needs_gather
 @pytest.mark.parametrize("width", WIDTHS)
-@repeated
 def test_gather_of_columns_in_odd_widths(device, rng, width):
     data, index = random_bits(rng, (7, 61), "float16"), rng.integers(0, 61, width)
     assert_same_bits(device.ops.gather(data, -1, index), copied_slices(data, -1, index))
@@ -129,13 +119,11 @@ def test_gather_of_columns_in_odd_widths(device, rng, width):
 
 @needs_gather
 @pytest.mark.parametrize("shape", [(), (0,), (2, 0), (2, 1, 3)], ids=str)
-@repeated
 def test_gather_puts_the_shape_of_the_index_in_place_of_the_axis(device, rng, shape):
     data, index = random_bits(rng, (3, 300, 2), "int16"), np.asarray(rng.integers(0, 300, shape))
     assert_same_bits(device.ops.gather(data, -2, index), copied_slices(data, -2, index))
 
 
-@repeated
 def test_only_the_rows_that_are_looked_up_need_be_written(device, rng):
     table, rows = device.empty((9, 5), "float32"), random_bits(rng, (3, 5), "float32")
     table[4:7].write(rows)

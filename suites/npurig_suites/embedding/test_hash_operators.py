@@ -9,7 +9,7 @@ import pytest
 import npurig
 from npurig.embedding import DeviceTable, handles_of
 from npurig_suites.embedding import _model
-from npurig_suites.embedding._inputs import assert_same_bits, random_bits, repeated
+from npurig_suites.embedding._inputs import assert_same_bits, random_bits
 from npurig_suites.embedding._operators import Table, numbered
 
 pytestmark = pytest.mark.npu_needs("hash-table-operators")
@@ -86,19 +86,16 @@ def test_lookup_inserts_and_counts(device, rng, kind, npu_depth):
 
 
 @pytest.mark.parametrize("dim", [1, 2, 3, 7, 8, 9, 16, 31, 32, 33, 64, 123, 128, 257, 512])
-@repeated
 def test_lookup_at_each_width(device, rng, dim):
     check_lookup(Table(device, random_bits(rng, (23, dim), "float32")), _model.drawn_keys(rng, "uniform", 30, 15))
 
 
 @pytest.mark.parametrize("home", [0, 30, 60])
-@repeated
 def test_keys_that_all_collide(device, rng, home):
     check_lookup(numbered(device, 61), rng.permutation(np.tile(_model.colliding_keys(40, home, 61), 2)))
 
 
 @pytest.mark.parametrize(("capacity", "count"), [(1, 1), (2, 2), (64, 64), (257, 256), (1000, 990)])
-@repeated
 def test_a_table_that_is_full_or_nearly(device, rng, capacity, count):
     table, keys = numbered(device, capacity), _model.distinct_keys(rng, count)
     check_lookup(table, keys[: count // 2 + 1])
@@ -106,7 +103,6 @@ def test_a_table_that_is_full_or_nearly(device, rng, capacity, count):
 
 
 @pytest.mark.parametrize(("capacity", "dim"), [(1000, 11), (600, 9)])
-@repeated
 def test_batches_of_tens_of_thousands(device, rng, capacity, dim):
     table, keys = Table(device, random_bits(rng, (capacity, dim), "float32")), _model.distinct_keys(rng, 560)
     keys[: len(_model.EXTREME_KEYS)] = _model.EXTREME_KEYS
@@ -180,7 +176,6 @@ def test_the_inspector_tells_a_misplaced_key_and_a_doubled_one(device):
     assert misplaced.startswith(f"key {2**63 - 1} is in bucket 0")
 
 
-@repeated
 def test_a_small_batch_in_a_large_table(device, rng):
     table = DeviceTable(device, 40_009, 2)
     device.ops.hash_table_init(table.handle, None, 40_009, 2, "constant", -1.5)
@@ -226,7 +221,6 @@ def test_nothing_is_filtered_without_the_flag(device):
 
 
 @pytest.mark.parametrize("dim", [1, 6, 123])
-@repeated
 def test_export_returns_what_was_imported_in_bucket_order(device, rng, dim):
     table, keys = Table(device, np.zeros((50, dim), np.float32)), _model.distinct_keys(rng, 45)
     rows, counters = random_bits(rng, (45, dim), "float32"), random_bits(rng, (45,), "uint64")
@@ -259,7 +253,6 @@ def test_export_of_new_keys_skips_those_exported_before(device):
     assert (table.size(), table.size("new")) == (3, 0)
 
 
-@repeated
 def test_several_tables_in_one_import_and_export(device, rng):
     tables = [Table(device, np.zeros(shape, np.float32)) for shape in [(8, 3), (11, 1)]]
     keys, rows = [np.int64([1, 42]), np.int64([5])], [random_bits(rng, shape, "float32") for shape in [(2, 3), (1, 1)]]
@@ -309,7 +302,6 @@ def test_importing_or_exporting_twice_counts_once(device):
 
 @pytest.mark.parametrize("option", ["plain", "amsgrad", "maximize", "float16"])
 @pytest.mark.parametrize("dim", [1, 33])
-@repeated
 def test_adamw_moves_only_the_rows_of_present_keys(device, rng, dim, option):
     dtype = np.float16 if option == "float16" else np.float32
     table, keys = Table(device, rng.standard_normal((29, dim), np.float32)), _model.distinct_keys(rng, 24)

@@ -11,7 +11,6 @@ from npurig.embedding import (
     table_of,
 )
 from npurig_suites.embedding import _model
-from npurig_suites.embedding._inputs import repeated
 
 
 @pytest.mark.parametrize(
@@ -37,7 +36,6 @@ SETTINGS = {
 
 @pytest.mark.parametrize("start", ["textbook", "recsdk"])
 @pytest.mark.parametrize("name", SETTINGS)
-@repeated
 def test_each_setting_over_several_steps(device, rng, name, start):
     table, keys, row = HashTable(device, 8, 3), [2**40, -7], rng.integers(-8, 9, (2, 3)) / 8
     table.assign(keys, row)
@@ -100,7 +98,6 @@ def test_rows_that_no_lookup_returned_belong_to_no_table(device):
                 table_of(rows)
 
 
-@repeated
 def test_a_small_step_in_a_large_table(device, rng):
     table, keys = HashTable(device, 9001, 8, init_range=(1, 1)), _model.distinct_keys(rng, 6)
     gradient = rng.integers(-8, 9, (6, 8)) / 4

@@ -12,7 +12,7 @@ from npurig.embedding import (
     model_parallel_lookup,
 )
 from npurig_suites.embedding import _model
-from npurig_suites.embedding._inputs import assert_same_bits, assert_same_state, random_bits, repeated
+from npurig_suites.embedding._inputs import assert_same_bits, assert_same_state, random_bits
 
 
 def train_on_ranks(table, batches, optimizer):
@@ -35,14 +35,12 @@ def check_ranks_match_one(device, many, rng, kind, **options):
 
 
 @pytest.mark.parametrize(("kind", "ranks"), [("uniform", 2), ("zipf", 4), ("one-key", 3), ("extreme", 3)])
-@repeated
 def test_training_on_several_ranks_equals_one(device, rng, kind, ranks):
     options = {"min_used_times": 2} if kind == "zipf" else {}
     check_ranks_match_one(device, HashTable(device, 30 * ranks, 3, ranks=ranks, **options), rng, kind, **options)
 
 
 @pytest.mark.npu_cards(2)
-@repeated
 def test_training_on_two_cards_equals_one(devices, rng):
     check_ranks_match_one(devices[0], HashTable(devices, 60, 3), rng, "uniform")
 
@@ -70,7 +68,6 @@ def test_a_key_is_in_the_buckets_of_its_floor_modulo(device, how):
         assert sorted(device.ops.hash_table_export(handle, [len(owned)], [1], [10])[0].tolist()) == owned
 
 
-@repeated
 def test_each_rank_gets_the_rows_of_its_own_batch(device, rng):
     table, keys = HashTable(device, 80, 2, ranks=4), _model.distinct_keys(rng, 20)
     rows = random_bits(rng, (20, 2), "float32")

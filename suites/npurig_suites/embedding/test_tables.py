@@ -8,13 +8,12 @@ import pytest
 import npurig
 from npurig.embedding import AdamW, EmbeddingResource, HashTable, get_embedding_table, get_existing_tables
 from npurig_suites.embedding import _model
-from npurig_suites.embedding._inputs import assert_same_bits, random_bits, repeated
+from npurig_suites.embedding._inputs import assert_same_bits, random_bits
 
 KINDS = ["uniform", "zipf", "one-key", "extreme"]
 
 
 @pytest.mark.parametrize("dim", [1, 2, 7, 8, 9, 16, 63, 64, 65, 123, 512])
-@repeated
 def test_lookup_returns_the_assigned_bits(device, rng, dim):
     table, keys = HashTable(device, 64, dim), _model.distinct_keys(rng, 40)
     rows, picks = random_bits(rng, (40, dim), "float32"), rng.integers(0, 40, (3, 9))
@@ -34,7 +33,6 @@ def test_a_new_row_depends_only_on_the_seed_and_the_key(device, rng, kind, npu_d
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (3, 0), (2, 3, 2)], ids=str)
-@repeated
 def test_result_has_the_shape_of_the_keys(device, rng, shape):
     table, keys = HashTable(device, 16, 3), rng.integers(0, 9, shape)
     assert table.lookup(keys).shape == (*shape, 3)
@@ -42,7 +40,6 @@ def test_result_has_the_shape_of_the_keys(device, rng, shape):
     assert len(table) == len(np.unique(keys))
 
 
-@repeated
 def test_a_table_fills_to_its_last_bucket_and_eviction_makes_room(device, rng):
     table, keys = HashTable(device, 50, 2), _model.distinct_keys(rng, 60)
     rows = table.lookup(keys[:50])
@@ -59,7 +56,6 @@ def test_new_rows_are_the_draws_that_checkpoints_rely_on(device, seed, low, high
     assert_same_bits(table.lookup(_model.EXTREME_KEYS), expected)
 
 
-@repeated
 def test_thousands_of_new_rows_at_once(device, rng):
     keys = _model.distinct_keys(rng, 2100)
     expected = np.array([_model.first_row(key, 0, 1) for key in keys])

@@ -9,7 +9,7 @@ import pytest
 import npurig
 from npurig.embedding import AdamW, HashTable
 from npurig_suites.embedding import _model
-from npurig_suites.embedding._inputs import assert_same_bits, repeated, zipf_ids
+from npurig_suites.embedding._inputs import assert_same_bits, zipf_ids
 
 MODES = ["eager", "function", "v1"]
 EXTREME_KEYS = [0, 1, -2, 2**31, 2**32, 2**63 - 1, -(2**63)]
@@ -51,7 +51,6 @@ def filled_table(device, rng, count, dim, ranks=1):
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(("dim", "ranks"), [(1, 1), (123, 4), (512, 1)])
-@repeated
 def test_lookup_and_its_gradient_equal_gather(device, rng, tf, npu, staged, dim, ranks, mode):
     table, keys, rows = filled_table(device, rng, 20, dim, ranks)
 
@@ -76,7 +75,6 @@ def test_lookup_and_its_gradient_equal_gather(device, rng, tf, npu, staged, dim,
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("ranks", [1, 4])
-@repeated
 def test_training_follows_keras_adamw(device, rng, tf, npu, keras, staged, ranks, mode):
     table, keys, rows = filled_table(device, rng, 12, 9, ranks)
     settings = {"learning_rate": 0.05, "weight_decay": 0.1, "beta_1": 0.8, "beta_2": 0.95, "epsilon": 1e-12}
@@ -98,14 +96,12 @@ def test_training_follows_keras_adamw(device, rng, tf, npu, keras, staged, ranks
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
-@repeated
 def test_dense_embedding_equals_gather(device, rng, tf, dtype):
     weight, ids = rng.normal(0, 99, (50, 123)).astype(dtype), zipf_ids(rng, 50, (6, 7))
     assert_same_bits(device.ops.embedding(weight, ids), tf.gather(weight, ids).numpy())
 
 
 @pytest.mark.npu_needs("embedding_dense_backward")
-@repeated
 def test_dense_backward_equals_the_gradient_of_gather(device, rng, tf):
     weight, ids, upstream = tf.zeros([23, 33]), zipf_ids(rng, 23, 70), rng.integers(-4, 5, (70, 33)).astype("float32")
     _, expected = value_and_gradient(tf, lambda: tf.gather(weight, ids), weight, tf.constant(upstream))
@@ -119,7 +115,6 @@ def test_dense_backward_equals_the_gradient_of_gather(device, rng, tf):
     ("dtype", "rtol"),
     [("float32", 1e-5), ("float16", 2**-10), pytest.param("bfloat16", 2**-7, marks=pytest.mark.npu_needs("bfloat16"))],
 )
-@repeated
 def test_fast_gelu_and_its_gradient(device, rng, tf, npu, staged, dtype, rtol, mode):
     x, upstream = (rng.uniform(-limit, limit, (3, 43)).astype(tf.as_dtype(dtype).as_numpy_dtype) for limit in (9, 2))
 

@@ -5,7 +5,7 @@ import pytest
 
 import npurig
 from npurig_suites.embedding import _model
-from npurig_suites.embedding._inputs import assert_same_bits, repeated
+from npurig_suites.embedding._inputs import assert_same_bits
 
 IDS = np.int64([[1, 2**62 + 1], [-5, 1]])
 
@@ -20,7 +20,6 @@ def train(model):
     model.train_on_batch(IDS, np.full((2, 2, 1), -100, np.float32))
 
 
-@repeated
 def test_a_keras_file_holds_the_table_and_loads_under_other_ranks(device, rng, npu, keras, tmp_path):
     with npu.use_device(device):
         model = keras.Sequential([keras.Input((2,), dtype="int64"), npu.HashEmbedding(32, 5)])

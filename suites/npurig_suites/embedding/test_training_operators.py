@@ -5,7 +5,7 @@ import pytest
 
 import npurig
 from npurig.device.dtypes import resolve_dtype
-from npurig_suites.embedding._inputs import FLOATS, assert_same_bits, random_bits, repeated, zipf_ids
+from npurig_suites.embedding._inputs import FLOATS, assert_same_bits, random_bits, zipf_ids
 
 SUM, MEAN, MAX = range(3)
 LONG = 3072  # a sum of ones stops growing at 2,048 in float16, and at 256 in bfloat16
@@ -27,7 +27,6 @@ def pooled(rows, bags, mode):
 @pytest.mark.parametrize("mode", [SUM, MEAN, MAX])
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("width", [1, 33, 123])
-@repeated
 def test_bags_of_uneven_sizes(device, rng, width, dtype, mode):
     weight, ids, offsets = small_integers(rng, (40, width), dtype), rng.integers(0, 40, 30), np.array([0, 1, 1, 9, 26])
     output = device.ops.embedding_bag(weight, ids, offsets, mode=mode)[0]
@@ -36,7 +35,6 @@ def test_bags_of_uneven_sizes(device, rng, width, dtype, mode):
 
 @needs_bag
 @pytest.mark.parametrize("id_type", ["int32", "int64"])
-@repeated
 def test_max_bags_say_where_each_value_came_from(device, rng, id_type):
     weight = rng.permutation(60).reshape(12, 5).astype(np.float32) - 70
     ids, offsets = rng.integers(0, 12, 9).astype(id_type), np.array([0, 2, 3, 9], id_type)
@@ -48,7 +46,6 @@ def test_max_bags_say_where_each_value_came_from(device, rng, id_type):
 
 @needs_bag
 @pytest.mark.parametrize("mode", [SUM, MEAN, MAX])
-@repeated
 def test_bags_leave_out_the_padding_id(device, rng, mode):
     weight, ids = small_integers(rng, (6, 9), "float32"), np.array([0, 3, 1, 3, 3, 5, 2])
     output = device.ops.embedding_bag(weight, ids, np.array([0, 3, 5]), mode=mode, paddingIdx=3)[0]
@@ -56,7 +53,6 @@ def test_bags_leave_out_the_padding_id(device, rng, mode):
 
 
 @needs_bag
-@repeated
 def test_weighted_bags(device, rng):
     weight, ids, factors = small_integers(rng, (9, 17), "float32"), rng.integers(0, 9, 8), np.float32(range(-3, 5))
     output = device.ops.embedding_bag(weight, ids, np.array([0, 5]), perSampleWeights=factors)[0]
@@ -66,7 +62,6 @@ def test_weighted_bags(device, rng):
 @needs_bag
 @pytest.mark.parametrize("mode", [SUM, MEAN, MAX])
 @pytest.mark.parametrize("offsets", [[0], [0, 0, 0, 4], [0, 3, 6, 6], [0, 1, 2, 3, 4, 5]], ids=str)
-@repeated
 def test_one_bag_and_empty_bags_at_either_end(device, rng, offsets, mode):
     weight, ids = small_integers(rng, (7, 3), "float32") - 5, rng.integers(0, 7, 6)
     expected = pooled(weight, np.split(ids, offsets[1:]), mode)
@@ -77,7 +72,6 @@ def test_one_bag_and_empty_bags_at_either_end(device, rng, offsets, mode):
 
 @needs_bag
 @pytest.mark.parametrize("padding", [0, 3])
-@repeated
 def test_the_padding_id_has_no_weight_no_count_and_never_wins(device, rng, padding):
     weight, offsets = rng.permutation(24).reshape(6, 4).astype(np.float32), np.array([0, 3])
     weight[padding] = 99
@@ -120,7 +114,6 @@ def scattered(grad, ids, rows):
 @needs_backward
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("width", [1, 8, 65, 512])
-@repeated
 def test_backward_sums_the_gradients_of_repeated_ids(device, rng, width, dtype):
     ids, grad = zipf_ids(rng, 23, (5, 11)), small_integers(rng, (5, 11, width), dtype)
     npurig.assert_close(device.ops.embedding_dense_backward(grad, ids, 23), scattered(grad, ids, 23), atol=0)
@@ -128,7 +121,6 @@ def test_backward_sums_the_gradients_of_repeated_ids(device, rng, width, dtype):
 
 @needs_backward
 @pytest.mark.parametrize("padding", [0, 4])
-@repeated
 def test_backward_with_a_padding_row_and_scaled_by_frequency(device, rng, padding):
     ids, grad = np.int32([4, 0, 2, 2, 0, 2, 4, 1]), small_integers(rng, (8, 7), "float32")
     expected = scattered(grad, ids, 6) / np.array([2, 1, 3, 1, 2, 1])[:, None]
@@ -145,7 +137,6 @@ def test_the_gradient_of_a_popular_id_is_summed_in_float32(device, dtype):
 
 @needs_backward
 @pytest.mark.parametrize(("padding", "by_frequency"), [(5, False), (2**64 - 1, True)], ids=["last-row", "none"])
-@repeated
 def test_backward_with_one_option_at_a_time(device, rng, padding, by_frequency):
     ids, grad = np.int64([[5, 0], [5, 3]]), small_integers(rng, (2, 2, 3), "float32") + 5
     expected = scattered(grad, ids, 6)
@@ -155,7 +146,6 @@ def test_backward_with_one_option_at_a_time(device, rng, padding, by_frequency):
 
 @pytest.mark.npu_needs("index_copy")
 @pytest.mark.parametrize("width", [1, 9, 123])
-@repeated
 def test_index_copy_writes_its_rows_and_nothing_else(device, rng, width):
     expected, rows = random_bits(rng, (30, width), "float32"), random_bits(rng, (11, width), "float32")
     ids = rng.permutation(30)[:11]
@@ -167,7 +157,6 @@ def test_index_copy_writes_its_rows_and_nothing_else(device, rng, width):
 @pytest.mark.npu_needs("index_copy")
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("dim", [1, -1, -3])
-@repeated
 def test_index_copy_along_each_axis(device, rng, dim, dtype):
     expected, ids = random_bits(rng, (5, 5, 5), dtype), rng.permutation(5)[:3].astype(np.int32)
     source = random_bits(rng, (5, 5, 5), dtype).take(range(3), dim)

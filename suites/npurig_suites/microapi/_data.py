@@ -60,9 +60,9 @@ def operands(rng, dtype, count, length):
 
 
 def edge_lengths(rng, depth, dtype):
-    """A length at or beside a 32-byte block, and one at or beside a 256-byte register. A deeper run takes them all."""
+    """1, a length at or beside a 32-byte block, and one at or beside a register. A deeper run takes them all."""
     size = np.dtype(dtype).itemsize
-    return [edge // size + beyond for edge in (32, 256) for beyond in rng.permutation([-1, 0, 1])[:depth].tolist()]
+    return [1, *(edge // size + step for edge in (32, 256) for step in rng.permutation([-1, 0, 1])[:depth].tolist())]
 
 
 def check(actual, expected, rule, what=""):

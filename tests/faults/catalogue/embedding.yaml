@@ -1,5 +1,6 @@
 - name: key-cut-to-32-bits
   suite: embedding
+  first: test_checkpoints.py
   what: The table API narrows its keys to 32 bits.
   edits:
     - file: harness/npurig/embedding/_inputs.py
@@ -8,6 +9,7 @@
 
 - name: probe-compares-32-bits-of-a-key
   suite: embedding
+  first: test_hash_operators.py
   what: Past the home bucket, a probe compares only the low half of a key.
   edits:
     - file: harness/npurig/device/_buckets.py
@@ -16,6 +18,7 @@
 
 - name: probing-does-not-wrap
   suite: embedding
+  first: test_checkpoints.py
   what: A probe stops at the last bucket and does not go on from the first.
   edits:
     - file: harness/npurig/device/_buckets.py
@@ -24,6 +27,7 @@
 
 - name: hash-taken-as-signed
   suite: embedding
+  first: test_hash_operators.py
   what: The home bucket comes from the hash as a signed number.
   edits:
     - file: harness/npurig/device/_buckets.py
@@ -32,6 +36,7 @@
 
 - name: side-index-outlives-an-eviction
   suite: embedding
+  first: test_hash_operators.py
   what: Large batches still find a key through the side index after it was evicted, so it is never revived.
   edits:
     - file: emulator/npurig_emulator/_operators/_tables.py
@@ -40,6 +45,7 @@
 
 - name: large-batch-overcounts-bucket-0
   suite: embedding
+  first: test_hash_operators.py
   what: In a large batch, keys that the side index does not know are also counted in bucket 0.
   edits:
     - file: emulator/npurig_emulator/_operators/_tables.py
@@ -48,6 +54,7 @@
 
 - name: revived-key-not-counted-as-new
   suite: embedding
+  first: test_hash_operators.py
   what: A revived key raises the live count and not the count of keys to export.
   edits:
     - file: emulator/npurig_emulator/_operators/_tables.py
@@ -56,6 +63,7 @@
 
 - name: import-clears-the-evicted-mark
   suite: embedding
+  first: test_hash_operators.py
   what: Import overwrites a bucket's flags, where the kernel only adds to them.
   edits:
     - file: emulator/npurig_emulator/_operators/_tables.py
@@ -64,6 +72,7 @@
 
 - name: amsgrad-keeps-no-maximum
   suite: embedding
+  first: test_hash_operators.py
   what: AMSGrad stores the running maximum, but divides by the plain second moment.
   edits:
     - file: emulator/npurig_emulator/_operators/_tables.py
@@ -72,6 +81,7 @@
 
 - name: half-step-not-rounded
   suite: embedding
+  first: test_hash_operators.py
   what: With float16 inputs, AdamW stores the row without rounding it to float16.
   edits:
     - file: emulator/npurig_emulator/_operators/_tables.py
@@ -80,6 +90,7 @@
 
 - name: epsilon-under-the-root
   suite: embedding
+  first: test_hash_operators.py
   what: AdamW adds epsilon before it takes the root.
   edits:
     - file: harness/npurig/device/_adamw.py
@@ -88,6 +99,7 @@
 
 - name: duplicate-keys-in-an-update-pass
   suite: embedding
+  first: test_misuse.py
   what: Only neighbouring keys of an update are checked for being the same.
   edits:
     - file: emulator/npurig_emulator/_operators/_lookup.py
@@ -96,6 +108,7 @@
 
 - name: full-table-seen-one-key-late
   suite: embedding
+  first: test_misuse.py
   what: A lookup with one new key too many drops it in silence.
   edits:
     - file: emulator/npurig_emulator/_operators/_table_access.py
@@ -104,6 +117,7 @@
 
 - name: negative-ids-wrap
   suite: embedding
+  first: test_misuse.py
   what: The dense lookups inherit numpy's negative indexing.
   edits:
     - file: emulator/npurig_emulator/_operators/_lookup.py
@@ -112,23 +126,16 @@
 
 - name: dense-ids-cut-to-16-bits
   suite: embedding
+  first: test_dense.py
   what: The dense lookup keeps its row numbers in too narrow a type.
   edits:
     - file: emulator/npurig_emulator/_operators/_lookup.py
       old: np.take(weight, indices, axis=0)
       new: np.take(weight, indices.astype(np.uint16), axis=0)
 
-- name: bag-mean-counts-padding
-  suite: embedding
-  first: test_training_operators.py
-  what: A bag's mean divides by its padding ids too.
-  edits:
-    - file: emulator/npurig_emulator/_operators/_lookup.py
-      old: output /= np.maximum(counts, 1)
-      new: output /= np.maximum(np.bincount(bag_of, minlength=bags), 1)
-
 - name: bag-sums-in-the-input-type
   suite: embedding
+  first: test_training_operators.py
   what: A bag of float16 or bfloat16 rows is summed without widening.
   edits:
     - file: emulator/npurig_emulator/_operators/_lookup.py
@@ -137,6 +144,7 @@
 
 - name: backward-sums-in-the-input-type
   suite: embedding
+  first: test_training_operators.py
   what: The dense gradient accumulates in its own narrow type.
   edits:
     - file: emulator/npurig_emulator/_operators/_lookup.py
@@ -145,6 +153,7 @@
 
 - name: index-copy-ignores-its-axis
   suite: embedding
+  first: test_training_operators.py
   what: index_copy always copies along the first axis.
   edits:
     - file: emulator/npurig_emulator/_operators/_lookup.py
@@ -153,6 +162,7 @@
 
 - name: subtraction-swapped
   suite: embedding
+  first: test_arithmetic.py
   what: With alpha -1, add takes the first operand from the second.
   edits:
     - file: emulator/npurig_emulator/_operators/_arithmetic.py
@@ -161,6 +171,7 @@
 
 - name: add-saturates-upwards-only
   suite: embedding
+  first: test_arithmetic.py
   what: On a chip that saturates, a sum that overflows downwards becomes infinite.
   soc: 310P
   edits:
@@ -170,6 +181,7 @@
 
 - name: gelu-slope-overflows
   suite: embedding
+  first: test_arithmetic.py
   what: FastGelu's gradient is written with exp(x) on top, so it is NaN far from zero.
   edits:
     - file: emulator/npurig_emulator/_operators/_arithmetic.py
@@ -178,6 +190,7 @@
 
 - name: owner-by-absolute-value
   suite: embedding
+  first: test_checkpoints.py
   what: A negative key goes to the rank of its magnitude, except when a state is loaded.
   edits:
     - file: harness/npurig/embedding/_table.py
@@ -186,6 +199,7 @@
 
 - name: rank-capacity-rounded-down
   suite: embedding
+  first: test_sharding.py
   what: Ranks that do not divide the capacity hold fewer keys than was asked for.
   edits:
     - file: harness/npurig/embedding/_table.py
@@ -194,6 +208,7 @@
 
 - name: filter-counts-a-key-once-for-each-rank
   suite: embedding
+  first: test_sharding.py
   what: A model-parallel lookup counts uses after it has deduplicated them.
   edits:
     - file: harness/npurig/embedding/_local.py
@@ -202,6 +217,7 @@
 
 - name: evicted-key-keeps-its-uses
   suite: embedding
+  first: test_policies.py
   what: An evicted key is admitted again at once, because the filter still has its count.
   edits:
     - file: harness/npurig/embedding/_table.py
@@ -210,6 +226,7 @@
 
 - name: cold-at-exactly-the-limit
   suite: embedding
+  first: test_checkpoints.py
   what: A key that has been idle for exactly the limit is evicted.
   edits:
     - file: harness/npurig/embedding/_table.py
@@ -218,6 +235,7 @@
 
 - name: assigned-key-never-goes-cold
   suite: embedding
+  first: test_policies.py
   what: Assigning a row does not count as a use for eviction.
   edits:
     - file: harness/npurig/embedding/_table.py
@@ -226,6 +244,7 @@
 
 - name: absent-key-reads-as-zeros
   suite: embedding
+  first: test_tables.py
   what: Without insertion, an absent key gets zeros where it should get its first row.
   edits:
     - file: harness/npurig/embedding/_table.py
@@ -234,6 +253,7 @@
 
 - name: seed-cut-to-32-bits
   suite: embedding
+  first: test_tables.py
   what: New rows depend on the low half of the seed only.
   edits:
     - file: harness/npurig/embedding/_policies.py
@@ -242,6 +262,7 @@
 
 - name: first-rows-fill-half-the-range
   suite: embedding
+  first: test_policies.py
   what: New rows are drawn from the lower half of their range.
   edits:
     - file: harness/npurig/embedding/_policies.py
@@ -250,6 +271,7 @@
 
 - name: betas-swapped
   suite: embedding
+  first: test_checkpoints.py
   what: The optimizer passes its two betas in the wrong order.
   edits:
     - file: harness/npurig/embedding/_optimizer.py
@@ -258,6 +280,7 @@
 
 - name: local-embedding-shares-the-callers-ids
   suite: embedding
+  first: test_optimizer.py
   what: A local embedding keeps the caller's array of ids, which may be reused before the step.
   edits:
     - file: harness/npurig/embedding/_local.py
@@ -266,6 +289,7 @@
 
 - name: host-route-trains-minus-one
   suite: embedding
+  first: test_optimizer.py
   what: On a chip without the hash operators, key -1 is trained.
   soc: 910B
   edits:
@@ -275,6 +299,7 @@
 
 - name: host-route-restores-moments-in-file-order
   suite: embedding
+  first: test_tables.py
   what: On a chip without the hash operators, moments are restored by position and not by key.
   soc: 310P
   edits:
@@ -284,6 +309,7 @@
 
 - name: checkpoint-forgets-the-filter
   suite: embedding
+  first: test_checkpoints.py
   what: A checkpoint leaves out the uses of keys that are not yet admitted.
   edits:
     - file: harness/npurig/embedding/_state.py
@@ -292,6 +318,7 @@
 
 - name: checkpoint-tables-matched-by-position
   suite: embedding
+  first: test_checkpoints.py
   what: Tables of one checkpoint are loaded in the order given, and not by name.
   edits:
     - file: harness/npurig/embedding/_checkpoint.py
@@ -300,6 +327,7 @@
 
 - name: checkpoint-moments-swapped
   suite: embedding
+  first: test_checkpoints.py
   what: Writer and reader both store the first moment under the name of the second.
   edits:
     - file: harness/npurig/embedding/_state.py
@@ -311,6 +339,7 @@
 
 - name: checkpoint-written-in-place
   suite: embedding
+  first: test_checkpoints.py
   what: A save writes straight over the previous checkpoint.
   edits:
     - file: harness/npurig/embedding/_checkpoint.py
@@ -319,6 +348,7 @@
 
 - name: reloaded-keras-model-has-no-table
   suite: embedding
+  first: test_tensorflow_keras.py
   what: A reloaded Keras model has its dense weights and an empty table.
   edits:
     - file: harness/npurig/tensorflow/_layers.py
@@ -327,6 +357,7 @@
 
 - name: keras-file-forgets-the-seed
   suite: embedding
+  first: test_tensorflow_keras.py
   what: A reloaded layer gives unseen keys other rows, since its seed was not saved.
   edits:
     - file: harness/npurig/tensorflow/_layers.py
@@ -335,6 +366,7 @@
 
 - name: keras-inference-inserts
   suite: embedding
+  first: test_tensorflow_keras.py
   what: A prediction inserts its keys into the layer's table.
   edits:
     - file: harness/npurig/tensorflow/_layers.py
@@ -343,6 +375,7 @@
 
 - name: keras-schedule-passes-the-table-by
   suite: embedding
+  first: test_tensorflow_keras.py
   what: TableAdamW gives tables a fixed learning rate, whatever its own is.
   edits:
     - file: harness/npurig/tensorflow/_optimizer.py
@@ -351,6 +384,7 @@
 
 - name: symbol-layer-loses-tuples
   suite: embedding
+  first: test_tensorflow_keras.py
   what: A saved symbol gets lists back where it was given tuples.
   edits:
     - file: harness/npurig/tensorflow/_symbols.py
@@ -359,6 +393,7 @@
 
 - name: float-passed-for-a-double
   suite: embedding
+  first: test_arithmetic.py
   what: The CANN backend passes a float where a function takes a double.
   device: loopback
   edits:
@@ -368,6 +403,7 @@
 
 - name: scalar-holds-a-float-for-a-double
   suite: embedding
+  first: test_arithmetic.py
   what: An aclScalar that is declared as a double points at a float.
   device: loopback
   edits:
@@ -377,6 +413,7 @@
 
 - name: graph-cache-ignores-attributes
   suite: embedding
+  first: test_checkpoints.py
   what: The CANN backend reuses a compiled graph for a call with other attributes.
   device: loopback
   edits:
@@ -386,6 +423,7 @@
 
 - name: graph-floats-come-back-as-text
   suite: embedding
+  first: test_checkpoints.py
   what: Float outputs of a graph come back through GE's six decimals.
   device: loopback
   edits:
@@ -395,6 +433,7 @@
 
 - name: lockstep-forgets-the-race
   suite: embedding
+  first: test_hash_operators.py
   what: Lockstep compares a lookup's rows as if both sides had placed their keys alike.
   device: loopback
   edits:

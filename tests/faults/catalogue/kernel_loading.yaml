@@ -2,6 +2,7 @@
 
 - name: atomic-kernel-unbound-beside-a-mix
   suite: kernel_loading
+  first: test_binding.py
   what: The atomic kernel is looked up only for ops that have no prefixes.
   edits:
     - file: harness/npurig/kernels/_binding.py
@@ -10,6 +11,7 @@
 
 - name: atomic-kernel-fills-one-slot
   suite: kernel_loading
+  first: test_binding.py
   what: The atomic kernel is bound to the first of its two slots only.
   edits:
     - file: harness/npurig/kernels/_binding.py
@@ -18,6 +20,7 @@
 
 - name: empty-kernel-name-falls-through
   suite: kernel_loading
+  first: test_binding.py
   what: An empty kernel name is taken for an absent one, so the next route is tried.
   edits:
     - file: harness/npurig/kernels/_binding.py
@@ -26,6 +29,7 @@
 
 - name: store-keeps-the-last-of-a-name
   suite: kernel_loading
+  first: test_binding.py
   what: The last item of a repeated name wins, as it does in memory and not in a file.
   edits:
     - file: harness/npurig/kernels/_store.py
@@ -34,6 +38,7 @@
 
 - name: store-lengths-swapped
   suite: kernel_loading
+  first: test_container.py
   what: Reader and writer both put the length of the binary before that of the name.
   edits:
     - file: harness/npurig/kernels/_store.py
@@ -45,6 +50,7 @@
 
 - name: store-name-length-in-characters
   suite: kernel_loading
+  first: test_container.py
   what: The next item is sought after as many bytes as the name has characters.
   edits:
     - file: harness/npurig/kernels/_store.py
@@ -53,6 +59,7 @@
 
 - name: partition-offset-unreported
   suite: kernel_loading
+  first: test_container.py
   what: A table offset that falls short of the sizes before it goes unreported.
   edits:
     - file: harness/npurig/kernels/_container.py
@@ -61,6 +68,7 @@
 
 - name: wide-table-without-padding
   suite: kernel_loading
+  first: test_container.py
   what: Reader and writer both leave out the padding after the count of a 64-bit table.
   edits:
     - file: harness/npurig/kernels/_container.py
@@ -69,6 +77,7 @@
 
 - name: old-header-read-with-a-submodel-count
   suite: kernel_loading
+  first: test_container.py
   what: The platform text of a version 1 header is read as a count of submodels.
   edits:
     - file: harness/npurig/kernels/_container.py
@@ -77,6 +86,7 @@
 
 - name: kernel-and-task-partitions-swapped
   suite: kernel_loading
+  first: test_container.py
   what: The type numbers of the task list and the kernel store are exchanged.
   edits:
     - file: harness/npurig/kernels/_container.py
@@ -85,6 +95,7 @@
 
 - name: last-repeated-partition-wins
   suite: kernel_loading
+  first: test_container.py
   what: The last partition of a type is used, and GE uses the first.
   edits:
     - file: harness/npurig/kernels/_model.py
@@ -93,6 +104,7 @@
 
 - name: compressed-keys-in-base-128
   suite: kernel_loading
+  first: test_graph.py
   what: Compressed attribute keys are counted in base 128, which goes wrong from the 128th name.
   edits:
     - file: harness/npurig/kernels/_compression.py
@@ -101,6 +113,7 @@
 
 - name: offset-fields-swapped
   suite: kernel_loading
+  first: test_graph.py
   what: The field numbers of input and output offsets are exchanged in the schema.
   edits:
     - file: harness/npurig/kernels/_schema.py
@@ -112,6 +125,7 @@
 
 - name: dtype-numbers-int16-uint16-swapped
   suite: kernel_loading
+  first: test_graph.py
   what: Two neighbours are exchanged in the table of dtype numbers.
   edits:
     - file: harness/npurig/kernels/_graph.py
@@ -120,6 +134,7 @@
 
 - name: handle-task-blocks-at-the-plain-field
   suite: kernel_loading
+  first: test_graph.py
   what: A launch by handle has its block count and argument size exchanged.
   edits:
     - file: harness/npurig/kernels/_schema.py
@@ -128,6 +143,7 @@
 
 - name: inputs-in-graph-order
   suite: kernel_loading
+  first: test_built_models.py
   what: The inputs of a model are listed in graph order and not by their index.
   edits:
     - file: harness/npurig/kernels/_io.py
@@ -136,6 +152,7 @@
 
 - name: io-description-ignores-ranges
   suite: kernel_loading
+  first: test_container.py
   what: The second dims and ranges of a described tensor are not skipped.
   edits:
     - file: harness/npurig/kernels/_io.py
@@ -146,6 +163,7 @@
 
 - name: model-chip-matched-by-prefix
   suite: kernel_loading
+  first: test_binaries.py
   what: A model is accepted if the chip's name starts with the one that it records.
   edits:
     - file: harness/npurig/kernels/_model.py
@@ -154,6 +172,7 @@
 
 - name: first-generation-910b-taken-for-a2
   suite: kernel_loading
+  first: test_binaries.py
   what: A model for the first-generation Ascend910B is accepted on the 910B family.
   soc: 910B
   edits:
@@ -163,6 +182,7 @@
 
 - name: cube-kernel-flags-unknown
   suite: kernel_loading
+  first: test_binaries.py
   what: One of the ELF flag values of the 910B is missing, so such a kernel loads on any chip.
   edits:
     - file: harness/npurig/kernels/_binary.py
@@ -171,6 +191,7 @@
 
 - name: checksum-not-enforced
   suite: kernel_loading
+  first: test_binaries.py
   what: A kernel that fails the checksum in its .json is loaded.
   edits:
     - file: harness/npurig/device/_loading.py
@@ -179,6 +200,7 @@
 
 - name: json-with-a-bom-refused
   suite: kernel_loading
+  first: test_binaries.py
   what: A .json that starts with a byte-order mark is not read.
   edits:
     - file: harness/npurig/kernels/_binary.py
@@ -187,6 +209,7 @@
 
 - name: tiling-key-cut-to-32-bits
   suite: kernel_loading
+  first: test_binaries.py
   what: A tiling key in a symbol is cut to 32 bits.
   edits:
     - file: harness/npurig/kernels/_elf.py
@@ -195,6 +218,7 @@
 
 - name: hidden-symbols-are-entry-points
   suite: kernel_loading
+  first: test_binaries.py
   what: Hidden functions count as entry points.
   edits:
     - file: harness/npurig/kernels/_elf.py
@@ -203,6 +227,7 @@
 
 - name: argument-sizes-in-symbol-table-order
   suite: kernel_loading
+  first: test_binaries.py
   what: Argument sizes are paired with symbols in table order and not by address.
   edits:
     - file: harness/npurig/kernels/_elf.py
@@ -211,6 +236,7 @@
 
 - name: sync-address-on-every-chip
   suite: kernel_loading
+  first: test_binaries.py
   what: The address for synchronisation is counted among the arguments on the 950 too.
   edits:
     - file: harness/npurig/kernels/_binary.py
@@ -219,6 +245,7 @@
 
 - name: task-ratio-reversed
   suite: kernel_loading
+  first: test_binaries.py
   what: The ratio of cube to vector cores is read the wrong way round.
   edits:
     - file: harness/npurig/kernels/_elf.py
@@ -227,6 +254,7 @@
 
 - name: surplus-arguments-accepted
   suite: kernel_loading
+  first: test_machine_code.py
   what: A launch of machine code may pass more bytes of arguments than the binary records.
   edits:
     - file: emulator/npurig_emulator/_machine_code.py
@@ -235,6 +263,7 @@
 
 - name: checksum-stand-in-before-function
   suite: kernel_loading
+  first: test_machine_code.py
   what: The stand-in for a whole binary is preferred to a function's own.
   edits:
     - file: emulator/npurig_emulator/_machine_code.py
@@ -245,6 +274,7 @@
 
 - name: fused-chain-rounds-only-at-its-end
   suite: kernel_loading
+  first: test_built_models.py
   what: A fused add and cast keeps its sum in float32 and never rounds it to float16.
   edits:
     - file: emulator/npurig_emulator/_models/_ops.py
@@ -253,6 +283,7 @@
 
 - name: fractal-tiles-in-row-order
   suite: kernel_loading
+  first: test_built_models.py
   what: FRACTAL_NZ stores rows of tiles and not columns, in both directions alike.
   edits:
     - file: emulator/npurig_emulator/_models/_ops.py
@@ -264,6 +295,7 @@
 
 - name: gemm-alpha-and-beta-swapped
   suite: kernel_loading
+  first: test_built_models.py
   what: GEMM takes its two scalars in the wrong order.
   edits:
     - file: emulator/npurig_emulator/_models/_ops.py
@@ -272,6 +304,7 @@
 
 - name: transpose-by-the-inverse-order
   suite: kernel_loading
+  first: test_built_models.py
   what: Transpose applies the inverse of its order of axes.
   edits:
     - file: emulator/npurig_emulator/_models/_ops.py
@@ -280,6 +313,7 @@
 
 - name: model-float16-never-saturates
   suite: kernel_loading
+  first: test_built_models.py
   what: Only float32 results saturate on the chips that have no infinity.
   soc: 310P
   edits:
@@ -289,6 +323,7 @@
 
 - name: weights-read-from-the-start
   suite: kernel_loading
+  first: test_built_models.py
   what: Every constant is read from the start of the weights.
   edits:
     - file: emulator/npurig_emulator/_models/_plan.py
@@ -297,6 +332,7 @@
 
 - name: atomic-output-overwritten
   suite: kernel_loading
+  first: test_built_models.py
   what: A kernel that adds to its output overwrites it, so a missing MemSet goes unseen.
   edits:
     - file: emulator/npurig_emulator/_models/_run.py
@@ -307,6 +343,7 @@
 
 - name: cann-arguments-each-at-8
   suite: kernel_loading
+  first: test_machine_code.py
   what: Every argument of machine code is put at a multiple of 8 bytes.
   device: loopback
   edits:
@@ -316,6 +353,7 @@
 
 - name: cann-narrow-scalars-packed-tight
   suite: kernel_loading
+  first: test_machine_code.py
   what: Scalars of 1 and 2 bytes are packed at their own alignment and not at 4.
   device: loopback
   edits:
@@ -325,6 +363,7 @@
 
 - name: cann-tensor-offset-dropped
   suite: kernel_loading
+  first: test_streams.py
   what: A kernel gets the address of a whole buffer in place of its slice.
   device: loopback
   edits:
@@ -334,6 +373,7 @@
 
 - name: cann-json-left-behind
   suite: kernel_loading
+  first: test_machine_code.py
   what: The .json is saved under a name at which the runtime does not look.
   device: loopback
   edits:
@@ -343,6 +383,7 @@
 
 - name: cann-model-on-the-default-stream
   suite: kernel_loading
+  first: test_built_models.py
   what: A model is always queued on the default stream.
   device: loopback
   edits:
@@ -352,6 +393,7 @@
 
 - name: cann-module-unloaded-under-its-launch
   suite: kernel_loading
+  first: test_streams.py
   what: A module is unloaded at once, while its launch may still be queued.
   device: loopback
   edits:
@@ -363,6 +405,7 @@
 
 - name: event-follows-its-stream
   suite: kernel_loading
+  first: test_streams.py
   what: An event also stands for work that is queued after it was recorded.
   edits:
     - file: emulator/npurig_emulator/_streams.py
@@ -371,6 +414,7 @@
 
 - name: write-after-read-across-streams-allowed
   suite: kernel_loading
+  first: test_streams.py
   what: Overwriting what another stream may still be reading is not reported.
   edits:
     - file: emulator/npurig_emulator/_streams.py
@@ -379,6 +423,7 @@
 
 - name: one-stream-wait-covers-all
   suite: kernel_loading
+  first: test_streams.py
   what: Waiting for one stream counts as waiting for all of them.
   edits:
     - file: emulator/npurig_emulator/_streams.py
@@ -389,6 +434,7 @@
 
 - name: row-gaps-in-bytes
   suite: kernel_loading
+  first: test_copies.py
   what: The gaps between the rows of a DataCopy count bytes and not blocks.
   soc: 310P
   edits:
@@ -398,6 +444,7 @@
 
 - name: padded-copy-ub-gap-in-bytes
   suite: kernel_loading
+  first: test_copies.py
   what: The gap on the UB side of an outward DataCopyPad counts bytes and not blocks.
   soc: 910B
   edits:
@@ -407,6 +454,7 @@
 
 - name: copy-count-not-cut-to-blocks
   suite: kernel_loading
+  first: test_copies.py
   what: DataCopy moves the elements that do not fill a block, which a card drops.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/copies.py
@@ -415,6 +463,7 @@
 
 - name: left-padding-in-bytes
   suite: kernel_loading
+  first: test_copies.py
   what: The padding of a DataCopyPad counts bytes and not elements.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/copies.py
@@ -423,6 +472,7 @@
 
 - name: atomic-mode-never-cleared
   suite: kernel_loading
+  first: test_copies.py
   what: SetAtomicNone leaves later copies atomic.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/copies.py
@@ -431,6 +481,7 @@
 
 - name: ub-tensors-do-not-alias
   suite: kernel_loading
+  first: test_pipes.py
   what: Each UB tensor has bytes of its own, so tensors at one address do not alias.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/memory.py
@@ -439,6 +490,7 @@
 
 - name: ub-size-not-enforced
   suite: kernel_loading
+  first: test_pipes.py
   what: A buffer only has to start inside the UB.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/memory.py
@@ -447,6 +499,7 @@
 
 - name: ub-of-the-950-on-a-910b
   suite: kernel_loading
+  first: test_pipes.py
   what: A 910B is given the UB of a 950.
   soc: 910B
   edits:
@@ -456,6 +509,7 @@
 
 - name: write-after-read-between-pipes-allowed
   suite: kernel_loading
+  first: test_pipes.py
   what: A copy that overwrites what another pipe may still be reading is not reported.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/hazards.py
@@ -464,6 +518,7 @@
 
 - name: any-flag-orders-every-pipe
   suite: kernel_loading
+  first: test_pipes.py
   what: Waiting for a flag orders all pipes, so the wrong flag passes for the right one.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/flags.py
@@ -472,6 +527,7 @@
 
 - name: flag-set-twice-accepted
   suite: kernel_loading
+  first: test_pipes.py
   what: A flag that is set twice before its wait is not reported.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/flags.py
@@ -480,6 +536,7 @@
 
 - name: queue-is-last-in-first-out
   suite: kernel_loading
+  first: test_queues.py
   what: DeQue gives the newest tensor and not the oldest.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/queues.py
@@ -488,6 +545,7 @@
 
 - name: queue-buffers-not-rounded-up
   suite: kernel_loading
+  first: test_queues.py
   what: InitBuffer does not round its size up to whole blocks.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/queues.py
@@ -496,6 +554,7 @@
 
 - name: mask-words-swapped
   suite: kernel_loading
+  first: test_vector_calls.py
   what: SetVectorMask takes its high and low words in the wrong order.
   soc: 910B
   edits:
@@ -505,6 +564,7 @@
 
 - name: fused-mul-add-accumulates
   suite: kernel_loading
+  first: test_vector_calls.py
   what: FusedMulAdd adds the product to its destination, as MulAddDst does.
   soc: 910B
   edits:
@@ -514,6 +574,7 @@
 
 - name: compare-le-and-ge-swapped
   suite: kernel_loading
+  first: test_vector_calls.py
   what: The numbers of two comparison modes are exchanged.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/vector_select.py
@@ -522,6 +583,7 @@
 
 - name: gather-ignores-its-base
   suite: kernel_loading
+  first: test_vector_calls.py
   what: Gather and Scatter leave out their base address.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/vector_layout.py
@@ -530,6 +592,7 @@
 
 - name: reduce-index-before-value
   suite: kernel_loading
+  first: test_vector_calls.py
   what: ReduceMax and its kin put the index before the value.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/vector_reduce.py
@@ -538,6 +601,7 @@
 
 - name: sum-in-the-order-of-another-chip
   suite: kernel_loading
+  first: test_vector_calls.py
   what: ReduceSum on a 910B adds its repeats in the order of the 950.
   soc: 910B
   edits:

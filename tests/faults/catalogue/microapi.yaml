@@ -1,5 +1,6 @@
 - name: tail-mask-one-short
   suite: microapi
+  first: test_casts.py
   what: The generated tail mask enables one element too few.
   edits:
     - file: harness/npurig/microapi/_vector_function.py
@@ -8,6 +9,7 @@
 
 - name: loop-drops-the-tail
   suite: microapi
+  first: test_casts.py
   what: The generated loop count rounds down, so a partly filled register is never computed.
   edits:
     - file: harness/npurig/microapi/_vector_function.py
@@ -16,6 +18,7 @@
 
 - name: select-operands-swapped
   suite: microapi
+  first: test_elementwise.py
   what: Select is given its two values in the wrong order.
   edits:
     - file: harness/npurig/microapi/_calls.py
@@ -24,6 +27,7 @@
 
 - name: cast-to-integer-rounds-by-default
   suite: microapi
+  first: test_casts.py
   what: A cast to an integer with no stated rounding goes to the nearest, where GE truncates.
   edits:
     - file: harness/npurig/microapi/_casts.py
@@ -32,6 +36,7 @@
 
 - name: constants-keep-six-decimals
   suite: microapi
+  first: test_elementwise.py
   what: Float constants are printed with six decimals, as GE prints a slope.
   edits:
     - file: harness/npurig/microapi/_tensors.py
@@ -40,6 +45,7 @@
 
 - name: no-wait-before-copy-out
   suite: microapi
+  first: test_casts.py
   what: The generated kernel copies a result out without waiting for the vector unit.
   edits:
     - file: harness/npurig/microapi/_text.py
@@ -48,6 +54,7 @@
 
 - name: no-wait-before-next-tile
   suite: microapi
+  first: test_fused.py
   what: The next tile's input may overwrite what the last tile still reads.
   edits:
     - file: harness/npurig/microapi/_text.py
@@ -56,6 +63,7 @@
 
 - name: no-wait-after-a-reduction
   suite: microapi
+  first: test_fused.py
   what: A pass that only reduces does not wait before its next tile is copied in.
   edits:
     - file: harness/npurig/microapi/_text.py
@@ -64,6 +72,7 @@
 
 - name: accumulator-zeroed-by-the-tail
   suite: microapi
+  first: test_fused.py
   what: A reduction accumulates in the default mode, so the tail mask clears its other lanes.
   edits:
     - file: harness/npurig/microapi/_calls.py
@@ -72,6 +81,7 @@
 
 - name: long-rows-are-not-reloaded
   suite: microapi
+  first: test_graphs.py
   what: A later pass reloads a row only if it is longer than two tiles.
   edits:
     - file: harness/npurig/microapi/_text.py
@@ -80,6 +90,7 @@
 
 - name: trait-saturation-ignored
   suite: microapi
+  first: test_casts.py
   what: The kernel leaves CTRL bit 60 set, so a cast's own saturation is ignored.
   edits:
     - file: harness/npurig/microapi/_text.py
@@ -88,6 +99,7 @@
 
 - name: saturating-trait-shares-a-name
   suite: microapi
+  first: test_casts.py
   what: A saturating cast's trait gets the name of the plain one.
   edits:
     - file: harness/npurig/microapi/_casts.py
@@ -96,6 +108,7 @@
 
 - name: mask-not-packed-for-long-lanes
   suite: microapi
+  first: test_casts.py
   what: Narrow values in 64-bit lanes are stored under the unpacked mask.
   edits:
     - file: harness/npurig/microapi/_vector_function.py
@@ -104,6 +117,7 @@
 
 - name: rows-aligned-for-the-widest-type
   suite: microapi
+  first: test_graphs.py
   what: A tile's rows are counted as if the narrowest tensor were padded like the widest.
   edits:
     - file: harness/npurig/microapi/_plan.py
@@ -112,6 +126,7 @@
 
 - name: large-constants-pass-through-a-double
   suite: microapi
+  first: test_elementwise.py
   what: An integer argument is turned into a float, and loses its digits past 2^53.
   edits:
     - file: harness/npurig/microapi/_graph.py
@@ -120,6 +135,7 @@
 
 - name: yaml-negative-zero-loses-its-sign
   suite: microapi
+  first: test_graphs.py
   what: The argument -0 in a graph file becomes +0.
   edits:
     - file: harness/npurig/microapi/_yaml.py
@@ -128,6 +144,7 @@
 
 - name: bool-input-must-be-one
   suite: microapi
+  first: test_graphs.py
   what: A bool input holds only where its byte is exactly 1.
   edits:
     - file: harness/npurig/microapi/_vector_function.py
@@ -136,6 +153,7 @@
 
 - name: pass-gets-the-wrong-scalars
   suite: microapi
+  first: test_graphs.py
   what: A pass that uses only some scalars is handed the first ones.
   edits:
     - file: harness/npurig/microapi/_text.py
@@ -144,6 +162,7 @@
 
 - name: broadcast-does-not-add-the-axis
   suite: microapi
+  first: test_graphs.py
   what: A broadcast row value keeps the shape of a row value.
   edits:
     - file: harness/npurig/microapi/_graph.py
@@ -152,6 +171,7 @@
 
 - name: approximate-step-compared-exactly
   suite: microapi
+  first: test_graphs.py
   what: A float16 division is not marked as approximate, so lockstep would hold a card to the emulator's bits.
   edits:
     - file: harness/npurig/microapi/_calls.py
@@ -160,6 +180,7 @@
 
 - name: float-division-not-precise
   suite: microapi
+  first: test_graphs.py
   what: A float32 division is emitted without the precise mode, which only a card would show.
   edits:
     - file: harness/npurig/microapi/_calls.py
@@ -168,6 +189,7 @@
 
 - name: sum-in-numpys-order
   suite: microapi
+  first: test_memory_calls.py
   what: Floats are summed in numpy's order, not in pairs of neighbours.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/reduction.py
@@ -176,6 +198,7 @@
 
 - name: round-ties-to-even
   suite: microapi
+  first: test_casts.py
   what: CAST_ROUND takes a tie to even, not away from zero.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/conversion.py
@@ -184,6 +207,7 @@
 
 - name: multiply-add-rounds-twice
   suite: microapi
+  first: test_register_arithmetic.py
   what: A fused multiply-add rounds its product first.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/arithmetic.py
@@ -192,6 +216,7 @@
 
 - name: integer-division-floors
   suite: microapi
+  first: test_elementwise.py
   what: Integers divide as in Python, towards minus infinity.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/arithmetic.py
@@ -200,6 +225,7 @@
 
 - name: sqrt-keeps-subnormals
   suite: microapi
+  first: test_elementwise.py
   what: Sqrt does not flush a subnormal input.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/arithmetic.py
@@ -208,6 +234,7 @@
 
 - name: long-to-float-rounds-twice
   suite: microapi
+  first: test_casts.py
   what: An int64 goes to float through a double, and is rounded twice.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/conversion.py
@@ -216,6 +243,7 @@
 
 - name: integer-subtraction-never-saturates
   suite: microapi
+  first: test_register_arithmetic.py
   what: CTRL bit 53 clamps sums and products, but not differences.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/arithmetic.py
@@ -224,6 +252,7 @@
 
 - name: saturation-bits-swapped
   suite: microapi
+  first: test_register_casts.py
   what: With bit 60 set, bit 48 governs casts to integers and bit 59 casts to floats.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/arithmetic.py
@@ -232,6 +261,7 @@
 
 - name: complex-product-sign
   suite: microapi
+  first: test_register_arithmetic.py
   what: The real part of a complex product adds where it should subtract.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/complex_numbers.py
@@ -240,6 +270,7 @@
 
 - name: nibbles-in-the-wrong-order
   suite: microapi
+  first: test_register_casts.py
   what: The high half of a byte is taken for the first 4-bit element.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/small_formats.py
@@ -248,6 +279,7 @@
 
 - name: fp8-ties-away
   suite: microapi
+  first: test_casts.py
   what: A tie goes away from zero in a cast to fp8.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/small_formats.py
@@ -256,6 +288,7 @@
 
 - name: pair-halves-swapped
   suite: microapi
+  first: test_register_arithmetic.py
   what: A pair of registers is split with its high words first.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/registers.py
@@ -264,6 +297,7 @@
 
 - name: narrowing-cast-ignores-layout
   suite: microapi
+  first: test_register_arithmetic.py
   what: A narrowing cast always writes the lanes of RegLayout::ZERO.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/register_casts.py
@@ -272,6 +306,7 @@
 
 - name: compare-ignores-its-mask
   suite: microapi
+  first: test_register_arithmetic.py
   what: Compare leaves a result in disabled lanes.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/register_masks.py
@@ -280,6 +315,7 @@
 
 - name: mask-not-ignores-its-mask
   suite: microapi
+  first: test_register_movement.py
   what: Not on a mask sets the bits that its own mask disables.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/register_masks.py
@@ -288,6 +324,7 @@
 
 - name: pack-ignores-highest
   suite: microapi
+  first: test_register_movement.py
   what: Pack always fills the low half of its register.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/register_moves.py
@@ -296,6 +333,7 @@
 
 - name: first-borrow-dropped
   suite: microapi
+  first: test_register_arithmetic.py
   what: A subtraction with a carry out forgets the 1 of the two's complement.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/register_math.py
@@ -304,6 +342,7 @@
 
 - name: histogram-counts-disabled-lanes
   suite: microapi
+  first: test_register_reductions.py
   what: Histograms counts the lanes that its mask disables.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/register_reductions.py
@@ -312,6 +351,7 @@
 
 - name: block-repeat-stride-in-elements
   suite: microapi
+  first: test_register_memory.py
   what: The post-update stride of a block copy counts elements, not 32-byte blocks.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/register_memory.py
@@ -320,6 +360,7 @@
 
 - name: squeezed-stores-overlap
   suite: microapi
+  first: test_register_memory.py
   what: A store after Squeeze does not add its count to those before it.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/register_streams.py
@@ -328,6 +369,7 @@
 
 - name: gather-index-cut-to-8-bits
   suite: microapi
+  first: test_findings.py
   what: A gather keeps its indices in too narrow a type.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/register_indexed.py
@@ -336,6 +378,7 @@
 
 - name: update-mask-wraps-below-zero
   suite: microapi
+  first: test_register_memory.py
   what: UpdateMask lowers its count by a whole register, and does not stop at 0.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/register_types.py
@@ -344,6 +387,7 @@
 
 - name: broadcast-load-needs-a-block
   suite: microapi
+  first: test_findings.py
   what: Every load must be aligned to 32 bytes, even of one element.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/register_memory.py
@@ -352,6 +396,7 @@
 
 - name: batch-keeps-its-first-register
   suite: microapi
+  first: test_loops.py
   what: After a batch, registers hold the first turn's values, not the last's.
   edits:
     - file: emulator/npurig_emulator/ascendc/_batched/state.py
@@ -360,6 +405,7 @@
 
 - name: batch-ends-a-turn-early
   suite: microapi
+  first: test_loops.py
   what: After a batch, counters and pointers are those of the turn before the last.
   edits:
     - file: emulator/npurig_emulator/ascendc/_batched/state.py
@@ -368,6 +414,7 @@
 
 - name: batch-ignores-accumulators
   suite: microapi
+  first: test_loops.py
   what: A register that one turn leaves for the next is batched as if it never changed.
   edits:
     - file: emulator/npurig_emulator/ascendc/_batched/state.py
@@ -376,6 +423,7 @@
 
 - name: batch-trusts-its-guess
   suite: microapi
+  first: test_loops.py
   what: A batch does not check that its integers really grew by a fixed step.
   edits:
     - file: emulator/npurig_emulator/ascendc/_batched/state.py
@@ -384,6 +432,7 @@
 
 - name: batch-ignores-shared-bytes
   suite: microapi
+  first: test_loops.py
   what: Turns are batched although one loads what the one before it stored.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/turns.py
@@ -392,6 +441,7 @@
 
 - name: batch-hides-accesses-from-the-pipe-check
   suite: microapi
+  first: test_pipes.py
   what: The accesses of batched turns never reach the check between pipes.
   edits:
     - file: emulator/npurig_emulator/ascendc/_batched/loop.py
@@ -400,6 +450,7 @@
 
 - name: any-barrier-orders-everything
   suite: microapi
+  first: test_findings.py
   what: A LocalMemBar of any kind is taken for a full one, so a wrong barrier is not reported.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/register_memory.py
@@ -408,6 +459,7 @@
 
 - name: barrier-dropped
   suite: microapi
+  first: test_findings.py
   what: LocalMemBar orders nothing, so correct code is reported.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/ordering.py
@@ -416,6 +468,7 @@
 
 - name: overtaking-store-not-reported
   suite: microapi
+  first: test_findings.py
   what: A store that may overtake an earlier load is no longer reported.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/ordering.py
@@ -424,6 +477,7 @@
 
 - name: undefined-lanes-reduced-silently
   suite: microapi
+  first: test_findings.py
   what: Reduce no longer reports an undefined lane.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/register_reductions.py
@@ -432,6 +486,7 @@
 
 - name: arithmetic-launders-undefined-lanes
   suite: microapi
+  first: test_findings.py
   what: Only the first operand's undefined lanes reach a result.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/registers.py
@@ -440,6 +495,7 @@
 
 - name: stores-need-half-the-alignment
   suite: microapi
+  first: test_findings.py
   what: A store at a multiple of 16 bytes is no longer reported as misaligned.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/register_memory.py
@@ -448,6 +504,7 @@
 
 - name: scatter-may-leave-its-buffer
   suite: microapi
+  first: test_findings.py
   what: A scatter is checked against the end of the UB, not of its own buffer.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/vector_unit.py
@@ -456,6 +513,7 @@
 
 - name: open-stream-not-reported
   suite: microapi
+  first: test_findings.py
   what: A stream of unaligned stores that is never flushed is no longer reported.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/register_streams.py
@@ -464,6 +522,7 @@
 
 - name: overwriting-a-pending-read-not-reported
   suite: microapi
+  first: test_pipes.py
   what: The check between pipes forgets reads, so a copy may overwrite what the vector unit still needs.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/hazards.py
@@ -472,6 +531,7 @@
 
 - name: fused-mul-add-operands-swapped
   suite: microapi
+  first: test_memory_calls.py
   what: FusedMulAdd on tensors multiplies its two sources, like MulAddDst.
   edits:
     - file: emulator/npurig_emulator/ascendc/_library/vector_math.py
@@ -480,6 +540,7 @@
 
 - name: 910b-sums-in-the-950s-order
   suite: microapi
+  first: test_memory_calls.py
   what: A 910B's ReduceSum adds its repeats in the order of a 950.
   soc: 910B
   edits:
@@ -489,6 +550,7 @@
 
 - name: cann-bfloat16-scalar-packed-as-half
   suite: microapi
+  first: test_elementwise.py
   what: The CANN backend packs a bfloat16 scalar as a float16.
   device: loopback
   edits:
@@ -498,6 +560,7 @@
 
 - name: cann-scalar-passes-through-a-double
   suite: microapi
+  first: test_elementwise.py
   what: The CANN backend turns every scalar into a float first, so 64-bit ones lose digits.
   device: loopback
   edits:
@@ -507,6 +570,7 @@
 
 - name: cann-negative-zero-scalar-loses-its-sign
   suite: microapi
+  first: test_graphs.py
   what: The CANN backend packs any scalar that equals zero as zero bytes.
   device: loopback
   edits:
@@ -516,6 +580,7 @@
 
 - name: cann-compile-options-dropped
   suite: microapi
+  first: test_memory_calls.py
   what: The CANN backend hands aclrtc only the first of the user's options.
   device: loopback
   edits:

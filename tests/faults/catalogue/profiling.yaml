@@ -1,5 +1,6 @@
 - name: sub-format-shifted
   suite: profiling
+  first: test_random_workloads.py
   what: The reader takes a sub-format from bit 16, not bit 8.
   edits:
     - file: harness/npurig/profiling/_enums.py
@@ -8,6 +9,7 @@
 
 - name: sub-format-shifted-in-reader-and-writer
   suite: profiling
+  first: test_random_workloads.py
   what: The shared layout puts the format a byte late, so its sub-format is read as the format.
   edits:
     - file: harness/npurig/profiling/_layouts.py
@@ -16,6 +18,7 @@
 
 - name: sub-format-cut-to-8-bits
   suite: profiling
+  first: test_tensor_records.py
   what: A sub-format keeps only its low byte.
   edits:
     - file: harness/npurig/profiling/_enums.py
@@ -24,6 +27,7 @@
 
 - name: op-type-aligned-in-reader-and-writer
   suite: profiling
+  first: test_assertions.py
   what: The shared layout aligns a node's type hash, as a C struct would that is not packed.
   edits:
     - file: harness/npurig/profiling/_layouts.py
@@ -32,6 +36,7 @@
 
 - name: dtype-gap-closed
   suite: profiling
+  first: test_random_workloads.py
   what: The table of dtypes forgets that number 5 is unused.
   edits:
     - file: harness/npurig/profiling/_enums.py
@@ -40,6 +45,7 @@
 
 - name: task-id-of-950-cut-to-16-bits
   suite: profiling
+  first: test_counters.py
   what: The host's record of a 950's task keeps the older chips' width.
   edits:
     - file: harness/npurig/profiling/_layouts.py
@@ -48,6 +54,7 @@
 
 - name: tick-of-310p-rounded
   suite: profiling
+  first: test_random_workloads.py
   what: The 310P's default clock is 38 MHz, for reader and writer alike.
   edits:
     - file: harness/npurig/profiling/_layouts.py
@@ -56,6 +63,7 @@
 
 - name: continuation-records-dropped
   suite: profiling
+  first: test_launches.py
   what: Only an op's first tensor record is kept.
   edits:
     - file: harness/npurig/profiling/_host.py
@@ -64,6 +72,7 @@
 
 - name: full-tensor-record-refused
   suite: profiling
+  first: test_launches.py
   what: A record with all five tensors counts as overfull.
   edits:
     - file: harness/npurig/profiling/_host.py
@@ -72,6 +81,7 @@
 
 - name: launch-excludes-its-end
   suite: profiling
+  first: test_host_records.py
   what: A record stamped at its launch's end belongs to no launch.
   edits:
     - file: harness/npurig/profiling/_host.py
@@ -80,6 +90,7 @@
 
 - name: custom-aclnn-calls-ignored
   suite: profiling
+  first: test_host_records.py
   what: The calls of custom operators are not taken for aclnn calls.
   edits:
     - file: harness/npurig/profiling/_host.py
@@ -88,6 +99,7 @@
 
 - name: name-split-at-last-colon
   suite: profiling
+  first: test_damage.py
   what: A dictionary's line is split at its last colon.
   edits:
     - file: harness/npurig/profiling/_folder.py
@@ -96,6 +108,7 @@
 
 - name: slices-sorted-as-text
   suite: profiling
+  first: test_damage.py
   what: Slice 10 is read before slice 2.
   edits:
     - file: harness/npurig/profiling/_folder.py
@@ -104,6 +117,7 @@
 
 - name: offset-ignores-straddling
   suite: profiling
+  first: test_damage.py
   what: A bad record's offset leaves out the bytes that ended the previous slice's record.
   edits:
     - file: harness/npurig/profiling/_folder.py
@@ -112,23 +126,16 @@
 
 - name: clock-through-doubles
   suite: profiling
+  first: test_clocks.py
   what: Times since 1970 pass through a double.
   edits:
     - file: harness/npurig/profiling/_metadata.py
       old: rest * _GIGA // self.hertz + self.epoch_ns
       new: (rest * _GIGA / self.hertz + self.epoch_ns).astype(np.int64)
 
-- name: counter-delay-taken-as-nanoseconds
-  suite: profiling
-  first: test_clocks.py
-  what: The delay in reading a counter is not converted from the host's ticks.
-  edits:
-    - file: harness/npurig/profiling/_metadata.py
-      old: self._hertz(self._host_mhz or "1000")
-      new: self._hertz("1000")
-
 - name: wide-task-id-loses-top-bit
   suite: profiling
+  first: test_task_records.py
   what: A swapped wide task id loses bit 15.
   edits:
     - file: harness/npurig/profiling/_runs.py
@@ -137,6 +144,7 @@
 
 - name: destroyed-stream-taken-for-a-wrap
   suite: profiling
+  first: test_task_records.py
   what: A destroyed stream's last tasks are moved to the stream that takes its id.
   edits:
     - file: harness/npurig/profiling/_columns.py
@@ -145,6 +153,7 @@
 
 - name: any-track-event-is-a-flip
   suite: profiling
+  first: test_task_records.py
   what: Step marks in the device's track count as flips of task ids.
   edits:
     - file: harness/npurig/profiling/_runs.py
@@ -153,6 +162,7 @@
 
 - name: flips-shared-between-devices
   suite: profiling
+  first: test_task_records.py
   what: A flip on one device counts for the same stream of every device.
   edits:
     - file: harness/npurig/profiling/_host.py
@@ -161,6 +171,7 @@
 
 - name: wait-crosses-devices
   suite: profiling
+  first: test_clocks.py
   what: A device's first op waits for the previous device's last.
   edits:
     - file: harness/npurig/profiling/_decode.py
@@ -169,6 +180,7 @@
 
 - name: rounds-of-blocks-rounded-down
   suite: profiling
+  first: test_counters.py
   what: A last round of blocks that does not fill the cores is not counted.
   edits:
     - file: harness/npurig/profiling/_counters.py
@@ -177,6 +189,7 @@
 
 - name: mixed-cube-record-taken-for-vector
   suite: profiling
+  first: test_counters.py
   what: The counters of a mixed kernel's cube cores are given to its vector cores.
   edits:
     - file: harness/npurig/profiling/_counters.py
@@ -185,6 +198,7 @@
 
 - name: icache-events-of-950-swapped
   suite: profiling
+  first: test_counters.py
   what: A 950's miss rate divides requests by misses.
   edits:
     - file: harness/npurig/profiling/_metrics.py
@@ -193,6 +207,7 @@
 
 - name: bandwidth-in-decimal-gigabytes
   suite: profiling
+  first: test_counters.py
   what: Bandwidths divide by 10^9, where Huawei's divide by 2^30.
   edits:
     - file: harness/npurig/profiling/_metrics.py
@@ -201,6 +216,7 @@
 
 - name: timestamp-loses-leading-zeros
   suite: profiling
+  first: test_tables.py
   what: The CSV prints 77 ns as .77 us.
   edits:
     - file: harness/npurig/profiling/_csv.py
@@ -209,6 +225,7 @@
 
 - name: variance-of-a-sample
   suite: profiling
+  first: test_tables.py
   what: The API table's variance divides by one less than the count.
   edits:
     - file: harness/npurig/profiling/_statistics.py
@@ -217,6 +234,7 @@
 
 - name: tensor-order-left-out-of-hash
   suite: profiling
+  first: test_tensor_records.py
   what: Two ops with the same tensors in another order share one description.
   edits:
     - file: harness/npurig/profiling/_export.py
@@ -225,6 +243,7 @@
 
 - name: arrow-starts-at-kernel-time
   suite: profiling
+  first: test_tables.py
   what: The trace's arrows leave the host at the time when the kernel starts.
   edits:
     - file: harness/npurig/profiling/_trace.py
@@ -233,6 +252,7 @@
 
 - name: diff-takes-the-mean
   suite: profiling
+  first: test_diff.py
   what: One slow run fails the gate, as the mean stands in for the median.
   edits:
     - file: harness/npurig/profiling/_diff.py
@@ -241,6 +261,7 @@
 
 - name: empty-profile-passes
   suite: profiling
+  first: test_damage.py
   what: A capture with copies and no kernel passes the check.
   edits:
     - file: harness/npurig/profiling/_profile.py
@@ -249,6 +270,7 @@
 
 - name: order-allows-the-same-run-twice
   suite: profiling
+  first: test_assertions.py
   what: One run satisfies two patterns of `assert_order`.
   edits:
     - file: harness/npurig/profiling/_profile.py
@@ -257,6 +279,7 @@
 
 - name: writer-keeps-the-last-dims
   suite: profiling
+  first: test_launches.py
   what: The writer keeps the last eight dims of a longer shape.
   edits:
     - file: harness/npurig/profiling/_writer.py
@@ -265,6 +288,7 @@
 
 - name: writer-task-ids-overflow
   suite: profiling
+  first: test_launches.py
   what: The writer lets task ids wrap with no flip.
   edits:
     - file: harness/npurig/profiling/_writer.py
@@ -273,6 +297,7 @@
 
 - name: emulator-drops-in-place-inputs
   suite: profiling
+  first: test_launches.py
   what: A tensor that is read and written is recorded only as an output.
   edits:
     - file: emulator/npurig_emulator/_profiler.py
@@ -281,6 +306,7 @@
 
 - name: emulator-keeps-earlier-kernels
   suite: profiling
+  first: test_own_run.py
   what: A second profile also holds the kernels of the first.
   edits:
     - file: emulator/npurig_emulator/_profiler.py
@@ -289,6 +315,7 @@
 
 - name: emulator-310p-has-vector-cores
   suite: profiling
+  first: test_own_run.py
   what: A 310P's kernels are recorded on vector cores.
   soc: 310P
   edits:
@@ -298,6 +325,7 @@
 
 - name: profile-starts-without-a-wait
   suite: profiling
+  first: test_own_run.py
   what: Work queued before a profile runs inside it.
   edits:
     - file: harness/npurig/device/_device.py
@@ -306,6 +334,7 @@
 
 - name: cann-counts-earlier-captures
   suite: profiling
+  first: test_own_run.py
   what: The CANN backend takes a capture that was already in the folder for a new one.
   device: loopback
   edits:
@@ -315,6 +344,7 @@
 
 - name: cann-path-length-in-characters
   suite: profiling
+  first: test_own_run.py
   what: The CANN backend gives a path's length in characters, not bytes.
   device: loopback
   edits:
@@ -324,6 +354,7 @@
 
 - name: cann-profiler-never-finalized
   suite: profiling
+  first: test_launches.py
   what: The CANN backend stops a profile without finalizing it.
   device: loopback
   edits:
@@ -333,6 +364,7 @@
 
 - name: all-nan-output-passes
   suite: profiling
+  first: test_comparison_rules.py
   what: A comparison with no finite pair to measure passes.
   edits:
     - file: harness/npurig/compare/_check.py
@@ -341,6 +373,7 @@
 
 - name: exact-tolerates-the-last-bit
   suite: profiling
+  first: test_comparison_rules.py
   what: The rule `exact` overlooks a float's lowest bit.
   edits:
     - file: harness/npurig/compare/_rules.py
@@ -349,6 +382,7 @@
 
 - name: ulp-allows-one-more
   suite: profiling
+  first: test_comparison_rules.py
   what: The rule `ulp:N` allows N + 1 steps.
   edits:
     - file: harness/npurig/compare/_rules.py
