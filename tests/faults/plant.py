@@ -19,7 +19,7 @@ SOURCES = ("harness", "emulator", "suites")
 Suite = Literal["embedding", "kernel_loading", "microapi", "profiling"]
 SECONDS_PER_RUN = 600
 # An edit that a rename has left behind fails like this in any case at all.
-BROKEN_EDIT = re.compile(r"\b(Name|UnboundLocal|Attribute|Type|Import|ModuleNotFound)Error: .*")
+BROKEN_EDIT = re.compile(r"^E .*?\b((Name|UnboundLocal|Attribute|Type|Import|ModuleNotFound)Error: .*)", re.MULTILINE)
 
 
 class Edit(msgspec.Struct, forbid_unknown_fields=True):
@@ -102,8 +102,8 @@ def first_failure(tree, targets, flags):
     if done.returncode == 1 and report.exists():
         for case in ElementTree.parse(report).iter("testcase"):
             for problem in (*case.iter("failure"), *case.iter("error")):
-                if broken := BROKEN_EDIT.search(f"{problem.get('message')}\n{problem.text}"):
-                    return Verdict(None, f"the edit only crashes: {broken[0]}")
+                if broken := BROKEN_EDIT.search(problem.text):
+                    return Verdict(None, f"the edit only crashes: {broken[1]}")
                 if module := case.get("classname"):
                     message = problem.get("message").strip().partition("\n")[0]
                     return Verdict(f"{module.replace('.', '/')}.py::{case.get('name')}", message)
