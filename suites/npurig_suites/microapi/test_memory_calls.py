@@ -92,7 +92,9 @@ def run(device, bodies, body, x, y, out=None, rule="exact"):
 
 def check(device, rng, table, body, dtype, length):
     reference, rule = table[body]
-    x, y = (between(rng, low, 9, length).astype(dtype) for low in (-9, 2))
+    # Not near 0, where a quotient is subnormal: a 950 flushes it, and for a 910B Huawei does not say.
+    signs = 2 * rng.integers(0, 2, length) - 1
+    x, y = (signs * between(rng, 1 / 64, 9, length)).astype(dtype), between(rng, 2, 9, length).astype(dtype)
     expected = reference(x.astype(np.float64), y.astype(np.float64))
     expected = (expected if x.dtype.kind == "f" else expected.astype(np.int64)).astype(dtype)
     npurig.assert_close(run(device, table, body, x, y, rule=rule), expected, rule=rule)
@@ -112,6 +114,13 @@ def test_arithmetic(device, rng, body, dtype):
 @pytest.mark.parametrize("body", FLOATS, ids=call_name)
 def test_float_functions(device, rng, body, dtype):
     check(device, rng, FLOATS, body, dtype, TILE + 123)
+
+
+@pytest.mark.npu_needs("950")
+def test_a_subnormal_quotient_is_flushed(device):
+    x, y = np.float16([2**-12, -(2**-12), 2**-12]), np.float16([8, 8, 4])
+    result = run(device, FLOATS, "Div(c, a, b, count);", x, y)
+    npurig.assert_close(result, np.float16([0, -0.0, 2**-14]), rule="exact")
 
 
 @pytest.mark.parametrize("length", [1, 7, 8, 9, 63, 64, 65, TILE - 1, TILE, 5 * TILE + 1])
