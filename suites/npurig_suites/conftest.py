@@ -7,6 +7,8 @@ import inspect
 
 import pytest
 
+from npurig_suites._long_comparisons import pytest_explain_a_long_diff, pytest_stop_a_long_diff  # noqa: F401
+
 
 @pytest.fixture(autouse=True)
 def _knows_its_depth(npu_depth):

@@ -84,6 +84,7 @@ def python_in(tree, *arguments):
     dropped = ("NPURIG_", "PYTEST_", "PYTHONPYCACHEPREFIX", "PYTHONDONTWRITEBYTECODE")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     environment["PYTHONPATH"] = os.pathsep.join(str(tree / part) for part in SOURCES)
+    environment["CI"] = "true"  # where pytest works hardest to explain a failure
     environment["NPURIG_LOCK_DIR"] = str(tree / "locks")
     command = [sys.executable, *arguments]
     return subprocess.run(command, cwd=tree, env=environment, capture_output=True, text=True, timeout=SECONDS_PER_RUN)
@@ -153,14 +154,17 @@ def main(files, parts, jobs, check):
         for part in SOURCES:
             shutil.copytree(ROOT / part, clean / part)
         python_in(clean, "-m", "compileall", "-q", ".")  # once, for all the copies
-        caught = []
+        caught, missed = [], []
         for fault, verdict in zip(faults, pool.map(lambda fault: hunt(fault, clean), faults), strict=True):
             click.echo(f"{'caught' if verdict.case else 'MISSED'}  {fault.suite}: {fault.name}")
             click.echo(f"        {': '.join(filter(None, (verdict.case, verdict.detail[:120])))}")
-            caught += [(fault, verdict.case)] if verdict.case else []
+            if verdict.case:
+                caught.append((fault, verdict.case))
+            else:
+                missed.append(f"{fault.name}: {verdict.detail}")
         check_catchers_pass(clean, caught)
-    click.echo(f"{len(caught)} of {len(faults)} faults caught")
-    sys.exit(len(caught) < len(faults))
+    click.echo("\n  missed ".join([f"{len(caught)} of {len(faults)} faults caught", *missed]))
+    sys.exit(bool(missed))
 
 
 if __name__ == "__main__":

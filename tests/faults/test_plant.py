@@ -47,7 +47,7 @@ def test_a_crash_is_no_catch(tmp_path, new):
     done = plant(one_fault(tmp_path, new=new))
     assert done.returncode == 1
     assert "MISSED" in done.stdout
-    assert "0 of 1 faults caught" in done.stdout
+    assert "0 of 1 faults caught\n  missed trial: " in done.stdout
 
 
 @pytest.mark.parametrize(
