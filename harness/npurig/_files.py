@@ -1,4 +1,4 @@
-"""Paths: writing a file whole or not at all, and finding a package's folder."""
+"""Paths: writing a file whole or not at all, and finding files and a package's folder."""
 
 from __future__ import annotations
 
@@ -19,6 +19,12 @@ def atomic_path(target: Path) -> Iterator[Path]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def files_under(folder: Path, *suffixes: str) -> list[Path]:
+    """With the suffix in any case, and without the `._NAME` that macOS puts beside each file of an archive."""
+    found = (each for each in folder.rglob("*") if each.suffix.lower() in suffixes and not each.name.startswith("._"))
+    return sorted(each for each in found if not each.is_dir())
 
 
 def package_folder(name: str) -> Path:

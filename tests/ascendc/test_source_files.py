@@ -25,7 +25,7 @@ HEADER = """#pragma once
     p[i] = \\
         7
 // 注释
-void put(__gm__ int* y, int at) {
+__aicore__ void put(__gm__ int* y, int at) {
     PUT(y, at);
 }
 """
@@ -149,6 +149,8 @@ def test_an_operator_project_with_upper_case_suffixes():
     write("add/op_host/T.H", SAVED["BOM and CRLF"](tiling))
     write("add/op_kernel/F.H", "__simd_vf__ int f(Data d) { return d.n + LANES; }")
     write("add/op_kernel/ADD.CPP", 'constexpr int LANES = 64;\n#include "F.H"')
+    for left_by_macos in ("add/op_host/._T.H", "add/op_kernel/._ADD.CPP"):
+        write(left_by_macos, b"\0\5\x16\7")
     assert [each.unsupported for each in check_kernels("add")] == [[]]
     write("add/op_host/T.H", tiling.encode("utf-16"))
     with pytest.raises(npurig.InputError, match=r"T\.H: .*UTF-16"):

@@ -84,6 +84,12 @@ def test_a_file_that_is_no_kernel(tmp_path):
     assert "kernels: 2, with problems: 1" in among.stdout
 
 
+def test_what_macos_leaves_in_an_archive_is_no_kernel(tmp_path):
+    save(tmp_path)
+    (tmp_path / "._k.o").write_bytes(b"\0\5\x16\7")
+    assert "kernels: 1, with problems: none" in inspect(tmp_path).stdout
+
+
 def test_the_json_leads_to_its_binary_and_names_stay_text(tmp_path):
     path = save(tmp_path, build_binary(["\x1b[2J"])).with_suffix(".json")
     assert r"'\x1b[2J'" in inspect(path).stdout

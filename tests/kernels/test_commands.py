@@ -139,6 +139,7 @@ def test_a_file_of_stand_ins_that_exits_does_not_pass_for_a_run(tmp_path):
 def test_a_folder_of_models_becomes_cases_whatever_the_case_of_their_suffix(tmp_path):
     save(tmp_path / "a.om")
     save(tmp_path / "B.OM")
+    (tmp_path / "._a.om").write_bytes(b"\0\5\x16\7")  # as macOS leaves in an archive
     command = [sys.executable, "-m", "npurig", "run", "kernel_loading/test_own_files.py", "--model", tmp_path]
     done = subprocess.run([*command, "-k", "has_no_problem"], capture_output=True, text=True)
-    assert "2 passed" in done.stdout, done.stdout + done.stderr
+    assert "= 2 passed" in done.stdout, done.stdout + done.stderr

@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from npurig._files import files_under
 from npurig.device.chips import CHIPS, Chip
 from npurig.device.errors import InputError, UnsupportedError
 from npurig.kernels._elf import Elf, ElfError, Function, read_elf
@@ -115,7 +116,7 @@ def find_binaries(source: str | os.PathLike[str]) -> list[Path]:
     path = Path(source)
     if not path.is_dir():
         return [_code_file(path)]
-    found = sorted(each for each in path.rglob("*.[oO]") if not each.is_dir())
+    found = files_under(path, ".o")
     if not found:
         raise InputError(f"{path} holds no kernel: no file below it ends in .o")
     return found

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import npurig
+from npurig._files import files_under
 from npurig.kernels import find_binaries, read_binary, read_model
 from npurig_suites.kernel_loading._checks import check_kernel_loads, skip_on_another_chip
 
@@ -21,7 +22,7 @@ def pytest_generate_tests(metafunc):
 
 
 def _models(path):
-    return (sorted(path.rglob("*.[oO][mM]")) if path.is_dir() else None) or [path]
+    return files_under(path, ".om") or [path]
 
 
 def _kernels(path):

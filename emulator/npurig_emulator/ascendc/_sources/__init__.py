@@ -2,6 +2,6 @@
 
 from npurig_emulator.ascendc._sources.headers import PathLike, read_source
 from npurig_emulator.ascendc._sources.projects import kernel_folder
-from npurig_emulator.ascendc._sources.text import files_under, read_text
+from npurig_emulator.ascendc._sources.text import read_text, sources_under
 
-__all__ = ["PathLike", "files_under", "kernel_folder", "read_source", "read_text"]
+__all__ = ["PathLike", "kernel_folder", "read_source", "read_text", "sources_under"]

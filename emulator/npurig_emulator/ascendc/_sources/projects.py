@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from npurig_emulator.ascendc._sources.text import INCLUDE, files_under, read_text
+from npurig_emulator.ascendc._sources.text import INCLUDE, read_text, sources_under
 
 _TILING_STRUCT = re.compile(r"^\s*BEGIN_TILING_DATA_DEF\((\w+)\)(.*?)END_TILING_DATA_DEF", re.DOTALL | re.MULTILINE)
 _TILING_FIELD = re.compile(r"^\s*TILING_DATA_FIELD_DEF(\w*)\(([^()]*)\)", re.MULTILINE)
@@ -34,7 +34,7 @@ def candidates(written: str, includer: Path, main: Path) -> Iterator[Path]:
 
 def _host_texts(folder: Path) -> Iterator[str]:
     """An operator's host code, and the headers that it takes from other operators."""
-    own = {path: read_text(path) for path in files_under(folder, ".h", ".cpp")}
+    own = {path: read_text(path) for path in sources_under(folder, ".h", ".cpp")}
     yield from own.values()
     written = {
         (path, match[3]) for path, text in own.items() for match in INCLUDE.finditer(text) if "op_host/" in match[3]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from npurig._files import files_under
 from npurig.device.errors import InputError
 from npurig_emulator.ascendc._front.preprocess import MAX_SOURCE_CHARACTERS, plain_text
 
@@ -19,5 +20,5 @@ def read_text(path: Path) -> str:
     return plain_text(str(path), path.read_text(encoding="utf-8", errors="replace"))
 
 
-def files_under(folder: Path, *suffixes: str) -> list[Path]:
-    return sorted(each for each in folder.rglob("*") if each.suffix.lower() in suffixes and each.is_file())
+def sources_under(folder: Path, *suffixes: str) -> list[Path]:
+    return [each for each in files_under(folder, *suffixes) if each.is_file()]

@@ -16,7 +16,7 @@ from npurig.device.errors import CompileError, InputError, NotModelledError
 from npurig_emulator.ascendc._front.syntax import first_error
 from npurig_emulator.ascendc._front.unknown import UNDEFINED
 from npurig_emulator.ascendc._program import Program
-from npurig_emulator.ascendc._sources import PathLike, files_under, kernel_folder, read_source, read_text
+from npurig_emulator.ascendc._sources import PathLike, kernel_folder, read_source, read_text, sources_under
 from npurig_emulator.ascendc._survey.instances import Subject
 from npurig_emulator.ascendc._survey.search import judge
 
@@ -49,7 +49,7 @@ def check_kernels(
     checker = _Checker(find_chip(soc or DEFAULT_SOC), defines, include_dirs)
     unusable = []
     for given in map(Path, paths):
-        for path in files_under(given, *_SUFFIXES) if given.is_dir() else [given]:
+        for path in sources_under(given, *_SUFFIXES) if given.is_dir() else [given]:
             try:
                 if path == given:  # in a folder, a file with no kernel is passed over whatever it holds
                     read_text(path)
@@ -89,7 +89,7 @@ class _Checker:
 
     def _including(self, header: Path) -> Program | None:
         folder = kernel_folder(header) or header.parent
-        for path in (each for each in files_under(folder, ".cpp", ".asc") if each != header):
+        for path in (each for each in sources_under(folder, ".cpp", ".asc") if each != header):
             with suppress(InputError, NotModelledError):
                 source = read_source(path, self._defines, self._include_dirs)
                 if any(Path(name).resolve() == header.resolve() for name in source.includes):
