@@ -204,6 +204,28 @@ def test_a_wait_moves_only_as_far_as_its_start_rounds(tmp_path, monkeypatch, sta
     assert len(differences(profile, "op_summary", tmp_path / "t.csv", python_path=False)) == count
 
 
+@pytest.mark.parametrize(
+    ("table", "change", "found"),
+    [
+        ("op_summary", lambda lines: [lines[0], lines[2], lines[1], lines[3]], []),
+        ("op_summary", lambda lines: [line.replace(",100.0,", ",N/A,") for line in lines], ["and Huawei's is N/A"]),
+        ("api_statistic", lambda lines: [line.partition(",")[2] for line in lines], ["has the columns"]),
+    ],
+)
+def test_an_unusual_table_of_huaweis_is_compared_like_any_other(tmp_path, monkeypatch, table, change, found):
+    ours = {
+        "op_summary": """Device_id,Stream ID,Task ID,Task Start Time(us),Task Duration(us),Task Wait Time(us)
+0,1,1,100.0,20,0
+0,1,2,127.0,20,7
+0,1,3,150.0,20,3""",
+        "api_statistic": "Device_id,Level,API Name\nhost,acl,f",
+    }[table]
+    monkeypatch.setattr("npurig_suites.profiling._tables.to_csv", lambda *_: ours)
+    (tmp_path / "t.csv").write_text("\n".join(change(ours.splitlines())))
+    sentences = differences(SimpleNamespace(family="910B"), table, tmp_path / "t.csv", table == "api_statistic")
+    assert all(part in sentence for part, sentence in zip(found, sentences, strict=True))
+
+
 @pytest.mark.parametrize("case", corpus_cases("profiles/910b_div_l1"))
 def test_own_captures_become_cases(case, write, tmp_path):
     (real,) = case.glob("PROF_*")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from itertools import pairwise
 
@@ -31,20 +32,20 @@ def _rows(text):
 def differences(profile, table, path, python_path):
     """Sentences, none if `path` holds our `table`. `python_path` says that Huawei's C++ core did not make it."""
     ours, theirs = _rows(to_csv(profile, table)), _rows(path.read_text(encoding="utf-8-sig"))
+    if ours and theirs and list(ours[0]) != list(theirs[0]):
+        return [f"{table} has the columns {','.join(ours[0])}, and Huawei's has {','.join(theirs[0])}"]
     if table == "api_statistic" and python_path and ours and ours[0]["Device_id"] == "host":
         # The Python code repeats the rows for each device, under its number.
         theirs = [{**row, "Device_id": "host"} for row in theirs if row["Device_id"] == theirs[0]["Device_id"]]
     if len(ours) != len(theirs):
         return [f"{table} has {len(ours)} rows, and Huawei's has {len(theirs)}"]
-    if ours and list(ours[0]) != list(theirs[0]):
-        return [f"{table} has the columns {','.join(ours[0])}, and Huawei's has {','.join(theirs[0])}"]
     allowed = {heading: _allowed(heading, profile.family, python_path) for heading in (ours[0] if ours else ())}
-    if table == "op_summary" and not python_path:
-        _take_waits_from_their_starts(ours, theirs)
 
     def identity(row):
         return [row[heading] for heading in _IDENTITY[table]]
 
+    if table == "op_summary" and not python_path and [*map(identity, ours)] == [*map(identity, theirs)]:
+        _take_waits_from_their_starts(ours, theirs)
     return [
         f"{table}, row {'/'.join(identity(other))}: {heading} is {cell}, and Huawei's is {other[heading]}"
         for own, other in zip(sorted(ours, key=identity), sorted(theirs, key=identity), strict=True)
@@ -58,8 +59,9 @@ def _take_waits_from_their_starts(ours, theirs):
     for (own_before, own), (other_before, other) in zip(pairwise(ours), pairwise(theirs), strict=True):
         moved = (own_before[_START], own[_START]) != (other_before[_START], other[_START])
         if moved and own["Device_id"] == own_before["Device_id"]:
-            gap = float(other[_START]) - float(other_before[_START]) - float(own_before["Task Duration(us)"])
-            own[_WAIT] = f"{max(gap, 0):.3f}"
+            with suppress(ValueError):  # a start that is no number is reported as it stands
+                gap = float(other[_START]) - float(other_before[_START]) - float(own_before["Task Duration(us)"])
+                own[_WAIT] = f"{max(gap, 0):.3f}"
 
 
 def _allowed(heading, family, python_path):
