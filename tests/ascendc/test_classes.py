@@ -8,6 +8,8 @@ import pytest
 
 import npurig
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* lacks __aicore__")  # this is plain C++
+
 DECLARATIONS = """
 struct Point {
     int x, y = x + 1;

@@ -149,8 +149,8 @@ def test_from_python():
 
 MIXED = """using namespace AscendC::Reg;
 template <class Index, class T, bool WIDE> class Op {
-    void fill(__ubuf__ Index* p);
-    void odd(__ubuf__ T* p) { __VEC_SCOPE__ {
+    __aicore__ void fill(__ubuf__ Index* p);
+    __aicore__ void odd(__ubuf__ T* p) { __VEC_SCOPE__ {
         RegTensor<T> v;
         Duplicate(v, T(1));
         if constexpr (std::is_same_v<T, half>) { Novel(v); } } }
@@ -159,7 +159,7 @@ template <class I, class T, bool W> void Op<I, T, W>::fill(__ubuf__ I* p) {
     static_assert(sizeof(I) == 2 && W);
     __VEC_SCOPE__ { RegTensor<I> v; Duplicate(v, I(1)); }
 }
-template <class T> void never() { if constexpr (sizeof(T) == 3) { __VEC_SCOPE__ { Novel(); } } }
+template <class T> __aicore__ void never() { if constexpr (sizeof(T) == 3) { __VEC_SCOPE__ { Novel(); } } }
 __simd_vf__ void declared();
 void host() { std::vector<int> v; }
 __global__ void k() { AscendC::Mmad(); }

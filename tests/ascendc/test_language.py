@@ -10,6 +10,8 @@ from npurig.device.chips import find_chip
 from npurig.device.commands import Source
 from npurig_emulator.ascendc._program import Program
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* lacks __aicore__")  # this is plain C++
+
 DECLARATIONS = """
 namespace a::b { constexpr int K = 7; template <class T> constexpr T twice(T x) { return x + x; } }
 namespace c = a::b;
@@ -45,6 +47,8 @@ CASES = {
     "return 0xFFFFFFFF + 1;": 0,
     "return 4294967295 + 1;": 2**32,
     "return 010 + 0b11 + 1'000;": 1011,
+    "return '\\1' + '\\101' * 1000 + '\\x7f' * 1000000 + '\\0' + '\\n' * 10;": 127065101,
+    "int v[2] = {}; const int (&r)[2] = v; ((int*)r)[1] = 4; return v[1];": 4,
     "return -8 >> 1;": -4,
     "return (int)-2.9f + static_cast<int>(2.9) + int(1.5f);": 1,
     "return 16777216.0f + 1.0f == 16777216.0f;": 1,
@@ -140,6 +144,11 @@ def test_places_survive_includes_macros_and_windows_files(run):
     [
         ("int x = ;", npurig.CompileError, "syntax error"),
         ("const int x = 1; x = 2;", npurig.CompileError, "cannot be assigned"),
+        ("int i = 1; table[i] += 1;", npurig.CompileError, "cannot be assigned"),
+        ("int i = 1; table[i++]++;", npurig.CompileError, "cannot be assigned"),
+        ("const int v[2][2] = {}; v[1][0] = 2;", npurig.CompileError, "cannot be assigned"),
+        ("struct S { int v[2]; }; const S s{}; *s.v = 2;", npurig.CompileError, "cannot be assigned"),
+        ("bump(table[0]);", npurig.CompileError, "argument 1 must be a variable"),
         ("int n = 2; int v[n];", npurig.CompileError, "constant expression"),
         ("int x = Scoped::A;", npurig.CompileError, "cannot convert Scoped to int32_t"),
         ('static_assert(sizeof(int) == 8, "wide");', npurig.CompileError, "wide"),

@@ -6,6 +6,8 @@ import pytest
 from npurig import InOut, Out
 from npurig.device.errors import CompileError, DeviceFaultError, Finding, NotModelledError
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* lacks __aicore__")  # this is plain C++
+
 
 def kernel(body, parameters="__gm__ float* y"):
     return f"using namespace AscendC;\n__global__ __aicore__ void k({parameters}) {{ {body} }}"

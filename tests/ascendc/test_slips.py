@@ -137,3 +137,34 @@ def test_only_the_950_converts_a_scalar_of_another_type(scalar):
 
 def test_arithmetic_on_halves_is_a_scalar_for_halves():
     changed("(half)0", "-(half)2 * (half)3")
+
+
+@pytest.mark.parametrize(
+    ("own", "call", "name"),
+    [
+        ("int f() { return 7; }", "f() + 0 * f()", "'f'"),
+        ("template <class T> inline T f() { return 7; }", "f<int>()", "'f'"),
+        ("struct S { int get() { return 7; } };", "S().get()", "'get'"),
+        ("struct S { S() : v(7) {} int v; };", "S().v", "the constructor of S"),
+    ],
+)
+def test_host_code_that_a_kernel_calls_runs_with_one_warning(run, own, call, name):
+    with pytest.warns(UserWarning, match=f"^{name} lacks __aicore__") as caught:
+        assert (
+            run(f"\n{own}\n__global__ __aicore__ void k(__gm__ int* y) {{ *y = {call}; }}", npurig.Out(1, "int32")) == 7
+        )
+    assert [(each.filename, each.lineno) for each in caught] == [("k.asc", 2)]
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        "__aicore__ inline int f() { return 7; } int unused() { return f(); }",
+        "inline [aicore] int f() { return 7; }",
+        "constexpr int f() { return 7; }",
+        "struct S { __aicore__ int get(); }; int S::get() { return 7; } __aicore__ int f() { return S().get(); }",
+        "struct S { S() = default; int v = 7; }; __aicore__ int f() { auto g = [] { return S().v; }; return g(); }",
+    ],
+)
+def test_device_code_gets_no_warning(run, own):
+    assert run(f"{own}\n__global__ __aicore__ void k(__gm__ int* y) {{ *y = f(); }}", npurig.Out(1, "int32")) == 7

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import NamedTuple
 
 from npurig.device.errors import CompileError, DeviceFaultError, Finding, FindingKind, NotModelledError
@@ -28,6 +29,10 @@ class Place(NamedTuple):
     def doubt(self, slip: str, what: str) -> NotModelledError:
         """For code that is probably wrong, though only a full compiler could be sure."""
         return NotModelledError(f"{self}: {slip}. If the code is right, the emulator does not model {what}")
+
+    def warn(self, reason: str) -> None:
+        """For code that runs here, and that Huawei's guide forbids."""
+        warnings.warn_explicit(reason, UserWarning, self.file, self.line)
 
     def finding(self, kind: FindingKind, detail: str) -> Finding:
         return Finding(kind, detail, file=self.file, line=self.line)

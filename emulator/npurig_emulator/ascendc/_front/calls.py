@@ -26,6 +26,11 @@ from npurig_emulator.ascendc._place import Place
 from npurig_emulator.ascendc._typed import tree, types
 
 _UNMODELLED = {"__simt_vf__": "SIMT", "__simt_callee__": "SIMT", "__cube__": "cube"}
+# Huawei's guide does not say whether the device may call a `constexpr` function that has no other mark.
+_FOR_THE_DEVICE = {
+    *("__aicore__", "[aicore]", "__global__", "__vector__", "__mix__", "__simd_vf__", "__simd_callee__", "constexpr"),
+    *_UNMODELLED,
+}
 
 
 @dataclass
@@ -278,6 +283,8 @@ def specialise(chosen: Signature, caller: Place | None = None) -> tree.Function:
     if unmodelled := qualifiers & _UNMODELLED.keys():
         raise place.refuse(f"{_UNMODELLED[min(unmodelled)]} code ('{declaration.name}' is {min(unmodelled)})")
     context.unit.require_valid(node)
+    if not (declaration.context.unit.is_library or qualifiers & _FOR_THE_DEVICE):
+        place.warn(f"{declaration.title} lacks __aicore__, so Huawei's compiler will not let a kernel call it")
     returned = types.Pointer(result.type, "stack") if result.reference else result.type
     function = declaration.instances[key] = tree.Function(declaration.name, place, qualifiers, returned)
     try:

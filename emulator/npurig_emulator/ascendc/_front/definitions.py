@@ -9,7 +9,7 @@ from tree_sitter import Node
 
 from npurig.device.errors import CompileError
 from npurig_emulator.ascendc._front import calls, names, templates
-from npurig_emulator.ascendc._front.scope import CONSTRUCTOR, Context, Definition, Entity, Overloads, Scope
+from npurig_emulator.ascendc._front.scope import Context, Definition, Entity, Overloads, Scope
 from npurig_emulator.ascendc._front.syntax import bare, part, template_heads
 from npurig_emulator.ascendc._typed import types
 
@@ -26,8 +26,7 @@ def find(chosen: calls.Signature) -> tuple[Context, Node]:
     if declaration.node.child_by_field_name("body"):
         return chosen.context, declaration.node
     chosen.context.unit.require_valid(declaration.node)  # its body may have been lost in a syntax error
-    name = f"the constructor of {declaration.member_of}" if declaration.name == CONSTRUCTOR else f"'{declaration.name}'"
-    raise chosen.context.place(declaration.node).refuse(name, ", which is declared and not defined")
+    raise chosen.context.place(declaration.node).refuse(declaration.title, ", which is declared and not defined")
 
 
 def _candidates(chosen: calls.Signature) -> Iterator[Definition]:

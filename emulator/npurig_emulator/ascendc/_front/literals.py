@@ -14,7 +14,7 @@ from npurig_emulator.ascendc._typed import tree, types
 
 _INTEGER = re.compile(r"(0x[0-9a-f]+|0b[01]+|0[0-7]*|[1-9]\d*)(u?l{0,2}|l{1,2}u)")
 _FLOAT = re.compile(r"(0x[0-9a-f.]+p[-+]?\d+|(?:\d+\.\d*|\.\d+|\d+(?=e))(?:e[-+]?\d+)?)(f?)")
-_ESCAPES = dict(zip("abfnrtv0", "\a\b\f\n\r\t\v\0", strict=True))
+_ESCAPES = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 
 
 def number(context: Context, node: Node) -> tree.Expr:
@@ -58,4 +58,8 @@ def string(context: Context, node: Node) -> tree.Expr:
 
 
 def _unescaped(spelling: str) -> str:
-    return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), spelling)
+    def meaning(escape: re.Match[str]) -> str:
+        octal, hexadecimal, letter = escape.groups()
+        return _ESCAPES.get(letter, letter) if letter else chr(int(octal, 8) if octal else int(hexadecimal, 16))
+
+    return re.sub(r"\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|(.))", meaning, spelling)

@@ -134,7 +134,7 @@ def _can_overlay(source: types.Type, to: types.Type) -> bool:
 
 def cast(value: tree.Expr, to: types.Type, place: Place) -> tree.Expr:
     source = (value := decay(value, place)).type
-    if _pointer_to_const(value):
+    if _pointer_to_const(value) or _is_in_const_array(value):
         value = tree.Sequence(source, [value])  # a cast may drop the const
     if conversion_cost(source, to) is not None:
         return convert(value, to, place)
@@ -187,7 +187,7 @@ def dereference(pointer: tree.Expr, place: Place) -> tree.Deref:
     ):
         why = ", which has a member that is not modelled" * getattr(pointer.type.to, "opaque", False)
         raise place.refuse(f"reading a {pointer.type.to} in device memory", why)
-    return tree.Deref(pointer.type.to, pointer, place)
+    return tree.Deref(pointer.type.to, pointer, place, _is_in_const_array(pointer))
 
 
 def size_of(type_: types.Type, place: Place) -> int:
@@ -259,11 +259,27 @@ def choice(condition: tree.Expr, then: tree.Expr, otherwise: tree.Expr, place: P
     return tree.Choice(result, condition, convert(then, result, place), convert(otherwise, result, place))
 
 
-def _pointer_to_const(pointer: tree.Expr) -> tree.Variable | None:
-    """The variable that an address starts from, if it is declared so."""
+def _start(pointer: tree.Expr) -> tree.Expr:
+    """An address without its offsets."""
     while isinstance(pointer, tree.Binary) and isinstance(pointer.type, types.Pointer):
         pointer = pointer.left
-    return pointer if isinstance(pointer, tree.Variable) and pointer.to_const else None
+    return pointer
+
+
+def _pointer_to_const(pointer: tree.Expr) -> tree.Variable | None:
+    """The variable that an address starts from, if it is declared so."""
+    start = _start(pointer)
+    return start if isinstance(start, tree.Variable) and start.to_const else None
+
+
+def _is_in_const_array(pointer: tree.Expr) -> bool:
+    start = _start(pointer)
+    if not (isinstance(start, tree.Convert) and isinstance(start.operand.type, types.Array)):
+        return False
+    whole = start.operand
+    while isinstance(whole, tree.Member):
+        whole = whole.owner
+    return isinstance(whole, tree.Const) or (tree.is_lvalue(whole) and not tree.is_writable(whole))
 
 
 def assign(target: tree.Expr, value: tree.Expr, place: Place) -> tree.Expr:

@@ -203,6 +203,10 @@ class Declaration:
     remembered: dict[object, Any] = field(default_factory=dict)
     """Its signatures, and the patterns of its parameters, by the template arguments that were given."""
 
+    @property
+    def title(self) -> str:
+        return f"the constructor of {self.member_of}" if self.name == CONSTRUCTOR else f"'{self.name}'"
+
 
 @dataclass(eq=False)
 class Definition:
