@@ -97,6 +97,15 @@ def test_a_finding_shows_the_user_s_lines_and_not_npurig_s(tmp_path):
     assert "_device.py" in full
 
 
+def test_a_configuration_that_is_passed_by_is_mentioned(tmp_path):
+    assert npurig_run(tmp_path, ONE_CASE).stderr == ""
+    (tmp_path / "rig.yaml").write_text("version: 1\ndefault: a\nprofiles: {a: {chips: [310P]}}")
+    result = npurig_run(tmp_path, ONE_CASE)
+    assert (result.returncode, "Ascend950" in result.stdout) == (0, True)
+    assert "add --config rig.yaml" in result.stderr
+    assert npurig_run(tmp_path, ONE_CASE, "--config=rig.yaml").stderr == ""
+
+
 def test_skips_are_counted_by_reason(tmp_path):
     result = npurig_run(tmp_path, "microapi/test_fused.py", "microapi/test_casts.py", "--soc=310P")
     assert (

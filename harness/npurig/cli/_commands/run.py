@@ -52,6 +52,8 @@ def command(
     if not flags["config"]:
         if flags["profile"]:
             raise InputError("--profile names a part of the rig.yaml that --config gives. For a capture, use --capture")
+        if Path("rig.yaml").is_file():
+            click.echo("npurig: the rig.yaml here is not used. To use it, add --config rig.yaml", err=True)
         flags["device"] = flags["device"] or "emulator"
     if workers is not None and hosts:
         raise InputError("-n and --host exclude each other: give a host its number of workers, as in 4*ssh=npu1")
