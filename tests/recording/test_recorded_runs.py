@@ -67,7 +67,10 @@ def test_a_killed_run_keeps_its_finished_tests_and_a_changed_test_is_stale(run):
         "*stale: *Allocate.nbytes differs",
     ):
         day.stdout.fnmatch_lines([line])
-    assert run("--npu-device=replay:r", WIDTH_5="9", WIDTH_6="9").ret == pytest.ExitCode.TESTS_FAILED
+    day.stdout.fnmatch_lines(["the recording holds 2 cases:", "  test_*.py::test_*", "collected *"])
+    all_stale = run("--npu-device=replay:r", WIDTH_5="9", WIDTH_6="9")
+    assert all_stale.ret == pytest.ExitCode.TESTS_FAILED
+    all_stale.stdout.fnmatch_lines(["nothing was replayed*", "the recording holds 2 cases:", "  test_*.py::test_*"])
 
 
 def test_a_known_divergence_is_expected_until_it_passes(pytester, run):

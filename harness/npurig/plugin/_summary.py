@@ -34,7 +34,7 @@ class Summary:
             self._rig.info  # noqa: B018 - a backend that cannot run stops the run here, once
 
     def pytest_report_header(self) -> list[str]:
-        return self._header() if self._rig.requested else []
+        return [*self._header(), *self._recorded_cases()] if self._rig.requested else []
 
     def pytest_report_collectionfinish(self, items: list[pytest.Item]) -> list[str]:
         unannounced = not self._rig.requested and self._config.get_verbosity() >= 0 and any(map(uses_npurig, items))
@@ -98,6 +98,19 @@ class Summary:
             write(f"this run fails, because {alarm}", red=True, bold=True)
         if self._all_skipped():
             write(f"nothing was {'replayed' if self._stale else 'executed'}, so this run fails", red=True, bold=True)
+            for line in self._recorded_cases():
+                write(line)
+
+    def _recorded_cases(self) -> list[str]:
+        """For someone who was handed the file alone. Other hosts have their own copies of it."""
+        if self._rig.info.name != "replay" or self._rig.hosts:
+            return []
+        from npurig.device._recording._replay import open_archive
+
+        names = open_archive(self._rig.device.partition(":")[2]).names
+        listed = [name if name.isprintable() else repr(name) for name in names[:_LISTED]]
+        listed += ["..."] * (len(names) > _LISTED)
+        return [f"the recording holds {len(names)} case{'s' * (len(names) != 1)}:", *(f"  {name}" for name in listed)]
 
     def _idle_patterns(self) -> list[str]:
         """Not an error, since a run may be of a few cases, but a mistyped pattern guards nothing."""

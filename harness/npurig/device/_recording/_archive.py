@@ -141,6 +141,10 @@ class Archive:
             elif kind in (_BLOB, _DEFLATED_BLOB):
                 self._blobs[body[:_DIGEST_BYTES].hex()] = kind, body[_DIGEST_BYTES:]
 
+    @property
+    def names(self) -> list[str]:
+        return sorted(self._cases)
+
     def case(self, name: str) -> Case | None:
         return self._decode(self._inflate(self._cases[name]), Case) if name in self._cases else None
 

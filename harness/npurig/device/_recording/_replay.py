@@ -122,10 +122,10 @@ def _info(archive: Archive) -> BackendInfo:
     )
 
 
-def _archive(options: BackendOptions) -> Archive:
-    if not options.argument:
+def open_archive(file: str | None) -> Archive:
+    if not file:
         raise InputError("name the recording, as in replay:nightly.npurec")
-    path = Path(options.argument).expanduser()
+    path = Path(file).expanduser()
     status = path.stat() if path.is_file() else None
     return _verified(path, status and (status.st_ino, status.st_mtime_ns, status.st_size))
 
@@ -137,7 +137,7 @@ def _verified(path: Path, identity: object) -> Archive:
 
 
 def _open(options: BackendOptions) -> Backend:
-    return _Replay(_archive(options))
+    return _Replay(open_archive(options.argument))
 
 
-PROVIDER = Provider(open=_open, describe=lambda options: _info(_archive(options)))
+PROVIDER = Provider(open=_open, describe=lambda options: _info(open_archive(options.argument)))
