@@ -82,6 +82,8 @@ class YamlFile:
     def error(self, cause: str, *place: str | int) -> InputError:
         while place not in self._lines:
             place = place[:-1]
+        if found := _LOOK_ALIKES.search(cause):
+            cause += f"; note the {unicodedata.name(found[0]).lower()}"
         return InputError(f"{self._path}:{self._lines[place]}: {cause}")
 
     @contextmanager

@@ -91,6 +91,29 @@ def test_each_missing_semicolon_is_placed(line):
         changed(f"{text}\n", f"{text[:-1]}\n")
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "start"),
+    [
+        ("Reset();", "Reset()\uff1b", "14: this line has a fullwidth semicolon"),
+        ("queue, 1", "queue\uff0c1", "7: this line has a fullwidth comma"),
+        ("op.Process(", "op.Process\uff08", "22: this line has a fullwidth left parenthesis"),
+        ('extern "C"', "extern \u201cC\u201d", "19: this line has a left double quotation mark"),
+    ],
+)
+def test_the_punctuation_of_a_chinese_keyboard_is_placed(old, new, start):
+    with pytest.raises(npurig.CompileError, match=f"^k.asc:{start}"):
+        changed(old, new)
+    assert f"k.asc:{start}" in kernel("check", "k.asc").output
+
+
+@pytest.mark.parametrize(
+    "text", ["// \uff1b", "/*\n\uff1b*/", 'auto s = "\\"\uff1b";', 'auto s = R"(\n\uff1b\n)";', "#if 0\n\uff1b\n#endif"]
+)
+def test_such_punctuation_may_stand_outside_the_code(text):
+    changed("class Relu", f"{text}\nclass Relu")
+    assert kernel("check", "k.asc").exit_code == 0
+
+
 @pytest.mark.parametrize("source", ["k.asc", "算子 (1)/Add.CPP", Path("k.asc")])
 def test_compile_is_given_a_file(run, source):
     with pytest.raises(npurig.InputError, match=r"not the name of a file.*read_source"):

@@ -91,6 +91,7 @@ def test_a_constant_is_spelled_alike_under_every_numpy(number, text):
         ("name: swish", "name:", ":2: name: Expected text, got nothing"),
         ("name: swish", "name:\u00a0swish", "line 2 has a no-break space"),
         ("inputs:", "inputs\uff1a", "line 3 has a fullwidth colon"),
+        ("[power, 1]", "[power\uff0c1]", "; note the fullwidth comma"),
         ("name: swish", "name:\tswish", ":2: YAML takes spaces here, not a tab"),
         ("outputs: [y]", "outputs: []", "at least one input and one output"),
         ("outputs: [y]", "outputs: [y", ":14: while parsing a flow sequence"),

@@ -7,6 +7,7 @@ import io
 import ntpath
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +23,10 @@ MAX_INCLUDE_DEPTH = 64
 _COMMENT_OR_LITERAL = re.compile(r"""//(?:\\\n|[^\n])*|/\*.*?\*/|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])')""", re.DOTALL)
 _DEFINED = re.compile(r"#\s*define\s+(\w+)")
 _WIDE_SPACE_OR_LITERAL = re.compile(r"""[\xa0\u3000]|("[^"\n]*")""")
+_WIDE_PUNCTUATION_OR_LITERAL = re.compile(
+    r"""([\u2018\u2019\u201c\u201d\u3001-\u3011\uff01-\uff5e])|R"(\w*)\(.*?\)\2"|"(?:\\.|[^"\\\n])*"|'[^'\n]'""",
+    re.DOTALL,
+)
 CANN_HEADER = re.compile(
     r"kernel_(operator|\w+_intf|tiling/)|(acl|op_kernel|basic_api|tiling|atvoss|adv_api|simt_api|ascendc|lib)/"
 )
@@ -35,7 +40,7 @@ class MissingHeader(NamedTuple):
     nearest: str | None
 
     def __str__(self) -> str:
-        unreadable = ", whose name is not UTF-8," * ("\ufffd" in self.written)
+        unreadable = ", whose name is not UTF-8 (save this file as UTF-8)," * ("\ufffd" in self.written)
         guess = f" (did you mean {self.nearest}?)" if self.nearest else ""
         return f"the header {self.written}{unreadable} was not found{guess}"
 
@@ -93,7 +98,17 @@ def preprocess(
             expanded.places.append(place)
         rows[-1].append(token.value)
     expanded.lines = ["".join(row).replace("\n", " ") for row in rows]
+    _reject_wide_punctuation(expanded)
     return expanded
+
+
+def _reject_wide_punctuation(expanded: Expanded) -> None:
+    """What a Chinese input method types. The parser would lose its way, and blame another line."""
+    code = "\n".join(expanded.lines)
+    for match in () if code.isascii() else _WIDE_PUNCTUATION_OR_LITERAL.finditer(code):
+        if match[1]:
+            place = expanded.places[code.count("\n", 0, match.start())]
+            raise place.reject(f"this line has a {unicodedata.name(match[1]).lower()} ({match[1]}); type it in ASCII")
 
 
 def plain_text(file: str, text: str) -> str:
