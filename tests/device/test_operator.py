@@ -97,7 +97,7 @@ def test_in_place_tensors_are_returned_in_signature_order_and_arrays_are_left_al
     ("body", "error", "message"),
     [
         (None, npurig.NotModelledError, r"mine \(aclnnMine\) has no numpy body"),
-        (lambda x: x[:2], npurig.InputError, r"for y, the operator's body returned float32\[2\]"),
+        (lambda x: x[:2], npurig.InputError, r"for y, the operator's body returned float32\[2\], but .* float32\[\d"),
         (lambda x: x.astype(int), npurig.InputError, r"returned int64\[3\]"),
         (lambda x: (x, x), npurig.InputError, r"1 output\(s\), and its body returned 2"),
         (lambda x: 1 // 0, npurig.InputError, "body raised ZeroDivisionError"),

@@ -152,6 +152,9 @@ def _as_declared(call: CallOperator, output: Operand, result: Any) -> Array:
     """A body may compute in a wider float, which is rounded here. Any other difference is its mistake."""
     array, dtype = np.asarray(result), DTYPES[output.tensor.dtype]
     if array.shape != output.tensor.shape or not (array.dtype == dtype or (is_float(array.dtype) and is_float(dtype))):
-        raise InputError(f"{call}: for {output.name}, the operator's body returned {array.dtype}{list(array.shape)}")
+        raise InputError(
+            f"{call}: for {output.name}, the operator's body returned {array.dtype}{list(array.shape)}, "
+            f"but its definition gives {dtype}{list(output.tensor.shape)}"
+        )
     with np.errstate(all="ignore"):
         return array.astype(dtype, copy=False)
