@@ -28,7 +28,7 @@ from npurig_emulator.ascendc._typed import tree, types
 _UNMODELLED = {"__simt_vf__": "SIMT", "__simt_callee__": "SIMT", "__cube__": "cube"}
 # Huawei's guide does not say whether the device may call a `constexpr` function that has no other mark.
 _FOR_THE_DEVICE = {
-    *("__aicore__", "[aicore]", "__global__", "__vector__", "__mix__", "__simd_vf__", "__simd_callee__", "constexpr"),
+    *("__aicore__", "__global__", "__vector__", "__mix__", "__simd_vf__", "__simd_callee__", "constexpr"),
     *_UNMODELLED,
 }
 

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from npurig.device.chips import Chip
+from npurig_emulator.ascendc._front.syntax import QUALIFIERS
 
 _CCE_VERSIONS = {3510: "310", 2201: "220", 2002: "200", 3002: "300"}
 _COMMON = {
     "__cplusplus": "201703L",
+    "__CCE__": "1",
+    "__CCE_IS_AICORE__": "1",
     "__NPU_DEVICE__": "1",
+    "__host_aicore__": "__host__ __aicore__",
     "GM_ADDR": "__gm__ uint8_t*",
     "__inline__": "inline",
     "__forceinline__": "inline",
@@ -45,6 +49,8 @@ _DATA_TYPES = (
     "FLOAT4_E1M2 MAX"
 )
 _COMMON |= {f"DT_{name}": str(number) for number, name in enumerate(_DATA_TYPES.split()) if name != "-"}
+# Portable headers define a qualifier as nothing unless it is a macro, as each is for Huawei's compiler.
+_COMMON |= {word: word for word in QUALIFIERS}
 
 
 def predefined(chip: Chip) -> dict[str, str]:

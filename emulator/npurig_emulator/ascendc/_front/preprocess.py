@@ -77,7 +77,8 @@ def preprocess(
     preprocessor.path = [*include_dirs, str(Path(file).parent), "."]
     for name, value in defines.items():
         preprocessor.define(f"{name} {value}")
-    preprocessor.macro_names = {*preprocessor.macros, "__LINE__", "__COUNTER__"}
+    preprocessor.macro_names = {name for name in preprocessor.macros if defines.get(name) != name}
+    preprocessor.macro_names |= {"__LINE__", "__COUNTER__"}
     for each in (text, *headers.values()):
         preprocessor.macro_names.update(_DEFINED.findall(each))
     expanded = preprocessor.expanded

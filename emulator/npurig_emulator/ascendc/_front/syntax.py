@@ -16,14 +16,17 @@ from npurig_emulator.ascendc._place import Place
 _LANGUAGE = tree_sitter.Language(tree_sitter_cpp.language())
 _FIELDS = {_LANGUAGE.field_name_for_id(number): number for number in range(1, _LANGUAGE.field_count + 1)}
 LIBRARY = Place("<Ascend C library>", 1)
-_QUALIFIERS = (
-    b"global aicore aicpu vector cube host simd_vf simd_callee simt_vf simt_callee no_simd_vf_fusion "
-    b"gm ubuf local_mem cbuf ca cb cc fbuf"
-).split()
-_EXTENSIONS = re.compile(
-    rb"\b__(?:(?:%b)__\b|(?:mix|schedmode|launch_bounds)__\s*\([^()\n]*\)|VEC_SCOPE__\b)|<<<[^;]*?>>>|(?<![\w\])])\[aicore\]"
-    % b"|".join(_QUALIFIERS)
+_WORDS = (
+    "global|aicore|aicpu|vector|cube|host|simd_vf|simd_callee|simt_vf|simt_callee|no_simd_vf_fusion|"
+    "gm|ubuf|local_mem|cbuf|ca|cb|cc|fbuf"
 )
+_WORDS_WITH_ARGUMENTS = "mix|schedmode|launch_bounds"
+QUALIFIERS = [f"__{word}__" for word in f"{_WORDS}|{_WORDS_WITH_ARGUMENTS}".split("|")]
+_EXTENSIONS = re.compile(
+    rf"\b__(?:(?:{_WORDS})__\b|(?:{_WORDS_WITH_ARGUMENTS})__\s*\([^()\n]*\)|VEC_SCOPE__\b)|<<<[^;]*?>>>".encode()
+)
+# `[aicore]` and `[host, aicore]`. What follows tells them from an index or a lambda's captures.
+_BRACKETED_AICORE = re.compile(r"\[ *(?:host *, *aicore|aicore(?: *, *host)?) *\](?=\s*(?:[\w~{]|::))")
 _LITERALS = re.compile(r"""["](?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""")
 # The grammar wants the word `template` in `a.f<1>(b)`, and cannot take it in `a.template f(b)`.
 _TEMPLATE_METHOD = re.compile(r"(\.|->)(?=[A-Za-z_]\w*<[\w: ]+>\()")
@@ -49,7 +52,8 @@ class Unit:
         self._qualifiers: dict[int, frozenset[str]] = {}
         self._growth = 0
         plain = _TEMPLATE_METHOD.sub(r"\1template ", _IDLE_TEMPLATE.sub(r"\1\2", "\n".join(lines)))
-        text = _EXTENSIONS.sub(self._standard, _EMPTY_BODY.sub(r"\1;", plain).encode(errors="replace"))
+        plain = _BRACKETED_AICORE.sub(" __aicore__ ", _EMPTY_BODY.sub(r"\1;", plain))
+        text = _EXTENSIONS.sub(self._standard, plain.encode(errors="replace"))
         self.source = text
         self.root = tree_sitter.Parser(_LANGUAGE).parse(text).root_node
 
