@@ -7,7 +7,7 @@ from functools import partial
 
 from tree_sitter import Node
 
-from npurig_emulator.ascendc._front import calls, initializers, names, operators, statements
+from npurig_emulator.ascendc._front import calls, initializers, names, operators, quotes, statements
 from npurig_emulator.ascendc._front.scope import Context, Entity, Form
 from npurig_emulator.ascendc._front.syntax import declared_name, part, text
 from npurig_emulator.ascendc._place import Place
@@ -21,7 +21,9 @@ def define(context: Context, node: Node) -> tuple[Form, list[tree.Node]]:
         raise place.refuse("this form of lambda")
     captured: dict[str, tree.Expr] = {}
     copies: list[tree.Node] = []
-    for name in dict.fromkeys(["this", *re.findall(r"[A-Za-z_]\w*", text(part(node, "body")))]):
+    for name in dict.fromkeys(
+        ["this", *re.findall(r"[A-Za-z_]\w*", quotes.without_literals(text(part(node, "body"))))]
+    ):
         if (value := _local(context, name)) is None:
             continue
         if name != "this" and (name in listed or ("=" in listed and f"&{name}" not in listed)):

@@ -16,17 +16,15 @@ from typing import Any, NamedTuple
 import pcpp
 
 from npurig.device.errors import InputError
+from npurig_emulator.ascendc._front import quotes
 from npurig_emulator.ascendc._place import Place
 
 MAX_SOURCE_CHARACTERS = 8_000_000
 MAX_INCLUDE_DEPTH = 64
-_COMMENT_OR_LITERAL = re.compile(r"""//(?:\\\n|[^\n])*|/\*.*?\*/|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])')""", re.DOTALL)
+_COMMENT = quotes.in_code(r"//(?:\\\n|[^\n])*|/\*[\s\S]*?\*/")
 _DEFINED = re.compile(r"#\s*define\s+(\w+)")
-_WIDE_SPACE_OR_LITERAL = re.compile(r"""[\xa0\u3000]|("[^"\n]*")""")
-_WIDE_PUNCTUATION_OR_LITERAL = re.compile(
-    r"""([\u2018\u2019\u201c\u201d\u3001-\u3011\uff01-\uff5e])|R"(\w*)\(.*?\)\2"|"(?:\\.|[^"\\\n])*"|'[^'\n]'""",
-    re.DOTALL,
-)
+_WIDE_SPACE = quotes.in_code(r"[\xa0\u3000]")
+_WIDE_PUNCTUATION = quotes.in_code(r"([\u2018\u2019\u201c\u201d\u3001-\u3011\uff01-\uff5e])")
 CANN_HEADER = re.compile(
     r"kernel_(operator|\w+_intf|tiling/)|(acl|op_kernel|basic_api|tiling|atvoss|adv_api|simt_api|ascendc|lib)/"
 )
@@ -106,7 +104,7 @@ def preprocess(
 def _reject_wide_punctuation(expanded: Expanded) -> None:
     """What a Chinese input method types. The parser would lose its way, and blame another line."""
     code = "\n".join(expanded.lines)
-    for match in () if code.isascii() else _WIDE_PUNCTUATION_OR_LITERAL.finditer(code):
+    for match in () if code.isascii() else _WIDE_PUNCTUATION.finditer(code):
         if match[1]:
             place = expanded.places[code.count("\n", 0, match.start())]
             raise place.reject(f"this line has a {unicodedata.name(match[1]).lower()} ({match[1]}); type it in ASCII")
@@ -120,7 +118,7 @@ def plain_text(file: str, text: str) -> str:
     if "\ufffd" in text:
         # The second byte of a GBK character may be a backslash, which must not join a comment to the next line.
         text = re.sub(r"(?<=[^\0-\x7f])\\$", "", text, flags=re.MULTILINE)
-    return text if text.isascii() else _WIDE_SPACE_OR_LITERAL.sub(lambda match: match[1] or " ", text)
+    return text if text.isascii() else quotes.replace(_WIDE_SPACE, " ", text)
 
 
 def _without_comments(text: str) -> str:
@@ -130,9 +128,9 @@ def _without_comments(text: str) -> str:
         in_directive = (
             "\n" in match[0] and text[text.rfind("\n", 0, match.start()) + 1 : match.start()].lstrip(" \t")[:1] == "#"
         )
-        return match[1] or " " + ("\\\n" if in_directive else "\n") * match[0].count("\n")
+        return match["literal"] or " " + ("\\\n" if in_directive else "\n") * match[0].count("\n")
 
-    return _COMMENT_OR_LITERAL.sub(blank, text)
+    return _COMMENT.sub(blank, text)
 
 
 class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
@@ -168,7 +166,7 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
                 run.append(line)
                 continue
             kept.append(line)
-            run, code = [], _COMMENT_OR_LITERAL.sub("0", line).rstrip()
+            run, code = [], quotes.without_literals(line).rstrip()
             # A macro's arguments may go on, or begin, on a later line.
             depth = depth if directive else max(depth + code.count("(") - code.count(")"), 0)
             continued = joined or (not directive and (continued if not code else code[-1] not in ";{},"))

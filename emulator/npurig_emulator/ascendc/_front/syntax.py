@@ -11,6 +11,7 @@ import tree_sitter
 import tree_sitter_cpp
 from tree_sitter import Node
 
+from npurig_emulator.ascendc._front import quotes
 from npurig_emulator.ascendc._place import Place
 
 _LANGUAGE = tree_sitter.Language(tree_sitter_cpp.language())
@@ -23,16 +24,18 @@ _WORDS = (
 _WORDS_WITH_ARGUMENTS = "mix|schedmode|launch_bounds"
 QUALIFIERS = [f"__{word}__" for word in f"{_WORDS}|{_WORDS_WITH_ARGUMENTS}".split("|")]
 _EXTENSIONS = re.compile(
-    rf"\b__(?:(?:{_WORDS})__\b|(?:{_WORDS_WITH_ARGUMENTS})__\s*\([^()\n]*\)|VEC_SCOPE__\b)|<<<[^;]*?>>>".encode()
+    rf"\b__(?:(?:{_WORDS})__\b|(?:{_WORDS_WITH_ARGUMENTS})__\s*\([^()\n]*\)|VEC_SCOPE__\b)|<<<[^;]*?>>>"
+    f"|{quotes.LITERAL}".encode()
 )
-# `[aicore]` and `[host, aicore]`. What follows tells them from an index or a lambda's captures.
-_BRACKETED_AICORE = re.compile(r"\[ *(?:host *, *aicore|aicore(?: *, *host)?) *\](?=\s*(?:[\w~{]|::))")
-_LITERALS = re.compile(r"""["](?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""")
-# The grammar wants the word `template` in `a.f<1>(b)`, and cannot take it in `a.template f(b)`.
-_TEMPLATE_METHOD = re.compile(r"(\.|->)(?=[A-Za-z_]\w*<[\w: ]+>\()")
-_IDLE_TEMPLATE = re.compile(r"(\.|->)(\s*)template\b(?=\s*\w+\s*\()")
-# It reads the body in `void f() {};` as an initialiser.
-_EMPTY_BODY = re.compile(r"(\)\s*(?:const\s*)?\{)(?=\s*\}\s*;)")
+_RESPELLINGS = [
+    # The grammar cannot take the word `template` in `a.template f(b)`, and wants it in `a.f<1>(b)`.
+    (quotes.in_code(r"(\.|->)(\s*)template\b(?=\s*\w+\s*\()"), r"\1\2"),
+    (quotes.in_code(r"(\.|->)(?=[A-Za-z_]\w*<[\w: ]+>\()"), r"\1template "),
+    # It reads the body in `void f() {};` as an initialiser.
+    (quotes.in_code(r"(\)\s*(?:const\s*)?\{)(?=\s*\}\s*;)"), r"\1;"),
+    # What follows tells `[aicore]` and `[host, aicore]` from an index or a lambda's captures.
+    (quotes.in_code(r"\[ *(?:host *, *aicore|aicore(?: *, *host)?) *\](?=\s*(?:[\w~{]|::))"), " __aicore__ "),
+]
 _NO_OPERAND = re.compile(r"(?<![-+])[-+/%|^=!~?]\s*;")
 _PAIRS = {")": "(", "]": "[", "}": "{"}
 
@@ -51,15 +54,19 @@ class Unit:
         self._words: dict[int, str] = {}
         self._qualifiers: dict[int, frozenset[str]] = {}
         self._growth = 0
-        plain = _TEMPLATE_METHOD.sub(r"\1template ", _IDLE_TEMPLATE.sub(r"\1\2", "\n".join(lines)))
-        plain = _BRACKETED_AICORE.sub(" __aicore__ ", _EMPTY_BODY.sub(r"\1;", plain))
+        plain = "\n".join(lines)
+        for pattern, respelt in _RESPELLINGS:
+            plain = quotes.replace(pattern, respelt, plain)
         text = _EXTENSIONS.sub(self._standard, plain.encode(errors="replace"))
         self.source = text
         self.root = tree_sitter.Parser(_LANGUAGE).parse(text).root_node
 
     def _standard(self, match: re.Match[bytes]) -> bytes:
+        if match["literal"]:
+            return match[0]
         if match[0] == b"__VEC_SCOPE__":
             replacement = b"if (__VEC_SCOPE__)"
+            self._words[match.start() + self._growth + len("if (")] = "__VEC_SCOPE__"
         elif match[0].startswith(b"<<<"):
             replacement = b"\n" * match[0].count(b"\n")
         else:
@@ -94,8 +101,7 @@ class Unit:
     def marked(self, *words: str) -> list[Node]:
         """Each place where one of these qualifiers, or `__VEC_SCOPE__`, stands."""
         starts = [start for start, word in self._words.items() if word in words]
-        starts += [match.start() for match in re.finditer(b"__VEC_SCOPE__", self.source) if "__VEC_SCOPE__" in words]
-        return list(filter(None, (self.root.descendant_for_byte_range(at, at + 1) for at in sorted(starts))))
+        return list(filter(None, (self.root.descendant_for_byte_range(at, at + 1) for at in starts)))
 
     def packing(self, node: Node) -> int:
         """What `#pragma pack` has set where a node stands, or 0."""
@@ -107,7 +113,7 @@ class Unit:
         if node.has_error:
             error = first_error(node)
             # An extension that we lack breaks the parse of code that Huawei's compiler accepts.
-            for word in re.findall(r"\b__\w+__\b", text(node)):
+            for word in re.findall(r"\b__\w+__\b", quotes.without_literals(text(node))):
                 if word not in ("__VEC_SCOPE__", "__attribute__", "__restrict__"):
                     raise self.place(error).refuse(f"the extension '{word}'")
             what = f"expected '{error.type}'" if error.is_missing else f"cannot parse '{text(error)[:60].strip()}'"
@@ -138,14 +144,14 @@ def _error_count(node: Node) -> int:
 
 
 def _is_never_valid(declaration: str, whole: str) -> bool:
-    lacks_operand = "operator" not in declaration and _NO_OPERAND.search(_LITERALS.sub("0", declaration))
+    lacks_operand = "operator" not in declaration and _NO_OPERAND.search(quotes.without_literals(declaration))
     return 'R"' not in whole and bool(lacks_operand or _is_unbalanced(whole))
 
 
 @lru_cache(maxsize=1)
 def _is_unbalanced(whole: str) -> bool:
     opened = []
-    for bracket in re.findall(r"[][(){}]", _LITERALS.sub("0", whole)):
+    for bracket in re.findall(r"[][(){}]", quotes.without_literals(whole)):
         if bracket not in _PAIRS:
             opened.append(bracket)
         elif not opened or opened.pop() != _PAIRS[bracket]:

@@ -13,7 +13,7 @@ from npurig_emulator.ascendc._library._table import Library
 from npurig_emulator.ascendc._place import Place
 from npurig_emulator.ascendc._typed import tree, types
 
-_C_ONLY = re.compile(r"(%[-+ #0-9.]*)(?:ll|l|hh|h|z)")
+_CONVERSION = re.compile(r"%([-+ #0-9.*]*)(?:ll|l|hh|h|z)?(.)")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 LIBRARY = Library(
@@ -67,8 +67,11 @@ def _values(arguments: list[Argument], place: Place) -> list[tree.Expr]:
 
 
 def _formatted(values: tuple[Any, ...], place: Place) -> str:
+    def in_python(match: re.Match[str]) -> str:
+        return f"%#{match[1]}x" if match[2] == "p" else f"%{match[1]}{match[2]}"
+
     try:
-        return str(_C_ONLY.sub(r"\1", values[0]).replace("%p", "%#x") % values[1:])
+        return str(_CONVERSION.sub(in_python, values[0]) % values[1:])
     except (TypeError, ValueError) as error:
         raise place.fault(f"the format does not suit its values: {error}") from None
 
