@@ -1,5 +1,7 @@
 """Lockstep between two emulators, one of which has a fault planted in it from outside."""
 
+import contextlib
+
 import msgspec
 import numpy as np
 import pytest
@@ -68,6 +70,9 @@ def test_a_wrong_row_fails_at_its_command_and_is_named():
     assert "8 of 96" in str(divergence)
     assert "row 7" in str(divergence)
     assert "the subject (planted) is off" in str(divergence)
+    with contextlib.suppress(npurig.Divergence):
+        device.close()
+    assert device.outcome.compared == 2
 
 
 def test_the_reference_can_blame_the_emulator():

@@ -153,8 +153,8 @@ class Lockstep:
             return
         actual = observe(self._subject, outputs)
         if expectation.modelled and outputs:
-            expectation.check(step, command, subject, actual)
             self._compared += 1
+            expectation.check(step, command, subject, actual)
         for operand, contents in actual.items():
             self._control.execute(Adopt(operand.tensor, contents.data))
 
