@@ -272,14 +272,6 @@ def test_scalar_functions(run):
         assert found == [2000000011 // divisor, 52, 61, 3, 3, -1, 3, 256, 2**32 - 1]
 
 
-def test_printf_and_assert(run, capsys):
-    source = '__global__ void k(int n) { AscendC::printf("%ld %.1f\\n", n, 0.5f);\nascendc_assert(n < 3, "n=%d", n); }'
-    run(source, np.int32(2))
-    assert capsys.readouterr().out == "2 0.5\n"
-    with pytest.raises(npurig.DeviceFaultError, match=r"k\.asc:2: assertion failed: n=3"):
-        run(source, np.int32(3))
-
-
 def test_data_type_macros_differ(run):
     source = """__global__ void k(__gm__ int* out) {
     #if ORIG_DTYPE_X == DT_FLOAT

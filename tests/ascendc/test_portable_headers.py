@@ -52,7 +52,8 @@ def test_the_compiler_is_recognised(run, condition):
         "__host_aicore__",
         "__host__ __aicore__",
         "[host, aicore]",
-        "[ aicore, host ]",
+        "[ aicore,\thost ]",
+        "[aicore] [[nodiscard]] inline",
         "__forceinline__[aicore]",
         "__forceinline__[host, aicore]inline",
     ],
@@ -61,8 +62,18 @@ def test_a_function_for_both_sides_runs_with_no_warning(run, mark):
     assert run(f"#define BOTH {mark}\nBOTH int f() {{ return 7; }}{CALLER}", npurig.Out(1, "int32")) == 7
 
 
-@pytest.mark.parametrize("value", ["a[aicore]", "a [aicore]", "(a)[ aicore ]", "g()"])
+@pytest.mark.parametrize(
+    "value", ["a[aicore]", "a [aicore]", "(a)[ aicore ]", "(a[aicore] or 0) + 6", "g()", "h()", "b[0]"]
+)
 def test_a_variable_may_be_named_aicore(run, value):
-    names = "int a[] = {0, 7}; int aicore = 1; auto g = [aicore]() { return aicore + 6; };"
+    names = "int a[] = {0, 7}; constexpr int aicore = 1; auto g = [aicore]() { return aicore + 6; };"
+    names += "int host = 6; auto h = [host, aicore] { return aicore + host; };"
+    names += "int b[aicore]{7};"
     source = f"__aicore__ int f() {{ {names} return {value}; }}"
+    assert run(source + CALLER, npurig.Out(1, "int32")) == 7
+
+
+@pytest.mark.parametrize("rest", ["[aicore]", "[aicore] -> int"])
+def test_a_lambda_may_be_marked(run, rest):
+    source = f"__aicore__ int f() {{ auto g = [&]() {rest} {{ return 7; }}; return g(); }}"
     assert run(source + CALLER, npurig.Out(1, "int32")) == 7

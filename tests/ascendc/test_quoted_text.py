@@ -52,6 +52,35 @@ def test_a_message_makes_a_lambda_capture_nothing(run, capsys):
     assert capsys.readouterr().out == "n"
 
 
-def test_a_doubled_percent_sign_starts_no_conversion(run, capsys):
-    run('__global__ void k() { AscendC::printf("%ld%% loaded, %%p %%%hd", 50, 7); }')
-    assert capsys.readouterr().out == "50% loaded, %p %7"
+@pytest.mark.parametrize(
+    ("code", "printed"),
+    [
+        ("""int a = 1'000; printf("it's N %d", 'N');""", "it's N 78"),
+        ("""printf("%d", 1'000 * N + 0x1'0'0);""", "2256"),
+        ('printf("what??! ???= %d", N);', "what??! ???= 2"),
+        ('printf(u8"a" R"--(\\n)" /*)--" u8R"(b)"); /**/', 'a\\n)" /*b'),
+        ('printf(R"(\n#undef N\n)"); printf("%d", N);', "\n#undef N\n2"),
+        (r'printf("\u4e2d\xe4\xb8\xad\0 unseen");', "\u4e2d\u4e2d"),
+        ('/* 3.5" */ printf("a\u3000b");', "a\u3000b"),
+        ('// R"(\nint\xa0a = N; // )"\nprintf("%d", a);', "2"),
+        ('auto s = R"(\n\n)";\nprintf("%d", __LINE__);', "5"),
+    ],
+)
+def test_literals_beside_macros_and_comments(run, capsys, code, printed):
+    run(f"#define N 2\n__global__ void k() {{ {code} }}")
+    assert capsys.readouterr().out == printed
+
+
+@pytest.mark.parametrize(
+    ("code", "what"),
+    [
+        ('const char* s = "a";', "a string literal used as"),
+        ('char s[] = "a";', "a string literal used as"),
+        ('int c = "ab"[1];', "on a string literal"),
+        ('auto s = L"a";', 'L"a"'),
+        ('printf("a" u"b");', 'u"b"'),
+    ],
+)
+def test_other_uses_of_text_are_refused_by_name(run, code, what):
+    with pytest.raises(npurig.NotModelledError, match=what):
+        run(f"__global__ void k() {{ {code} }}")

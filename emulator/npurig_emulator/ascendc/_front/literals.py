@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 
 from tree_sitter import Node
 
@@ -14,7 +15,8 @@ from npurig_emulator.ascendc._typed import tree, types
 
 _INTEGER = re.compile(r"(0x[0-9a-f]+|0b[01]+|0[0-7]*|[1-9]\d*)(u?l{0,2}|l{1,2}u)")
 _FLOAT = re.compile(r"(0x[0-9a-f.]+p[-+]?\d+|(?:\d+\.\d*|\.\d+|\d+(?=e))(?:e[-+]?\d+)?)(f?)")
-_ESCAPES = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
+_ESCAPE = re.compile(rb"\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|(u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})|(.))")
+_ESCAPES = {b"a": b"\a", b"b": b"\b", b"f": b"\f", b"n": b"\n", b"r": b"\r", b"t": b"\t", b"v": b"\v"}
 
 
 def number(context: Context, node: Node) -> tree.Expr:
@@ -53,13 +55,21 @@ def character(context: Context, node: Node) -> tree.Expr:
 
 
 def string(context: Context, node: Node) -> tree.Expr:
-    pieces = node.named_children if node.type == "concatenated_string" else [node]
-    return tree.Const(types.STRING, "".join(_unescaped(text(piece)[1:-1]) for piece in pieces))
+    spelled = b""
+    for piece in node.named_children if node.type == "concatenated_string" else [node]:
+        if not (quoted := text(piece).removeprefix("u8")).startswith('"'):
+            raise context.place(node).refuse(f"{text(piece)} as a string")
+        spelled += _unescaped(quoted[1:-1])
+    return tree.Const(types.STRING, spelled.partition(b"\0")[0].decode(errors="replace"))
 
 
-def _unescaped(spelling: str) -> str:
-    def meaning(escape: re.Match[str]) -> str:
-        octal, hexadecimal, letter = escape.groups()
-        return _ESCAPES.get(letter, letter) if letter else chr(int(octal, 8) if octal else int(hexadecimal, 16))
+def _unescaped(spelling: str) -> bytes:
+    def meaning(escape: re.Match[bytes]) -> bytes:
+        octal, hexadecimal, code_point, letter = escape.groups()
+        if code_point:
+            return chr(min(int(code_point[1:], 16), sys.maxunicode)).encode(errors="replace")
+        if letter:
+            return _ESCAPES.get(letter, escape[4])
+        return bytes([int(octal, 8) % 256 if octal else int(hexadecimal, 16)])
 
-    return re.sub(r"\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|(.))", meaning, spelling)
+    return _ESCAPE.sub(meaning, spelling.encode())

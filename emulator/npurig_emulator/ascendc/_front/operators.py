@@ -72,6 +72,10 @@ def conversion_cost(source: types.Type, to: types.Type) -> int | None:
 def convert(value: tree.Expr, to: types.Type, place: Place) -> tree.Expr:
     if value.type == to:
         return value
+    if value.type is types.STRING and to is types.BOOL:
+        return tree.Const(types.BOOL, True)
+    if value.type is types.STRING and isinstance(to, types.Pointer | types.Array):
+        raise place.refuse("a string literal used as a pointer or an array")
     if conversion_cost((value := decay(value, place)).type, to) is None:
         if isinstance(to, types.Pointer) and isinstance(value, tree.Const) and value.value == 0:
             return tree.Const(to, 0)
@@ -201,7 +205,7 @@ def unary(operator: str, operand: tree.Expr, place: Place) -> tree.Expr:
     if operator == "!":
         return tree.Unary(types.BOOL, "!", convert(operand, types.BOOL, place))
     scalar = number(operand.type)
-    if operand.type.is_object:
+    if operand.type.is_object or operand.type is types.STRING:
         raise place.refuse(f"operator{operator} on {operand.type}")
     if scalar is None or (scalar.kind == "float" and operator in _INTEGER_ONLY):
         raise place.reject(f"'{operator}' does not apply to {operand.type}")
@@ -217,7 +221,7 @@ def binary(operator: str, left: tree.Expr, right: tree.Expr, place: Place) -> tr
     if operator in tree.COMPARISONS and isinstance(left.type, types.Enum) and left.type is right.type:
         return tree.Binary(types.BOOL, operator, left, right, place)
     first, second = number(left.type), number(right.type)
-    if left.type.is_object or right.type.is_object:
+    if left.type.is_object or right.type.is_object or types.STRING in (left.type, right.type):
         raise place.refuse(f"operator{operator} on {left.type} and {right.type}")
     if not first or not second or (operator in _INTEGER_ONLY and "float" in (first.kind, second.kind)):
         raise place.reject(f"'{operator}' does not apply to {left.type} and {right.type}")

@@ -21,9 +21,10 @@ from npurig_emulator.ascendc._place import Place
 
 MAX_SOURCE_CHARACTERS = 8_000_000
 MAX_INCLUDE_DEPTH = 64
-_COMMENT = quotes.in_code(r"//(?:\\\n|[^\n])*|/\*[\s\S]*?\*/")
+_COMMENT = r"//(?:\\\n|[^\n])*|/\*[\s\S]*?\*/"
+_COMMENT_OR_SEPARATED_NUMBER = quotes.in_code(rf"{_COMMENT}|(?P<number>\b\d[\w.]*(?:'\w[\w.]*)+)")
 _DEFINED = re.compile(r"#\s*define\s+(\w+)")
-_WIDE_SPACE = quotes.in_code(r"[\xa0\u3000]")
+_WIDE_SPACE = quotes.in_code(rf"({_COMMENT})|[\xa0\u3000]")
 _WIDE_PUNCTUATION = quotes.in_code(r"([\u2018\u2019\u201c\u201d\u3001-\u3011\uff01-\uff5e])")
 CANN_HEADER = re.compile(
     r"kernel_(operator|\w+_intf|tiling/)|(acl|op_kernel|basic_api|tiling|atvoss|adv_api|simt_api|ascendc|lib)/"
@@ -118,19 +119,21 @@ def plain_text(file: str, text: str) -> str:
     if "\ufffd" in text:
         # The second byte of a GBK character may be a backslash, which must not join a comment to the next line.
         text = re.sub(r"(?<=[^\0-\x7f])\\$", "", text, flags=re.MULTILINE)
-    return text if text.isascii() else quotes.replace(_WIDE_SPACE, " ", text)
+    return text if text.isascii() else _WIDE_SPACE.sub(lambda match: match["literal"] or match[1] or " ", text)
 
 
-def _without_comments(text: str) -> str:
-    """Code stays on its line."""
+def _simplified(text: str) -> str:
+    """Without comments, and without the digit separators and raw strings that pcpp misreads. Code stays on its line."""
 
-    def blank(match: re.Match[str]) -> str:
-        in_directive = (
-            "\n" in match[0] and text[text.rfind("\n", 0, match.start()) + 1 : match.start()].lstrip(" \t")[:1] == "#"
-        )
-        return match["literal"] or " " + ("\\\n" if in_directive else "\n") * match[0].count("\n")
+    def simpler(match: re.Match[str]) -> str:
+        if match["number"]:
+            return match[0].replace("'", "")
+        kept = quotes.ordinary(match) if match["literal"] else " "
+        breaks = match[0].count("\n") - kept.count("\n")
+        in_directive = breaks and text[text.rfind("\n", 0, match.start()) + 1 : match.start()].lstrip(" \t")[:1] == "#"
+        return kept + ("\\\n" if in_directive else "\n") * breaks
 
-    return _COMMENT.sub(blank, text)
+    return _COMMENT_OR_SEPARATED_NUMBER.sub(simpler, text)
 
 
 class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
@@ -156,7 +159,7 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         kept: list[str] = []
         run: list[str] = []
         depth, continued = 0, False
-        for line in _without_comments(text + "\n").split("\n"):
+        for line in _simplified(text + "\n").split("\n"):
             directive = line.lstrip().startswith("#")
             joined = line.rstrip().endswith("\\")
             if not (directive or joined or continued or depth) and self.macro_names.isdisjoint(_WORD.findall(line)):

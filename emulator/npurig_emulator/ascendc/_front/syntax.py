@@ -27,14 +27,16 @@ _EXTENSIONS = re.compile(
     rf"\b__(?:(?:{_WORDS})__\b|(?:{_WORDS_WITH_ARGUMENTS})__\s*\([^()\n]*\)|VEC_SCOPE__\b)|<<<[^;]*?>>>"
     f"|{quotes.LITERAL}".encode()
 )
+_BRACKETED = r"\[ *(?:host *, *aicore|aicore(?: *, *host)?) *\]".replace(" ", r"[ \t]")
 _RESPELLINGS = [
     # The grammar cannot take the word `template` in `a.template f(b)`, and wants it in `a.f<1>(b)`.
     (quotes.in_code(r"(\.|->)(\s*)template\b(?=\s*\w+\s*\()"), r"\1\2"),
     (quotes.in_code(r"(\.|->)(?=[A-Za-z_]\w*<[\w: ]+>\()"), r"\1template "),
     # It reads the body in `void f() {};` as an initialiser.
     (quotes.in_code(r"(\)\s*(?:const\s*)?\{)(?=\s*\}\s*;)"), r"\1;"),
-    # What follows tells `[aicore]` and `[host, aicore]` from an index or a lambda's captures.
-    (quotes.in_code(r"\[ *(?:host *, *aicore|aicore(?: *, *host)?) *\](?=\s*(?:[\w~{]|::))"), " __aicore__ "),
+    # What follows tells `[aicore]` and `[host, aicore]` from an index or a lambda's captures. A lambda needs no mark.
+    (quotes.in_code(rf"{_BRACKETED}(?=\s*(?!(?:and|or|xor|bitand|bitor|not_eq)\b)(?:[\w~]|::|\[\[))"), " __aicore__ "),
+    (quotes.in_code(rf"(\)\s*(?:mutable\s*)?){_BRACKETED}(?=\s*(?:\{{|->))"), r"\1"),
 ]
 _NO_OPERAND = re.compile(r"(?<![-+])[-+/%|^=!~?]\s*;")
 _PAIRS = {")": "(", "]": "[", "}": "{"}
@@ -145,7 +147,7 @@ def _error_count(node: Node) -> int:
 
 def _is_never_valid(declaration: str, whole: str) -> bool:
     lacks_operand = "operator" not in declaration and _NO_OPERAND.search(quotes.without_literals(declaration))
-    return 'R"' not in whole and bool(lacks_operand or _is_unbalanced(whole))
+    return bool(lacks_operand or _is_unbalanced(whole))
 
 
 @lru_cache(maxsize=1)

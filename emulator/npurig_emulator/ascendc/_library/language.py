@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from functools import partial
-from typing import Any
 
-from npurig_emulator.ascendc._front import calls, expressions, operators, syntax
+from npurig_emulator.ascendc._front import calls, expressions, syntax
 from npurig_emulator.ascendc._front.initializers import Argument
 from npurig_emulator.ascendc._front.scope import Context, Entity, Form, Overloads
 from npurig_emulator.ascendc._library._table import Library
 from npurig_emulator.ascendc._place import Place
 from npurig_emulator.ascendc._typed import tree, types
-
-_CONVERSION = re.compile(r"%([-+ #0-9.*]*)(?:ll|l|hh|h|z)?(.)")
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 LIBRARY = Library(
     "",
@@ -29,7 +24,7 @@ LIBRARY = Library(
     template <class T> constexpr T min(T a, T b) { return b < a ? b : a; }
     template <class T> constexpr T max(T a, T b) { return a < b ? b : a; }
     namespace AscendC {
-        using ::asc_vf_call; using ::VF_CALL; using ::printf; using ::assert; using ::ascendc_assert;
+        using ::asc_vf_call; using ::VF_CALL;
         using ::SupportType; using ::half; using ::bfloat16_t; using ::complex32; using ::complex64;
         constexpr int32_t MIX = 0, AIC = 1, AIV = 2;
         template <bool C, class A, class B> using Conditional = std::conditional<C, A, B>;
@@ -59,38 +54,6 @@ def _is_one_of(context: Context, place: Place, template: tuple[Entity, ...], arg
     return tree.Const(types.BOOL, template[0] in template[1:])
 
 
-def _values(arguments: list[Argument], place: Place) -> list[tree.Expr]:
-    values = [each for each in arguments if isinstance(each, tree.Expr) and not each.type.is_object]
-    if not values or len(values) != len(arguments):
-        raise place.reject("only a format and numbers can be printed")
-    return [operators.cast(v, types.UINT64, place) if isinstance(v.type, types.Pointer) else v for v in values]
-
-
-def _formatted(values: tuple[Any, ...], place: Place) -> str:
-    def in_python(match: re.Match[str]) -> str:
-        return f"%#{match[1]}x" if match[2] == "p" else f"%{match[1]}{match[2]}"
-
-    try:
-        return str(_CONVERSION.sub(in_python, values[0]) % values[1:])
-    except (TypeError, ValueError) as error:
-        raise place.fault(f"the format does not suit its values: {error}") from None
-
-
-def _print(context: Context, place: Place, template: tuple[Entity, ...], arguments: list[Argument]) -> tree.Expr:
-    def run(core: Any, *values: Any) -> None:
-        print(_CONTROLS.sub("?", _formatted(values, place)), end="")
-
-    return tree.Intrinsic(types.VOID, "printf", run, _values(arguments, place), place)
-
-
-def _assert(context: Context, place: Place, template: tuple[Entity, ...], arguments: list[Argument]) -> tree.Expr:
-    def run(core: Any, holds: Any, *message: Any) -> None:
-        if not holds:
-            raise place.fault("assertion failed" + (f": {_formatted(message, place).strip()}" if message else ""))
-
-    return tree.Intrinsic(types.VOID, "assert", run, _values(arguments, place), place)
-
-
 def _fixed(entity: Entity, context: Context) -> Entity:
     return entity
 
@@ -117,8 +80,6 @@ _BUILT_IN = {
     },
     **{f"float4_{name}x2_t": types.SCALARS[f"fp4x2_{name}_t"] for name in ("e2m1", "e1m2")},
     "SupportType": Form(_is_one_of),
-    "printf": Form(_print),
-    **dict.fromkeys(("assert", "ascendc_assert"), Form(_assert)),
     **dict.fromkeys(("size_t", "uintptr_t"), types.UINT64),
     **dict.fromkeys(("ptrdiff_t", "intptr_t"), types.INT64),
     **dict.fromkeys(("static_cast", "reinterpret_cast", "const_cast"), Form(expressions.named_cast)),
