@@ -41,7 +41,7 @@ def _values(arguments: list[Argument], place: Place) -> list[tree.Expr]:
 def _converted(conversion: str, value: Any, type_: types.Type, place: Place, warn: Callable[[str], None]) -> str:
     if conversion == "%s" and type_ is types.STRING:
         return str(value)
-    number = type_.underlying if isinstance(type_, types.Enum) else operators.number(type_)
+    number = operators.number(types.stored_as(type_))
     if conversion == "%s" or number is None:
         raise place.refuse(f"'{conversion}' with {type_ if type_ is types.STRING else f'a {type_}'}")
     if number.kind == "float":
