@@ -1,18 +1,21 @@
-"""Arrays from `.npy` and raw files, for the commands that take them. They are mapped, not read, and never unpickled."""
+"""Arrays in `.npy` and raw files, for the commands. They are mapped, not read, and never unpickled."""
 
 from __future__ import annotations
 
 import io
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
 
+from npurig._files import atomic_files
 from npurig.device.dtypes import DTYPES, Array, resolve_dtype
 from npurig.device.errors import InputError
 
@@ -39,6 +42,24 @@ class ArrayFile:
     def read(self, dtype: str | None = None) -> Array:
         """`dtype` is needed unless the file names its type, and must then agree with it. A raw file is flat."""
         return _load(self.path, self._header, None if dtype is None else resolve_dtype(dtype))
+
+
+def save_arrays(arrays: Mapping[Path, Array]) -> None:
+    """Write all the files or none. One named `.bin` gets raw bytes, and any other the `.npy` format."""
+    with atomic_files() as drafts:
+        for path, array in arrays.items():
+            with drafts.of(path) as draft:
+                save_array(draft, array, raw=path.suffix.lower() == ".bin")
+
+
+def save_array(draft: Path, array: Array, *, raw: bool = False) -> None:
+    with draft.open("wb") as file:
+        if raw:
+            file.write(np.ravel(array).view(np.uint8).data)
+        else:
+            # Given a real file, numpy writes through C's buffer, and ignores an error when it flushes that.
+            writer: Any = SimpleNamespace(write=file.write)
+            npy.write_array(writer, np.asarray(array), allow_pickle=False)
 
 
 def _read_header(path: Path) -> _Header | None:

@@ -75,7 +75,7 @@ class Pool:
 
     def retire(self, card: Card, reason: str) -> None:
         """Keep every process off the card for an hour: long enough for this run, and over by the next night's."""
-        with atomic_path(self._path(card, "retired")) as draft:
+        with atomic_path(self._path(card, "retired"), keep_link=False) as draft:
             draft.write_text(reason, encoding="utf-8")
             draft.chmod(0o644)
 
