@@ -34,6 +34,7 @@ _Place = tuple[str | int, ...]
 class YamlFile:
     """Scalars are read as text and converted by the type that is asked for, so `950` may be a name and `no` is one.
 
+    `version` is the newest one that is read.
     If `text` is given, `path` is only what errors call it. A place is the keys and indices that lead to a value.
     """
 
@@ -55,7 +56,8 @@ class YamlFile:
             raise InputError(f"{path}:{_unreadable(data, error)}; save the file as UTF-8") from None
         except RecursionError:
             raise InputError(f"{path}: it nests too deeply") from None
-        if not isinstance(self._content, dict) or self._content.get("version") != str(version):
+        readable = [str(each) for each in range(1, version + 1)]
+        if not isinstance(self._content, dict) or self._content.get("version") not in readable:
             raise self.error(f"this npurig reads files that start with 'version: {version}'", "version")
 
     def convert(self, kind: type[_T], *place: str | int) -> _T:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from npurig.compare import _count
 from npurig.compare._floats import is_inexact, reference_dtype
 from npurig.compare._mismatch import Mismatch, explain, incomparable
 from npurig.compare._parse import choose_rule
@@ -35,6 +36,8 @@ def assert_close(
         error = AssertionError(str(mismatch))
         vars(error)["mismatch"] = mismatch  # the report draws it
         raise error
+    if np.size(actual):
+        _count.assertions += 1
 
 
 def find_mismatch(

@@ -31,6 +31,8 @@ class Mismatch:
     worst_actual: complex | None = None
     worst_expected: complex | None = None
     pattern: str | None = None
+    largest_ulp: float = np.inf
+    """The most steps of the type between a pair at fault. Infinite if a pair cannot be measured."""
     explanation: str = field(repr=False)
 
     def __str__(self) -> str:
@@ -81,8 +83,16 @@ def explain(scan: Scan, tally: Tally, asked: Rule) -> Mismatch:
         worst_actual=_plain(worst_actual),
         worst_expected=_plain(worst_expected),
         pattern=pattern,
+        largest_ulp=_largest_ulp(actual[wrong], expected[wrong]),
         explanation="\n".join([headline, *(f"  {label + ':':9}{text}" for label, text in lines.items() if text)]),
     )
+
+
+def _largest_ulp(actual: Array, expected: Array) -> float:
+    if actual.dtype.kind == "b" or not (np.isfinite(actual).all() and np.isfinite(expected).all()):
+        return np.inf
+    measure = steps_apart if is_inexact(actual.dtype) else distance
+    return float(measure(actual, expected).max(initial=0))
 
 
 def _plain(element: Array) -> complex:

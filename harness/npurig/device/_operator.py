@@ -32,6 +32,9 @@ if TYPE_CHECKING:
 
 _Layout: TypeAlias = str | Callable[..., tuple[ShapeLike, npt.DTypeLike] | list[tuple[ShapeLike, npt.DTypeLike]]]
 
+DECLARED_SYMBOLS: set[str] = set()
+"""The C function of each operator that this process has defined."""
+
 
 class Operator:
     """An aclnn operator, and the numpy function that stands for it on the emulator.
@@ -78,6 +81,7 @@ class Operator:
         self.rule = str(parse_rule(rule)) if isinstance(rule, str) else next(iter(self._rules.values()), "exact")
         self._tables = dict(tables or {})
         self._symbol, self._ctypes = parse_signature(signature)
+        DECLARED_SYMBOLS.add(self._symbol)
         self._outputs = dict(outputs or {})
         self._in_place = several(in_place)
         self._defaults = dict(defaults or {})
