@@ -136,6 +136,23 @@ def atomic_path(target: Path, *, keep_link: bool = True) -> Iterator[Path]:
         yield draft
 
 
+@contextmanager
+def atomic_folder(target: Path) -> Iterator[Path]:
+    """Yield a folder whose contents become those of `target`, which is new or empty, if the block ends well."""
+    exists = target.is_dir()  # then it is filled and not replaced: it may be a shell's folder, or a mount point
+    draft = (target if exists else target.parent) / f".{uuid.uuid4().hex}.tmp"
+    with writing(target), ExitStack() as cleanup:
+        draft.mkdir(parents=True)
+        cleanup.callback(shutil.rmtree, draft, ignore_errors=True)
+        yield draft
+        moves = [(each, target / each.name) for each in draft.iterdir()] if exists else [(draft, target)]
+        with ExitStack() as undo:
+            for source, destination in moves:
+                source.rename(destination)
+                undo.callback(destination.rename, source)
+            undo.pop_all()
+
+
 def _identity(path: Path) -> object:
     try:
         status = path.stat()
@@ -166,9 +183,27 @@ def _copy_owner_and_mode(old: Path, new: Path) -> None:
         new.chmod(stat.S_IMODE(status.st_mode))
 
 
+def walk(folder: Path) -> Iterator[Path]:
+    """Everything below a folder. A link is followed unless it leads back up, or to a folder that was seen."""
+    real = folder.resolve()
+    seen = {_identity(each) for each in (real, *real.parents)}
+    for parent, folders, files in os.walk(folder, onerror=_refuse_unlisted, followlinks=True):
+        names, folders[:] = sorted(folders, key=lambda name: (Path(parent, name).is_symlink(), name)), []
+        for name in names:
+            if (identity := _identity(Path(parent, name))) not in seen:
+                seen.add(identity)
+                folders.append(name)
+        yield from (Path(parent, name) for name in (*folders, *files))
+
+
+def _refuse_unlisted(error: OSError) -> None:
+    if isinstance(error, PermissionError):
+        raise InputError(f"{error.filename}: cannot look inside: {error.strerror}")
+
+
 def files_under(folder: Path, *suffixes: str) -> list[Path]:
     """With the suffix in any case, and without the `._NAME` that macOS puts beside each file of an archive."""
-    found = (each for each in folder.rglob("*") if each.suffix.lower() in suffixes and not each.name.startswith("._"))
+    found = (each for each in walk(folder) if each.suffix.lower() in suffixes and not each.name.startswith("._"))
     return sorted(each for each in found if not each.is_dir())
 
 

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import msgspec
 import yaml
 
+from npurig._files import user_path
 from npurig.device.errors import InputError, unknown_name
 
 _MAX_BYTES = 1_000_000
@@ -125,7 +126,7 @@ class YamlFile:
 
 
 def _first_bytes(path: Path) -> bytes:
-    with path.open("rb") as file:
+    with user_path(path).open("rb") as file:
         return file.read(_MAX_BYTES + 1)
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from npurig import InputError
 from npurig._array_files import ArrayFile, save_arrays
-from npurig._files import atomic_path, check_outputs, user_path
+from npurig._files import atomic_folder, atomic_path, check_outputs, user_path
 from npurig.device.dtypes import DTYPES
 
 
@@ -99,3 +99,11 @@ def test_an_input_is_no_output_under_any_name(tmp_path, link):
 def test_a_tilde_means_home_unless_it_is_part_of_a_name(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     assert (user_path("~/a"), user_path("~draft.npy")) == (tmp_path / "a", Path("~draft.npy"))
+
+
+@pytest.mark.parametrize("exists", [True, False])
+def test_a_folder_that_cannot_be_filled_stays_as_it_was(tmp_path, exists):
+    target = tmp_path if exists else tmp_path / "new"
+    with pytest.raises(InputError, match="File too large"), room_for(8), atomic_folder(target) as draft:
+        (draft / "a").write_bytes(bytes(9))
+    assert contents(tmp_path) == {}

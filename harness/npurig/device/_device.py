@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import numpy.typing as npt
 
+from npurig._files import user_path
 from npurig.device import commands
 from npurig.device._builtins import BUILTIN_OPERATORS
 from npurig.device._capture import Capture
@@ -188,7 +189,7 @@ class Device:
     def profile(self, folder: str | os.PathLike[str]) -> Iterator[Capture]:
         """Capture the block's work in a new `PROF_*` folder inside `folder`. It waits for all streams at both ends."""
         self._need_later_chip("profile")
-        parent = Path(folder).resolve()
+        parent = user_path(folder).resolve()
         try:
             parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:

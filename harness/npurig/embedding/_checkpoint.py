@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import numpy as np
 
-from npurig._files import atomic_path
+from npurig._files import atomic_path, user_path
 from npurig.device.dtypes import Array
 from npurig.device.errors import InputError, unknown_name
 
@@ -51,18 +51,18 @@ def save(path: str | os.PathLike[str], tables: Sequence[HashTable]) -> None:
         manifest.tables.append(_Table(table.name, table.config, list(state)))
         arrays |= {f"{index}/{name}": array for name, array in state.items()}
     try:
-        with atomic_path(Path(path)) as draft, draft.open("wb") as file:
+        with atomic_path(user_path(path)) as draft, draft.open("wb") as file:
             np.savez(file, manifest=np.frombuffer(msgspec.json.encode(manifest), np.uint8), **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path}: cannot write it: {getattr(error, 'strerror', error)}") from None
+    except ValueError as error:  # a NUL in the path
+        raise InputError(f"{path}: cannot write it: {error}") from None
 
 
 def load(path: str | os.PathLike[str], tables: Sequence[HashTable]) -> None:
     _check_path(path)
     try:
-        loads = [table._prepare_load(state) for table, state in zip(tables, _read(Path(path), tables), strict=True)]
+        loads = [
+            table._prepare_load(state) for table, state in zip(tables, _read(user_path(path), tables), strict=True)
+        ]
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     for finish in loads:

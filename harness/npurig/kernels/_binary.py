@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from npurig._files import files_under
+from npurig._files import files_under, user_path
 from npurig.device.chips import CHIPS, Chip
 from npurig.device.errors import InputError, UnsupportedError
 from npurig.kernels._elf import Elf, ElfError, Function, read_elf
@@ -100,7 +100,7 @@ def read_binary(
     """Read a kernel from its bytes, or from the path of its `.o` or `.json`. `name` is what messages call bytes."""
     if isinstance(source, bytes | bytearray | memoryview):
         return _read(bytes(source), metadata, name or "the kernel", None)
-    given = Path(source)
+    given = user_path(source)
     path = _code_file(given)
     data = _read_file(path, _LARGEST_BINARY)
     sidecar = given if given != path else _sibling(path, ".json")
@@ -113,7 +113,7 @@ def read_binary(
 
 def find_binaries(source: str | os.PathLike[str]) -> list[Path]:
     """Every `.o` below a folder, or the one that a file is or describes."""
-    path = Path(source)
+    path = user_path(source)
     if not path.is_dir():
         return [_code_file(path)]
     found = files_under(path, ".o")

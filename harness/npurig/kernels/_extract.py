@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from numpy.lib import format as npy
 
+from npurig._files import atomic_folder, user_path
 from npurig.device.dtypes import DTYPES
 from npurig.device.errors import InputError
 from npurig.kernels._blob import Blob
@@ -26,17 +26,13 @@ _LONGEST_STEM = 160
 
 def extract_model(model: Model, folder: str | os.PathLike[str]) -> list[dict[str, Any]]:
     """Fill a new or empty folder, all at once. Returns the list of files, which `model.json` there has too."""
-    target = Path(folder).resolve()
+    target = user_path(folder).resolve()
     if target.exists() and not (target.is_dir() and not any(target.iterdir())):
         raise InputError(f"{folder} exists and is no empty folder; name a new one")
     summary = describe_model(model)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".extract-") as scratch:
-        draft = Path(scratch, "draft")
-        draft.mkdir()
+    with atomic_folder(target) as draft:
         files = list(_write_files(model, _Folder(draft)))
         (draft / "model.json").write_text(json.dumps(summary | {"files": files}, indent=2) + "\n")
-        draft.replace(target)
     return files
 
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
+from npurig._files import user_path
 from npurig.device.chips import Chip, instruction_set
 from npurig.device.errors import AclError, InputError, unknown_name
 from npurig.kernels import _checks
@@ -230,4 +230,4 @@ def read_model(source: str | os.PathLike[str] | bytes | bytearray | memoryview, 
     """
     if isinstance(source, bytes | bytearray | memoryview):
         return Model(memory_blob(bytes(source), name or "the data"))
-    return Model(file_blob(Path(source)))
+    return Model(file_blob(user_path(source)))

@@ -343,7 +343,7 @@
   what: A save writes straight over the previous checkpoint.
   edits:
     - file: harness/npurig/embedding/_checkpoint.py
-      old: 'with atomic_path(Path(path)) as draft, draft.open("wb") as file:'
+      old: 'with atomic_path(user_path(path)) as draft, draft.open("wb") as file:'
       new: "Path(path).parent.mkdir(exist_ok=True)\n        with Path(path).open(\"wb\") as file:"
 
 - name: reloaded-keras-model-has-no-table

@@ -9,6 +9,7 @@ import click
 from npurig._container._build import build_image
 from npurig._container._engine import default_tag
 from npurig.cli._commands.container._options import assignments
+from npurig.cli._paths import UserPath
 
 
 @click.command()
@@ -17,7 +18,7 @@ from npurig.cli._commands.container._options import assignments
 @click.option("-t", "--tag", metavar="NAME", help="[default: npurig:emulator or npurig:nightly]")
 @click.option(
     "--wheels",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    type=UserPath(exists=True, file_okay=False),
     help="Install from these wheels, and from no index.",
 )
 @click.option("--build-arg", "words", multiple=True, metavar="NAME[=VALUE]", help="PIP_INDEX_URL, or PACKAGES to add.")

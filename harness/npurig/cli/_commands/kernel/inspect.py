@@ -11,13 +11,14 @@ from typing import Any
 import click
 
 from npurig.cli._commands._text import columns, printable
+from npurig.cli._paths import UserPath
 from npurig.kernels import Binary, BinaryError, find_binaries, read_binary
 
 _FORMAT_VERSION = 1
 
 
 @click.command()
-@click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.argument("paths", nargs=-1, required=True, type=UserPath(exists=True))
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON list, with an entry for each kernel.")
 @click.pass_context
 def command(ctx: click.Context, paths: tuple[Path, ...], as_json: bool) -> None:

@@ -10,12 +10,13 @@ from pathlib import Path
 import click
 
 from npurig.cli._commands._text import printable
+from npurig.cli._paths import UserPath
 from npurig.kernels import diff_models, read_model
 
 
 @click.command()
-@click.argument("before", type=click.Path(path_type=Path))
-@click.argument("after", type=click.Path(path_type=Path))
+@click.argument("before", type=UserPath())
+@click.argument("after", type=UserPath())
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.pass_context
 def command(ctx: click.Context, before: Path, after: Path, as_json: bool) -> None:

@@ -8,14 +8,13 @@ from pathlib import Path
 
 import click
 
+from npurig.cli._paths import UserPath
 from npurig.kernels import extract_model, read_model
 
 
 @click.command()
-@click.argument("file", type=click.Path(path_type=Path))
-@click.option(
-    "-o", "--output", type=click.Path(path_type=Path), help="A new or empty folder.  [default: NAME.extracted]"
-)
+@click.argument("file", type=UserPath())
+@click.option("-o", "--output", type=UserPath(), help="A new or empty folder.  [default: NAME.extracted]")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.pass_context
 def command(ctx: click.Context, file: Path, output: Path | None, as_json: bool) -> None:

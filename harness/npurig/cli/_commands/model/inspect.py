@@ -9,13 +9,14 @@ from pathlib import Path
 import click
 
 from npurig.cli._commands._text import columns
+from npurig.cli._paths import UserPath
 from npurig.kernels import Binding, Model, describe_model, read_model
 
 _MOST_PROBLEMS = 50
 
 
 @click.command()
-@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("file", type=UserPath())
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.pass_context
 def command(ctx: click.Context, file: Path, as_json: bool) -> None:

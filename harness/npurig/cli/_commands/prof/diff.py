@@ -10,6 +10,7 @@ import msgspec
 import polars as pl
 
 from npurig.cli._commands.prof._output import printable, read, text_table, warn
+from npurig.cli._paths import UserPath
 from npurig.profiling import structural_differences
 from npurig.profiling._diff import compare_ops
 from npurig.profiling._export import FORMAT_VERSION
@@ -35,8 +36,8 @@ def _amount(context: click.Context, option: click.Parameter, text: str) -> float
 
 
 @click.command()
-@click.argument("before", type=click.Path(path_type=Path))
-@click.argument("after", type=click.Path(path_type=Path))
+@click.argument("before", type=UserPath())
+@click.argument("after", type=UserPath())
 @click.option(
     "--threshold", default="10", callback=_amount, metavar="PERCENT", help="How much slower may an op be? [10]"
 )

@@ -12,6 +12,7 @@ import msgspec
 import polars as pl
 
 from npurig.cli._commands.prof._output import SYNTHETIC, deliver, printable, read, text_table, warn
+from npurig.cli._paths import UserPath
 from npurig.device.errors import InputError
 from npurig.profiling import Profile
 from npurig.profiling._csv import csv_parts
@@ -86,7 +87,7 @@ def _format_of(output: Path | None) -> str:
 
 
 @click.command()
-@click.argument("prof_dir", type=click.Path(path_type=Path))
+@click.argument("prof_dir", type=UserPath())
 @click.option(
     "--table",
     type=click.Choice(list(_TYPED), case_sensitive=False),
@@ -101,7 +102,7 @@ def _format_of(output: Path | None) -> str:
     help="Default: by the suffix of --output, else table.",
 )
 @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
-@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write here, not to stdout.")
+@click.option("-o", "--output", type=UserPath(dir_okay=False), help="Write here, not to stdout.")
 def command(prof_dir: Path, table: str, format_: str | None, as_json: bool, output: Path | None) -> None:
     """The per-op table of a PROF_* folder, or of the only one below PROF_DIR.
 

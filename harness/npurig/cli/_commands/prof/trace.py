@@ -7,14 +7,15 @@ from pathlib import Path
 import click
 
 from npurig.cli._commands.prof._output import deliver, read
+from npurig.cli._paths import UserPath
 from npurig.profiling._trace import trace_parts
 
 _EVENTS_PER_OP = 6
 
 
 @click.command()
-@click.argument("prof_dir", type=click.Path(path_type=Path))
-@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write here, not to stdout.")
+@click.argument("prof_dir", type=UserPath())
+@click.option("-o", "--output", type=UserPath(dir_okay=False), help="Write here, not to stdout.")
 def command(prof_dir: Path, output: Path | None) -> None:
     """A timeline for Perfetto, with an arrow from each launch to its kernel.
 
