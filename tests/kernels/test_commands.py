@@ -4,14 +4,19 @@ import hashlib
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
+import npurig
 from npurig.cli import main
+from npurig.compare import parse_rule
+from npurig.device.commands import ExecuteModel
 from npurig.kernels import Op, SubmodelSpec, Task, Tensor, TensorDesc, build_model
 from npurig_suites._corpus import corpus_cases
+from npurig_suites.kernel_loading._nets import Net
 
 ADD = pytest.mark.parametrize("path", corpus_cases("models/add_f32_910.om"))
 
@@ -143,3 +148,69 @@ def test_a_folder_of_models_becomes_cases_whatever_the_case_of_their_suffix(tmp_
     command = [sys.executable, "-m", "npurig", "run", "kernel_loading/test_own_files.py", "--model", tmp_path]
     done = subprocess.run([*command, "-k", "has_no_problem"], capture_output=True, text=True)
     assert "= 2 passed" in done.stdout, done.stdout + done.stderr
+
+
+def test_extract_fills_the_folder_that_a_shell_is_in(tmp_path, monkeypatch):
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir("here")
+    assert model("extract", save(tmp_path / "m.om"), "-o", ".").exit_code == 0
+    assert sorted(each.name for each in Path().iterdir()) == ["kernels", "model.json", "weights"]
+
+
+def two_outputs(path):
+    """The float32 Relu of four values, and of a thousand that pass through float16."""
+    net = Net()
+    few, many = (net.input(np.zeros(count, "f4")) for count in (4, 1000))
+    half = net.op("Relu", [net.op("Cast", [many], "float16", (1000,))], "float16", (1000,))
+    outputs = net.op("Relu", [few], "float32", (4,)), net.op("Cast", [half], "float32", (1000,))
+    path.write_bytes(net.build(*outputs, soc="Ascend910B1"))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("scale", "errors", "wrong"),
+    [
+        (1, (0, 0), []),
+        (1, (0.0015, 0.0015), ["output 0"]),
+        (1, (0, 0.005), ["output 1"]),
+        (0.001, (0, 0.0005), ["output 1"]),
+    ],
+)
+def test_each_output_is_judged_by_the_precision_that_computes_it(tmp_path, scale, errors, wrong):
+    for name, count, error in zip("ab", (4, 1000), errors, strict=True):
+        values = np.linspace(0, scale, count, dtype="f4")
+        np.save(name, values)
+        np.save(f"want_{name}", values + np.float32(error))
+    arguments = ("run", two_outputs(tmp_path / "m.om"), "a.npy", "b.npy", "--expect=want_a.npy", "--expect=want_b.npy")
+    result = model(*arguments, "--json")
+    summary = json.loads(result.stdout)
+    assert ([each.partition(":")[0] for each in summary["mismatches"]], result.exit_code) == (wrong, bool(wrong))
+    assert [each["computed_in"] for each in summary["outputs"]] == ["float32", "float16"]
+    assert model(*arguments).stdout.count("the model computes it in float16") == 1
+
+
+def test_lockstep_judges_each_output_by_its_precision_too(tmp_path, monkeypatch):
+    with npurig.open_device(soc="910B") as device:
+        loaded, sent, execute = device.load_model(two_outputs(tmp_path / "m.om")), [], device.execute
+        monkeypatch.setattr(device, "execute", lambda command: sent.append(command) or execute(command))
+        loaded.run(np.zeros(4, "f4"), np.zeros(1000, "f4"))
+    (run,) = (each for each in sent if isinstance(each, ExecuteModel))
+    assert [parse_rule(each.rule).atol for each in run.outputs] == [2**-16, 2**-9]
+
+
+def test_outputs_change_together_or_not_at_all(tmp_path):
+    (tmp_path / "output0.npy").write_text("old")
+    (tmp_path / "output1.npy").mkdir()
+    result = model("run", two_outputs(tmp_path / "m.om"), "-o", ".")
+    assert (result.exit_code, (tmp_path / "output0.npy").read_text()) == (2, "old")
+
+
+def test_a_network_that_nothing_computes_is_not_green(tmp_path):
+    net = Net()
+    output = net.op("Softmax", [net.input(np.zeros(4, "f4"))], "float32", (4,))
+    (tmp_path / "m.om").write_bytes(net.build(output, soc="Ascend910B1"))
+    result = model("run", "m.om", "--device", "loopback", "-o", "out")
+    assert (result.exit_code, "1 x Softmax" in result.stderr, (tmp_path / "out").exists()) == (2, True, False)
+    command = [sys.executable, "-m", "npurig", "run", "kernel_loading/test_own_files.py", "--model=m.om", "--soc=910B"]
+    done = subprocess.run([*command, "--device=loopback", "-k", "same_twice"], capture_output=True, text=True)
+    assert "= 1 skipped" in done.stdout, done.stdout + done.stderr

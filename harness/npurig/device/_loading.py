@@ -18,31 +18,30 @@ from npurig.device._staging import Staging
 from npurig.device.dtypes import DTYPES, is_float
 from npurig.device.errors import AclError, InputError, NotModelledError
 from npurig.kernels import Binary, Kernel, Model, ModelError, Port, StandIn, read_binary, read_model
+from npurig.kernels._precision import Precision, output_precisions
 
 if TYPE_CHECKING:
     from npurig.device._device import Device
 
 FileLike: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
-# Models compute in float16 whatever their outputs' type, so this is the `mixed` rule's tolerance for float16.
-FLOAT_RULE = f"rtol={2**-9},atol={2**-9}"
-
 
 @dataclass(frozen=True)
 class LoadedModel(Handle):
     """A model on the device. It takes one array or `Tensor` for each of `inputs`.
 
-    `rule` is how lockstep compares its floating-point outputs.
+    `rule` is how lockstep compares its floating-point outputs. By default, it follows the precision that computes each.
     """
 
     inputs: tuple[Port, ...] = field(repr=False)
     outputs: tuple[Port, ...] = field(repr=False)
+    _precisions: tuple[Precision, ...] = field(repr=False)
 
-    def run(self, *inputs: Tensor | npt.ArrayLike, rule: str = FLOAT_RULE) -> Any:
+    def run(self, *inputs: Tensor | npt.ArrayLike, rule: str | None = None) -> Any:
         """Execute it and wait. Returns the output, or a tuple if there are several."""
         return Staging(self.device).run(lambda staging: self._command(staging, inputs, rule, 0))
 
-    def enqueue(self, *inputs: Tensor | npt.ArrayLike, rule: str = FLOAT_RULE, stream: Stream | None = None) -> Any:
+    def enqueue(self, *inputs: Tensor | npt.ArrayLike, rule: str | None = None, stream: Stream | None = None) -> Any:
         """Queue it. Returns the `Tensor` that it writes, or a tuple if there are several."""
         stream_id = self.device._stream_id(stream)
         return Staging(self.device).enqueue(lambda staging: self._command(staging, inputs, rule, stream_id))
@@ -50,18 +49,20 @@ class LoadedModel(Handle):
     def unload(self) -> None:
         self.device.execute(commands.UnloadModel(self.id))
 
-    def _command(self, staging: Staging, values: Sequence[Any], rule: str, stream: int) -> commands.ExecuteModel:
+    def _command(self, staging: Staging, values: Sequence[Any], rule: str | None, stream: int) -> commands.ExecuteModel:
         check_static((*self.inputs, *self.outputs))
         if len(values) != len(self.inputs):
             wanted = ", ".join(map(str, self.inputs))
             raise InputError(f"the model takes {len(self.inputs)} input(s) ({wanted}), and was given {len(values)}")
-        rule = str(parse_rule(rule))
+        rule = None if rule is None else str(parse_rule(rule))
         given = [_checked(index, *pair) for index, pair in enumerate(zip(self.inputs, values, strict=True))]
         inputs = tuple(staging.operand(f"input{index}", value) for index, value in enumerate(given))
         outputs = []
         for index, port in enumerate(self.outputs):
             tensor = staging.empty(f"output{index}", port.shape, port.dtype)
-            compared = rule if is_float(DTYPES[port.dtype]) else "exact"
+            compared = (
+                rule if rule and is_float(DTYPES[port.dtype]) else str(parse_rule(self._precisions[index].rule()))
+            )
             outputs.append(staging.operand(f"output{index}", tensor, "out", compared))
         return commands.ExecuteModel(self.id, inputs, tuple(outputs), stream=stream)
 
@@ -88,7 +89,7 @@ def load_model(device: Device, source: FileLike | Model, stand_ins: Iterable[Sta
         if error.acl_code is None:
             raise
         raise AclError(error.acl_code, "loading a model", str(error)) from None
-    loaded = LoadedModel(device, device._next_id("model"), model.inputs, model.outputs)
+    loaded = LoadedModel(device, device._next_id("model"), model.inputs, model.outputs, tuple(output_precisions(model)))
     name = Path(model.file.origin).name
     device.execute(commands.LoadModel(loaded.id, name, memoryview(model.file.read()), _references(stand_ins)))
     return loaded

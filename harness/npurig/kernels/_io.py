@@ -12,7 +12,7 @@ from npurig.kernels._blob import Blob, to_text
 from npurig.kernels._graph import Op, TensorDesc
 from npurig.kernels._problems import ModelError, Problem, quoted
 
-_INPUT_TYPES = ("Data", "AippData", "RefData")
+INPUT_TYPES = ("Data", "AippData", "RefData")
 _RECORD = struct.Struct("<II")
 _TENSOR = struct.Struct("<Q6I")
 _INPUTS, _OUTPUTS = 0, 1
@@ -54,7 +54,7 @@ def port(name: str, desc: TensorDesc) -> Port:
 
 def input_ops(ops: Sequence[Op]) -> list[Op]:
     """In the order in which a caller passes them."""
-    found = [op for op in ops if op.type in _INPUT_TYPES and op.output_descs]
+    found = [op for op in ops if op.type in INPUT_TYPES and op.output_descs]
     numbered = all(type(op.attrs.get("index")) is int for op in found)
     return sorted(found, key=lambda op: op.attrs["index"]) if numbered else found
 

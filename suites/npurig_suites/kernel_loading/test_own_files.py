@@ -1,13 +1,12 @@
 """A user's own files, from `--npu-model` and `--npu-kernels`."""
 
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import npurig
-from npurig._files import files_under
+from npurig._files import files_under, user_path
 from npurig.kernels import find_binaries, read_binary, read_model
 from npurig_suites.kernel_loading._checks import check_kernel_loads, skip_on_another_chip
 
@@ -16,13 +15,16 @@ def pytest_generate_tests(metafunc):
     for argument, flag, expand in (("model_path", "model", _models), ("kernel_path", "kernels", _kernels)):
         if argument in metafunc.fixturenames:
             given = metafunc.config.getoption(f"npu_{flag}", None) or []
-            paths = list(dict.fromkeys(path for each in given for path in expand(Path(each))))
+            paths = list(dict.fromkeys(path for each in given for path in expand(user_path(each))))
             skip = pytest.mark.skip(reason=f"give your own files with --{flag} (in pytest, --npu-{flag})")
             metafunc.parametrize(argument, list(_cases(paths)) or [pytest.param(None, id="none", marks=skip)])
 
 
 def _models(path):
-    return files_under(path, ".om") or [path]
+    try:
+        return files_under(path, ".om") or [path]
+    except npurig.InputError as error:
+        pytest.fail(str(error), pytrace=False)
 
 
 def _kernels(path):
@@ -52,9 +54,14 @@ def test_model_loads_and_runs_the_same_twice(device, rng, model_path):
         first, second = (loaded.run(*inputs) for _ in range(2))
     except npurig.NotModelledError as error:
         pytest.skip(str(error))
+    loaded.unload()
+    device.close()
+    if device.outcome.not_compared and not device.info.hardware:
+        pytest.skip(f"nothing computed the outputs: {device.outcome.not_compared[0]}")
+    if not loaded.outputs:
+        pytest.skip("the model has no output to compare")
     for one, other in zip(*(each if isinstance(each, tuple) else (each,) for each in (first, second)), strict=True):
         npurig.assert_close(one, other, rule="mixed" if "float" in one.dtype.name else "exact")
-    loaded.unload()
 
 
 def _values(port, rng):

@@ -11,19 +11,21 @@ from typing import Any
 import click
 import numpy as np
 
-from npurig._array_files import ArrayFile
-from npurig._files import atomic_path
+from npurig._array_files import ArrayFile, save_arrays
+from npurig._files import check_outputs
 from npurig.cli._commands._text import columns, printable
+from npurig.cli._paths import UserPath
 from npurig.compare import find_mismatch, parse_rule
-from npurig.device._loading import FLOAT_RULE, check_static
+from npurig.device._loading import check_static
 from npurig.device._open import EMULATOR, open_device
 from npurig.device._values import results_of
 from npurig.device.chips import CHIPS, instruction_set
 from npurig.device.dtypes import DTYPES, Array, is_float
-from npurig.device.errors import InputError
+from npurig.device.errors import InputError, NotModelledError
 from npurig.kernels import Model, Port, StandIn, read_model
+from npurig.kernels._precision import output_precisions
 
-_FILE = click.Path(path_type=Path)
+_FILE = UserPath()
 _SHOWN_VALUES = 6
 
 
@@ -32,10 +34,10 @@ _SHOWN_VALUES = 6
 @click.argument("inputs", nargs=-1, type=_FILE)
 @click.option("-o", "--output", type=_FILE, help="A folder for output0.npy, output1.npy and so on.")
 @click.option("--expect", multiple=True, type=_FILE, help="What an output must be. Give one for each, in order.")
-@click.option("--rule", default=FLOAT_RULE, show_default=True, help="How floating-point outputs are compared.")
+@click.option("--rule", help="How floating-point outputs are compared.  [default: by the precision that computes each]")
 @click.option("--device", "device_name", default=EMULATOR, show_default=True, help="emulator, cann or loopback.")
 @click.option("--soc", help="The chip.  [default: the model's own; a card detects it]")
-@click.option("--stand-ins", type=click.Path(exists=True, dir_okay=False), help="A Python file that makes StandIns.")
+@click.option("--stand-ins", type=UserPath(exists=True, dir_okay=False), help="A Python file that makes StandIns.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="For the random inputs.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.pass_context
@@ -45,33 +47,36 @@ def command(
     inputs: tuple[Path, ...],
     output: Path | None,
     expect: tuple[Path, ...],
-    rule: str,
+    rule: str | None,
     device_name: str,
     soc: str | None,
-    stand_ins: str | None,
+    stand_ins: Path | None,
     seed: int,
     as_json: bool,
 ) -> None:
     """Run a model on INPUTS, one .npy or raw file for each of its inputs, or on random values if none is given.
 
-    Exits with 1 if an output is not as expected, and with 2 if the model cannot run.
+    Exits with 1 if an output is not as expected, and with 2 if the model cannot run or nothing computed its outputs.
     """
-    model, rule = read_model(file), str(parse_rule(rule))
+    model, rule = read_model(file), None if rule is None else str(parse_rule(rule))
     check_static((*model.inputs, *model.outputs))
     given, expected = _arrays("input", inputs, model.inputs), _arrays("output", expect, model.outputs)
     targets = [output / f"output{index}.npy" for index in range(len(model.outputs))] if output else []
-    for target in targets:
-        if target.resolve() in {each.resolve() for each in (file, *inputs, *expect)}:
-            raise InputError(f"{target} is read by this run, and would be overwritten; name another folder")
+    check_outputs(targets, filter(None, (file, stand_ins, *inputs, *expect)))
     with open_device(device_name, soc=soc or _own_chip(model, device_name)) as device:
         loaded = device.load_model(model, stand_ins=_stand_ins(stand_ins))
         results = results_of(loaded.run(*(given or _random(model.inputs, seed)), rule=rule))
-    for target, result in zip(targets, results, strict=False):
-        with atomic_path(target) as draft, draft.open("wb") as stream:
-            np.save(stream, result)
-    mismatches = [
-        find_mismatch(a, b, rule if is_float(a.dtype) else "exact") for a, b in zip(results, expected, strict=False)
+    if device.outcome.not_compared and not device.info.hardware:
+        raise NotModelledError(f"nothing computed the outputs: {device.outcome.not_compared[0]}")
+    if not results:
+        raise InputError(f"{file} has no output")
+    save_arrays(dict(zip(targets, results, strict=False)))
+    precisions = output_precisions(model)
+    rules = [
+        rule if rule and is_float(DTYPES[precision.dtype]) else precision.rule(reference)
+        for precision, reference in zip(precisions, expected, strict=False)
     ]
+    mismatches = [find_mismatch(*each) for each in zip(results, expected, rules, strict=False)]
     summary = {
         "format_version": 1,
         "backend": device.info.name,
@@ -84,6 +89,8 @@ def command(
                 "name": port.name,
                 "dtype": port.dtype,
                 "shape": list(port.shape),
+                "computed_in": precisions[index].inside,
+                "rule": rules[index] if expect else None,
                 "path": str(targets[index]) if targets else None,
             }
             for index, port in enumerate(model.outputs)
@@ -129,11 +136,11 @@ def _random(ports: Sequence[Port], seed: int) -> list[Array]:
     ]
 
 
-def _stand_ins(path: str | None) -> list[StandIn]:
+def _stand_ins(path: Path | None) -> list[StandIn]:
     if path is None:
         return []
     try:
-        names = runpy.run_path(str(Path(path).resolve()), run_name="npurig_stand_ins")
+        names = runpy.run_path(str(path.resolve()), run_name="npurig_stand_ins")
     except (Exception, SystemExit) as error:
         raise InputError(f"running {path} failed: {error!r}") from None
     groups = (value if isinstance(value, list | tuple) else [value] for value in names.values())
@@ -149,8 +156,14 @@ def _lines(summary: dict[str, Any], results: Sequence[Array]) -> Iterator[str]:
     if summary["seed"] is not None:
         rows.append(("inputs", f"random, seed {summary['seed']}"))
     for index, (entry, result) in enumerate(zip(summary["outputs"], results, strict=True)):
-        first = " ".join(map(str, result.reshape(-1)[:_SHOWN_VALUES])) + " ..." * (result.size > _SHOWN_VALUES)
+        first = " ".join(map(str, result.reshape(-1)[:_SHOWN_VALUES]))
+        if result.size > _SHOWN_VALUES:
+            first += " ..."
         rows.append((f"output {index}", f"{entry['dtype']}{entry['shape']}  {entry['path'] or first}"))
+        if entry["computed_in"] != entry["dtype"]:
+            rows.append(("", f"the model computes it in {entry['computed_in']}"))
+        if entry["rule"]:
+            rows.append(("", f"compared under {entry['rule']}"))
     yield from columns(rows)
     if summary["mismatches"] is not None:
         yield from summary["mismatches"] or ["every output is as expected"]
