@@ -181,25 +181,16 @@ def test_the_comparison_sees_a_small_change(case, tmp_path, old, new):
     assert differences(read_profile(case), "op_summary", tmp_path / "t.csv", python_path=False)
 
 
-@pytest.mark.parametrize(
-    ("start", "wait", "count"),
-    [
-        ("124", "7.0", 0),
-        ("124", "6.75", 1),
-        ("123", "6.75", 1),
-        ("126", "6.75", 0),
-        ("126", "7.0", 1),
-        ("126", "6.9", 1),
-    ],
-)
-def test_a_wait_moves_only_as_far_as_its_start_rounds(tmp_path, monkeypatch, start, wait, count):
-    """Doubles are 0.25 apart here, so .124 rounds down and .126 up."""
-    table = """Device_id,Stream ID,Task ID,Task Start Time(us),Task Duration(us),Task Wait Time(us)
-0,1,1,1700000000000100.{},20,0
-0,1,2,1700000000000127.000,20,{}
+@pytest.mark.parametrize(("error", "count"), [(0, 0), (0.006, 1), (-0.504, 1)])
+def test_a_wait_may_differ_by_what_doubles_lose_and_no_more(tmp_path, monkeypatch, error, count):
+    """Doubles are 0.25 apart here, so .124 rounds down and .126 up, which is the worst case."""
+    first, second = "1700000000000100.124", "1700000000000127.126"
+    table = f"""Device_id,Stream ID,Task ID,Task Start Time(us),Task Duration(us),Task Wait Time(us)
+0,1,1,{first},20,0
+0,1,2,{second},20,{{:.3f}}
 """
-    monkeypatch.setattr("npurig_suites.profiling._tables.to_csv", lambda *_: table.format("124", "7.0"))
-    (tmp_path / "t.csv").write_text(table.format(start, wait))
+    monkeypatch.setattr("npurig_suites.profiling._tables.to_csv", lambda *_: table.format(7.002))
+    (tmp_path / "t.csv").write_text(table.format(float(second) - float(first) - 20 + error))
     profile = SimpleNamespace(family="910B")
     assert len(differences(profile, "op_summary", tmp_path / "t.csv", python_path=False)) == count
 

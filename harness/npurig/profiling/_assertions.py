@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from fnmatch import fnmatchcase
 
 import polars as pl
@@ -23,6 +24,13 @@ def runs_of(ops: pl.DataFrame, pattern: str) -> pl.DataFrame:
     """The matching ops, but only the first kernel of a call that matches."""
     found = matching(ops, pattern)
     return found.filter(~_matches(found, "call", pattern) | pl.col("call_id").is_first_distinct())
+
+
+def untyped_lookalike(ops: pl.DataFrame, pattern: str) -> str | None:
+    """An op of unknown type that does not match, though a word of its name does, as a type in a name would."""
+    untyped = ops.filter(pl.col("op_type").is_null()).join(matching(ops, pattern), on="op", how="anti")
+    names: list[str] = untyped["name"].unique(maintain_order=True).to_list()
+    return next((name for name in names if any(fnmatchcase(word, pattern) for word in re.split("[_/]", name))), None)
 
 
 def what_ran(ops: pl.DataFrame) -> str:

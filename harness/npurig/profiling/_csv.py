@@ -37,9 +37,10 @@ def _family(profile: Profile) -> Family:
 
 
 def _op_summary(profile: Profile) -> Iterator[pl.DataFrame]:
+    has_models = (profile.api["level"] == "model").any()  # which of them an op belongs to is not decoded
     columns = {
         "Device_id": pl.col("device"),
-        "Model ID": pl.lit(NO_ID, pl.UInt32),
+        "Model ID": pl.lit(None if has_models else NO_ID, pl.UInt32),
         "Task ID": pl.col("task"),
         "Stream ID": pl.col("stream"),
         "Op Name": _as_text(pl.col("name")),
@@ -48,7 +49,7 @@ def _op_summary(profile: Profile) -> Iterator[pl.DataFrame]:
         "Task Type": _as_text(pl.col("core")),
         "Task Start Time(us)": _timestamp(pl.col("start_ns")),
         "Task Duration(us)": pl.col("duration_ns") / 1000,
-        "Task Wait Time(us)": pl.col("printed_wait"),
+        "Task Wait Time(us)": pl.col("wait_ns") / 1000,
         "Block Num": pl.col("blocks").fill_null(0),
         "Mix Block Num": pl.col("mix_blocks").fill_null(0),
         "HF32 Eligible": pl.when("hf32").then(pl.lit("YES")).when(~pl.col("hf32")).then(pl.lit("NO")),
@@ -60,22 +61,10 @@ def _op_summary(profile: Profile) -> Iterator[pl.DataFrame]:
     columns["Context ID"] = pl.col("context")
     if _family(profile).task_log is HWTS:
         del columns["Mix Block Num"], columns["Context ID"]  # these chips have no sub-tasks
-    waits = _printed_waits(profile)
     for ops, tensors, counters in parts_of(profile):
-        ops, waits = ops.with_columns(printed_wait=waits[: len(ops)]), waits[len(ops) :]
         counters = _printed_counters(counters, _family(profile))
         rows = with_descriptions(ops, tensors).join(counters, on="op", how="left", maintain_order="left")
         yield rows.select(**columns, **{name: name for name in counters.columns[1:]})
-
-
-def _printed_waits(profile: Profile) -> pl.Series:
-    """Huawei's C++ core takes its waits as differences of doubles. Its table is matched, and `wait_ns` stays exact."""
-    if not _family(profile).split_cores:
-        return profile.ops["wait_ns"] / 1000
-    start = (pl.col("start_ns") // 1000).cast(pl.Float64) + pl.col("start_ns") % 1000 / 1000
-    gap = start.diff() - pl.col("duration_ns").shift() / 1000
-    same_device = pl.col("device") == pl.col("device").shift()
-    return profile.ops.select(pl.when(same_device).then(gap.clip(0)).otherwise(0.0)).to_series()
 
 
 def _printed_counters(counters: pl.DataFrame, family: Family) -> pl.DataFrame:

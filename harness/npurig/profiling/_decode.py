@@ -10,9 +10,11 @@ from pathlib import Path
 
 import polars as pl
 
+from npurig._files import user_path
 from npurig.device.errors import InputError
 from npurig.profiling import _enums as enums
 from npurig.profiling._columns import named
+from npurig.profiling._completeness import check_contexts, check_counters, check_descriptions
 from npurig.profiling._counters import read_counters
 from npurig.profiling._folder import DataFolder, find_capture, meter
 from npurig.profiling._host import Host
@@ -46,7 +48,7 @@ def read_profile(path: str | os.PathLike[str], progress: Callable[[float], objec
     Damage is listed in `problems` and the rest is decoded. Raises InputError if there is nothing to decode it by.
     `progress` is told from time to time what share of the capture has been read.
     """
-    folder = find_capture(Path(path))
+    folder = find_capture(user_path(path))
     problems: list[Problem] = []
     on_read = meter(folder, progress)
     metadata = Metadata(folder / "host")
@@ -60,10 +62,15 @@ def read_profile(path: str | os.PathLike[str], progress: Callable[[float], objec
     runs = (read_runs(each.data, each.number, family, each.clock, wide) for each in devices)
     tasks = match_runs(tasks, pl.concat(runs), family, host, problems).sort("device", "start_ns", "stream", "task")
     tasks = _described(tasks, host, problems)
-    if tasks.select(_IS_DIRECT.any()).item() and not _is_level_0(metadata, problems):
+    is_level_0 = _is_level_0(metadata, problems)
+    if not is_level_0:
         tasks = _with_direct_launches(tasks)
-    ops, nodes, tasks = _tables(tasks, host, family)
-    tensors = host.tensors(nodes)
+    ops, tasks = _tables(tasks, host, family)
+    tensors = host.tensors(ops.select("op", "launch", "node"))
+    check_contexts(host_data, ops)
+    if not is_level_0:
+        check_descriptions(host_data, ops, tensors)
+    ops = ops.select(_OP_COLUMNS)
     counters = _counters(devices, family, wide, ops, problems)
     for data in (host_data, *(each.data for each in devices)):
         data.check_unread()
@@ -142,8 +149,8 @@ def _with_direct_launches(tasks: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _tables(tasks: pl.DataFrame, host: Host, family: Family) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
-    """The table of ops, the `launch` and `node` of each, and the table of tasks."""
+def _tables(tasks: pl.DataFrame, host: Host, family: Family) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The ops with all their columns, and the table of tasks."""
     is_op = pl.col("name").is_not_null() & ~pl.col("core").is_in(enums.NO_OP_CORES).fill_null(False)
     tasks = tasks.with_columns(
         op=pl.when(is_op).then(is_op.cum_sum() - 1), duration_ns=pl.col("end_ns") - pl.col("start_ns")
@@ -155,7 +162,7 @@ def _tables(tasks: pl.DataFrame, host: Host, family: Family) -> tuple[pl.DataFra
         kernel=host.strings(tasks["kernel"]),
         task_type=pl.coalesce("task_type", named(tasks["entry_type"], lambda code: entry_types.get(code, str(code)))),
     )
-    return ops.select(_OP_COLUMNS), ops.select("op", "launch", "node"), tasks.select(_TASK_COLUMNS)
+    return ops, tasks.select(_TASK_COLUMNS)
 
 
 def _counters(
@@ -163,15 +170,18 @@ def _counters(
 ) -> pl.DataFrame:
     tables = [ops.clear().select("op", fault=pl.lit(None, pl.String))]
     for device in devices:
-        if not device.data.has(f"{family.counters.stem}.{device.number}"):
-            continue
+        stem, own, table = f"{family.counters.stem}.{device.number}", ops.filter(device=device.number), tables[0]
         try:
-            cores = device.metadata.cores()
+            wanted = device.metadata.counts_each_task()
+            cores = device.metadata.cores() if device.data.has(stem) else None
         except InputError as error:
             problems.append(Problem("missing-file", f"counters left out: {error}", f"device_{device.number}"))
             continue
-        own = ops.filter(device=device.number)
-        tables.append(read_counters(device.data, device.number, family, device.clock, cores, wide, own))
+        if cores:
+            table = read_counters(device.data, device.number, family, device.clock, cores, wide, own)
+            tables.append(table)
+        if wanted:
+            check_counters(device.data, stem, own, table)
     counters = pl.concat(tables, how="diagonal_relaxed")
     faulty = counters.select("op", "fault").drop_nulls().join(ops, on="op")
     report_tasks(problems, "impossible-counter", faulty, "has counters that cannot be true")

@@ -8,33 +8,44 @@ from pathlib import Path
 
 import numpy as np
 
+from npurig._files import walk
 from npurig.device.errors import InputError
 from npurig.profiling._layouts import Array, Bytes, Layout
 from npurig.profiling._problems import Problem, ProblemKind
 
-_SEARCH_DEPTH = 4
+_ARCHIVE = re.compile(r"(.+?)(\.(zip|tar|tgz|gz|bz2|xz|zst|7z|rar))+", re.IGNORECASE)
 _SLICE = re.compile(r"(.+)\.slice_([0-9]+)")
 
 
 def _is_capture(folder: Path) -> bool:
-    return (folder / "host" / "info.json").is_file() or any(folder.glob("device_*/info.json.*"))
+    """Whole or not, and under any name."""
+    sides = (folder / "host", *folder.glob("device_[0-9]*"))
+    return any(any(side.glob("info.json*")) or any(side.glob("data/*.slice_*")) for side in sides)
 
 
 def find_captures(path: Path) -> list[Path]:
-    """`path` if it is a capture, else the captures below it, of which there must be one."""
+    """What is or looks like a capture at or below `path`, readable or not. There must be one."""
     if not path.is_dir():
         raise InputError(f"{path} {'is not a folder' if path.exists() else 'does not exist'}; give a PROF_* folder")
-    if _is_capture(path):
-        return [path]
-    patterns = ("*/" * depth + "PROF_*" for depth in range(_SEARCH_DEPTH))
-    found = sorted(folder for pattern in patterns for folder in path.glob(pattern) if _is_capture(folder))
+    entries = list(walk(path))
+    parents = {each.parent for each in entries if each.name == "host" or each.name.startswith("device_")}
+    found = set(filter(_is_capture, parents))
+    holders = {parent for each in found for parent in (each, *each.parents)}
+    names = {each.name for each in found}
+    for each in entries:
+        if each.name.startswith("PROF_") and each not in holders:
+            packed = _ARCHIVE.fullmatch(each.name)
+            if not each.is_file() or (packed and packed[1] not in names):
+                found.add(each)
     if not found:
-        raise InputError(f"{path} is no capture, and has no PROF_* folder within {_SEARCH_DEPTH} levels below it")
-    return found
+        raise InputError(f"{path} is no capture, and has no PROF_* folder below it")
+    return sorted(found)
 
 
 def find_capture(path: Path) -> Path:
     """`path` if it is a capture, else the only capture below it."""
+    if _is_capture(path):
+        return path
     found = find_captures(path)
     if len(found) > 1:
         names = "".join(f"\n  {folder}" for folder in found[:10])
@@ -69,11 +80,15 @@ class DataFolder:
         self._folder = capture / side / "data"
         self._problems = problems
         self._slices: dict[str, dict[int, Path]] = {}
-        for path in self._folder.glob("*.slice_*"):
+        gone: dict[Path, str] = {}
+        for path in sorted(self._folder.glob("*.slice_*")):
             if match := _SLICE.fullmatch(path.name):
                 self._slices.setdefault(match[1], {})[int(match[2])] = path
-            elif path.suffix == ".done" and not path.with_suffix("").exists():
-                self.report("missing-file", "only its .done file is left", path.with_suffix(""))
+            elif path.suffix in (".done", ".complete") and not path.with_suffix("").exists():
+                gone[path.with_suffix("")] = path.suffix
+        for path, mark in gone.items():
+            self.report("missing-file", f"only its {mark} file is left", path)
+        self._gone = set(gone)
 
     def report(self, kind: ProblemKind, detail: str, path: Path, offset: int | None = None) -> None:
         self._problems.append(Problem(kind, detail, path.relative_to(self._capture).as_posix(), offset))
@@ -85,15 +100,22 @@ class DataFolder:
     def has(self, stem: str) -> bool:
         return any(name.endswith(stem) for name in self._slices)
 
-    def require(self, *stems: str) -> None:
-        for stem in stems:
-            if not self.has(stem):
-                self.report_on("missing-file", stem, "every capture that has tasks has one")
+    def require(self, stem: str, reason: str) -> None:
+        if not self.has(stem) and not self._is_reported(stem):
+            self.report_on("missing-file", stem, reason)
+
+    def report_lost_end(self, stem: str, evidence: str) -> None:
+        if not self._is_reported(stem):
+            self.report_on("missing-file", stem, f"the last slice is gone: {evidence}")
+
+    def _is_reported(self, stem: str) -> bool:
+        return any(problem.file and stem in problem.file for problem in self._problems)
 
     def check_unread(self) -> None:
         """Files that we do not decode may be cut short too."""
         for name in sorted(self._slices.keys() - self._opened):
-            for path in self._slices[name].values():
+            for number, path in sorted(self._slices[name].items()):
+                self._check_slice_before(name, number)
                 self._lost_bytes(path, path.stat().st_size)
 
     def records(self, layout: Layout, *names: str) -> Array:
@@ -126,12 +148,15 @@ class DataFolder:
         self._opened.add(name)
         slices = self._slices.get(name, {})
         for number, path in sorted(slices.items()):
-            before = path.with_name(f"{name}.slice_{number - 1}")
-            if number and number - 1 not in slices and not Path(f"{before}.done").exists():
-                self.report("missing-file", "a later slice exists, so this one was lost or aged out", before)
+            self._check_slice_before(name, number)
             data = np.fromfile(path, np.uint8)
             self._on_read(data.size)
             yield path, data, self._lost_bytes(path, data.size), number + 1 not in slices
+
+    def _check_slice_before(self, name: str, number: int) -> None:
+        before = self._folder / f"{name}.slice_{number - 1}"
+        if number and number - 1 not in self._slices[name] and before not in self._gone:
+            self.report("missing-file", "a later slice exists, so this one was lost or aged out", before)
 
     def _lost_bytes(self, path: Path, size: int) -> int:
         if lost := max(0, _declared_size(path) - size):

@@ -50,6 +50,8 @@ class Host:
         start_ns = self._clock.to_epoch_ns(begin)
         kinds = api["level"].cast(pl.UInt64) * 2**32 + api["type"]
         names = named(kinds, lambda kind: self._type_names.get(f"{kind >> 32}_{kind % 2**32}", str(kind % 2**32)))
+        if unnamed := sum(f"{kind >> 32}_{kind % 2**32}" not in self._type_names for kind in kinds.unique()):
+            self._data.report_lost_end(layouts.TYPE_NAMES, f"{unnamed} kind(s) of call have no name")
         items = self.strings(api.select(pl.when(pl.col("item") != 0).then("item")).to_series())
         return api.select(
             level=named(api["level"], layouts.LEVELS.get),
@@ -65,7 +67,8 @@ class Host:
         """Every task issued. `kernel` and `name` are hashes. `name` is null unless the task is a named kernel."""
         records = self._records(self._family.task_track)
         if records.size:
-            self._data.require(layouts.API.stem, layouts.TYPE_NAMES)
+            for stem in (layouts.API.stem, layouts.TYPE_NAMES):
+                self._data.require(stem, "every capture that has tasks has one")
         tasks = frame(records, "thread", "time", "device", "stream", "task", "task_type", "kernel")
         tasks = tasks.with_columns(
             pl.col("device", "stream", "task").cast(pl.UInt32),
@@ -99,6 +102,8 @@ class Host:
             frame(self._records(layouts.NODE, lifetime), *fields).with_columns(state=pl.lit(state))
             for lifetime, state in zip(_LIFETIMES, ("static", "dynamic"), strict=True)
         )
+        if late := nodes.filter(pl.col("time") > self._launches.select(pl.col("end").max().fill_null(0)).item()).height:
+            self._data.report_lost_end(layouts.API.stem, f"{late} op(s) were described after the last launch")
         nodes = self._launched(nodes).unique(["launch", "name"], keep="last", maintain_order=True)
         blocks = pl.col("blocks").cast(pl.UInt32)
         return nodes.select(

@@ -29,6 +29,8 @@ class _DeviceInfo(msgspec.Struct):
 
 
 class _Options(msgspec.Struct):
+    ai_core_profiling: str = ""
+    ai_core_profiling_mode: str = ""
     ai_core_metrics: str = ""
     ai_core_profiling_events: str = ""
     aiv_metrics: str = ""
@@ -129,6 +131,10 @@ class Metadata:
     def is_level_0(self) -> bool:
         level = self._json("sample.json", _Level)
         return (level.older or level.prof_level) in ("l0", "level0")
+
+    def counts_each_task(self) -> bool:
+        options = self._json("sample.json", _Options)
+        return (options.ai_core_profiling, options.ai_core_profiling_mode) == ("on", "task-based")
 
     def cores(self) -> Cores:
         options, device = self._json("sample.json", _Options), self._device

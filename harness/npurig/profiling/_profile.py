@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from npurig.profiling._assertions import matching, runs_of, what_ran
+from npurig.profiling._assertions import matching, runs_of, untyped_lookalike, what_ran
 from npurig.profiling._problems import Problem
 
 
@@ -57,6 +57,8 @@ class Profile:
             self._fail(f"{pattern!r} ran on {where}, not only on {core}.")
         if times is not None and any(problem.hides_ops for problem in self.problems):
             self._fail(f"{pattern!r} may have run more than {times} time(s), because records are lost.")
+        if times is not None and (name := untyped_lookalike(self.ops, pattern)):
+            self._fail(f"{pattern!r} may be the type of {name!r}: level 0 records no types. Match names, with `*`.")
 
     def assert_not_ran(self, pattern: str) -> None:
         """Nothing matches, and no damage could hide a match."""

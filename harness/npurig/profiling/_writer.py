@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
 import time
 import uuid
 from collections.abc import Mapping, Sequence
@@ -14,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from npurig._files import atomic_folder
 from npurig.profiling import _enums as enums
 from npurig.profiling import _layouts as layouts
 from npurig.profiling._layouts import Array
@@ -74,15 +74,11 @@ def write_capture(parent: Path, chip: ChipRecord, kernels: Sequence[KernelRecord
 
     stamp = time.strftime("%Y%m%d%H%M%S", time.localtime(now_us // 10**6)) + f"{now_us // 1000 % 1000:03}"
     folder = parent / f"PROF_000001_{stamp}_SYNTHETIC{uuid.uuid4().hex[:7].upper()}"
-    draft = parent / f".{folder.name}.tmp"
-    try:
+    with atomic_folder(folder) as draft:
         for side in ("host", "device_0"):
             (draft / side / "data").mkdir(parents=True)
         for name, data in files.items():
             (draft / name).write_bytes(data)
-        draft.rename(folder)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
     return folder
 
 
@@ -182,6 +178,8 @@ def _tensor_records(plan: _Plan) -> Array:
     owners, places, entries = [], [], []
     for index, kernel in enumerate(plan.kernels):
         tensors = [(role, *tensor) for role, side in enumerate((kernel.inputs, kernel.outputs)) for tensor in side]
+        if kernel.call and not tensors:  # a capture whose calls have no tensor records has lost them
+            owners.append(index)
         for position, (role, dtype, shape) in enumerate(tensors):
             slot = position % layouts.TENSORS_PER_RECORD
             if slot == 0:
@@ -193,7 +191,7 @@ def _tensor_records(plan: _Plan) -> Array:
     if entries:
         rows, slots = np.array(places).T
         records["entries"][rows, slots] = np.array(entries, records["entries"].dtype)
-        records["count"] = np.bincount(rows)
+        records["count"] = np.bincount(rows, minlength=len(owners))
     return records
 
 

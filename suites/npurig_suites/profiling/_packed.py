@@ -109,6 +109,7 @@ class PackedCapture:
         at, self.now = self.now, self.now + 10
         if call:
             self.api(call, at, at + 8, thread=thread)
+            node.setdefault("tensors", [records.tensor([1])])
         self.launch(name, at + 1, at + 7, thread)
         self.track(at + 4, stream, task, kind, binary=f"{name}_bin", device=device, thread=thread)
         if self.level:

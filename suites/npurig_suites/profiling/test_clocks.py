@@ -78,8 +78,8 @@ def test_a_wait_runs_from_the_end_of_the_devices_previous_op(tmp_path):
     assert cells(profile, "op_summary", "Task Wait Time(us)") == [("0.0",), ("7.0",), ("0.0",), ("1.375",), ("0.0",)]
 
 
-def test_a_910bs_csv_takes_waits_from_doubles_as_huaweis_does(tmp_path):
-    """Doubles are 0.25 us apart there, so starts at .077 and .217 become .0 and .25."""
+def test_the_csvs_waits_are_exact(tmp_path):
+    """Doubles are 0.25 us apart there, so they would turn starts at .077 and .217 into a wait of 1.23."""
     capture = PackedCapture(tmp_path, devices=(0, 1))
     capture.kernel("first", 100, Fraction("10.02"))
     capture.kernel("second", Fraction("111.14"), 10)
@@ -87,4 +87,4 @@ def test_a_910bs_csv_takes_waits_from_doubles_as_huaweis_does(tmp_path):
     capture.kernel("first of its device", 115, 1, device=1)
     profile = capture.read()
     assert profile.ops["wait_ns"].to_list() == [0, 1120, 0, 0]
-    assert cells(profile, "op_summary", "Task Wait Time(us)") == [("0.0",), ("1.23",), ("0.0",), ("0.0",)]
+    assert cells(profile, "op_summary", "Task Wait Time(us)") == [("0.0",), ("1.12",), ("0.0",), ("0.0",)]

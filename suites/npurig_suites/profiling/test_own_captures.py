@@ -1,9 +1,8 @@
 """The captures at or below each `--npu-profile`, as cases."""
 
-from pathlib import Path
-
 import pytest
 
+from npurig._files import user_path
 from npurig.device.errors import InputError
 from npurig.profiling import read_profile
 from npurig.profiling._folder import find_captures
@@ -12,7 +11,7 @@ from npurig_suites.profiling._tables import TABLES, differences
 
 def pytest_generate_tests(metafunc):
     given = metafunc.config.getoption("npu_profile", None) or []
-    paths = dict.fromkeys(path for each in given for path in _captures(Path(each)))
+    paths = dict.fromkeys(path for each in given for path in _captures(user_path(each)))
     skip = pytest.mark.skip(reason="give your own captures with --capture (in pytest, --npu-profile)")
     cases = [pytest.param(path, id=path.name) for path in paths]
     metafunc.parametrize("folder", cases or [pytest.param(None, id="none", marks=skip)])
@@ -40,9 +39,9 @@ def test_capture_has_no_problem(folder):
 
 def test_tables_are_those_exported_beside_it(folder):
     newest = {table: max(folder.glob(f"mindstudio_profiler_output/{table}_*.csv"), default=None) for table in TABLES}
+    profile = _read(folder)
     if not any(newest.values()):
         pytest.skip("Huawei's parser has exported no table into this capture")
-    profile = _read(folder)
     # Only the C++ core names the host in this table.
     from_core = newest["api_statistic"] and b"\nhost," in newest["api_statistic"].read_bytes()
     found = [
@@ -50,3 +49,5 @@ def test_tables_are_those_exported_beside_it(folder):
     ]
     if found:
         pytest.fail("\n".join([f"{len(found)} difference(s), such as:", *found[:20]]), pytrace=False)
+    if not any(path and path.read_bytes().strip().count(b"\n") for path in newest.values()):
+        pytest.skip("the tables that Huawei's parser has exported into this capture have no rows")

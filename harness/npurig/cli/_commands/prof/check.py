@@ -8,25 +8,27 @@ import click
 import msgspec
 
 from npurig.cli._commands.prof._output import printable, read, warn
+from npurig.cli._paths import UserPath
 from npurig.device.errors import InputError
 from npurig.profiling._export import FORMAT_VERSION
 from npurig.profiling._folder import find_captures
 
 
 @click.command()
-@click.argument("prof_dirs", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("prof_dirs", nargs=-1, required=True, type=UserPath())
 @click.option("--json", "as_json", is_flag=True, help="Print an object with the problems of each capture.")
 def command(prof_dirs: tuple[Path, ...], as_json: bool) -> None:
     """Look for damage, unfinished kernels and impossible counters in every capture at or below PROF_DIRS.
 
     Exits 1 if there is any, or if no kernel ran, and 2 if a capture cannot be read.
     """
-    status, reports = 0, []
+    status, reports, passed_over = 0, [], []
     for capture in [capture for path in prof_dirs for capture in find_captures(path)]:
         try:
             profile = read(capture)
         except (InputError, OSError) as error:
-            warn(str(error))
+            warn(f"{capture}: not checked: {error}")
+            passed_over.append({"path": printable(str(capture)), "reason": printable(str(error))})
             status = InputError.exit_code
             continue
         problems = profile.check()
@@ -38,5 +40,5 @@ def command(prof_dirs: tuple[Path, ...], as_json: bool) -> None:
             for problem in problems:
                 click.echo(f"  {printable(str(problem))}")
     if as_json:
-        click.echo(msgspec.json.encode({"format": FORMAT_VERSION, "captures": reports}))
+        click.echo(msgspec.json.encode({"format": FORMAT_VERSION, "captures": reports, "not_checked": passed_over}))
     click.get_current_context().exit(status)
