@@ -40,6 +40,6 @@ def _check(data: DataFolder, stem: str, ops: pl.DataFrame, is_recorded: pl.Expr,
     if ops.is_empty():
         return
     data.require(stem, reason)
-    recorded = ops.sort("start_ns").select(is_recorded).to_series()
+    recorded = ops.select(is_recorded.sort_by("start_ns")).to_series()
     if recorded.any() and not recorded[-1]:
         data.report_lost_end(stem, f"{reason}, and the last {recorded.reverse().arg_max()} op(s) have no record")
