@@ -77,3 +77,35 @@ def test_it_finds_exactly_the_unordered_programs():
                 with pytest.raises(npurig.Finding, match="missing-sync"):
                     module.run("k", *given, npurig.Out(1024, np.float32))
     assert 60 < sum(verdicts) < 240
+
+
+def launch(body, blocks, y):
+    source = f"""using namespace AscendC;
+    __global__ __mix__(0, 1) void k(__gm__ int* out) {{
+        GlobalTensor<int> y; y.SetGlobalBuffer(out);
+        LocalTensor<int> a(TPosition::VECCALC, 0, 8);
+        int block = GetBlockIdx(), last = GetBlockNum() - 1;
+        {body}
+    }}"""
+    with npurig.open_device("emulator") as device:
+        return device.load(device.compile(source)).run("k", npurig.InOut(np.int32(y)), blocks=blocks)
+
+
+# Each block but the first and the last reports to a counter, which the last block waits for.
+@pytest.mark.parametrize("use", ["DataCopy(a, y, 8);", "SetAtomicAdd<int>(); DataCopy(y, a, 8); SetAtomicNone();"])
+def test_the_first_of_many_uses_of_a_byte_is_not_forgotten(use):
+    body = f"""Duplicate(a, 1, 8); PipeBarrier<PIPE_ALL>();
+        if (block < last) {{ {use} PipeBarrier<PIPE_ALL>(); }}
+        if (block >= %d) AtomicAdd(out + 16, 1);
+        if (block == last) y.SetValue(0, -5);"""
+    with pytest.raises(npurig.Finding, match=r"race: this write and block 0's"):
+        launch(body % 1, 140, np.zeros(32))
+    assert launch(body % 0, 140, np.zeros(32))[[0, 16]].tolist() == [-5, 140]
+
+
+def test_a_write_of_the_same_value_does_not_hide_the_one_before():
+    assert launch("y.SetValue(0, 1);", 3, [0]) == [1]
+    with pytest.raises(npurig.Finding, match=r"race: this write and block 0's write"):
+        launch("y.SetValue(0, 1); if (block == 1) y.SetValue(0, 2);", 2, [0])
+    with pytest.raises(npurig.Finding, match=r"same 64-byte cache line as block 0's"):
+        launch("y.SetValue(0, 1); if (block == 1) y.SetValue(1, 2);", 2, [0, 0])

@@ -140,6 +140,7 @@ def test_a_card_is_held_to_the_rule_that_each_output_can_meet(device, monkeypatc
     wanted = {graph.call("div", x, 3): "exact", graph.call("div", half, 3): "ulp:1"}
     wanted |= {graph.call(op, x): "ulp:1" for op in ("exp", "ln", "sqrt")}
     wanted[graph.call("add", graph.call("exp", x), x)] = "mixed"
+    wanted[graph.call("exp", graph.call("exp", x))] = "mixed"  # the second step magnifies the first one's error
     for value in wanted:
         graph.output(value)
     sent, execute, kernel = [], device.execute, generate(graph)

@@ -8,7 +8,6 @@ import pytest
 
 import npurig
 from npurig.device.errors import DeviceFaultError
-from npurig_emulator.ascendc._machine import ordering
 
 X = np.arange(136, dtype=np.float32)
 Z = np.arange(64, dtype=np.uint32)
@@ -179,12 +178,19 @@ def test_a_tail_may_interleave_lanes_that_it_masks(vf):
         vf(body, X, n=5)
 
 
-@pytest.mark.parametrize("turns", [17, 18])
-def test_the_barrier_check_ends_at_the_same_access_on_both_executors(vf, monkeypatch, turns):
-    monkeypatch.setattr(ordering, "MAX_ACCESSES", 20)
-    body = "for (uint16_t i = 0; i < n; ++i) LoadAlign(a, x); LoadAlign(b, y); Abs(c, a, all);"
-    with pytest.raises(npurig.Finding, match="missing-barrier") if turns == 17 else nullcontext():
-        vf(f"{body} StoreAlign(scratch, b, all); StoreAlign(scratch, c, all);", X, n=turns)
+def test_the_barrier_check_outlasts_any_number_of_accesses(vf):
+    body = """for (uint16_t i = 0; i < n; ++i) { LoadAlign(a, x); LoadAlign(b, x); LoadAlign(c, x); LoadAlign(a, y); }
+        StoreAlign(scratch, a, all); %s LoadAlign(b, scratch); StoreAlign(x + 64, b, all);"""
+    with pytest.raises(npurig.Finding, match="missing-barrier"):
+        vf(body % "", X, n=13_000)
+    vf(body % "LocalMemBar<MemType::VEC_STORE, MemType::VEC_LOAD>();", X, n=3)
+
+
+@pytest.mark.parametrize(("first", "raced"), [("a", True), ("b", False)])
+def test_a_later_load_hides_an_earlier_one_only_through_the_same_register(vf, first, raced):
+    body = f"LoadAlign({first}, x);\nLoadAlign(b, x);\nAbs(c, b, all); StoreAlign(x, c, all);"
+    with pytest.raises(npurig.Finding, match=r"overtake the load at k\.asc:1") if raced else nullcontext():
+        vf(body, X)
 
 
 def test_a_runaway_vector_loop_meets_the_limit(vf):

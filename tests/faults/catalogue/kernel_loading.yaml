@@ -513,8 +513,8 @@
   what: A copy that overwrites what another pipe may still be reading is not reported.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/hazards.py
-      old: span.reads + span.writes if writes else span.writes
-      new: span.writes
+      old: self._follow(core, span.reads.values(), use, address)
+      new: pass
 
 - name: any-flag-orders-every-pipe
   suite: kernel_loading

@@ -464,7 +464,7 @@
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/ordering.py
       old: self._floor[kind] |= waited
-      new: self._floor[kind] &= waited
+      new: self._floor[kind] |= NOTHING
 
 - name: overtaking-store-not-reported
   suite: microapi
@@ -472,8 +472,8 @@
   what: A store that may overtake an earlier load is no longer reported.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/ordering.py
-      old: "        race = race or self._overlap(self._loads, event, written, clock)[1]\n"
-      new: ''
+      old: "for loads in self._loads.values():"
+      new: "for loads in ():"
 
 - name: undefined-lanes-reduced-silently
   suite: microapi
@@ -526,8 +526,8 @@
   what: The check between pipes forgets reads, so a copy may overwrite what the vector unit still needs.
   edits:
     - file: emulator/npurig_emulator/ascendc/_machine/hazards.py
-      old: span.reads + span.writes if writes else span.writes
-      new: span.writes
+      old: self._follow(core, span.reads.values(), use, address)
+      new: pass
 
 - name: fused-mul-add-operands-swapped
   suite: microapi
@@ -587,3 +587,12 @@
     - file: harness/npurig/cann/_compiler.py
       old: '{chip.arch}", *source.options]'
       new: '{chip.arch}", *source.options[:1]]'
+
+- name: chained-approximations-held-to-one-ulp
+  suite: microapi
+  first: test_graphs.py
+  what: An output whose last step is approximate gets the rule ulp:1, although an earlier step is approximate too.
+  edits:
+    - file: harness/npurig/microapi/_plan.py
+      old: only_last = all(
+      new: only_last = any(

@@ -16,6 +16,7 @@ from npurig_emulator.ascendc._library._transfers import REGISTER, TYPES, loading
 from npurig_emulator.ascendc._machine.core import Core
 from npurig_emulator.ascendc._machine.memory import BLOCK_BYTES, Flags, Pointer, advance
 from npurig_emulator.ascendc._machine.ordering import Event
+from npurig_emulator.ascendc._machine.progress import Progress
 from npurig_emulator.ascendc._machine.registers import (
     UNPRIMED,
     VECTOR_BYTES,
@@ -105,7 +106,7 @@ def _load_alone(site: Site) -> Run:
 
 
 def _append(
-    core: Core, carry: Carry, pointer: Pointer, data: Bytes, event: Event, after: int, defined: Flags | None = None
+    core: Core, carry: Carry, pointer: Pointer, data: Bytes, event: Event, after: Progress, defined: Flags | None = None
 ) -> Pointer:
     """Go on with a stream of stores, and return its new end."""
     unit = vector_unit(core)

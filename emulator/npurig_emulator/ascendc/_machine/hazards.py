@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +19,6 @@ from npurig_emulator.ascendc._place import Place
 
 CACHE_LINE_BYTES = 64
 _OVERREAD_BYTES = 255
-_REMEMBERED = 128
-"""How many pipes' reads, or atomic writes, are kept for a byte. The oldest go first."""
 _PIPE_NUMBERS = {name: number for number, name in enumerate(PIPES)}
 
 
@@ -30,9 +31,28 @@ class _Use(NamedTuple):
     """What had finished before it."""
 
 
-class _Span(NamedTuple):
-    writes: tuple[_Use, ...] = ()
-    reads: tuple[_Use, ...] = ()
+_Uses = dict[tuple[int, int, str | None], _Use]
+"""By block, pipe and mode. A use stands for earlier ones of that kind, since whatever follows it follows them."""
+
+
+@dataclass(slots=True)
+class _Span:
+    """What a later access may have to wait for. It grows with the number of blocks, and not with their accesses."""
+
+    write: _Use | None = None
+    reads: _Uses = field(default_factory=dict)
+    atomics: _Uses = field(default_factory=dict)
+    echoes: _Uses = field(default_factory=dict)
+    """Unordered writes of the values that `write` wrote too. They matter only to a write of other values."""
+
+    def copy(self) -> _Span:
+        return _Span(self.write, self.reads.copy(), self.atomics.copy(), self.echoes.copy())
+
+
+def _enter(uses: _Uses, use: _Use) -> None:
+    key = use.block, use.pipe, use.access.mode
+    uses.pop(key, None)  # so that they stay in the order in which they ran
+    uses[key] = use
 
 
 class _History:
@@ -52,11 +72,22 @@ class _History:
     def stop(self, index: int) -> int:
         return self.starts[index + 1] if index + 1 < len(self.starts) else 1 << 64
 
+    def overwrite(self, found: range, write: _Use) -> None:
+        """Make these runs one, except where they have echoes to keep."""
+        starts: list[int] = []
+        spans: list[_Span] = []
+        for index in found:
+            echoes = self.spans[index].echoes
+            if not spans or echoes or spans[-1].echoes:
+                starts.append(self.starts[index])
+                spans.append(_Span(write, echoes=echoes))
+        self.starts[found.start : found.stop], self.spans[found.start : found.stop] = starts, spans
+
     def _split(self, address: int) -> int:
         index = bisect_left(self.starts, address)
         if index == len(self.starts) or self.starts[index] != address:
             self.starts.insert(index, address)
-            self.spans.insert(index, self.spans[index - 1])
+            self.spans.insert(index, self.spans[index - 1].copy())
         return index
 
 
@@ -88,16 +119,18 @@ def _extend(runs: list[tuple[int, int, Access]], start: int, stop: int, access: 
         runs.append((start, stop, access))
 
 
-def _with(uses: tuple[_Use, ...], use: _Use) -> tuple[_Use, ...]:
-    """A use stands for earlier ones of its kind on its pipe, since whatever follows it follows them."""
-    kept = [each for each in uses if each[:2] != use[:2] or each.access.mode != use.access.mode]
-    return (*kept[1 - _REMEMBERED :], use)
+class _Line:
+    """The scalar writes to one cache line."""
+
+    def __init__(self) -> None:
+        self.addresses: set[int] = set()
+        self.by_block: dict[int, dict[int, _Use]] = {}
 
 
 class Hazards(Observer):
     def __init__(self) -> None:
         self._global = _History()
-        self._cache_lines: dict[int, _Use] = {}
+        self._cache_lines: defaultdict[int, _Line] = defaultdict(_Line)
         self._can_change: dict[Buffer, bool] = {}
 
     def leave_vector_scope(self, core: Core, place: Place) -> None:
@@ -143,21 +176,56 @@ class Hazards(Observer):
         for start, stop in runs:
             found = history.touching(start, stop) if forgotten else history.cut(start, stop)
             for index in found:
-                span = spans[index]
-                for earlier in span.reads + span.writes if writes else span.writes:
-                    if not _finished(core, earlier, pipe):
-                        first = max(start, history.starts[index])
-                        if not (earlier.access.writes and _changes_nothing(access, first, history.stop(index))):
-                            self._require_order(core, earlier, use, first)
-                if forgotten:
-                    continue
+                span, first = spans[index], max(start, history.starts[index])
                 if not writes:
-                    spans[index] = _Span(span.writes, _with(span.reads, use))
+                    self._check_read(core, span, use, first)
+                    if not forgotten:
+                        _enter(span.reads, use)
                 elif access.mode == "atomic":
-                    spans[index] = _Span(_with(span.writes, use), span.reads)
+                    self._add_atomic(core, span, use, first)
+                else:
+                    self._check_write(
+                        core, span, use, first, partial(_changes_nothing, access, first, history.stop(index))
+                    )
             if writes and not forgotten and access.mode != "atomic":
-                spans[found.start : found.stop] = [_Span((use,))]
-                history.starts[found.start : found.stop] = [start]
+                history.overwrite(found, use)
+
+    def _check_read(self, core: Core, span: _Span, use: _Use, address: int) -> None:
+        if span.write:
+            self._follow(core, (span.write,), use, address)
+        if span.atomics:
+            self._follow(core, reversed(span.atomics.values()), use, address)
+
+    def _check_write(
+        self, core: Core, span: _Span, use: _Use, address: int, changes_nothing: Callable[[], bool] = lambda: False
+    ) -> None:
+        self._follow(core, span.reads.values(), use, address)
+        writes = [span.write] if span.write else []
+        if use.access.mode != "atomic":
+            writes += span.atomics.values()
+        unfinished = [each for each in writes if not _finished(core, each, use.pipe)]
+        if not (unfinished or span.echoes):
+            return
+        if changes_nothing():
+            for each in unfinished:
+                _enter(span.echoes, each)
+        else:
+            self._follow(core, (*unfinished, *span.echoes.values()), use, address)
+            span.echoes.clear()
+
+    def _add_atomic(self, core: Core, span: _Span, use: _Use, address: int) -> None:
+        """Atomic writes commute. The scalar unit's also read, so each follows the others and then stands for them."""
+        self._check_write(core, span, use, address)
+        if use.pipe == SCALAR:
+            self._follow(core, reversed(span.atomics.values()), use, address)
+            span.atomics = {key: each for key, each in span.atomics.items() if not _finished(core, each, SCALAR)}
+            use = use._replace(after=core.clocks.marks[SCALAR])
+        _enter(span.atomics, use)
+
+    def _follow(self, core: Core, uses: Iterable[_Use], use: _Use, address: int) -> None:
+        for earlier in uses:
+            if not _finished(core, earlier, use.pipe):
+                self._require_order(core, earlier, use, address)
 
     def _require_order(self, core: Core, earlier: _Use, use: _Use, address: int) -> None:
         commutes = earlier.access.mode == use.access.mode == "atomic"
@@ -183,18 +251,21 @@ class Hazards(Observer):
             raise _missing_sync(earlier, use, address, f"SetFlag and WaitFlag<HardEvent::{event}>, or a queue,")
 
     def _dirty_line(self, core: Core, access: Access) -> None:
-        line = access.pointer.address // CACHE_LINE_BYTES
-        earlier = self._cache_lines.get(line)
-        # Writing other values to the same bytes has already been judged.
-        elsewhere = earlier and earlier.block != core.block and earlier.access.pointer.address != access.pointer.address
-        if earlier and elsewhere and not _finished(core, earlier, SCALAR):
-            raise access.place.finding(
-                "race",
-                f"this scalar write at {access.pointer} is in the same {CACHE_LINE_BYTES}-byte cache line as block "
-                f"{earlier.block}'s at {earlier.access.place}. Each core writes back its own copy of the whole line, "
-                "so one value may be lost. Give each core its own line, or write with DataCopyPad",
-            )
-        self._cache_lines[line] = _Use(core.block, SCALAR, core.clocks.now, access, Mark())
+        address = access.pointer.address
+        line = self._cache_lines[address // CACHE_LINE_BYTES]
+        line.addresses.add(address)
+        line.by_block.setdefault(core.block, {})[address] = _Use(core.block, SCALAR, core.clocks.now, access, Mark())
+        if len(line.addresses) == 1:  # writing other values to the same bytes has already been judged
+            return
+        others = (use for block, uses in line.by_block.items() if block != core.block for use in uses.values())
+        for earlier in others:
+            if earlier.access.pointer.address != address and not _finished(core, earlier, SCALAR):
+                raise access.place.finding(
+                    "race",
+                    f"this scalar write at {access.pointer} is in the same {CACHE_LINE_BYTES}-byte cache line as block "
+                    f"{earlier.block}'s at {earlier.access.place}. Each core writes back its own copy of the whole "
+                    "line, so one value may be lost. Give each core its own line, or write with DataCopyPad",
+                )
 
 
 def _changes_nothing(access: Access, start: int, stop: int) -> bool:

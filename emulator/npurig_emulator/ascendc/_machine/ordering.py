@@ -1,17 +1,18 @@
 """Which accesses of one vector function are certain to happen before which: the check behind `missing-barrier`.
 
-Each access gets a bit, and "what has happened by now" is an integer with those bits set. An access follows the loads
-that its registers wait for, what a barrier has put before it, and earlier accesses through the same register.
+An access follows the loads that its registers wait for, what a barrier has put before it, and earlier accesses through
+the same register. What is kept grows with the function's text, and not with the number of its accesses.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from npurig.device.dtypes import Array
+from npurig_emulator.ascendc._machine.progress import NOTHING, Progress
 from npurig_emulator.ascendc._machine.turns import Batch, Unbatchable
 from npurig_emulator.ascendc._place import Place
 
@@ -32,9 +33,10 @@ BARRIERS = {
     "SV_ALL": ("SCALAR_ALL", "VEC_ALL"),
 }
 """The legal pairs, by the compiler's names for them."""
-MAX_ACCESSES = 50_000
-"""Each access makes the next dearer, so the check ends here. That is over fifty passes through the whole UB."""
 _MAX_PENDING = 1024
+"""How many accesses may wait to be entered in a ledger. It changes only the speed."""
+_INSTRUCTIONS = 1 << 24
+"""More than any source has. An access's stamp is its run times this, plus its instruction's number."""
 
 
 class Footprint(NamedTuple):
@@ -62,29 +64,35 @@ class Race(NamedTuple):
 
 
 class _Ledger:
-    """The last load, or the last store, of each UB byte."""
+    """The stamp of the last of some accesses to each UB byte."""
 
     def __init__(self, capacity: int) -> None:
-        self.events, self.low, self.high = 0, capacity, 0
+        self.low, self.high = capacity, 0
+        self.runs: dict[int, int] = {}
         self.pending: list[tuple[int, Footprint]] = []
         self._capacity = capacity
         self._last: Array | None = None
 
-    def add(self, number: int, footprint: Footprint, batch: Batch | None) -> None:
-        self.events |= 1 << number
+    def add(self, number: int, run: int, footprint: Footprint, batch: Batch | None) -> None:
+        self.runs[number] = run
         self.low, self.high = min(self.low, footprint.low), max(self.high, footprint.high)
-        self.pending.append((number, footprint))
+        self.pending.append((run * _INSTRUCTIONS + number, footprint))
         if len(self.pending) > _MAX_PENDING:
             self.last(batch)
 
+    def may_race(self, footprint: Footprint, clock: Progress) -> bool:
+        if footprint.low >= self.high or footprint.high <= self.low:
+            return False
+        return not all(clock.includes(number, run) for number, run in self.runs.items())
+
     def last(self, batch: Batch | None) -> Array:
         if self._last is None:
-            self._last = np.zeros(self._capacity, np.int32)
-        for number, footprint in self.pending:
+            self._last = np.zeros(self._capacity, np.int64)
+        for stamp, footprint in self.pending:
             addresses = footprint.addresses()
             if batch:
                 batch.remember(self._last, addresses)
-            self._last[addresses] = number
+            self._last[addresses] = stamp
         self.pending = []
         return self._last
 
@@ -92,96 +100,96 @@ class _Ledger:
 class Ordering:
     def __init__(self, capacity: int) -> None:
         self.batch: Batch | None = None
-        """The turns that are being tried at once. Then one event stands for an instruction's access on each of them."""
-        self._events: list[Any] = [None]
-        self._room = MAX_ACCESSES
-        self._loads, self._stores = _Ledger(capacity), _Ledger(capacity)
-        self._done = dict.fromkeys(KINDS, 0)
-        self._floor = dict.fromkeys(KINDS, 0)
-        self._repeats: dict[Event, int] = {}
+        """The turns that are being tried at once. Then one run stands for an instruction's access on each of them."""
+        self._capacity = capacity
+        self._events: list[Event] = []
+        self._numbers: dict[Event, int] = {}
+        self._runs: dict[int, int] = {}
+        # A store follows the last one to its bytes, or is a finding. Loads follow each other only through one register.
+        self._stores = _Ledger(capacity)
+        self._loads: dict[object, _Ledger] = {}
+        self._done = dict.fromkeys(KINDS, NOTHING)
+        self._floor = dict.fromkeys(KINDS, NOTHING)
 
     def barrier(self, first: str, second: str) -> None:
-        waited = 0
+        waited = NOTHING
         for kind in _kinds(first):
             waited |= self._done[kind]
         for kind in _kinds(second):
             self._floor[kind] |= waited
 
-    def load(self, event: Event, read: Footprint, needed: Footprint, after: int = 0) -> tuple[int, Race | None]:
+    def load(
+        self, event: Event, read: Footprint, needed: Footprint, after: Progress = NOTHING
+    ) -> tuple[Progress, Race | None]:
         """What the loaded value waits for, and the bytes that a store may not have reached yet.
 
         A load may read more than it needs, so only a later store to the `needed` bytes is held against it.
         """
-        if self._full():
-            return 0, None
-        clock, race = self._overlap(self._stores, event, read, self._start(event, after))
-        return self._record(self._loads, event, needed, clock), race
+        number, clock = self._start(event, after)
+        clock, race = self._overlap(self._stores, event, read, clock)
+        if event.home not in self._loads:
+            self._loads[event.home] = _Ledger(self._capacity)
+        self._record(self._loads[event.home], event, number, needed, clock)
+        return clock, race
 
-    def store(self, event: Event, written: Footprint, after: int = 0) -> Race | None:
-        if self._full():
-            return None
-        clock = self._start(event, after)
+    def store(self, event: Event, written: Footprint, after: Progress = NOTHING) -> Race | None:
+        number, clock = self._start(event, after)
         race = self._overlap(self._stores, event, written, clock)[1]
-        race = race or self._overlap(self._loads, event, written, clock)[1]
-        self._record(self._stores, event, written, clock)
+        for loads in self._loads.values():
+            race = race or self._overlap(loads, event, written, clock)[1]
+        self._record(self._stores, event, number, written, clock)
         return race
 
-    def _full(self) -> bool:
-        if self._room == 0:
-            return True
-        self._room -= self.batch.turns if self.batch else 1
-        if self.batch and self._room <= 0:
-            raise Unbatchable
-        return False
-
-    def _start(self, event: Event, after: int) -> int:
-        clock = after | self._floor[event.kind] | self._repeats.get(event, 0)
+    def _start(self, event: Event, after: Progress) -> tuple[int, Progress]:
+        """Count a run of an instruction. Returns its number, and what is over once this run is."""
+        number = self._numbers.setdefault(event, len(self._events))
+        if number == len(self._events):
+            self._events.append(event)
+        run = self._runs[number] = self._runs.get(number, 0) + 1
+        clock = after | self._floor[event.kind]
         if event.kind.startswith("SCALAR"):  # the scalar unit runs in order
             clock |= self._done["SCALAR_LOAD"] | self._done["SCALAR_STORE"]
-        return clock
+        return number, Progress(clock.runs | {number: run})
 
-    def _record(self, ledger: _Ledger, event: Event, footprint: Footprint, clock: int) -> int:
-        number = len(self._events)
-        self._events.append(event)
-        ledger.add(number, footprint, self.batch)
-        bit = 1 << number
-        self._repeats[event] = self._repeats.get(event, 0) | bit
-        self._done[event.kind] |= clock | bit
-        return clock | bit
+    def _record(self, ledger: _Ledger, event: Event, number: int, footprint: Footprint, clock: Progress) -> None:
+        ledger.add(number, self._runs[number], footprint, self.batch)
+        self._done[event.kind] |= clock
 
-    def _overlap(self, ledger: _Ledger, event: Event, footprint: Footprint, clock: int) -> tuple[int, Race | None]:
-        if footprint.low >= ledger.high or footprint.high <= ledger.low or not ledger.events & ~clock:
+    def _overlap(
+        self, ledger: _Ledger, event: Event, footprint: Footprint, clock: Progress
+    ) -> tuple[Progress, Race | None]:
+        if not ledger.may_race(footprint, clock):
             return clock, None
         addresses = footprint.addresses()
-        numbers = ledger.last(self.batch)[addresses]
-        unordered, learnt = [], 0
-        for number in {*numbers[:1].tolist(), *numbers[1:][numbers[1:] != numbers[:-1]].tolist()}:
-            if number and not clock >> number & 1:
-                earlier = self._events[number]
-                if earlier.home != event.home:
-                    unordered.append(number)
+        stamps = ledger.last(self.batch)[addresses]
+        unordered, learnt = [], {}
+        for stamp in {*stamps[:1].tolist(), *stamps[1:][stamps[1:] != stamps[:-1]].tolist()}:
+            run, number = divmod(stamp, _INSTRUCTIONS)
+            if not clock.includes(number, run):
+                if self._events[number].home != event.home:
+                    unordered.append(stamp)
                 elif event.kind == "VEC_LOAD":
-                    learnt |= self._repeats[earlier]
+                    learnt[number] = self._runs[number]
         if self.batch and (unordered or learnt):
             raise Unbatchable
+        clock |= Progress(learnt)
         if not unordered:
-            return clock | learnt, None
-        hit = np.flatnonzero(np.isin(numbers, unordered))
+            return clock, None
+        hit = np.flatnonzero(np.isin(stamps, unordered))
         raced = hit + addresses.start if isinstance(addresses, slice) else addresses[hit]
-        return clock | learnt, Race(raced, self._events[numbers[hit[0]]])
+        return clock, Race(raced, self._events[stamps[hit[0]] % _INSTRUCTIONS])
 
     def checkpoint(self) -> Callable[[], None]:
         """Returns what takes the check back to this point, together with `Batch.undo`."""
-        count, room = len(self._events), self._room
-        tables = dict(self._done), dict(self._floor), dict(self._repeats)
-        ledgers = [(each, each.events, each.low, each.high, each.pending[:]) for each in (self._loads, self._stores)]
+        done, floor, runs, loads = dict(self._done), dict(self._floor), dict(self._runs), dict(self._loads)
+        ledgers = [
+            (each, dict(each.runs), each.low, each.high, each.pending[:]) for each in (self._stores, *loads.values())
+        ]
 
         def restore() -> None:
-            del self._events[count:]
-            self._room = room
-            self._done, self._floor, self._repeats = dict(tables[0]), dict(tables[1]), dict(tables[2])
-            for ledger, events, low, high, pending in ledgers:
-                ledger.events, ledger.low, ledger.high, ledger.pending = events, low, high, pending[:]
+            self._done, self._floor, self._runs, self._loads = dict(done), dict(floor), dict(runs), dict(loads)
+            for ledger, its_runs, low, high, pending in ledgers:
+                ledger.runs, ledger.low, ledger.high, ledger.pending = dict(its_runs), low, high, pending[:]
 
         return restore
 

@@ -14,6 +14,7 @@ import numpy as np
 from npurig.device.dtypes import POISON_BYTE, Array, Bytes
 from npurig.device.errors import FindingKind
 from npurig_emulator.ascendc._machine.memory import Flags, Pointer
+from npurig_emulator.ascendc._machine.progress import NOTHING, Progress
 from npurig_emulator.ascendc._place import Place
 from npurig_emulator.ascendc._typed.values import Native
 
@@ -51,8 +52,8 @@ class Tracked(Native):
     flaws: Bytes | None = None
     """Why each byte is undefined, or None if all are defined."""
     origin: Origin | None = None
-    after: int = 0
-    """The loads that its value waits for, as a set of the bits that `Ordering` gives out."""
+    after: Progress = NOTHING
+    """The loads that its value waits for."""
 
     def clone(self: _Tracked) -> _Tracked:
         twin = super().clone()
@@ -64,7 +65,7 @@ class Tracked(Native):
 
     def inherit(self, flaws: Bytes | None, sources: Sequence[Tracked]) -> None:
         """Take flaws that the caller has worked out, and all else that follows from the sources."""
-        after = 0
+        after = NOTHING
         for source in sources:
             after |= source.after
         if flaws is not None and not np.count_nonzero(flaws):
@@ -138,11 +139,11 @@ class Register(Tracked):
 
     def __init__(self) -> None:
         self.data: Bytes = _POISON
-        self.flaws, self.origin, self.after = _NEVER_SET, None, 0
+        self.flaws, self.origin, self.after = _NEVER_SET, None, NOTHING
         self.second: dict[str, Any] | None = None
         """The attributes of `upper`. They are replaced whole, so a copy of the register does not share changes."""
 
-    def set(self, data: Bytes, flaws: Bytes | None = None, origin: Origin | None = None, after: int = -1) -> None:
+    def set(self, data: Bytes, flaws: Bytes | None, origin: Origin | None, after: Progress) -> None:
         self.data, self.flaws, self.origin, self.after = data, flaws, origin, after
 
     def derive(self, data: Bytes, flaws: Bytes | None, sources: Sequence[Tracked]) -> None:
@@ -163,7 +164,7 @@ class Register(Tracked):
 
     def set_lanes(self, lanes: Array, sources: Sequence[Tracked], enabled: Flags | None, merging: bool) -> None:
         """Take a lane-by-lane result. A lane is undefined if it is so in any source, among which is the mask."""
-        width, after, suspects = lanes.itemsize, 0, []
+        width, after, suspects = lanes.itemsize, NOTHING, []
         unit = _UNSIGNED[width]
         for source in sources:
             after |= source.after
@@ -243,7 +244,7 @@ class Mask(Tracked):
 
     def __init__(self, bits: Flags | None = None) -> None:
         self.bits = bits
-        self.flaws, self.origin, self.after = None, None, 0
+        self.flaws, self.origin, self.after = None, None, NOTHING
         self._lanes: dict[int, Flags | None] = {}
 
     def derive(self, bits: Flags, flaws: Bytes | None, sources: Sequence[Tracked]) -> None:

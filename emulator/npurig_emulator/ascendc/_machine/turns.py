@@ -96,7 +96,7 @@ class Batch:
             return True  # both are loads
         if first.writes:
             return all(lag == 0 for lag in self._lags(first, second))
-        # The barrier check knows a load by its first byte, and remembers the last load of each byte.
+        # The barrier check knows a load by its first byte, and remembers a register's last load of each byte.
         head = first._replace(size=1)
         if not second.writes:
             return all(lag >= 0 for lag in self._lags(head, second._replace(size=1)))

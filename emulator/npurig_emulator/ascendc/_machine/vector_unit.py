@@ -10,6 +10,7 @@ from npurig.device.dtypes import POISON_BYTE, Array, Bytes
 from npurig_emulator.ascendc._machine.core import Access, Core, Observer
 from npurig_emulator.ascendc._machine.memory import BLOCK_BYTES, Flags, Pointer, Running, misaligned, require_reachable
 from npurig_emulator.ascendc._machine.ordering import Event, Footprint, Ordering, Race
+from npurig_emulator.ascendc._machine.progress import Progress
 from npurig_emulator.ascendc._machine.registers import OUTSIDE, RACED, UNWRITTEN, Carry, Origin
 from npurig_emulator.ascendc._machine.turns import Batch, Sweep, Unbatchable, line
 from npurig_emulator.ascendc._place import Place
@@ -22,7 +23,7 @@ class Loaded(NamedTuple):
     data: Bytes
     flaws: Bytes | None
     origin: Origin | None
-    after: int
+    after: Progress
 
 
 class _Run:
@@ -126,7 +127,7 @@ class VectorUnit:
         data: Bytes,
         alignment: int,
         event: Event,
-        after: int,
+        after: Progress,
         enabled: Flags | None = None,
         defined: Flags | None = None,
     ) -> None:
@@ -166,7 +167,7 @@ class VectorUnit:
             store()
 
     def gather(
-        self, base: Pointer, offsets: Array, width: int, enabled: Flags | None, event: Event, after: int
+        self, base: Pointer, offsets: Array, width: int, enabled: Flags | None, event: Event, after: Progress
     ) -> Loaded:
         """Runs of `width` bytes at these offsets, side by side. Disabled ones are zero and may lie anywhere."""
         buffer, place = base and base.buffer, event.place
@@ -189,7 +190,7 @@ class VectorUnit:
         return Loaded(data, flaws, Origin(base, place, _overtaken(race)), after)
 
     def scatter(
-        self, base: Pointer, offsets: Array, data: Bytes, enabled: Flags | None, event: Event, after: int
+        self, base: Pointer, offsets: Array, data: Bytes, enabled: Flags | None, event: Event, after: Progress
     ) -> None:
         """Cuts the data into a run for each offset. `enabled` selects bytes. Where runs disagree, none is certain."""
         buffer, place, width = base and base.buffer, event.place, data.shape[-1] // offsets.shape[-1]
