@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -11,10 +12,11 @@ from npurig.device.commands import Source
 from npurig.device.errors import CompileError, InputError, NotModelledError, unknown_name
 from npurig_emulator.ascendc import _library
 from npurig_emulator.ascendc._front import calls, declarations, macros, names, templates
-from npurig_emulator.ascendc._front.preprocess import preprocess
+from npurig_emulator.ascendc._front.preprocess import Expanded, preprocess
 from npurig_emulator.ascendc._front.scope import Compilation, Context, Declaration, Entity, Overloads
 from npurig_emulator.ascendc._front.syntax import Unit, bare, part, split_name
 from npurig_emulator.ascendc._kernel import Kernel
+from npurig_emulator.ascendc._kernel_type import KernelTypes
 from npurig_emulator.ascendc._place import Place
 from npurig_emulator.ascendc._typed import tree
 
@@ -36,6 +38,17 @@ class Program:
             unit = Unit(expanded.lines, expanded.places, expanded.packings)
             self.context = Context(self._compilation, unit, self._compilation.root)
             declarations.declare(self.context, unit.root)
+
+        def cube_side() -> Expanded | None:
+            if not any(re.search(r"__DAV_\w*(CUBE|VEC)__", each) for each in (source.text, *source.includes.values())):
+                return None
+            for_cube = macros.predefined(chip, "CUBE") | defines
+            try:
+                return preprocess(source.text, source.name, source.includes, folders, for_cube, first)
+            except CompileError:  # such as an #error, so it has no cube half
+                return None
+
+        self.kernel_types = KernelTypes(unit, expanded, chip, defines.get("TILING_KEY_VAR", ""), cube_side)
 
     def declared(self, qualifier: str) -> list[Declaration]:
         """The functions that are marked, for example, `__global__` or `__simd_vf__`."""
@@ -97,6 +110,7 @@ class Program:
     def _kernel(self, function: tree.Function) -> Kernel:
         if function not in self._kernels:
             with self.bounded():
+                self.kernel_types.require_vector_only(function)
                 self._kernels[function] = Kernel(function, self._chip, auto_sync=self._auto_sync)
         return self._kernels[function]
 

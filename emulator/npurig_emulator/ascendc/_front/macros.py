@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from npurig.device.chips import Chip
 from npurig_emulator.ascendc._front.syntax import QUALIFIERS
 
@@ -15,10 +17,10 @@ _COMMON = {
     "GM_ADDR": "__gm__ uint8_t*",
     "__inline__": "inline",
     "__forceinline__": "inline",
-    "ASCEND_IS_AIV": "constexpr (true)",
-    "ASCEND_IS_AIC": "constexpr (false)",
-    "ASCEND_IS_NOT_AIV": "constexpr (false)",
-    "ASCEND_IS_NOT_AIC": "constexpr (true)",
+    "ASCEND_IS_AIV": "constexpr (g_coreType == AscendC::AIV)",
+    "ASCEND_IS_AIC": "constexpr (g_coreType == AscendC::AIC)",
+    "ASCEND_IS_NOT_AIV": "constexpr (g_coreType != AscendC::AIV)",
+    "ASCEND_IS_NOT_AIC": "constexpr (g_coreType != AscendC::AIC)",
     "likely(x)": "(!!(x))",
     "unlikely(x)": "(!!(x))",
     "__builtin_expect(x, expected)": "(x)",
@@ -28,8 +30,11 @@ _COMMON = {
     # These check only in Huawei's CPU twin.
     "ASSERT(...)": "",
     "ASCENDC_ASSERT(...)": "",
-    "KERNEL_TASK_TYPE_DEFAULT(kind)": "",
-    "KERNEL_TASK_TYPE(key, kind)": "",
+    # A statement of a kernel's type stays in the text, as a string, for `_kernel_type.py` to read.
+    "NPURIG_STATED(...)": "static_assert(true, #__VA_ARGS__)",
+    "KERNEL_TASK_TYPE_DEFAULT(kind)": "NPURIG_STATED(npurig_type default: kind)",
+    "KERNEL_TASK_TYPE(key, kind)": "NPURIG_STATED(npurig_type key: kind)",
+    "ASCENDC_TPL_SEL(...)": "NPURIG_STATED(npurig_type template: __VA_ARGS__);",
     "REGISTER_TILING_DEFAULT(type)": "using RegisteredTilingData = type",
     "REGISTER_NONE_TILING": "",
     "REGISTER_TILING_FOR_TILINGKEY(condition, type)": "",
@@ -38,7 +43,6 @@ _COMMON = {
     "GET_TILING_DATA_MEMBER(type, member, name, from)": "auto name = reinterpret_cast<__gm__ type*>(from)->member",
     "GET_TILING_DATA_PTR_WITH_STRUCT(type, name, from)": "auto name = reinterpret_cast<__gm__ type*>(from)",
     "ASCENDC_TPL_ARGS_DECL(...)": "",
-    "ASCENDC_TPL_SEL(...)": "",
     "TILING_KEY_IS(key)": "(TILING_KEY_VAR == (key))",
 }
 # What `#if ORIG_DTYPE_X == DT_FLOAT16` compares. Left undefined, they would all be equal.
@@ -53,10 +57,10 @@ _COMMON |= {f"DT_{name}": str(number) for number, name in enumerate(_DATA_TYPES.
 _COMMON |= {word: word for word in QUALIFIERS}
 
 
-def predefined(chip: Chip) -> dict[str, str]:
+def predefined(chip: Chip, side: Literal["VEC", "CUBE"] = "VEC") -> dict[str, str]:
     version = _CCE_VERSIONS[chip.arch]
     core = (
-        {f"__DAV_C{version}__": "1", f"__DAV_C{version}_VEC__": "1", "__DAV_VEC__": "1"}
+        {f"__DAV_C{version}__": "1", f"__DAV_C{version}_{side}__": "1", f"__DAV_{side}__": "1"}
         if chip.arch in (3510, 2201)
         else {}
     )

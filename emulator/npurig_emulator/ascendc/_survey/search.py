@@ -111,6 +111,8 @@ class _Search:
         try:
             with self._subject.program.bounded():
                 function = self._subject.compile(arguments)
+                if "__global__" in function.qualifiers:
+                    self._subject.program.kernel_types.require_vector_only(function)
                 emit.executable(function)
         except RigError as error:
             return _Attempt(arguments, error, list(trail))
