@@ -21,10 +21,12 @@ class CodeRef(msgspec.Struct, frozen=True):
     """The name of a user's function, and the module whose import makes it known in another process."""
 
     name: str
-    ordinal: int
-    """Its place among the functions that the module published, since names can repeat."""
     module: str
     path: str | None = None
+    likeness: str = ""
+    """A digest of its code and of what it has captured, since names can repeat."""
+    token: str = ""
+    """What the process that defined it knows it by."""
 
 
 class Definition(msgspec.Struct, frozen=True):
