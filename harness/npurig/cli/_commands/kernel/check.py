@@ -21,7 +21,7 @@ def command(
 ) -> None:
     """Compile each kernel and vector function in these files and folders, and name what the emulator lacks.
 
-    Exits 0 if it can run them all, 1 if not, and 2 on unusable input.
+    Exits 0 if it can run them all, 1 if not, and 2 on unusable input or if there is none.
     """
     verdicts, unusable = [], None
     try:
@@ -36,6 +36,11 @@ def command(
         if not verdicts:
             raise
         unusable = error
+    if not verdicts:
+        raise InputError(
+            f"found no __global__ kernel, __simd_vf__ function or __VEC_SCOPE__ in {', '.join(map(str, paths))}, "
+            "so nothing was checked. Code that #if leaves out for this chip and these macros does not count"
+        )
     runnable = sum(not verdict.unsupported for verdict in verdicts)
     if as_json:
         click.echo(json.dumps([asdict(verdict) for verdict in verdicts], indent=2))
