@@ -84,6 +84,8 @@ class Transfers:
         region.allocation.derived = None
         comparable = region.comparable()
         np.copyto(region.data, np.frombuffer(command.data, np.uint8), where=True if comparable is None else comparable)
+        if not command.written:
+            region.define(np.zeros(command.tensor.nbytes, np.bool_))
 
     def _unmodelled(self, command: Unmodelled) -> None:
         outputs = [self._memory.region(operand.tensor, command) for operand in command.operands if operand.writes]
@@ -96,6 +98,6 @@ class Transfers:
 
 
 def _contents(region: Region, *, copy: bool = True) -> commands.Contents:
-    comparable = region.comparable()
     data = region.data.copy() if copy else region.data
-    return commands.Contents(data.data, None if comparable is None else comparable.view(np.uint8).data)
+    flags = (None if each is None else each.view(np.uint8).data for each in (region.comparable(), region.defined()))
+    return commands.Contents(data.data, *flags)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from npurig.device._handles import Tensor as Tensor
     from npurig.device._kernels import InOut as InOut
     from npurig.device._kernels import Out as Out
+    from npurig.device._kernels import Workspace as Workspace
     from npurig.device._open import open_device as open_device
     from npurig.device._open import open_devices as open_devices
     from npurig.device._operator import Operator as Operator
@@ -27,7 +28,7 @@ _EXPORTS = {
     "npurig.compare": "assert_close",
     "npurig.device._device": "Device",
     "npurig.device._handles": "Buffer Event Stream Tensor",
-    "npurig.device._kernels": "InOut Out",
+    "npurig.device._kernels": "InOut Out Workspace",
     "npurig.device._open": "open_device open_devices",
     "npurig.device._operator": "Operator",
     "npurig.device.errors": "RigError AclError BackendUnavailableError CompileError DeviceFaultError DeviceLostError "

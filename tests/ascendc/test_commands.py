@@ -1,6 +1,7 @@
 """`npurig kernel run` and `npurig kernel check`, and the same from Python."""
 
 import json
+import resource
 from pathlib import Path
 
 import numpy as np
@@ -82,23 +83,73 @@ def test_an_unused_pointer_may_be_null(device, null):
     assert (result.exit_code, np.load("y.npy").tolist()) == (0, [1]), result.output
 
 
-@pytest.mark.parametrize(("blocks", "warns"), [(1, True), (2, False)])
-def test_output_that_a_kernel_leaves_unwritten_is_pointed_out(blocks, warns):
-    write(
-        "k.asc", "__global__ void k(__gm__ int* y) { for (int i = 0; i < 16; ++i) y[get_block_idx() * 16 + i] = -1; }"
-    )
-    result = kernel("run", "k.asc", "--entry", "k", "--blocks", str(blocks), "out:y.npy:int32:2x16")
-    assert (result.exit_code, np.load("y.npy").shape) == (0, (2, 16))
-    assert ("warning" in result.stderr) == warns
-    assert ("16 of the 32 elements of y.npy were never written, the first at index 16" in result.stderr) == warns
+@pytest.mark.parametrize("options", [[], ["--strict"], ["--device", "loopback"]])
+def test_unwritten_output_is_a_finding_and_nothing_is_saved(options):
+    write("k.asc", "__global__ void k(__gm__ int* x, __gm__ int* y) { *x = *y = -1; }")
+    result = kernel("run", "k.asc", "--entry", "k", *options, "out:x.npy:int32:1", "out:y.npy:int32:2")
+    assert (result.exit_code, list(Path().glob("[xy].npy"))) == (1, [])
+    assert "uninitialized: 1 of the 2 elements of y.npy were never written, the first at index [1]" in result.output
 
 
-@pytest.mark.parametrize(("count", "status"), [(1, 0), (2, 1)])
-def test_strict_makes_unwritten_output_a_finding(count, status):
-    write("k.asc", "__global__ void k(__gm__ int* y) { *y = 1; }")
-    result = kernel("run", "k.asc", "--entry", "k", "--strict", f"out:y.npy:int32:{count}")
-    assert (result.exit_code, Path("y.npy").exists()) == (status, not status)
-    assert ("uninitialized: 1 of the 2 elements of y.npy" in result.output) == bool(status)
+@pytest.mark.parametrize(("shape", "saved"), [("2x1+3", [[5], [6]]), ("1+7", [5]), ("1+1,1 + 3", [[5]]), ("2+6", None)])
+def test_padding_and_a_workspace_need_not_be_written(shape, saved):
+    write("k.asc", "__global__ void k(GM_ADDR w, __gm__ int* y) { w[3] = 5; y[0] = w[3]; y[4] = 6; }")
+    result = kernel("run", "k.asc", "--entry", "k", "workspace:64", f"out:y.npy:int32:{shape}")
+    assert result.exit_code == (0 if saved else 1), result.output
+    assert saved is None or np.load("y.npy").tolist() == saved
+
+
+def test_a_vector_function_takes_padding_and_a_workspace():
+    body = "RegTensor<int> v; uint32_t n = 3; MaskReg m = UpdateMask<int>(n); Duplicate(v, 4); StoreAlign(y, v, m);"
+    write("k.asc", f"using namespace AscendC::Reg; __simd_vf__ void f(__ubuf__ int* w, __ubuf__ int* y) {{ {body} }}")
+    result = kernel("run", "k.asc", "--entry", "f", "workspace:int32:8", "out:y.npy:int32:3+61")
+    assert (result.exit_code, np.load("y.npy").tolist()) == (0, [4, 4, 4]), result.output
+
+
+INCREMENT = '#include "t.h"\n__global__ void k(__gm__ int* a, __gm__ int* b) { *a += STEP; *b += STEP; }'
+
+
+def test_an_updated_file_keeps_its_link_mode_and_shape(monkeypatch):
+    write("k.asc", INCREMENT), write("t.h", "#define STEP 1")
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    np.save("real.npy", np.int32([1])), np.save("one.npy", np.int32(5))
+    Path("link.npy").symlink_to("real.npy"), Path("one.npy").chmod(0o600)
+    result = kernel("run", "~/k.asc", "-I", "~", "--entry", "k", "inout:link.npy", "inout:~/one.npy")
+    assert result.exit_code == 0, result.output
+    assert (np.load("real.npy").tolist(), np.load("one.npy").tolist()) == ([2], 6)
+    assert (Path("link.npy").is_symlink(), Path("one.npy").stat().st_mode & 0o777) == (True, 0o600)
+
+
+@pytest.mark.parametrize("size", [250, 100_000])  # the first fails only in its last bytes
+def test_a_failed_write_leaves_every_output_as_it_was(size):
+    write("k.asc", INCREMENT), write("t.h", "#define STEP 1")
+    np.save("a.npy", np.int32([1])), np.save("b.npy", np.zeros(size, np.int32))
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1024, limits[1]))
+    try:
+        result = kernel("run", "k.asc", "--entry", "k", "inout:a.npy", "inout:b.npy")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (result.exit_code, "wrote" in result.output) == (2, False)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize("output", ["t.inc", "host.h", "k.asc", "a.npy", "hard.npy"])
+def test_no_input_or_header_is_overwritten(output):
+    write("k.asc", '#include "t.inc"\n__global__ void k(__gm__ int* a, __gm__ int* y) { *y = *a; }')
+    write("t.inc", ""), write("host.h", "")
+    np.save("a.npy", np.int32([1])), Path("hard.npy").hardlink_to("a.npy")
+    result = kernel("run", "k.asc", "--entry", "k", "in:a.npy", f"out:{output}:int32:1")
+    assert (result.exit_code, "would be overwritten" in result.output) == (2, True)
+
+
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_finding_no_function_is_not_a_pass(options):
+    Path("empty").mkdir(), write("off.asc", "#if 0\n__global__ void k() {}\n#endif")
+    for path in ("empty", "off.asc"):
+        result = kernel("check", path, *options)
+        assert (result.exit_code, "nothing was checked" in result.output) == (2, True)
 
 
 @pytest.mark.parametrize(
@@ -118,7 +169,7 @@ def test_strict_makes_unwritten_output_a_finding(count, status):
         ((*ARGUMENTS[:3], "in:x.npy"), 2, "takes a number"),
         (("3", *ARGUMENTS[1:]), 2, "takes an array"),
         (("out:y.npy", *ARGUMENTS[1:]), 2, "out:FILE:DTYPE:COUNT"),
-        (("out:x.npy:float32:100", *ARGUMENTS[1:]), 2, "use inout:"),
+        (("out:x.npy:float32:100", *ARGUMENTS[1:]), 2, "would be overwritten"),
         ((ARGUMENTS[0], "in:none.npy", "1", "1"), 2, "no such file"),
         ((*ARGUMENTS, "--blcks"), 2, "did you mean --blocks"),
         ((*ARGUMENTS, "--blocks", "2"), 2, "runs on one block"),

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from npurig import Device, InOut, Out, Tensor
+from npurig import Device, InOut, Out, Tensor, Workspace
+from npurig.compare import PartlyWritten
 from npurig.device.commands import Source
-from npurig.device.dtypes import resolve_dtype
 from npurig.device.errors import Finding, InputError
 from npurig_emulator.ascendc._front import calls
 from npurig_emulator.ascendc._front.scope import Lazy, Scope
@@ -96,11 +96,10 @@ def _element(kind: types.Type) -> types.Type | None:
 
 def _contents(value: Any) -> tuple[np.dtype[Any], int] | None:
     """The type and number of a tensor argument's elements."""
-    target = value._target if isinstance(value, Out | InOut) else value
-    if isinstance(value, Out) and not isinstance(target, Tensor):
-        assert value._dtype is not None
-        return resolve_dtype(value._dtype), math.prod(np.atleast_1d(target).tolist())
-    if isinstance(value, InOut) and not isinstance(target, Tensor):
+    if isinstance(value, Out):
+        return value._dtype, math.prod(value._shape)
+    target = value._target if isinstance(value, InOut) else value
+    if isinstance(value, InOut | PartlyWritten) and not isinstance(target, Tensor):
         target = np.asarray(target)
     return (target.dtype, math.prod(target.shape)) if isinstance(target, Tensor | np.ndarray) else None
 
@@ -171,6 +170,17 @@ def _spelling(program: Program, kind: types.Type) -> str:
     raise InputError(f"a {kind} cannot be passed to a vector function from outside: call it from a kernel")
 
 
+def _result_size(name: str, value: Any, size: int) -> int:
+    """How many of an argument's `size` bytes are copied back from the UB."""
+    if isinstance(value, Workspace) or not isinstance(value, Out | InOut):
+        return 0
+    if isinstance(value, InOut):
+        return size
+    if value._kept[1:] != value._shape[1:]:
+        raise InputError(f"'{name}' belongs to a vector function, so only its first axis may be padded")
+    return math.prod(value._kept) * value._dtype.itemsize
+
+
 def _kernel_text(program: Program, call: str, parameters: list[tuple[str, types.Type, Any]]) -> str:
     """Each buffer has its parameter's name, for findings, and an output has its exact size."""
     declared, before, after, passed = [], [], [], []
@@ -199,7 +209,8 @@ def _kernel_text(program: Program, call: str, parameters: list[tuple[str, types.
             before += [
                 f"AscendC::DataCopyPad({local}, npurig_gm{index}, {copy}, AscendC::DataCopyPadExtParams<uint8_t>{{}});"
             ] * bool(size)
-        if isinstance(value, Out | InOut) and size:
+        if result_size := _result_size(name, value, size):
+            copy = f"AscendC::DataCopyExtParams{{1, {result_size}, 0, 0, 0}}"
             after.append(f"AscendC::DataCopyPad(npurig_gm{index}, {local}, {copy});")
         view = (
             f"(__ubuf__ {spelled}*){local}.GetPhyAddr()"

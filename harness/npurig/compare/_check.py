@@ -9,8 +9,9 @@ import numpy.typing as npt
 
 from npurig.compare import _count
 from npurig.compare._floats import is_inexact, reference_dtype
-from npurig.compare._mismatch import Mismatch, explain, incomparable
+from npurig.compare._mismatch import Mismatch, explain, incomparable, never_written
 from npurig.compare._parse import choose_rule
+from npurig.compare._partly_written import PartlyWritten
 from npurig.compare._rules import Exact, Rule
 from npurig.compare._scan import Scan
 from npurig.device.dtypes import Array, resolve_dtype
@@ -55,7 +56,11 @@ def find_mismatch(
             return incomparable("shape", output, rule, f"actual is {output.shape}, expected is {reference.shape}")
         if conflict := _dtype_conflict(output, reference, rule):
             return incomparable("dtype", output, rule, conflict)
-        scan = Scan(output, reference, rule._for_dtype(output.dtype), _as_mask(where, output.shape))
+        mask = _as_mask(where, output.shape)
+        for side, values in (("actual", actual), ("expected", expected)):
+            if isinstance(values, PartlyWritten) and (gaps := never_written(side, values.written, output, rule, mask)):
+                return gaps
+        scan = Scan(output, reference, rule._for_dtype(output.dtype), mask)
         tally = scan.tally()
         if not tally.special and scan.rule._objection(tally, output.dtype) is None:
             return None
@@ -64,7 +69,7 @@ def find_mismatch(
 
 def _as_array(side: str, values: Any) -> Array:
     try:
-        array = np.asarray(values)
+        array = values._values if isinstance(values, PartlyWritten) else np.asarray(values)
         return array.astype(resolve_dtype(array.dtype), copy=False)
     except (InputError, TypeError, ValueError) as error:
         raise InputError(f"{side} is not an array of numbers: {error}") from None

@@ -22,7 +22,7 @@ class Mismatch:
     If the shapes or dtypes differ, all are at fault and there is no worst one.
     """
 
-    kind: Literal["shape", "dtype", "values"]
+    kind: Literal["shape", "dtype", "unwritten", "values"]
     rule: str
     count: int
     total: int
@@ -47,6 +47,29 @@ def incomparable(kind: Literal["shape", "dtype"], actual: Array, rule: Rule, det
         total=actual.size,
         wrong=np.ones(actual.shape, bool),
         explanation=f"{kind} mismatch: {detail}",
+    )
+
+
+def never_written(side: str, written: Array, actual: Array, rule: Rule, where: Array | None) -> Mismatch | None:
+    """The report on compared elements that hold no value, if there are any. No rule lets one pass."""
+    wrong = np.asarray(~written if where is None else ~written & where)
+    count, total = int(np.count_nonzero(wrong)), actual.size if where is None else int(np.count_nonzero(where))
+    if not count:
+        return None
+    lines = [
+        f"{count:,} of {total:,} elements of {side} were never written, in {actual.dtype.name}{list(actual.shape)}"
+    ]
+    if actual.size > 1:
+        lines.append(f"  where:   {describe_places(wrong)}")
+    lines.append("  note:    if they are padding, slice them off or give Out a padding")
+    return Mismatch(
+        kind="unwritten",
+        rule=str(rule),
+        count=count,
+        total=total,
+        wrong=wrong,
+        pattern="never written",
+        explanation="\n".join(lines),
     )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 from npurig.device import commands
+from npurig.device._values import array_read
 from npurig.device.dtypes import Array, as_bytes, resolve_dtype
 from npurig.device.errors import InputError
 
@@ -119,9 +120,13 @@ class Tensor:
         self.device.execute(commands.Write(self.ref, as_bytes(host).data))
 
     def read(self) -> Array:
-        """Copy to the host, now. It does not wait for queued work: synchronize first."""
-        contents: commands.Contents = self.device.execute(commands.Read(self.ref))
-        return self.ref.view(contents.data)
+        """Copy to the host, now. It does not wait for queued work: synchronize first.
+
+        If some elements were never written, the result is a `PartlyWritten`, whose other elements can be indexed.
+        """
+        read = commands.Read(self.ref)
+        array: Array = array_read(read, self.device.execute(read), f"buffer {self.buffer.id}")
+        return array
 
     def point_to(self, target: Tensor) -> None:
         """Store the device address of `target` in this tensor, which must be eight bytes long."""

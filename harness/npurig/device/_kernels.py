@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,28 +10,60 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from npurig.compare import parse_rule
+from npurig.compare import PartlyWritten, parse_rule
 from npurig.device import commands
-from npurig.device._handles import Handle, ShapeLike, Stream, Tensor, as_integer
+from npurig.device._handles import Handle, ShapeLike, Stream, Tensor, as_integer, as_shape
 from npurig.device._staging import Staging
 from npurig.device.dtypes import resolve_dtype
 from npurig.device.errors import InputError
 
 
 class Out:
-    """A kernel argument that is only written: `Out(shape, dtype)` for a new tensor, or `Out(tensor)`."""
+    """A kernel argument that is only written: `Out(shape, dtype)` for a new tensor, or `Out(tensor)`.
 
-    def __init__(self, target: Tensor | ShapeLike, dtype: npt.DTypeLike | None = None, *, rule: str = "exact") -> None:
+    :param padding: elements that follow the last axis, or each axis, of a new tensor. The kernel may write them or
+        not, and `run` leaves them out of its result.
+    """
+
+    def __init__(
+        self,
+        target: Tensor | ShapeLike,
+        dtype: npt.DTypeLike | None = None,
+        *,
+        rule: str = "exact",
+        padding: ShapeLike = (),
+    ) -> None:
         if isinstance(target, Tensor) != (dtype is None):
             raise InputError("Out takes either a device tensor, or a shape and a dtype")
-        self._target, self._dtype, self._rule = target, dtype, str(parse_rule(rule))
+        self._rule, self._tensor = str(parse_rule(rule)), target if isinstance(target, Tensor) else None
+        self._kept = target.shape if isinstance(target, Tensor) else as_shape(target)
+        self._dtype = target.dtype if isinstance(target, Tensor) else resolve_dtype(dtype)
+        extra = as_shape(padding)
+        if extra and self._tensor:
+            raise InputError("padding is for a new tensor. Of one of your own, read the rows that you want")
+        if len(extra) not in (0, len(self._kept)) and (np.ndim(padding) or not self._kept):
+            raise InputError(f"the padding {padding!r} is not one number, or one for each axis of {list(self._kept)}")
+        extra = (0,) * (len(self._kept) - len(extra)) + extra
+        self._shape = tuple(map(operator.add, self._kept, extra))
 
     def _operand(self, staging: Staging, name: str) -> commands.Operand:
-        target = self._target
-        if not isinstance(target, Tensor):
-            assert self._dtype is not None
-            target = staging.empty(name, target, self._dtype)
-        return staging.operand(name, target, "out", self._rule)
+        tensor = self._tensor or staging.empty(name, self._shape, self._dtype)
+        if self._shape != self._kept:
+            return staging.padded(name, tensor, self._kept, self._rule)
+        return staging.operand(name, tensor, "out", self._rule)
+
+
+class Workspace(Out):
+    """Scratch memory for a kernel: `Workspace(nbytes)` or `Workspace(shape, dtype)`. It is not among the results.
+
+    Lockstep compares what the kernel leaves there under `rule`.
+    """
+
+    def __init__(self, shape: ShapeLike, dtype: npt.DTypeLike = "uint8", *, rule: str = "exact") -> None:
+        super().__init__(shape, dtype, rule=rule)
+
+    def _operand(self, staging: Staging, name: str) -> commands.Operand:
+        return commands.Operand(name, staging.empty(name, self._shape, self._dtype).ref, "out", self._rule)
 
 
 class InOut:
@@ -70,9 +103,9 @@ class Function:
 class Module(Handle):
     """A program or a binary on the device. A function is given by its name or its tiling key.
 
-    A kernel's arguments are, in order: an array or a `Tensor` that it only reads, an `Out`, an `InOut`, a numpy scalar
-    of the parameter's type, a struct by value (`bytes`, or a scalar of a numpy structured type), or None for a
-    null pointer.
+    A kernel's arguments are, in order: an array or a `Tensor` that it only reads, an `Out`, an `InOut`, a
+    `Workspace`, a numpy scalar of the parameter's type, a struct by value (`bytes`, or a scalar of a numpy structured
+    type), or None for a null pointer.
     """
 
     def function(self, function: str | int) -> Function:
@@ -119,7 +152,7 @@ def _argument(staging: Staging, name: str, value: Any) -> commands.Operand | com
         return commands.Value(name, "uint64", 0)
     if isinstance(value, bytes):
         return commands.RawValue(name, value)
-    if isinstance(value, Tensor | np.ndarray):
+    if isinstance(value, Tensor | np.ndarray | PartlyWritten):
         return staging.operand(name, value)
     if isinstance(value, np.generic) and value.dtype.kind != "c":
         return commands.Value(name, resolve_dtype(value.dtype).name, value.item())

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy.typing as npt
 
 from npurig.device._handles import ShapeLike, Tensor
+from npurig.device._values import array_read
 from npurig.device.commands import Access, Operand, Read, Work
-from npurig.device.dtypes import Array
 
 if TYPE_CHECKING:
     from npurig.device._device import Device
 
 _T = TypeVar("_T")
+
+
+class _Result(NamedTuple):
+    name: str
+    tensor: Tensor
+    kept: tuple[int, ...] | None = None
+    """The shape without its padding."""
 
 
 class Staging:
@@ -23,7 +30,7 @@ class Staging:
     def __init__(self, device: Device) -> None:
         self.device = device
         self._temporaries: list[Tensor] = []
-        self._written: list[Tensor] = []
+        self._results: list[_Result] = []
 
     def operand(self, name: str, value: Tensor | npt.ArrayLike, access: Access = "in", rule: str = "exact") -> Operand:
         """Use a tensor where it is, or upload an array."""
@@ -33,8 +40,13 @@ class Staging:
             tensor = self.device.tensor(value, label=name)
             self._temporaries.append(tensor)
         if access != "in":
-            self._written.append(tensor)
+            self._results.append(_Result(name, tensor))
         return Operand(name, tensor.ref, access, rule)
+
+    def padded(self, name: str, tensor: Tensor, kept: tuple[int, ...], rule: str) -> Operand:
+        """An output of which only the first `kept` elements along each axis are fetched."""
+        self._results.append(_Result(name, tensor, kept))
+        return Operand(name, tensor.ref, "out", rule)
 
     def empty(self, name: str, shape: ShapeLike, dtype: npt.DTypeLike) -> Tensor:
         self._temporaries.append(self.device.empty(shape, dtype, label=name))
@@ -44,7 +56,7 @@ class Staging:
         """Queue the work and return the tensors that it writes. What was staged lasts until the test ends."""
         with self.device._lock:
             self.device.execute(build(self))
-        return _one_or_all(self._written)
+        return _one_or_all([each.tensor for each in self._results])
 
     def run(self, build: Callable[[Staging], Work], *, fetch_resident: bool = True) -> Any:
         """Queue the work, wait for it, free what was staged and return what it wrote, as arrays.
@@ -56,8 +68,8 @@ class Staging:
             try:
                 self.device.execute(build(self))
                 self.device.default_stream.synchronize()
-                wanted = [tensor for tensor in self._written if fetch_resident or tensor in self._temporaries]
-                return _one_or_all([self._fetch(tensor) for tensor in wanted])
+                wanted = [each for each in self._results if fetch_resident or each.tensor in self._temporaries]
+                return _one_or_all([self._fetch(each) for each in wanted])
             except BaseException as error:
                 failure = error
                 raise
@@ -66,8 +78,9 @@ class Staging:
                     for tensor in self._temporaries:
                         tensor.free()
 
-    def _fetch(self, tensor: Tensor) -> Array:
-        return tensor.ref.view(self.device.execute(Read(tensor.ref, last=tensor in self._temporaries)).data)
+    def _fetch(self, result: _Result) -> Any:
+        read = Read(result.tensor.ref, last=result.tensor in self._temporaries, kept=result.kept)
+        return array_read(read, self.device.execute(read), result.name)
 
 
 def _one_or_all(results: Sequence[_T]) -> _T | tuple[_T, ...] | None:

@@ -1,11 +1,14 @@
-"""A call's arguments as the Python values that a body or a reference takes."""
+"""What commands carry, as the Python values that a body takes or that a test gets back."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
-from npurig.device.commands import CallOperator, Operand, OperandList, Value
+import numpy as np
+
+from npurig.compare._partly_written import checked, whole_elements
+from npurig.device.commands import CallOperator, Contents, Operand, OperandList, Read, Value
 from npurig.device.dtypes import Array
 
 
@@ -27,3 +30,13 @@ def results_of(returned: Any) -> tuple[Any, ...]:
     if returned is None:
         return ()
     return tuple(returned) if isinstance(returned, tuple | list) else (returned,)
+
+
+def array_read(read: Read, contents: Contents, name: str) -> Any:
+    """An array, or a `PartlyWritten` that calls itself `name`."""
+    whole = read.tensor.view(contents.data)
+    kept: Any = ... if read.kept is None else tuple(map(slice, read.kept))
+    values = whole if read.kept is None else np.ascontiguousarray(whole[kept])
+    if contents.written is None:
+        return values
+    return checked(values, whole_elements(np.frombuffer(contents.written, np.bool_), whole)[kept], name)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from npurig._files import user_path
 from npurig._yaml_files import YamlFile
 from npurig.device.errors import InputError
 from npurig.microapi._graph import Graph
@@ -61,7 +62,7 @@ def _argument(text: str, graph: Graph) -> str | float:
 
 def load_graph(path: str | os.PathLike[str]) -> Graph:
     """The graph in a YAML file."""
-    return _build(YamlFile(Path(path), VERSION))
+    return _build(YamlFile(user_path(path), VERSION))
 
 
 def parse_graph(text: str) -> Graph:

@@ -44,7 +44,7 @@ def evidence(error: BaseException | None, sources: Mapping[str, str]) -> list[tu
     found = []
     if isinstance(error, Divergence):
         found.append(("npu.command", f"step {error.step}: {error.command}"))
-    if isinstance(mismatch := getattr(error, "mismatch", None), Mismatch) and mismatch.kind == "values":
+    if isinstance(mismatch := getattr(error, "mismatch", None), Mismatch) and mismatch.kind in ("values", "unwritten"):
         found.append(("npu.heat_map", json.dumps(heat_map(mismatch.wrong))))
     if isinstance(error, Finding) and error.line and error.file in sources:
         first = max(error.line - _CONTEXT_LINES, 1)

@@ -9,6 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
+from npurig._files import user_path
 from npurig.device.commands import Source
 from npurig.device.errors import InputError
 from npurig_emulator.ascendc._front.preprocess import CANN_HEADER, nearest_file
@@ -23,7 +24,7 @@ def read_source(
     path: PathLike, defines: Mapping[str, object] | None = None, include_dirs: Sequence[PathLike] = ()
 ) -> Source:
     """Each `#include` that is found is rewritten to the header's name in the result. The rest are left to CANN."""
-    main, folders = Path(path), [Path(folder) for folder in include_dirs]
+    main, folders = user_path(path), [user_path(folder) for folder in include_dirs]
     for folder in folders:
         if not folder.is_dir():
             raise InputError(f"{folder}: no such include folder")

@@ -11,6 +11,7 @@ from typing import Literal
 
 from tree_sitter import Node
 
+from npurig._files import user_path
 from npurig.device.chips import DEFAULT_SOC, Chip, find_chip
 from npurig.device.errors import CompileError, InputError, NotModelledError
 from npurig_emulator.ascendc._front.syntax import first_error
@@ -48,7 +49,7 @@ def check_kernels(
     """
     checker = _Checker(find_chip(soc or DEFAULT_SOC), defines, include_dirs)
     unusable = []
-    for given in map(Path, paths):
+    for given in map(user_path, paths):
         for path in sources_under(given, *_SUFFIXES) if given.is_dir() else [given]:
             try:
                 if path == given:  # in a folder, a file with no kernel is passed over whatever it holds

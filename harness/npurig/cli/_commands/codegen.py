@@ -7,14 +7,15 @@ from pathlib import Path
 import click
 
 from npurig._files import atomic_path
+from npurig.cli._paths import UserPath
 from npurig.device.errors import InputError
 from npurig.microapi import generate, load_graph
 
 
 @click.command("codegen", short_help="Print the Ascend C kernel for a graph of vector operations.")
-@click.argument("graph", type=click.Path(path_type=Path))
+@click.argument("graph", type=UserPath())
 @click.option("--tile", type=int, metavar="N", help="Elements that a core holds in its UB at a time.")
-@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write here, not to stdout.")
+@click.option("-o", "--output", type=UserPath(dir_okay=False), help="Write here, not to stdout.")
 def command(graph: Path, tile: int | None, output: Path | None) -> None:
     """Print a complete Ascend 950 kernel for the YAML file GRAPH."""
     source = generate(load_graph(graph), tile=tile).source

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from npurig._array_files import ArrayFile
+from npurig.cli._paths import UserPath
 from npurig.compare import find_mismatch
 from npurig.compare._parse import choose_rule
 from npurig.device.dtypes import Array
@@ -15,8 +16,8 @@ from npurig.device.errors import InputError
 
 
 @click.command("compare", short_help="Compare two arrays, and explain how they differ.")
-@click.argument("actual", type=click.Path(path_type=Path))
-@click.argument("expected", type=click.Path(path_type=Path))
+@click.argument("actual", type=UserPath())
+@click.argument("expected", type=UserPath())
 @click.option("--rule", metavar="RULE", help="exact (default), ulp:N, mixed, mere-mare, thousandth or rtol=R,atol=A.")
 @click.option("--rtol", type=float, help="Relative tolerance, in place of a rule.")
 @click.option("--atol", type=float, help="Absolute tolerance, in place of a rule.")

@@ -12,6 +12,8 @@ class Adopt(Command, frozen=True):
 
     tensor: TensorRef
     data: memoryview
+    written: bool = True
+    """False if nothing has computed it on the subject either."""
 
 
 class Unmodelled(Work, frozen=True):

@@ -47,6 +47,8 @@ class Read(Command, frozen=True):
     tensor: TensorRef
     last: bool = False
     """A promise that the buffer is only freed after this, so that a backend may hand over its memory."""
+    kept: tuple[int, ...] | None = None
+    """The shape without its padding, if the caller drops that."""
 
     def __str__(self) -> str:
         return f"read {self.tensor} from buffer {self.tensor.buffer}"
@@ -66,6 +68,8 @@ class Contents(msgspec.Struct, frozen=True):
     """A copy that belongs to the caller."""
     comparable: memoryview | None = None
     """One flag per byte, 0 where it is undefined or part of a pointer. None if there is no such byte, or no telling."""
+    written: memoryview | None = None
+    """One flag per byte, 0 where nothing has written it. None if there is no such byte, or no telling."""
 
 
 class Copy(Work, frozen=True):

@@ -7,17 +7,25 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
+from npurig.compare import PartlyWritten
 from npurig.device import commands as cmd
 from npurig.device._faults import CLEANUP, is_fault
+from npurig.device._values import array_read
 from npurig.device.backend import Backend, BackendInfo
 from npurig.device.commands._control import Adopt, Unmodelled
-from npurig.device.errors import AclError, CompileError, Divergence, InputError, NotModelledError, RigError
+from npurig.device.dtypes import POISON_BYTE
+from npurig.device.errors import AclError, CompileError, Divergence, Finding, InputError, NotModelledError, RigError
 from npurig.device.lockstep._journal import Doubts, Entry, Journal
 from npurig.device.lockstep._judge import Expectation, check_contents, expect, observe
 
 # Errors that a card raises too, without harm. The subject must then refuse the command in the same way.
 _REFUSALS = (AclError, CompileError)
+
+
+def _is_fresh(contents: cmd.Contents) -> bool:
+    return bool((np.frombuffer(contents.data, np.uint8) == POISON_BYTE).all())
 
 
 class Lockstep:
@@ -112,6 +120,8 @@ class Lockstep:
             elif isinstance(command, cmd.Work):
                 self._control.execute(cmd.Synchronize(command.stream))  # its stand-in must not look like work in flight
             raise
+        if isinstance(command, cmd.Read) and expectation.modelled:  # a card cannot tell what was never written
+            return msgspec.structs.replace(result, written=expectation.result.written)
         return result
 
     def _run_on_control(self, step: int, command: cmd.Command) -> Expectation:
@@ -156,7 +166,9 @@ class Lockstep:
             self._compared += 1
             expectation.check(step, command, subject, actual)
         for operand, contents in actual.items():
-            self._control.execute(Adopt(operand.tensor, contents.data))
+            # With no card, unmodelled work leaves its outputs as fresh emulated memory.
+            computed = expectation.modelled or self._subject.info.hardware or not _is_fresh(contents)
+            self._control.execute(Adopt(operand.tensor, contents.data, computed or operand.reads))
 
     def _run_profiled(self, journal: Journal, command: cmd.Command) -> Any:
         """A read-back would show in the profile, so the subject runs alone and the control catches up after."""
@@ -184,7 +196,7 @@ class Lockstep:
             self._control.execute(cmd.StartProfiling(folder))
             doubts = Doubts()
             for entry in journal.entries():
-                self._catch_up_on(entry, doubts)
+                self._catch_up_on(entry, doubts, journal)
             expected = Path(self._control.execute(cmd.StopProfiling()))
             self._settle(doubts.remaining())
             for free in journal.frees():
@@ -200,7 +212,7 @@ class Lockstep:
             for tensor, contents in zip(doubted, self._subject.execute(cmd.Observe(doubted)), strict=True):
                 self._control.execute(Adopt(tensor, contents.data))
 
-    def _catch_up_on(self, entry: Entry, doubts: Doubts) -> None:
+    def _catch_up_on(self, entry: Entry, doubts: Doubts, journal: Journal) -> None:
         step, command = entry.step, entry.command
         in_doubt = doubts.affect(command)
         lost_input = "it reads a result that was overwritten before the profile stopped"
@@ -212,6 +224,8 @@ class Lockstep:
         except _REFUSALS as refusal:
             detail = f"the emulator refused it: {refusal}\n{self._subject.info.name} accepted it"
             raise Divergence(step, str(command), detail) from None
+        if isinstance(command, cmd.Read) and expectation.modelled:
+            self._require_written(step, command, expectation.result, journal)
         doubts.update(entry, modelled=expectation.modelled, inputs_in_doubt=in_doubt)
         if expectation.modelled and (in_doubt or entry.overwritten):
             reason = lost_input if in_doubt else "overwritten before the profile stopped"
@@ -224,3 +238,14 @@ class Lockstep:
             if not any(output.tensor.overlaps(lost.tensor) for lost in entry.overwritten)
         )
         self._compare(step, command, expectation, entry.result, intact)
+
+    def _require_written(self, step: int, read: cmd.Read, contents: cmd.Contents, journal: Journal) -> None:
+        """The test already holds these bytes as a plain array, so it is too late to guard only their use."""
+        array = array_read(read, contents, f"buffer {read.tensor.buffer}")
+        if not isinstance(array, PartlyWritten):
+            return
+        gaps = f"step {step}, {read}, inside a profile: {array._gaps()}"
+        calls = (each.command for each in journal.entries() if isinstance(each.command, cmd.CallOperator))
+        if not any(each.writes and each.tensor.overlaps(read.tensor) for call in calls for each in call.operands):
+            raise Finding("uninitialized", f"{gaps}. Declare a Workspace or a padding, or read after the profile")
+        self._not_compared.append(gaps)  # the operator's body has declared them open

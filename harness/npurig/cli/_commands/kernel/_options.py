@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+
+from npurig.cli._paths import UserPath
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -16,7 +17,7 @@ def _macros(context: click.Context, parameter: click.Parameter, written: tuple[s
 
 
 def source_options(command: _Command) -> _Command:
-    folder = click.Path(path_type=Path)
+    folder = UserPath()
     for option in (
         click.option("--soc", metavar="NAME", help="The chip, such as 910B or Ascend950PR_9599 (the default)."),
         click.option("-I", "include_dirs", metavar="DIR", multiple=True, type=folder, help="A folder of headers."),

@@ -8,12 +8,13 @@ from pathlib import Path
 import click
 
 from npurig.cli._commands.kernel._options import source_options
+from npurig.cli._paths import UserPath
 from npurig.device.errors import InputError
 from npurig_emulator.ascendc import check_kernels
 
 
 @click.command("check", short_help="Say which functions the emulator can run.")
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=UserPath())
 @click.option("--json", "as_json", is_flag=True, help="Print a list with an object for each function.")
 @source_options
 def command(
