@@ -86,8 +86,8 @@ def test_an_unused_pointer_may_be_null(device, null):
 @pytest.mark.parametrize("options", [[], ["--strict"], ["--device", "loopback"]])
 def test_unwritten_output_is_a_finding_and_nothing_is_saved(options):
     write("k.asc", "__global__ void k(__gm__ int* x, __gm__ int* y) { *x = *y = -1; }")
-    result = kernel("run", "k.asc", "--entry", "k", *options, "out:x.npy:int32:1", "out:y.npy:int32:2")
-    assert (result.exit_code, list(Path().glob("[xy].npy"))) == (1, [])
+    result = kernel("run", "k.asc", "--entry", "k", *options, "out:w.npy:int32:1", "out:y.npy:int32:2")
+    assert (result.exit_code, list(Path().glob("[wy].npy"))) == (1, [])
     assert "uninitialized: 1 of the 2 elements of y.npy were never written, the first at index [1]" in result.output
 
 

@@ -157,7 +157,7 @@ def test_pointers_and_undefined_bytes_are_not_compared_even_after_a_copy():
         record[1:2].write(np.int64([9]))
         copy.copy_from(record)
         device.synchronize()
-        assert copy.read().tolist() == [0x7700_0000, 9, 5]
+        assert copy.read()[:2].tolist() == [0x7700_0000, 9]
 
 
 def test_a_stray_write_shows_at_the_next_read():

@@ -11,13 +11,14 @@ from npurig_emulator._memory import Memory
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "float8_e5m2"])
 def test_fresh_memory_is_nan(emulator, dtype):
-    assert np.isnan(emulator.empty(5, dtype).read()).all()
+    ref = emulator.empty(5, dtype).ref
+    assert np.isnan(ref.view(emulator.execute(commands.Read(ref)).data)).all()
 
 
-def test_the_unwritten_part_of_a_tensor_stays_poisoned(emulator):
+def test_the_unwritten_part_of_a_tensor_stays_unwritten(emulator):
     tensor = emulator.empty(4, "uint8")
     tensor[1:3].write(np.uint8([1, 2]))
-    assert tensor.read().tolist() == [255, 1, 2, 255]
+    assert tensor.read().filled(0).tolist() == [0, 1, 2, 0]
 
 
 @pytest.mark.parametrize(("count", "offset"), [(9, 0), (8, 1), (1, 32), (1, -4)])

@@ -36,8 +36,10 @@ class Out:
         if isinstance(target, Tensor) != (dtype is None):
             raise InputError("Out takes either a device tensor, or a shape and a dtype")
         self._rule, self._tensor = str(parse_rule(rule)), target if isinstance(target, Tensor) else None
-        self._kept = target.shape if isinstance(target, Tensor) else as_shape(target)
-        self._dtype = target.dtype if isinstance(target, Tensor) else resolve_dtype(dtype)
+        if isinstance(target, Tensor):
+            target, dtype = target.shape, target.dtype
+        assert dtype is not None
+        self._kept, self._dtype = as_shape(target), resolve_dtype(dtype)
         extra = as_shape(padding)
         if extra and self._tensor:
             raise InputError("padding is for a new tensor. Of one of your own, read the rows that you want")
