@@ -42,7 +42,7 @@ def after_destroy(table):
 @pytest.mark.parametrize(
     ("kind", "misuse", "silently"),
     [
-        ("table-full", lambda table: lookup(table, range(1, 10)), lambda rows: np.isnan(rows).sum() == 1),
+        ("table-full", lambda table: lookup(table, range(1, 10)), lambda rows: (~rows.written).sum() == 1),
         ("duplicate-key", put_twice, lambda rows: rows[0] in (1, 2)),
         ("use-after-free", after_destroy, lambda rows: rows[0] == 6),
         ("table-mismatch", lambda table: lookup(table, [42], capacity=4), lambda rows: rows[0] == 2),

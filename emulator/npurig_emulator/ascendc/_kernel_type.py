@@ -16,8 +16,8 @@ from npurig_emulator.ascendc._place import Place
 from npurig_emulator.ascendc._typed import tree
 
 _VECTOR_ONLY = ("AIV_ONLY", "MIX_AIV_1_0")
-_ONE_KIND_OF_CORE = ("AICORE", "MIX_VECTOR_CORE")
-"""For the 310P and 310B, where each block runs the whole kernel once."""
+_FOR_OTHER_CHIPS = ("AICORE", "VECTORCORE", "MIX_AICORE", "MIX_VECTOR_CORE")
+"""Huawei's build ignores these where cube and vector cores are split, and all the rest where they are not."""
 _SPLIT_ARCHITECTURES = (2201, 3510)
 _STATED = re.compile(rb'"npurig_type ([^"]*?)\s*:(?<!::)(?!:)([^"]*)"')
 _TEMPLATE_TYPE = re.compile(r"\bASCENDC_TPL_(?:AI[CV]_ONLY|MIX_\w+|AICORE|VECTORCORE)\b")
@@ -45,10 +45,9 @@ class KernelTypes:
 
     def require_vector_only(self, kernel: tree.Function) -> None:
         reached = _reached(kernel)
-        stated = self._stated(reached)
-        modelled = _VECTOR_ONLY if self._is_split else _VECTOR_ONLY + _ONE_KIND_OF_CORE
+        stated = self._stated(reached) if self._is_split else []
         for each in stated:
-            if re.sub(r".*(KERNEL_TYPE|ASCENDC_TPL)_", "", each.kind) not in modelled:
+            if _bare(each.kind) not in _VECTOR_ONLY:
                 raise each.place.refuse(f"cube or mixed kernels ('{kernel.name}' is {each.kind})")
         if "__mix__" in kernel.qualifiers and (ratio := self._ratio(kernel)) != "0, 1":
             raise kernel.place.refuse(f"cube or mixed kernels ('{kernel.name}' is __mix__({ratio}))")
@@ -69,6 +68,7 @@ class KernelTypes:
             if function is None or self._unit.place(function) in reached:
                 kinds = _TEMPLATE_TYPE.findall(kind) if key == "template" else [kind]
                 found += [_Stated(key, each, self._unit.place(node)) for each in kinds]
+        found = [each for each in found if _bare(each.kind) not in _FOR_OTHER_CHIPS]
         if selected := [each for each in found if each.key == "template"]:
             return selected
         if self._tiling_key is None:
@@ -155,6 +155,10 @@ def _called(kernel: tree.Function) -> set[tree.Function]:
 
 def _reached(kernel: tree.Function) -> set[Place]:
     return {each.place for each in _called(kernel)}
+
+
+def _bare(kind: str) -> str:
+    return re.sub(r".*(KERNEL_TYPE|ASCENDC_TPL)_", "", kind)
 
 
 def _number(key: str) -> int | None:

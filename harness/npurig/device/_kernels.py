@@ -37,9 +37,10 @@ class Out:
             raise InputError("Out takes either a device tensor, or a shape and a dtype")
         self._rule, self._tensor = str(parse_rule(rule)), target if isinstance(target, Tensor) else None
         if isinstance(target, Tensor):
-            target, dtype = target.shape, target.dtype
-        assert dtype is not None
-        self._kept, self._dtype = as_shape(target), resolve_dtype(dtype)
+            self._kept, self._dtype = target.shape, target.dtype
+        else:
+            assert dtype is not None
+            self._kept, self._dtype = as_shape(target), resolve_dtype(dtype)
         extra = as_shape(padding)
         if extra and self._tensor:
             raise InputError("padding is for a new tensor. Of one of your own, read the rows that you want")

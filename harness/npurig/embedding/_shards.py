@@ -86,12 +86,14 @@ class OperatorShard:
         grew = self._count()
         dropped = ~self.contains(keys) if self.size == self._capacity else np.zeros(len(keys), np.bool_)
         if grew:
-            fresh = np.flatnonzero((rows[:, 0] == UNSET) & ~dropped)
+            placed = np.flatnonzero(~dropped)  # a dropped key's row is never written
+            fresh = placed[rows[placed, 0] == UNSET]
             new_keys, inverse, counts = np.unique(keys[fresh], return_inverse=True, return_counts=True)
             first_rows = self._first_rows(new_keys)
             self._import(new_keys, first_rows, counts.astype(np.uint64))
-            rows[fresh] = first_rows[inverse]
         self._check_dropped(keys[dropped])
+        if grew:
+            rows[fresh] = first_rows[inverse]
         return rows
 
     def assign(self, keys: Array, rows: Array, counters: Array) -> None:
