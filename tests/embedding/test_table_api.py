@@ -31,6 +31,13 @@ def test_a_killed_save_leaves_the_previous_checkpoint_whole(device, tmp_path):
     assert path.read_bytes() == VERSION_1.read_bytes()
 
 
+@pytest.mark.parametrize(("given", "kept"), [(None, 7), (0, 0)])
+def test_a_table_without_a_seed_takes_the_checkpoints(device, given, kept):
+    table = HashTable(device, 4, 2, seed=given)
+    table.load(VERSION_1)
+    assert table.lookup(99).tolist() == HashTable(device, 4, 2, seed=kept).lookup(99).tolist()
+
+
 @pytest.mark.parametrize(("soc", "ranks"), [("950", 1), ("910B", 2), ("310P", 3)])
 def test_a_checkpoint_of_version_1_opens(soc, ranks):
     with npurig.open_device(soc=soc) as device:

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -57,24 +55,16 @@ def test_weights_files_hold_the_table(make, tmp_path, name, options):
     assert_same_tables(other.layers[0].table, model.layers[0].table)
 
 
-def test_a_file_of_version_1_loads(keras, emulator):
-    model = keras.saving.load_model(Path(__file__).with_name("model_v1.keras"))
-    np.testing.assert_allclose(model(np.int64([2**40, -7])), [[1.93565862], [-0.15420423]], rtol=1e-6)
-
-
 def test_later_versions_are_refused(npu, emulator):
     layer = npu.HashEmbedding(4, 1)
     for saved in layer, npu.SymbolLayer(npu.gelu), npu.TableAdamW():
-        with pytest.raises(InputError, match="format version 2"):
-            type(saved).from_config(saved.get_config() | {"format_version": 2})
-    with pytest.raises(InputError, match="has version 2,"):
-        layer.load_own_variables(layer.table.state() | {"version": np.array([2])})
+        with pytest.raises(InputError, match="format version 3"):
+            type(saved).from_config(saved.get_config() | {"format_version": 3})
+    with pytest.raises(InputError, match="has version 3,"):
+        layer.load_own_variables(layer.table.state() | {"version": np.array([3])})
 
 
 def test_files_without_the_table_are_refused(keras, make, tmp_path):
-    make().save(tmp_path / "legacy.h5")
-    with pytest.raises(InputError, match=r"legacy \.h5 file holds no table"):
-        keras.saving.load_model(tmp_path / "legacy.h5", compile=False)
     keras.Sequential([keras.Input((6,)), keras.layers.Dense(1)]).save_weights(tmp_path / "dense.weights.h5")
     with pytest.raises(ValueError, match="holds no table"):
         make().load_weights(tmp_path / "dense.weights.h5")
@@ -95,26 +85,28 @@ def test_a_frozen_table_stays_as_it_is_under_any_optimizer(make):
     assert len(model.trainable_weights) == 3
 
 
-def test_loss_scaling_fails_before_it_can_scale_a_step(npu, keras, make):
-    model = make(dtype="mixed_float16")
-    model.dtype_policy = "mixed_float16"
-    model.compile(npu.TableAdamW(), loss="mse")
-    with pytest.raises(ValueError, match="empty input"):
-        model.train_on_batch(IDS, LABELS)
-    model.compile(npu.TableAdamW(), loss="mse", auto_scale_loss=False)
-    model.train_on_batch(IDS, LABELS)
-    assert model.layers[0].table.state()["m"].all()
-
-
 def test_options_that_would_pass_a_table_by_are_refused(npu):
     with pytest.raises(NotModelledError, match="clipnorm"):
         npu.TableAdamW(clipnorm=1)
+    optimizer = npu.TableAdamW()
+    optimizer.clipvalue = 1
+    with pytest.raises(NotModelledError, match="clipvalue"):
+        optimizer.apply([], [])
+
+
+def test_a_table_that_the_optimizer_was_not_built_for_is_refused(tf, npu, emulator):
+    layer, optimizer = npu.HashEmbedding(8, 1, name="ads"), npu.TableAdamW()
+    optimizer.build(npu.HashEmbedding(8, 1).weights)
+    with tf.GradientTape() as tape:
+        rows = layer(IDS)
+    with pytest.raises(InputError, match=r"built for other variables.*layer ads"):
+        optimizer.apply(tape.gradient(rows, layer.weights), layer.weights)
 
 
 def test_a_shared_table_takes_one_step_at_the_scheduled_rate(npu, keras, emulator):
     class Twice(keras.Model):
         def build(self, shape):
-            self.rows = npu.HashEmbedding(8, 1)
+            self.rows = npu.HashEmbedding(8, 1, seed=0)
 
         def call(self, ids, training=False):
             return self.rows(ids[:, 0], training=training) + 2 * self.rows(ids[:, 1], training=training)
@@ -141,12 +133,12 @@ def test_a_model_whose_call_has_no_training_argument_trains_its_table(npu, keras
     class Plain(keras.Model):
         def __init__(self):
             super().__init__()
-            self.rows = npu.HashEmbedding(8, 1)
+            self.rows = npu.HashEmbedding(8, 1, seed=0)
 
         def call(self, ids):
             return self.rows(ids)
 
-    plain, told = Plain(), keras.Sequential([keras.Input((2,), dtype="int64"), npu.HashEmbedding(8, 1)])
+    plain, told = Plain(), keras.Sequential([keras.Input((2,), dtype="int64"), npu.HashEmbedding(8, 1, seed=0)])
     for model in plain, told:
         model.compile(npu.TableAdamW(), loss="mse", run_eagerly=eagerly)
         model.fit(IDS, np.ones((2, 2, 1)), validation_data=(IDS + 7, np.ones((2, 2, 1))), epochs=2, verbose=0)

@@ -1,4 +1,5 @@
 import gc
+import time
 import weakref
 
 import numpy as np
@@ -154,3 +155,53 @@ def test_an_op_on_a_closed_device(tf, npu):
         table = HashTable(device, 4, 1)
     with pytest.raises(StaleHandleError):
         tf.function(lambda: npu.embedding_lookup(table, [1]), autograph=False)()
+
+
+@pytest.mark.parametrize("inside", ["a branch", "a call"])
+def test_a_lookup_waits_for_a_step_that_shares_a_graph_with_variables(tf, npu, emulator, monkeypatch, inside):
+    table, count, apply = HashTable(emulator, 4, 1, init_range=(1, 1)), tf.Variable(0), AdamW.apply
+    monkeypatch.setattr(AdamW, "apply", lambda *arguments: (time.sleep(0.05), apply(*arguments)))
+    table.lookup([5])
+
+    def step():
+        count.assign_add(1)
+        gradient = tf.IndexedSlices(tf.zeros([1, 1]), tf.constant([5]))
+        npu.apply_gradients(AdamW(0.5, 1), [(gradient, npu.table_variable(table))])
+
+    @tf.function(autograph=False)
+    def around(taken):
+        before = npu.embedding_lookup(table, 5)
+        tf.cond(taken, step, lambda: None) if inside == "a branch" else tf.function(step, autograph=False)()
+        return before, npu.embedding_lookup(table, 5)
+
+    assert np.ravel(around(tf.constant(True))).tolist() == [1, 0.5]
+
+
+def test_a_gradient_through_a_loop_is_refused(tf, npu, table):
+    def body(i, total):
+        return i + 1, total + tf.reduce_sum(npu.embedding_lookup(table, i - 2))
+
+    @tf.function(autograph=False)
+    def step():
+        with tf.GradientTape() as tape:
+            _, total = tf.while_loop(lambda i, _: i < 2, body, (0, 0.0))
+        variable = npu.table_variable(table)
+        npu.apply_gradients(AdamW(), [(tape.gradient(total, variable), variable)])
+
+    with pytest.raises(InputError, match="lost its keys"):
+        step()
+
+
+@pytest.mark.parametrize("inside", ["a branch", "a loop"])
+def test_the_gradient_of_a_branch_or_a_loop_runs_on_the_device(tf, npu, emulator, inside):
+    @tf.function(autograph=False)
+    def slope(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            if inside == "a branch":
+                y = tf.cond(x > 0, lambda: npu.gelu(x), lambda: 2 * x)
+            else:
+                _, y = tf.while_loop(lambda i, _: i < 1, lambda i, y: (i + 1, npu.gelu(y)), (0, x))
+        return tape.gradient(y, x)
+
+    np.testing.assert_allclose(slope(tf.constant(1.0)), 1.0677796, rtol=1e-6)

@@ -61,7 +61,8 @@ def load(path: str | os.PathLike[str], tables: Sequence[HashTable]) -> None:
     _check_path(path)
     try:
         loads = [
-            table._prepare_load(state) for table, state in zip(tables, _read(user_path(path), tables), strict=True)
+            table._prepare_load(state, None if table._seed_given else seed)
+            for table, (state, seed) in zip(tables, _read(user_path(path), tables), strict=True)
         ]
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -74,7 +75,8 @@ def _check_path(path: object) -> None:
         raise InputError(f"a checkpoint needs the path of a file, not a {type(path).__name__}")
 
 
-def _read(path: Path, tables: Sequence[HashTable]) -> list[dict[str, Array]]:
+def _read(path: Path, tables: Sequence[HashTable]) -> list[tuple[dict[str, Array], Any]]:
+    """The state and the seed that were saved of each table."""
     try:
         with zipfile.ZipFile(path) as archive:
             text = _array(archive, "manifest").tobytes()
@@ -86,7 +88,8 @@ def _read(path: Path, tables: Sequence[HashTable]) -> list[dict[str, Array]]:
                 )
             saved = msgspec.json.decode(text, type=_Manifest).tables
             places = [_place_of(table, saved, alone=len(tables) == 1) for table in tables]
-            return [{name: _array(archive, f"{place}/{name}") for name in saved[place].arrays} for place in places]
+            states = [{key: _array(archive, f"{place}/{key}") for key in saved[place].arrays} for place in places]
+            return [(state, saved[place].config.get("seed")) for state, place in zip(states, places, strict=True)]
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror or error}") from None
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, MemoryError, RuntimeError, ValueError) as error:

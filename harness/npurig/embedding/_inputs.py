@@ -54,6 +54,10 @@ def integer_in(what: str, value: Any, least: int, most: int) -> int:
     return number
 
 
+def as_seed(seed: Any) -> int:
+    return integer_in("seed", seed, 0, 2**64 - 1)
+
+
 def real_in(what: str, value: Any, least: float, most: float) -> float:
     if not isinstance(value, numbers.Real) or not least <= float(value) <= most:
         raise InputError(f"{what} must be a number from {least:g} to {most:g}, not {value!r}")
@@ -72,7 +76,7 @@ def checked_config(
     return {
         "capacity": integer_in("capacity", capacity, 1, MAX_CAPACITY),
         "dim": integer_in("dim", dim, 1, MAX_DIM),
-        "seed": integer_in("seed", seed, 0, 2**64 - 1),
+        "seed": as_seed(seed),
         "init_range": [low, real_in("the high end of init_range", init_range[1], low, _MAX_INITIAL)],
         **{name: None if value is None else integer_in(name, value, 0, 2**62) for name, value in limits.items()},
     }

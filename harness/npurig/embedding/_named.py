@@ -42,6 +42,8 @@ def get_embedding_table(
         if table is None:
             return HashTable(device, device_vocabulary_size, dimension, name=name, **options)
     given = {"capacity": device_vocabulary_size, "dim": dimension, **options}
+    if given.get("seed") is None:
+        given["seed"] = table.config["seed"]
     ranks = options.get("ranks") or (len(device) if isinstance(device, Sequence) else table.ranks)
     asked = checked_config(**{key: given.get(key, value) for key, value in table.config.items()}) | {"ranks": ranks}
     for key, value in (table.config | {"ranks": table.ranks}).items():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import os
 import threading
@@ -19,7 +18,7 @@ from npurig.device._handles import as_integer
 from npurig.device.dtypes import Array
 from npurig.device.errors import Finding, InputError, StaleHandleError
 from npurig.embedding import _checkpoint, _state
-from npurig.embedding._inputs import as_devices, as_keys, as_rows, checked_config, integer_in
+from npurig.embedding._inputs import as_devices, as_keys, as_rows, as_seed, checked_config, integer_in
 from npurig.embedding._policies import Tally, first_rows
 from npurig.embedding._shards import UNSET, Entries, HostShard, OperatorShard
 
@@ -38,7 +37,8 @@ class HashTable:
     :param device: a device, or one for each rank. A key belongs to rank `key % ranks`.
     :param capacity: the keys that all ranks together can hold. Each has an equal part, rounded up.
     :param ranks: how many ranks there are, if they share devices.
-    :param seed: with the key, it decides a new key's row, which is uniform in `init_range`.
+    :param seed: with the key, it decides a new key's row, which is uniform in `init_range`. Without one it is 0,
+        until `load` brings the checkpoint's.
     :param min_used_times: a key is admitted once it has been looked up this often. Until then its row is zero.
     :param max_cold_secs: `evict_cold` and `save` remove keys that have been idle for more whole seconds than this.
     :param clock: gives the time in seconds.
@@ -52,7 +52,7 @@ class HashTable:
         *,
         name: str | None = None,
         ranks: int | None = None,
-        seed: int = 0,
+        seed: int | None = None,
         init_range: tuple[float, float] = (-0.05, 0.05),
         min_used_times: int | None = None,
         max_cold_secs: int | None = None,
@@ -61,6 +61,8 @@ class HashTable:
         devices = as_devices("a table", device)
         if not callable(clock):
             raise InputError(f"clock must be a function that gives the time in seconds, not {clock!r}")
+        self._seed_given = seed is not None
+        seed = 0 if seed is None else seed
         self.config = checked_config(capacity, dim, seed, init_range, min_used_times, max_cold_secs)
         """The settings, as JSON can hold them. `HashTable(device, **config)` makes a table like this one."""
         self.capacity: int = self.config["capacity"]
@@ -70,9 +72,6 @@ class HashTable:
         self.name = name
         self._clock = clock
         self._lock = threading.RLock()
-        self._first_rows = functools.partial(
-            first_rows, dim=self.dim, seed=self.config["seed"], low=float(init_range[0]), high=float(init_range[1])
-        )
         self._uses, self._last_used = Tally(), Tally()
         self._training: _state.Training | None = None
         self._shards: list[OperatorShard | HostShard] = []
@@ -99,6 +98,9 @@ class HashTable:
     @property
     def _rank_capacity(self) -> int:
         return -(-self.capacity // self.ranks)
+
+    def _first_rows(self, keys: Array) -> Array:
+        return first_rows(keys, self.dim, self.config["seed"], *self.config["init_range"])
 
     def __repr__(self) -> str:
         return f"<HashTable: {self._label}, {self.capacity} x {self.dim}, {self.ranks} rank(s), on {self.route}>"
@@ -196,7 +198,8 @@ class HashTable:
         """Replace the contents. Only `keys` and `rows` are required. A state that is refused changes nothing."""
         self._prepare_load(state)()
 
-    def _prepare_load(self, state: Mapping[str, npt.ArrayLike]) -> Callable[[], None]:
+    def _prepare_load(self, state: Mapping[str, npt.ArrayLike], seed: int | None = None) -> Callable[[], None]:
+        seed = self.config["seed"] if seed is None else as_seed(seed)
         entries, training, uses, last_used = _state.from_arrays(state, self.dim)
         _check_not_reserved(entries.rows)
         parts: list[Entries] = [entries.pick(entries.keys % self.ranks == rank) for rank in range(self.ranks)]
@@ -209,6 +212,7 @@ class HashTable:
 
         def load() -> None:
             with self._in_use():
+                self.config["seed"] = seed
                 self._training, self._uses, self._last_used = training, Tally(), Tally()
                 for shard, part in zip(self._shards, parts, strict=True):
                     shard.replace(part, self._moment_start)

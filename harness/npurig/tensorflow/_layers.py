@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,9 +11,14 @@ import tensorflow as tf
 
 from npurig.device.errors import InputError
 from npurig.embedding import HashTable
-from npurig.tensorflow._lookup import lookup, stand_for
+from npurig.tensorflow._lookup import lookup
+from npurig.tensorflow._saved_state import load_saved_state, saved_state
 from npurig.tensorflow._selection import current_selection
+from npurig.tensorflow._serving import ServedTable
 from npurig.tensorflow._versions import stamped, unstamped
+from npurig.tensorflow._weight import TableWeight
+
+_CONFIG_VERSION = 2  # in version 1, the seed is never None
 
 
 @keras.saving.register_keras_serializable("npurig")
@@ -20,6 +26,7 @@ class HashEmbedding(keras.layers.Layer):  # type: ignore[misc]
     """Rows by int64 key, from a `HashTable` on the selected device. The arguments are the table's.
 
     Only training inserts keys. `TableAdamW` trains the table, and it is saved with the model.
+    Without a `seed` it draws one, as an initializer does, and the weights that it loads bring theirs.
     """
 
     def __init__(
@@ -27,7 +34,7 @@ class HashEmbedding(keras.layers.Layer):  # type: ignore[misc]
         capacity: int,
         dim: int,
         *,
-        seed: int = 0,
+        seed: int | None = None,
         init_range: tuple[float, float] = (-0.05, 0.05),
         min_used_times: int | None = None,
         max_cold_secs: int | None = None,
@@ -45,11 +52,14 @@ class HashEmbedding(keras.layers.Layer):  # type: ignore[misc]
             min_used_times=min_used_times,
             max_cold_secs=max_cold_secs,
         )
+        if seed is None:
+            self.table.config["seed"] = random.getrandbits(64)  # keras.utils.set_random_seed seeds this generator
         self.table._label = f"the table of layer {self.name}"
         self.supports_jit = False  # XLA cannot call back into Python
-        self._variable = _TableVariable(self.table.dim)
+        with keras.name_scope(self.name):
+            self._variable = TableWeight(self.table)
         self._variable.trainable = self.trainable
-        stand_for(self.table, self._variable)
+        self._served = ServedTable(self.table)  # an export finds it here
         self.built = True
 
     def call(self, ids: Any, training: bool | None = None) -> Any:
@@ -71,36 +81,20 @@ class HashEmbedding(keras.layers.Layer):  # type: ignore[misc]
         return keras.KerasTensor(self.compute_output_shape(ids.shape), self.compute_dtype, **ragged)
 
     def get_config(self) -> dict[str, Any]:
-        return stamped(super().get_config() | self.table.config)
+        seed = self.table.config["seed"] if self.table._seed_given else None
+        return stamped(super().get_config() | self.table.config | {"seed": seed}, _CONFIG_VERSION)
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> HashEmbedding:
-        return cls(**unstamped(config, cls))
+        return cls(**unstamped(config, cls, _CONFIG_VERSION))
 
     def save_own_variables(self, store: Any) -> None:
         self.table.evict_cold()
-        for name, array in self.table.state().items():
+        for name, array in saved_state(self.table).items():
             store[name] = array
 
     def load_own_variables(self, store: Any) -> None:
         names = list(store.keys())
         if "version" not in names:
             raise InputError(f"the file holds no table for the layer {self.name}")
-        self.table.load_state({name: store[name][...] for name in names})
-
-    def finalize_state(self) -> None:
-        """Keras calls this after it has read a layer's weights from a legacy file."""
-        raise InputError(f"a legacy .h5 file holds no table for the layer {self.name}. Save as .keras or .weights.h5")
-
-
-class _TableVariable(keras.Variable):  # type: ignore[misc]
-    """Stands for the table among the model's weights. Keras's own optimizers would fail on it obscurely."""
-
-    def __init__(self, dim: int) -> None:
-        super().__init__("zeros", (0, dim), "float32", autocast=False, name="table")
-        self.overwrite_with_gradient = True  # so they pass the gradient to `assign` before anything else
-
-    def assign(self, value: Any) -> Any:
-        if isinstance(value, tf.IndexedSlices):
-            raise InputError("Keras's own optimizers cannot train a HashEmbedding. Use npurig.tensorflow.TableAdamW")
-        return super().assign(value)
+        load_saved_state(self.table, {name: store[name][...] for name in names})

@@ -16,7 +16,9 @@ from npurig.embedding import AdamW, HashTable, table_of
 from npurig.embedding._inputs import as_keys
 from npurig.embedding._local import track_lookup
 from npurig.embedding._table import as_table
-from npurig.tensorflow._callbacks import run_on
+from npurig.tensorflow._callbacks import exporting, run_on
+from npurig.tensorflow._serving import served_lookup
+from npurig.tensorflow._tracking import TrackedTable
 
 
 def table_variable(table: HashTable) -> Any:
@@ -37,8 +39,12 @@ def table_variable(table: HashTable) -> Any:
 
 
 def stand_for(table: HashTable, variable: Any) -> None:
+    """Whatever saves or restores the variable then does so with the table."""
+    if "_tensorflow_tracked" not in vars(table):
+        vars(table)["_tensorflow_tracked"] = TrackedTable(table)
     vars(table)["_tensorflow_variable"] = variable
     variable._npurig_table = table
+    variable._track_trackable(vars(table)["_tensorflow_tracked"], "contents")
 
 
 def table_behind(variable: Any) -> HashTable | None:
@@ -58,6 +64,8 @@ def lookup(table: HashTable, ids: Any, insert: Literal["now", "with the gradient
     if isinstance(ids, tf.RaggedTensor):
         return ids.with_flat_values(lookup(table, ids.flat_values, insert))
     variable, ids = table_variable(table), _as_ids(ids)
+    if exporting():
+        return served_lookup(table, ids)
     find = functools.partial(table.lookup, insert=insert == "now")
     found = run_on(table.device, find, [ids], tf.float32, "NpuLookup")
     found.set_shape(ids.shape.concatenate([table.dim]))
@@ -77,9 +85,17 @@ def _as_ids(ids: Any) -> tf.Tensor:
     if isinstance(ids, tf.SparseTensor):
         raise InputError("ids must be dense or ragged. Of a SparseTensor, look up its `values`")
     tensor = tf.convert_to_tensor(ids if tf.is_tensor(ids) else as_keys(ids))
-    if not tensor.dtype.is_integer:
-        raise InputError(f"ids must be integers, not {tensor.dtype.name}")
+    if not (tensor.dtype.is_integer or _in_discarded_trace()):
+        raise InputError(
+            f"ids must be integers, not {tensor.dtype.name}. "
+            "Keras takes floats for a subclassed model unless it is saved with model.export(path, input_signature=...)"
+        )
     return tensor
+
+
+def _in_discarded_trace() -> bool:
+    """`model.export` also traces a subclassed model with floats. Were that trace run, the table would refuse them."""
+    return not exporting() and getattr(tf.compat.v1.get_default_graph(), "name", None) == "serving_default"
 
 
 def _inserted(keys: tf.Tensor, table: HashTable) -> tf.Tensor:

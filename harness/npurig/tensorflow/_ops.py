@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from npurig.device._needs import missing
 from npurig.device.errors import InputError, UnsupportedError
-from npurig.tensorflow._callbacks import run_on
+from npurig.tensorflow._callbacks import exporting, run_on
 from npurig.tensorflow._selection import selected_device
 from npurig.tensorflow._symbols import register_symbol
 
@@ -17,9 +17,13 @@ from npurig.tensorflow._symbols import register_symbol
 @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
 def gelu(x: Any) -> Any:
     """FastGelu, `x * sigmoid(1.702 * x)`, in every mode. It and its gradient run on the selected device."""
-    device, x = selected_device(), tf.convert_to_tensor(x)
+    x = tf.convert_to_tensor(x)
     if x.dtype not in (tf.float32, tf.float16, tf.bfloat16):
         raise InputError(f"npu.ops.gelu takes float32, float16 or bfloat16, not {x.dtype.name}")
+    if exporting():
+        wide = tf.cast(x, tf.float32)
+        return tf.cast(wide * tf.sigmoid(1.702 * wide), x.dtype)
+    device = selected_device()
     if lacking := missing(device.chip, ["fast_gelu", "fast_gelu_backward", x.dtype.name]):
         raise UnsupportedError(f"npu.ops.gelu needs {lacking[0]}, which {device.chip.name} lacks")
 

@@ -10,8 +10,9 @@ from npurig_suites.embedding._inputs import assert_same_bits
 IDS = np.int64([[1, 2**62 + 1], [-5, 1]])
 
 
-def embedding_model(npu, keras, **settings):
-    model = keras.Sequential([keras.Input((2,), dtype="int64"), npu.HashEmbedding(16, 1, **settings)])
+def embedding_model(npu, keras, seed=0, **settings):
+    """With a seed, since a drawn one would send other rows to the device than a recording holds."""
+    model = keras.Sequential([keras.Input((2,), dtype="int64"), npu.HashEmbedding(16, 1, seed=seed, **settings)])
     return model, model.layers[0].table
 
 
@@ -22,7 +23,7 @@ def train(model):
 
 def test_a_keras_file_holds_the_table_and_loads_under_other_ranks(device, rng, npu, keras, tmp_path):
     with npu.use_device(device):
-        model = keras.Sequential([keras.Input((2,), dtype="int64"), npu.HashEmbedding(32, 5)])
+        model = keras.Sequential([keras.Input((2,), dtype="int64"), npu.HashEmbedding(32, 5, seed=0)])
     keys, rows = np.int64(_model.EXTREME_KEYS[-6:]).reshape(3, 2), rng.normal(size=(3, 2, 5)).astype(np.float32)
     model.layers[0].table.assign(keys, rows)
     model.save(tmp_path / "model.keras")
@@ -48,7 +49,7 @@ def test_only_training_inserts(device, npu, keras):
 
 def test_a_gradient_inserts_the_keys_of_a_layer_that_was_not_told_it_is_training(device, tf, npu):
     with npu.use_device(device):
-        layer = npu.HashEmbedding(8, 1)
+        layer = npu.HashEmbedding(8, 1, seed=0)
     for training, stored in (False, 0), (None, 3):
         with tf.GradientTape() as tape:
             rows = layer(IDS, training=training)
@@ -99,6 +100,22 @@ def test_a_weights_file_holds_all_but_the_cold_keys(device, npu, keras, tmp_path
     assert (loaded.state()["keys"].tolist(), loaded.lookup(1)) == ([1], 10)
 
 
+@pytest.mark.parametrize("way", ["weights", "checkpoint", "export"])
+def test_a_trained_table_and_its_seed_go_with_the_model(device, tf, npu, keras, tmp_path, way):
+    with npu.use_device(device):
+        (model, table), (other, _) = (embedding_model(npu, keras, seed) for seed in (1, 2))
+    table.assign([1, -5], [[10], [20]])
+    if way == "weights":
+        other.set_weights(model.get_weights())
+    elif way == "checkpoint":
+        tf.train.Checkpoint(other).read(tf.train.Checkpoint(model).write(tmp_path / "checkpoint"))
+    else:
+        model.export(tmp_path, verbose=False)
+        other = keras.layers.TFSMLayer(str(tmp_path))
+    [unseen] = _model.first_row(2**62 + 1, 1, 1, -0.05, 0.05)
+    assert_same_bits(other(IDS).numpy(), np.float32([[[10], [unseen]], [[20], [10]]]))
+
+
 def test_what_would_leave_a_table_untrained_is_refused(device, npu, keras):
     with npu.use_device(device):
         model, _ = embedding_model(npu, keras)
@@ -112,11 +129,11 @@ def test_what_would_leave_a_table_untrained_is_refused(device, npu, keras):
 def test_a_file_without_the_table_or_of_a_later_format_is_refused(device, npu, keras, tmp_path):
     with npu.use_device(device):
         model, _ = embedding_model(npu, keras)
-        model.save(tmp_path / "legacy.h5")
-        with pytest.raises(npurig.InputError, match="holds no table"):
-            keras.saving.load_model(tmp_path / "legacy.h5")
-        with pytest.raises(npurig.InputError, match="format version 2"):
-            npu.HashEmbedding.from_config(model.layers[0].get_config() | {"format_version": 2})
+        keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)]).save_weights(tmp_path / "dense.weights.h5")
+        with pytest.raises(ValueError, match="holds no table"):
+            model.load_weights(tmp_path / "dense.weights.h5")
+        with pytest.raises(npurig.InputError, match="format version 3"):
+            npu.HashEmbedding.from_config(model.layers[0].get_config() | {"format_version": 3})
 
 
 def blend(x, weight, others, *, window):

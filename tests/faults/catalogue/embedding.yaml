@@ -352,7 +352,7 @@
   what: A reloaded Keras model has its dense weights and an empty table.
   edits:
     - file: harness/npurig/tensorflow/_layers.py
-      old: "        self.table.load_state({name: store[name][...] for name in names})\n"
+      old: "        load_saved_state(self.table, {name: store[name][...] for name in names})\n"
       new: ''
 
 - name: keras-file-forgets-the-seed
@@ -361,8 +361,8 @@
   what: A reloaded layer gives unseen keys other rows, since its seed was not saved.
   edits:
     - file: harness/npurig/tensorflow/_layers.py
-      old: super().get_config() | self.table.config
-      new: 'super().get_config() | self.table.config | {"seed": 0}'
+      old: '{"seed": seed}'
+      new: '{"seed": 0}'
 
 - name: keras-inference-inserts
   suite: embedding
