@@ -109,3 +109,12 @@ def test_a_write_of_the_same_value_does_not_hide_the_one_before():
         launch("y.SetValue(0, 1); if (block == 1) y.SetValue(0, 2);", 2, [0])
     with pytest.raises(npurig.Finding, match=r"same 64-byte cache line as block 0's"):
         launch("y.SetValue(0, 1); if (block == 1) y.SetValue(1, 2);", 2, [0, 0])
+
+
+def test_atomic_copies_commute_only_if_they_do_the_same():
+    body = """Duplicate(a, 3, 8); PipeBarrier<PIPE_ALL>();
+        if (block) SetAtomicAdd<int>(); else SetAtomic%s<int>();
+        DataCopy(y, a, 8); SetAtomicNone();"""
+    assert launch(body % "Add", 2, np.zeros(8))[0] == 6
+    with pytest.raises(npurig.Finding, match=r"race: this write and block 0's write"):
+        launch(body % "Max", 2, np.zeros(8))

@@ -95,7 +95,8 @@ def _copy_out(
     dtype = settings.atomic_type
     if size % dtype.itemsize:
         raise place.finding("misaligned", f"an atomic copy of {size} bytes is not a whole number of {dtype.name}")
-    span = core.touch(Access(to, size, True, "MTE3", place, None, "atomic"), dtype.itemsize)
+    access = Access(to, size, True, "MTE3", place, None, "atomic", operation=f"{settings.atomic} {dtype.name}")
+    span = core.touch(access, dtype.itemsize)
     old, known = to.buffer.data[span], to.buffer.defined[span]
     if not known.all():
         first = advance(to, int(known.argmin()))

@@ -41,6 +41,8 @@ class Access(NamedTuple):
     mode: Mode = ""
     data: Bytes | None = None
     """What a write is about to store, where the writer gives it."""
+    operation: str = ""
+    """What an atomic copy does, such as `Add float32`. Only copies that do the same commute."""
 
 
 class Observer:

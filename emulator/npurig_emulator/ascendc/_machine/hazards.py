@@ -31,8 +31,8 @@ class _Use(NamedTuple):
     """What had finished before it."""
 
 
-_Uses = dict[tuple[int, int, str | None], _Use]
-"""By block, pipe and mode. A use stands for earlier ones of that kind, since whatever follows it follows them."""
+_Uses = dict[tuple[int, int, str, str], _Use]
+"""By block, pipe, mode and operation. A use stands for earlier ones of its kind: whatever follows it follows them."""
 
 
 @dataclass(slots=True)
@@ -44,13 +44,15 @@ class _Span:
     atomics: _Uses = field(default_factory=dict)
     echoes: _Uses = field(default_factory=dict)
     """Unordered writes of the values that `write` wrote too. They matter only to a write of other values."""
+    operations: frozenset[str] = frozenset()
+    """Those of its atomic copies."""
 
     def copy(self) -> _Span:
-        return _Span(self.write, self.reads.copy(), self.atomics.copy(), self.echoes.copy())
+        return _Span(self.write, self.reads.copy(), self.atomics.copy(), self.echoes.copy(), self.operations)
 
 
 def _enter(uses: _Uses, use: _Use) -> None:
-    key = use.block, use.pipe, use.access.mode
+    key = use.block, use.pipe, use.access.mode, use.access.operation
     uses.pop(key, None)  # so that they stay in the order in which they ran
     uses[key] = use
 
@@ -169,7 +171,8 @@ class Hazards(Observer):
     def _use(self, core: Core, history: _History, pipe: int, access: Access, runs: Iterable[tuple[int, int]]) -> None:
         clocks, writes, spans = core.clocks, access.writes, history.spans
         clocks.now += 1
-        use = _Use(core.block, pipe, clocks.now, Access(*access[:5], None, access.mode), clocks.marks[pipe])
+        kept = Access(*access[:5], None, access.mode, operation=access.operation)
+        use = _Use(core.block, pipe, clocks.now, kept, clocks.marks[pipe])
         # The scalar unit finishes a read before it goes on, and the compiler orders its writes.
         local = pipe == SCALAR and history is not self._global
         forgotten = access.mode == "poll" or (local and (core.auto_sync or not writes))
@@ -214,12 +217,16 @@ class Hazards(Observer):
             span.echoes.clear()
 
     def _add_atomic(self, core: Core, span: _Span, use: _Use, address: int) -> None:
-        """Atomic writes commute. The scalar unit's also read, so each follows the others and then stands for them."""
+        """The scalar unit's atomics also read, so each follows the earlier ones and then stands for them."""
         self._check_write(core, span, use, address)
         if use.pipe == SCALAR:
             self._follow(core, reversed(span.atomics.values()), use, address)
             span.atomics = {key: each for key, each in span.atomics.items() if not _finished(core, each, SCALAR)}
             use = use._replace(after=core.clocks.marks[SCALAR])
+        else:
+            span.operations |= {use.access.operation}
+            if len(span.operations) > 1:
+                self._follow(core, span.atomics.values(), use, address)
         _enter(span.atomics, use)
 
     def _follow(self, core: Core, uses: Iterable[_Use], use: _Use, address: int) -> None:
@@ -228,7 +235,8 @@ class Hazards(Observer):
                 self._require_order(core, earlier, use, address)
 
     def _require_order(self, core: Core, earlier: _Use, use: _Use, address: int) -> None:
-        commutes = earlier.access.mode == use.access.mode == "atomic"
+        operations = {earlier.access.operation, use.access.operation} - {""}
+        commutes = earlier.access.mode == use.access.mode == "atomic" and len(operations) < 2
         if earlier.block != use.block and use.pipe == SCALAR and (commutes or use.access.mode == "poll"):
             # A flag in global memory: whoever sees it also sees what came before it.
             before = earlier.after.reaching(earlier.pipe, earlier.time) if earlier.pipe == SCALAR else earlier.after
