@@ -1,5 +1,5 @@
 # How the suites run in each place. docs/configuration.md explains the keys.
-version: 1
+version: 2
 default: dev
 profiles:
   dev:
@@ -17,7 +17,7 @@ profiles:
     may_not_skip: [profiling/test_own_run.py]
     known_divergences: &known_divergences []
 
-  # For --device replay:FILE. A pull request may change a test, so here a stale case is no failure.
+  # For --device replay:FILE. A pull request may change a test, so here a stale case need only pass on the emulator.
   replay:
     workers: auto
     known_divergences: *known_divergences

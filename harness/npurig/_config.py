@@ -13,7 +13,7 @@ from npurig._yaml_files import YamlFile
 from npurig.device.chips import find_chip
 from npurig.device.errors import InputError, unknown_name
 
-VERSION = 1
+VERSION = 2
 _Seconds = Annotated[float, msgspec.Meta(gt=0, le=7 * 24 * 3600)]
 _Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
 
@@ -31,6 +31,8 @@ class KnownDivergence(_Section, frozen=True):
     case: _Text
     reason: _Text
     chips: list[_Text] = []
+    command: _Text | None = None
+    max_ulp: Annotated[int, msgspec.Meta(ge=0)] | Literal["any"] | None = None
 
 
 class Profile(_Section, frozen=True):
@@ -74,7 +76,7 @@ def load_profile(path: Path, name: str | None) -> Profile:
             advice = "give a host its number of workers, as in 4*ssh=npu1"
             raise document.error(f"workers and hosts exclude each other: {advice}", "profiles", key, "hosts")
         for index, divergence in enumerate(profile.known_divergences):
-            _check_chips(document, divergence.chips, "profiles", key, "known_divergences", index)
+            _check_divergence(document, file.version, divergence, "profiles", key, "known_divergences", index)
     if file.default is not None and file.default not in profiles:
         raise document.error(str(unknown_name("profile", file.default, profiles)), "default")
     name = name or file.default or (next(iter(profiles)) if len(profiles) == 1 else None)
@@ -90,6 +92,15 @@ def _check_device(document: YamlFile, device: str | None, *place: str) -> None:
         name, installed = device.partition(":")[0], metadata.entry_points(group="npurig.backends").names
         if name.strip().lower() not in installed:
             raise document.error(str(unknown_name("backend", name, sorted(installed))), *place, "device")
+
+
+def _check_divergence(document: YamlFile, version: int, known: KnownDivergence, *place: str | int) -> None:
+    _check_chips(document, known.chips, *place)
+    for key in ("command", "max_ulp"):
+        if version < 2 and getattr(known, key) is not None:
+            raise document.error(f"{key} needs 'version: 2' at the top of the file", *place, key)
+    if known.max_ulp is not None and known.command is None:
+        raise document.error("max_ulp needs the `command` that may differ by so much", *place, "max_ulp")
 
 
 def _check_chips(document: YamlFile, chips: list[str], *place: str | int) -> None:

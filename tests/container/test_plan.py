@@ -51,6 +51,33 @@ def test_inputs_elsewhere_are_read_only_and_outputs_are_writable(work, tmp_path,
     assert {f"replay:{tmp_path}/data/night.npurec", f"{tmp_path}/tests/test_a.py::test_x"} < set(job.command)
 
 
+def test_a_tilde_is_the_home_folder(work, tmp_path, monkeypatch):
+    home = tmp_path / "home"
+    (home / "tests").mkdir(parents=True)
+    (home / "a.om").touch()
+    monkeypatch.setenv("HOME", str(home))
+    job = plan("~/tests", "--report=~/out", "--record=~/rec/a", "--model=~/a.om", "--mount=~/a.om")
+    assert {str(home / name) for name in ("tests", "out", "rec/a", "a.om")} < set(job.command)
+    assert not (work / "~").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "why"),
+    [
+        ([], 137, "its container ended with status 137"),
+        (["--mount=missing"], 2, "missing does not exist"),
+        (["--size=huge"], 2, "huge"),
+    ],
+)
+def test_a_container_that_leaves_no_results_leaves_a_red_report(work, monkeypatch, arguments, status, why):
+    monkeypatch.setattr(run, "run_job", lambda *_: 137)
+    (work / "out").mkdir()
+    (work / "out/index.html").write_text("The run passed")
+    assert CliRunner().invoke(main, ["container", "run", "--report=out", *arguments]).exit_code == status
+    page = (work / "out/index.html").read_text("utf-8")
+    assert ("The run failed" in page, why in page) == (True, True)
+
+
 def test_only_npurig_s_variables_and_named_ones_enter(work, monkeypatch):
     for name in ("NPURIG_TIMEOUT", "NAMED", "PRIVATE"):
         monkeypatch.setenv(name, "7")

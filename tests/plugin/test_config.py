@@ -1,7 +1,9 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
+import msgspec
 import pytest
 
 import npurig
@@ -50,6 +52,25 @@ def test_a_file_of_version_1(tmp_path):
     assert load(tmp_path, RIG, None).chips == []
 
 
+def test_a_file_of_release_0_1_0_gives_what_it_gave_then():
+    """Never remake these files. The JSON is what that release read in the YAML."""
+    stored = Path(__file__).with_name("version_1.rig.yaml")
+    for name, then in msgspec.json.decode(stored.with_suffix(".json").read_bytes()).items():
+        for known in then["known_divergences"]:
+            known |= {"command": None, "max_ulp": None}
+        assert msgspec.to_builtins(load_profile(stored, name)) == then
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [("max_ulp: 9", "max_ulp needs the `command`"), ("command: add, max_ulp: lots", "max_ulp: .*lots")],
+)
+def test_a_bound_is_a_number_for_a_named_command(tmp_path, keys, message):
+    text = f"version: 2\nprofiles:\n  nightly:\n    known_divergences: [{{case: x, reason: y, {keys}}}]"
+    with pytest.raises(npurig.InputError, match=f":4: {message}"):
+        load(tmp_path, text)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_as_windows_saves_it(tmp_path, encoding):
     assert load(tmp_path, RIG.replace("\n", "\r\n"), encoding=encoding) == load(tmp_path, RIG)
@@ -68,7 +89,7 @@ def test_as_windows_saves_it(tmp_path, encoding):
         ("cards: [3, 1]", "known_divergences: [{case: x}]", ":13: known_divergences: it lacks the key `reason`"),
         ("cards: [3, 1]", "size: default", ":13: the key 'size' is given twice"),
         ("    seed", "\tseed", ":9: YAML takes spaces here, not a tab"),
-        ("version: 1", "version: 2", ":1: this npurig reads files that start with 'version: 1'"),
+        ("version: 1", "version: 3", ":1: this npurig reads files that start with 'version: 2'"),
         ("default: dev", "default: deb", ":2: unknown profile 'deb'; did you mean dev?"),
         ("  nightly:", "  nightli:", ": unknown profile 'nightly'; did you mean nightli?"),
         ("seed: 4", "seed: " + "[" * 2000 + "]" * 2000, ": it nests too deeply"),
@@ -129,6 +150,7 @@ def test_a_key_whose_entries_are_all_commented_out_has_its_default(tmp_path):
         ("    <<: *ci", "    seed: x\n    <<: *ci", ":11: seed: "),
         ("cards: [3, 1]", "hosts: [ssh=npu1]", ":13: workers and hosts exclude each other"),
         ("seed: 4", "device: can", ":9: unknown backend 'can'; did you mean cann?"),
+        ("cards: [3, 1]", "known_divergences: [{case: x, reason: y, command: z}]", ":13: command needs 'version: 2'"),
         ("    seed: 4", "    sed:", ":9: unknown key 'sed'"),
     ],
 )

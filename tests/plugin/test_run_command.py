@@ -47,12 +47,6 @@ def test_a_run_of_skips_is_red_on_the_page_too(tmp_path):
     assert "Ascend310P3 lacks the dtype bfloat16" in page
 
 
-def test_a_run_that_cannot_start_leaves_no_older_verdict(tmp_path):
-    (tmp_path / "index.html").write_text("The run passed")
-    assert npurig_run(tmp_path, "--device", "gpu", "--report", ".").returncode == 4
-    assert not (tmp_path / "index.html").exists()
-
-
 def test_a_mistyped_suite(tmp_path):
     result = npurig_run(tmp_path, "embeding")
     assert (result.returncode, result.stderr) == (

@@ -60,11 +60,12 @@ def test_a_killed_run_keeps_its_finished_tests_and_a_changed_test_is_stale(run):
     assert run("--npu-record=r", DIE="1").ret < 0
     day = run("--npu-device=replay:r", WIDTH_6="9")
     day.assert_outcomes(passed=1, skipped=2)
-    assert day.ret == pytest.ExitCode.OK
+    assert day.ret == pytest.ExitCode.TESTS_FAILED
     for line in (
+        "this run fails, because the recorded run did not finish: it was killed*",
         "stale: 2 cases *",
-        "*stale: the recording does not hold this test",
-        "*stale: *Allocate.nbytes differs",
+        "*stale: the recording does not hold this test. On the emulator alone it passes",
+        "*stale: *Allocate.nbytes differs*",
     ):
         day.stdout.fnmatch_lines([line])
     day.stdout.fnmatch_lines(["the recording holds 2 cases:", "  test_*.py::test_*", "collected *"])
@@ -77,12 +78,12 @@ def test_a_known_divergence_is_expected_until_it_passes(pytester, run):
     pytester.makefile(
         ".yaml",
         rig="""
-        version: 1
+        version: 2
         profiles:
           nightly:
             device: loopback
             known_divergences:
-              - {case: "*::test_double", reason: row 3 is lost, chips: [950]}
+              - {case: "*::test_double", reason: row 3 is lost, chips: [950], command: double, max_ulp: any}
               - {case: "*::test_add", reason: only elsewhere, chips: [310P]}
         """,
     )
@@ -103,7 +104,7 @@ def test_a_replay_cannot_be_recorded_over_itself(pytester, run):
 
 
 def test_a_recording_that_cannot_grow_stops_the_run_with_a_message(pytester):
-    pytester.makepyfile("import os\ndef test_it(device): os.remove('night')")
+    pytester.makepyfile("import os\ndef test_one(device): pass\ndef test_two(device): os.remove('night')")
     result = pytester.runpytest_subprocess("--npu-record=night")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     assert f"cannot add to the recording {pytester.path / 'night'}" in result.stdout.str()

@@ -115,9 +115,9 @@ def test_every_cut_and_every_flipped_bit_is_refused_by_name(recording):
 
 def test_a_later_version_is_named(tmp_path, monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr(_archive, "VERSION", 2)
+        later.setattr(_archive, "VERSION", 3)
         npurig.open_device(record=tmp_path / "r").close()
-    with pytest.raises(npurig.InputError, match="of version 2; this npurig reads version 1"):
+    with pytest.raises(npurig.InputError, match="of version 3; this npurig reads up to 2"):
         replay(tmp_path / "r")
 
 
@@ -165,7 +165,9 @@ def test_a_replay_is_not_recorded_over_the_card_s_own_results(recording):
 @pytest.mark.parametrize("hardware", [False, True])
 def test_a_replay_says_whether_a_card_made_it(tmp_path, hardware):
     info = msgspec.structs.replace(Emulator().info, hardware=hardware)
-    _archive.ArchiveWriter(tmp_path / "r", origin_of(info, seed=0, size="default"))
+    _archive.ArchiveWriter(tmp_path / "r", origin_of(info, seed=0, size="default")).add(
+        _archive.Take(_archive.Case("", []), {})
+    )
     assert describe_backend(f"replay:{tmp_path / 'r'}").hardware == hardware
 
 
@@ -189,11 +191,15 @@ def test_a_recording_that_another_run_has_replaced_is_not_written_into(tmp_path)
         assert workload(device)[0] == 3
 
 
-def test_a_recording_that_cannot_be_added_to_is_named(tmp_path):
-    device = npurig.open_device(record=tmp_path / "gone")
-    (tmp_path / "gone").unlink()
-    with pytest.raises(npurig.InputError, match=r"cannot add to the recording .*gone: No such file"):
-        device.close()
+def test_an_older_recording_stays_until_there_is_a_new_one_and_keeps_its_link_and_mode(recording):
+    recording.chmod(0o640)
+    before, link = recording.read_bytes(), recording.with_name("latest")
+    link.symlink_to(recording)
+    with npurig.open_device(record=link) as device:
+        device.tensor(VALUES)
+        assert recording.read_bytes() == before
+    assert recording.read_bytes() != before
+    assert (link.is_symlink(), recording.stat().st_mode & 0o777) == (True, 0o640)
 
 
 def test_a_tilde_is_the_home_folder_when_recording_too(tmp_path, monkeypatch):

@@ -1,8 +1,7 @@
 """The real CANN backend on stand-in libraries that forward to the emulator. It proves marshalling and call order."""
 
-from npurig.cann._host import provider
-from npurig_emulator._loopback._site import loopback_site
+from npurig_emulator._loopback._site import loopback_provider
 
 __all__ = ["PROVIDER"]
 
-PROVIDER = provider(loopback_site)
+PROVIDER = loopback_provider()

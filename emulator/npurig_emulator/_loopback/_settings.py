@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from npurig.cann._table import FUNCTIONS
+from npurig.device._operator import DECLARED_SYMBOLS
 from npurig.device.errors import InputError, unknown_name
 
 VERSIONS = ("9.1", "8.5", "8.1")
@@ -14,6 +15,7 @@ SOC = "_NPURIG_LOOPBACK_SOC"
 """How the chosen chip reaches the worker."""
 
 _FAULTS = "NPURIG_LOOPBACK_FAULTS"
+_VARIABLES = ("NPURIG_LOOPBACK_CANN", "NPURIG_LOOPBACK_CARDS", _FAULTS)
 _MAX_CARDS = 64
 _FAULT = re.compile(r"(hang|crash|[1-9]\d{0,8})\s+(\w+)(?:\s+card=(\d{1,4}))?(?:\s+case=(.+))?", re.ASCII | re.I)
 
@@ -52,4 +54,21 @@ def faults(environ: Mapping[str, str]) -> list[Fault]:
         if function not in FUNCTIONS and not function.startswith("aclnn"):
             raise unknown_name(f"function in {_FAULTS}:", function, FUNCTIONS)
         found.append(Fault(action.lower(), function, None if card is None else int(card), case or ""))
+        if card is not None and int(card) >= card_count(environ):
+            raise InputError(f"{_FAULTS}: {entry!r} names a card that is not there; they count from 0")
     return found
+
+
+def check_names(environ: Mapping[str, str]) -> None:
+    for name in environ:
+        if name.startswith("NPURIG_LOOPBACK_") and name not in _VARIABLES:
+            raise unknown_name("variable", name, _VARIABLES)
+
+
+def check_operators(environ: Mapping[str, str]) -> None:
+    """For when a device is opened, by when the tests have been imported and have defined their own operators."""
+    symbols = sorted(symbol for symbol in DECLARED_SYMBOLS if symbol.startswith("aclnn"))
+    known = [*FUNCTIONS, *symbols, *(f"{symbol}GetWorkspaceSize" for symbol in symbols)]
+    for fault in faults(environ):
+        if fault.function not in known:
+            raise unknown_name(f"function in {_FAULTS}:", fault.function, symbols)

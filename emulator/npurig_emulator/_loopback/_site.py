@@ -3,18 +3,40 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 
-from npurig.cann._host import Site
+import msgspec
+
+from npurig.cann._host import Site, provider
 from npurig.cann._install import VISIBLE_DEVICES
-from npurig.device.backend import BackendOptions
+from npurig.device._worker._probe import PROBE_CASE
+from npurig.device.backend import Backend, BackendInfo, BackendOptions, Provider
 from npurig.device.chips import DEFAULT_SOC
 from npurig_emulator._loopback import _settings
 from npurig_emulator._loopback._build import installation_root
 
 
+def loopback_provider() -> Provider:
+    """A fault that can never strike would leave a test of recovery green, so what the faults name is checked."""
+    plain = provider(loopback_site)
+
+    def describe(options: BackendOptions) -> BackendInfo:
+        info = plain.describe(options)
+        cases = (re.sub(r" ?\((card|device) \d+\)$", "", fault.case) for fault in _settings.faults(os.environ))
+        return msgspec.structs.replace(info, named_cases=tuple(case for case in cases if case not in PROBE_CASE))
+
+    def open_group(options: BackendOptions, count: int) -> list[Backend]:
+        _settings.check_operators(os.environ)
+        assert plain.open_group is not None
+        return plain.open_group(options, count)
+
+    return Provider(open=lambda options: open_group(options, 1)[0], describe=describe, open_group=open_group)
+
+
 def loopback_site(options: BackendOptions) -> Site:
     # A mistake in these is reported now, and not by the first worker.
+    _settings.check_names(os.environ)
     _settings.faults(os.environ)
     _settings.card_count(os.environ)
     root = installation_root(_settings.version(os.environ))

@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from npurig._files import user_path
 from npurig.device._worker import Card
 from npurig.device.errors import InputError
 
@@ -60,7 +61,7 @@ class Job:
         for name, value in os.environ.items():
             if name in _PATH_VARIABLES and value:
                 try:
-                    self.environment[name] = str(self.share(Path(value)))
+                    self.environment[name] = str(self.share(user_path(value)))
                 except InputError as error:
                     raise InputError(f"{name}: {error}") from None
             elif name.startswith("NPURIG_"):

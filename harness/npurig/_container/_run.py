@@ -19,6 +19,7 @@ from docker.types import Mount
 
 from npurig._container._engine import connect
 from npurig._container._job import Job
+from npurig._signals import interruptible
 from npurig.device._worker._leases import Pool
 from npurig.device.errors import BackendUnavailableError
 
@@ -28,7 +29,7 @@ _GRACE_SECONDS = 20
 def run_job(job: Job, out: IO[bytes], err: IO[bytes]) -> int:
     """Streams the container's output, and returns its exit status."""
     name = f"npurig-{uuid.uuid4().hex[:12]}"
-    with _handling(signal.default_int_handler), connect() as client, ExitStack() as steps:
+    with interruptible(), connect() as client, ExitStack() as steps:
         try:
             image = client.images.get(job.image)
         except ImageNotFound:
@@ -109,18 +110,15 @@ def _copy(output: Iterable[tuple[bytes | None, bytes | None]], *streams: IO[byte
 
 
 def _remove(client: docker.DockerClient, name: str) -> None:
-    with _handling(signal.SIG_IGN), suppress(NotFound):
+    with _ignoring_signals(), suppress(NotFound):
         with suppress(APIError):  # Podman would ask a running container politely, and wait
             client.api.kill(name)
         client.api.remove_container(name, force=True, v=True)
 
 
 @contextmanager
-def _handling(handler: Any) -> Iterator[None]:
-    """Handle the signals that end a job. One that the caller ignores, as nohup does, stays ignored."""
-    endings = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+def _ignoring_signals() -> Iterator[None]:
     with ExitStack() as steps:
-        for number in endings:
-            if signal.getsignal(number) != signal.SIG_IGN:
-                steps.callback(signal.signal, number, signal.signal(number, handler))
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            steps.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
         yield

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import msgspec
 
@@ -23,53 +23,97 @@ if TYPE_CHECKING:
 EMULATOR = "emulator"
 
 
+class Run(Protocol):
+    """A run of the plugin. A device that is opened with no name during one is the run's."""
+
+    device: str
+
+    @property
+    def chip(self) -> Chip: ...
+
+    @property
+    def seed(self) -> int: ...
+
+    def open(self, count: int, lockstep: bool | None) -> list[Backend]: ...
+
+    def watch(self, backends: list[Backend]) -> list[Backend]:
+        """So that what is done on them counts for the run's verdict."""
+
+    def opened(self, device: Device) -> None: ...
+
+
+current_run: Run | None = None
+
+
 def open_device(
-    name: str = EMULATOR,
+    name: str | None = None,
     *,
     soc: str | None = None,
     lockstep: bool | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     record: str | os.PathLike[str] | None = None,
 ) -> Device:
     """Open a device, for a `with` block. Nothing falls back to the emulator.
 
+    :param name: by default, the backend of the run that this is part of, with its chip and seed, or else the emulator.
     :param soc: the chip or family to emulate. A card detects its own, and fails if this contradicts it.
     :param lockstep: whether each command is checked against the emulator. By default, on all but the emulator.
     :param record: a file that keeps the block's commands and results, for `open_device("replay:FILE")`.
     """
-    (backend,) = open_backends(name, 1, soc=soc, lockstep=lockstep, sink=_sink(record, name, soc, seed))
+    (backend,), seed = _open_for_user(name, 1, soc, lockstep, seed, record)
     try:
-        return Device(backend, seed=_seed(backend, seed))
+        device = Device(backend, seed=seed)
     except BaseException:
         backend.close()
         raise
+    if current_run is not None and name is None:
+        current_run.opened(device)
+    return device
 
 
 @contextmanager
 def open_devices(
-    name: str = EMULATOR,
+    name: str | None = None,
     count: int = 2,
     *,
     soc: str | None = None,
     lockstep: bool | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     record: str | os.PathLike[str] | None = None,
 ) -> Iterator[list[Device]]:
     """Like `open_device`, for several cards. They are leased all or none."""
     with ExitStack() as stack:
-        backends = open_backends(name, count, soc=soc, lockstep=lockstep, sink=_sink(record, name, soc, seed))
+        backends, seed = _open_for_user(name, count, soc, lockstep, seed, record)
         for backend in backends:
             stack.callback(backend.close)
         yield [
-            stack.enter_context(
-                Device(backend, case=f"(card {index})" if index else "", seed=_seed(backend, seed), keep_backend=True)
-            )
+            stack.enter_context(Device(backend, case=f"(card {index})" if index else "", seed=seed, keep_backend=True))
             for index, backend in enumerate(backends)
         ]
 
 
-def _seed(backend: Backend, asked: int) -> int:
-    return asked if backend.info.seed is None else backend.info.seed
+def _open_for_user(
+    name: str | None,
+    count: int,
+    soc: str | None,
+    lockstep: bool | None,
+    seed: int | None,
+    record: str | os.PathLike[str] | None,
+) -> tuple[list[Backend], int]:
+    """The backends, and the seed for their devices."""
+    if not isinstance(count, int) or count < 1:
+        raise InputError(f"the number of cards must be a positive integer, not {count!r}")
+    run = current_run
+    if run is not None and name is None:
+        name, soc, seed = run.device, soc or run.chip.name, run.seed if seed is None else seed
+        if record is None and names_chip(soc, run.chip):
+            return run.open(count, lockstep), seed
+    name, seed = EMULATOR if name is None else name, seed or 0
+    backends = open_backends(name, count, soc=soc, lockstep=lockstep, sink=_sink(record, name, soc, seed))
+    info = backends[0].info
+    if run is not None and name == run.device and info.name != EMULATOR:
+        backends = run.watch(backends)
+    return backends, seed if info.seed is None else info.seed
 
 
 def _sink(
@@ -95,8 +139,6 @@ def open_backends(
     lockstep: bool | None = None,
     sink: Callable[[Take], None] | None = None,
 ) -> list[Backend]:
-    if not isinstance(count, int) or count < 1:
-        raise InputError(f"the number of cards must be a positive integer, not {count!r}")
     provider, options = _find(name, soc)
     with ExitStack() as unless_opened:
         if count > 1 and provider.open_group is not None:

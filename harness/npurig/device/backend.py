@@ -34,6 +34,8 @@ class BackendInfo(msgspec.Struct, frozen=True, kw_only=True):
     seed: int | None = None
     size: str | None = None
     """A replay dictates the seed and the size of the run."""
+    named_cases: tuple[str, ...] = ()
+    """Parts of tests' names that the backend's settings refer to. A run that has no such test fails."""
 
 
 class Backend(Protocol):

@@ -5,26 +5,31 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Generator
 from typing import Any
 
 import pytest
 
 from npurig.plugin._cases import pytest_runtest_call, pytest_runtest_makereport, pytest_runtest_setup
+from npurig.plugin._ending import LocalWorkers, pytest_cmdline_main, red_if_it_fails
 from npurig.plugin._fixtures import _npurig_backends, _npurig_devices, device, devices, npu_depth, rng
 from npurig.plugin._recording import Recording
 from npurig.plugin._rig import CARDS_MARKER, MARKER, PROFILE_INPUT, RIG, Rig, pytest_addoption
 from npurig.plugin._summary import Summary
+from npurig.plugin._tally import Tally
 
 __all__ = ["device", "devices", "npu_depth", "rng"]
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
     options = early_config.known_args_namespace
     if options.npu_target and options.inifilename == os.devnull:
         from npurig.plugin._runner import suites_root
 
         options.confcutdir = str(suites_root())  # as for a local run, but only this host knows the path
+    with red_if_it_fails(options):
+        return (yield)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -41,8 +46,23 @@ def pytest_configure(config: pytest.Config) -> None:
         from npurig.plugin._hosts import LostHosts
 
         config.pluginmanager.register(LostHosts(config), "npurig-lost-hosts")
+    if rig.requested:
+        from npurig.plugin._own_devices import OwnDevices
+
+        config.pluginmanager.register(OwnDevices(config), "npurig-own-devices")
+        config.pluginmanager.register(LocalWorkers(), "npurig-local-workers")
+    if rig.profile is not None:
+        from npurig.plugin._patterns import SkippedModules
+
+        config.pluginmanager.register(SkippedModules(rig.profile), "npurig-skipped-modules")
+    if rig.replays:
+        from npurig.plugin._replay import Replay
+
+        config.pluginmanager.register(Replay(config), "npurig-replay")
     if not hasattr(config, "workerinput"):
-        config.pluginmanager.register(Summary(config), "npurig-summary")
+        tally = Tally()
+        config.pluginmanager.register(tally, "npurig-tally")
+        config.pluginmanager.register(Summary(config, tally), "npurig-summary")
         if rig.record is not None and not config.getoption("collectonly"):
             config.pluginmanager.register(Recording(config, rig.record), "npurig-recording")
 

@@ -8,11 +8,11 @@ from types import TracebackType
 
 import pytest
 
-from npurig.plugin._fixtures import CUT_SHORT, DEVICES, SOURCES, cards_needed
-from npurig.plugin._names import name_case, rerun_command, suite_path
-from npurig.plugin._recording import TAKES
+from npurig.plugin._fixtures import CUT_SHORT, DEVICES, begin_case, cards_needed
+from npurig.plugin._names import rerun_command, suite_path, target_of
+from npurig.plugin._recording import TAKES, TARGET
 from npurig.plugin._rig import MARKER, RIG
-from npurig.plugin._verdicts import expect_known_divergence, revise
+from npurig.plugin._tally import FACTS
 
 _BAD_MARK = pytest.StashKey[str]()
 _OWN_PACKAGES = ("npurig", "npurig_emulator", "contextlib")
@@ -23,7 +23,7 @@ def uses_npurig(item: pytest.Item) -> bool:
     return (
         item.config.stash[RIG].requested
         or "_npurig_devices" in getattr(item, "fixturenames", ())
-        or DEVICES in item.stash
+        or CUT_SHORT in item.stash
         or item.get_closest_marker(MARKER) is not None
         or suite_path(item) is not None
     )
@@ -32,9 +32,8 @@ def uses_npurig(item: pytest.Item) -> bool:
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
     if uses_npurig(item):
-        name_case(item)
+        begin_case(item)
         _skip_if_lacking(item)
-        expect_known_divergence(item)
     return (yield)
 
 
@@ -89,14 +88,47 @@ def pytest_runtest_makereport(
     rig = item.config.stash[RIG]
     if rig.takes:
         vars(report)[TAKES], rig.takes = rig.takes, []
-    if report.passed or not uses_npurig(item):
-        return report
-    item.stash[CUT_SHORT] = True
-    error = call.excinfo.value if call.excinfo else None
+    if rig.record is not None and report.when == "setup":
+        vars(report)[TARGET] = target_of(item)
+    if CUT_SHORT in item.stash:
+        _conclude(item, report, call.excinfo.value if call.excinfo else None)
+    return report
+
+
+def _conclude(item: pytest.Item, report: pytest.TestReport, error: BaseException | None) -> None:
+    from npurig.plugin._verdicts import revise, was_skipped
+
+    usage = item.config.stash[RIG].usage
+    item.stash[CUT_SHORT] |= not report.passed
+    usage.settled |= not report.passed and not was_skipped(report)
+    usage.called |= report.when == "call" and not was_skipped(report)
     revise(item, report, error)
     if report.failed:
         _explain(item, report, error)
-    return report
+    if report.when == "teardown":
+        _account(item, report)
+
+
+def _account(item: pytest.Item, report: pytest.TestReport) -> None:
+    """What became of the case on the run's devices."""
+    from npurig.plugin._known import measurements
+
+    rig = item.config.stash[RIG]
+    usage = rig.usage
+    found: list[tuple[str, object]] = [("npu.stale", usage.stale)] if usage.stale else []
+    found += [("npu.measured", each) for each in measurements(usage)]
+    for outcome in usage.outcomes:
+        found += [("npu.compared", outcome.compared)] if rig.info.lockstep else []
+        found += [("npu.not_compared", command) for command in outcome.not_compared]
+        found += [("npu.label", label) for label in outcome.labels]
+        found += [("npu.alarm", alarm) for alarm in outcome.alarms]
+    report.user_properties += found
+    facts = {
+        "selected": usage.used or "_npurig_devices" in getattr(item, "fixturenames", ()),
+        "ran": usage.used and usage.called and not usage.stale,
+        "compared": usage.compared_anything,
+    }
+    vars(report)[FACTS] = [name for name, holds in facts.items() if holds]
 
 
 def _hide_own_frames(error: BaseException) -> None:
@@ -119,12 +151,12 @@ def _package_of(link: TracebackType) -> str:
 def _explain(item: pytest.Item, report: pytest.TestReport, error: BaseException | None) -> None:
     from npurig.plugin._evidence import evidence
 
-    record = item.config.stash[RIG].record
+    record, usage = item.config.stash[RIG].record, item.config.stash[RIG].usage
     commands = [("rerun", "to run it again", rerun_command(item))]
-    if record is not None and SOURCES in item.stash:
+    if record is not None and usage.used:
         commands.append(("replay", "to reproduce it with no card", rerun_command(item, replay=record)))
     report.sections += [(title, command) for _, title, command in commands]
-    found = [(f"npu.{name}", command) for name, _, command in commands] + evidence(error, item.stash.get(SOURCES, {}))
+    found = [(f"npu.{name}", command) for name, _, command in commands] + evidence(error, usage.sources)
     found.append(("npu.host", socket.gethostname()))
     # JUnit takes its properties from the teardown's report, which is this one or is yet to be made from the item.
     item.user_properties += found

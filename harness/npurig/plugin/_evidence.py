@@ -9,35 +9,12 @@ from typing import Any
 import numpy as np
 
 from npurig.compare import Mismatch
-from npurig.device.backend import Backend, BackendInfo
-from npurig.device.commands import Command, Compile
 from npurig.device.dtypes import Array
 from npurig.device.errors import Divergence, Finding
 
 _MAX_CELLS = (48, 64)
 _CONTEXT_LINES = 3
 _MAX_LINE = 240
-
-
-class SourceKeeper:
-    """A backend that notes the kernel text that passes through it, which may exist in no file."""
-
-    def __init__(self, backend: Backend, sources: dict[str, str]) -> None:
-        self._backend = backend
-        self._sources = sources
-
-    @property
-    def info(self) -> BackendInfo:
-        return self._backend.info
-
-    def execute(self, command: Command) -> Any:
-        if isinstance(command, Compile):
-            source = command.source
-            self._sources.update({**source.includes, source.name: source.text})
-        return self._backend.execute(command)
-
-    def close(self) -> None:
-        self._backend.close()
 
 
 def evidence(error: BaseException | None, sources: Mapping[str, str]) -> list[tuple[str, str]]:

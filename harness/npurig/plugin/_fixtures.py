@@ -20,18 +20,21 @@ if TYPE_CHECKING:
     from npurig.device.backend import Backend
 
 DEVICES = pytest.StashKey[list["Device"]]()
-SOURCES = pytest.StashKey[dict[str, str]]()
 CUT_SHORT = pytest.StashKey[bool]()
-"""Set on a test that failed or skipped midway. That explains what it left on the device."""
+"""Each of npurig's cases has it: whether it failed or skipped midway, which explains what it left on the device."""
 
 
 @pytest.fixture(scope="session")
 def _npurig_backends(pytestconfig: pytest.Config) -> Iterator[Callable[[int], list[Backend]]]:
     """The backends for a number of cards. They stay open from test to test."""
+    rig = pytestconfig.stash[RIG]
     with ExitStack() as stack:
-        yield functools.cache(
-            lambda count: [stack.enter_context(closing(each)) for each in pytestconfig.stash[RIG].open(count)]
-        )
+
+        @functools.cache
+        def backends(count: int, stale: bool) -> list[Backend]:
+            return [stack.enter_context(closing(each)) for each in rig.open(count)]
+
+        yield lambda count: backends(count, bool(rig.stale))
 
 
 @pytest.fixture
@@ -39,22 +42,31 @@ def _npurig_devices(
     request: pytest.FixtureRequest, _npurig_backends: Callable[[int], list[Backend]]
 ) -> Iterator[list[Device]]:
     from npurig.device._device import Device
-    from npurig.plugin._evidence import SourceKeeper
+    from npurig.plugin._usage import Watcher
 
     item: pytest.Item = request.node
-    name_case(item)  # a test may have asked for a device only once it was running
+    rig = item.config.stash[RIG]
+    if CUT_SHORT not in item.stash:  # it has asked for a device only once it was running
+        begin_case(item)
     with ExitStack() as stack:
         item.stash[DEVICES] = opened = []
         stack.callback(item.stash.__delitem__, DEVICES)
-        sources = item.stash[SOURCES] = {}
-        stack.callback(sources.clear)
         for index, backend in enumerate(_npurig_backends(cards_needed(item))):
             case = case_name(item) + (f" (card {index})" if index else "")
-            opened.append(
-                Device(SourceKeeper(backend, sources), case=case, seed=item.config.stash[RIG].seed, keep_backend=True)
-            )
+            opened.append(Device(Watcher(backend, rig), case=case, seed=rig.seed, keep_backend=True))
             stack.callback(_finish, item, opened[-1])
         yield opened
+
+
+def begin_case(item: pytest.Item) -> None:
+    """Make the test one of npurig's."""
+    from npurig.plugin._known import allowances_for
+    from npurig.plugin._usage import Usage
+
+    rig = item.config.stash[RIG]
+    name_case(item)
+    item.stash[CUT_SHORT] = False
+    rig.usage = Usage(allowances_for(rig, case_name(item)), stale=rig.stale)
 
 
 def cards_needed(item: pytest.Item) -> int:
@@ -69,17 +81,10 @@ def cards_needed(item: pytest.Item) -> int:
 
 
 def _finish(item: pytest.Item, device: Device) -> None:
-    try:
-        if item.stash.get(CUT_SHORT, False):
-            device._abandon()
-        else:
-            device.close()
-    finally:
-        outcome = device.outcome
-        item.user_properties += [("npu.compared", outcome.compared)] if device.info.lockstep else []
-        item.user_properties += [("npu.not_compared", command) for command in outcome.not_compared]
-        item.user_properties += [("npu.label", label) for label in outcome.labels]
-        item.user_properties += [("npu.alarm", alarm) for alarm in outcome.alarms]
+    if item.stash[CUT_SHORT]:
+        device._abandon()
+    else:
+        device.close()
 
 
 @pytest.fixture

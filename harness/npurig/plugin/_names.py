@@ -25,21 +25,36 @@ def name_in_file(item: pytest.Item) -> str:
 
 def suite_path(item: pytest.Item) -> str | None:
     """The file's path inside the shipped suites, if it is one of theirs."""
-    _, found, inside = item.path.as_posix().rpartition(f"/{SUITES_PACKAGE}/")
+    return _inside_suites(item.path)
+
+
+def _inside_suites(path: Path) -> str | None:
+    _, found, inside = path.as_posix().rpartition(f"/{SUITES_PACKAGE}/")
     return inside if found else None
 
 
 def case_name(item: pytest.Item) -> str:
+    return f"{file_name(item.path, item.config)}::{name_in_file(item)}"
+
+
+def file_name(path: Path, config: pytest.Config) -> str:
     """The same wherever the suites are installed or a project is checked out, and wherever pytest is started."""
+    if inside := _inside_suites(path):
+        return inside
+    start = config.invocation_params.dir
+    base = project_root(path.parent) or (start if path.is_relative_to(start) else path.parent)
+    return path.relative_to(base).as_posix()
+
+
+def target_of(item: pytest.Item) -> str:
+    """The test's file, as `npurig run` takes it from where this run was started."""
     if inside := suite_path(item):
-        return f"{inside}::{name_in_file(item)}"
-    start = item.config.invocation_params.dir
-    base = _project_root(item.path.parent) or (start if item.path.is_relative_to(start) else item.path.parent)
-    return f"{item.path.relative_to(base).as_posix()}::{name_in_file(item)}"
+        return f"suite:{inside}"
+    return f"./{os.path.relpath(item.path, item.config.invocation_params.dir)}"
 
 
 @functools.cache
-def _project_root(folder: Path) -> Path | None:
+def project_root(folder: Path) -> Path | None:
     markers = ("pyproject.toml", "setup.py", ".git")
     return next((each for each in (folder, *folder.parents) if any((each / name).exists() for name in markers)), None)
 

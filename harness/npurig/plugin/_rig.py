@@ -15,13 +15,15 @@ import pytest
 
 if TYPE_CHECKING:
     from npurig._config import Profile
-    from npurig.device._recording._archive import Take
+    from npurig.device._recording._archive import Archive, Take
     from npurig.device.backend import Backend, BackendInfo
+    from npurig.plugin._usage import Usage, Watcher
 
 MARKER = "npu_needs"
 CARDS_MARKER = "npu_cards"
 PROFILE_INPUT = "npurig_profile"
 _FILE_OPTIONS = {"model": "an .om file", "kernels": "a folder of kernel binaries", "profile": "a capture"}
+_FLAGS = ("device", "soc", "seed", "size", "record", "config", "config_profile")
 _DEPTHS = {"default": 1, "nightly": 10}
 
 
@@ -31,12 +33,26 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--npu-soc", metavar="NAME", help="the chip or family to emulate, or that the card must be")
     add("--npu-seed", metavar="N", type=int, help="the seed of the `rng` fixture (default: 0)")
     add("--npu-size", choices=list(_DEPTHS), help="nightly makes the random cases ten times deeper")
-    add("--npu-record", metavar="FILE", type=Path, help="keep each test's commands and results, for replay")
-    add("--npu-config", metavar="FILE", type=Path, help="a rig.yaml")
+    add("--npu-record", metavar="FILE", type=_path, help="keep each test's commands and results, for replay")
+    add("--npu-config", metavar="FILE", type=_path, help="a rig.yaml")
     add("--npu-config-profile", metavar="NAME", help="which of its profiles")
-    add("--npu-target", action="append", default=[], help=argparse.SUPPRESS)  # from `npurig run --host`
+    # From `npurig run`: the targets for other hosts, and where the paths came from if the user gave none.
+    add("--npu-target", action="append", default=[], help=argparse.SUPPRESS)
+    add("--npu-whole-profile", action="store_true", help=argparse.SUPPRESS)
+    add("--npu-recorded-only", action="store_true", help=argparse.SUPPRESS)
     for name, what in _FILE_OPTIONS.items():
-        add(f"--npu-{name}", metavar="PATH", action="append", default=[], type=Path, help=f"{what} to make cases of")
+        add(f"--npu-{name}", metavar="PATH", action="append", default=[], type=_path, help=f"{what} to make cases of")
+
+
+def _path(text: str) -> Path:
+    from npurig._files import user_path
+
+    return user_path(text)
+
+
+def is_requested(options: argparse.Namespace) -> bool:
+    """Whether the command line asked for npurig. If not, only tests that use it are affected."""
+    return any(getattr(options, f"npu_{name}", None) is not None for name in _FLAGS)
 
 
 @contextmanager
@@ -58,12 +74,19 @@ def set_unless_set(patch: pytest.MonkeyPatch, variables: dict[str, str]) -> None
 
 class Rig:
     def __init__(self, config: pytest.Config) -> None:
-        names = ("device", "soc", "seed", "size", "record", "config", "config_profile")
-        self._flags = {name: config.getoption(f"npu_{name}") for name in names}
-        self.requested = any(value is not None for value in self._flags.values())
-        """Whether the command line asked for npurig. If not, only tests that use it are affected."""
+        self._flags = {name: config.getoption(f"npu_{name}") for name in _FLAGS}
+        self.requested = is_requested(config.option)
         self.profile = self._load_profile(config)
         self.device: str = self._setting("device") or "emulator"
+        self.replays = self.device.partition(":")[0].strip().lower() == "replay"
+        self.stale = ""
+        """While a case of a replay runs again on the emulator alone, why it does."""
+        self.in_use: set[Watcher] = set()
+        """One for each device of the run that is open in this process."""
+        self.problems: list[str] = []
+        """What fails the run apart from its cases."""
+        self.unfinished = ""
+        """Once the run has ended, why it did so early."""
         self.record: Path | None = self._flags["record"]
         self.takes: list[bytes] = []
         """What has been recorded since the last report."""
@@ -73,6 +96,13 @@ class Rig:
         self.hosts = [spec for spec in distinct if not spec.startswith("popen")]
         """The xdist workers that run elsewhere."""
         self._check()
+
+    @cached_property
+    def usage(self) -> Usage:
+        """Of the case that is running. Each begins with a new one."""
+        from npurig.plugin._usage import Usage
+
+        return Usage()
 
     @cached_property
     def soc(self) -> str | None:
@@ -115,10 +145,19 @@ class Rig:
     def depth(self) -> int:
         return _DEPTHS[self.size]
 
-    def open(self, count: int) -> list[Backend]:
-        from npurig.device._open import open_backends
+    def open(self, count: int, *, lockstep: bool | None = None) -> list[Backend]:
+        from npurig.device._open import EMULATOR, open_backends
 
-        return open_backends(self.device, count, soc=self.soc, sink=self._keep if self.record else None)
+        if self.stale:
+            return open_backends(EMULATOR, count, soc=self.info.chip.name, lockstep=lockstep)
+        sink = self._keep if self.record else None
+        return open_backends(self.device, count, soc=self.soc, lockstep=lockstep, sink=sink)
+
+    def archive(self) -> Archive:
+        """The recording that a replay plays."""
+        from npurig.device._recording._replay import open_archive
+
+        return open_archive(self.device.partition(":")[2])
 
     def properties(self) -> dict[str, str]:
         """What every report says of the run."""

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from pathlib import Path
 
 import pytest
 
-from npurig._files import package_folder
+from npurig._files import package_folder, user_path
 from npurig.device.errors import InputError, unknown_name
-from npurig.plugin._names import SUITES_PACKAGE
+from npurig.plugin._ending import could_not_run
+from npurig.plugin._names import SUITES_PACKAGE, project_root
 
 SUITES = ("embedding", "kernel_loading", "microapi", "profiling")
 
@@ -35,8 +36,49 @@ def pytest_arguments(targets: Sequence[str], workers: str | None, hosts: Sequenc
     return [*own, *(path for path in paths if path not in own), *words]  # the first path picks the configuration
 
 
-def run_pytest(arguments: list[str]) -> int:
-    return int(pytest.main(arguments))
+def recorded_targets(device: str, hosts: Sequence[str]) -> list[str]:
+    """For a replay, the recorded cases' files that are here. The plugin names a recording that cannot be read."""
+    backend, _, file = device.partition(":")
+    if backend.strip().lower() != "replay" or (hosts and not user_path(file).is_file()):
+        return []
+    from npurig.device._recording._replay import open_archive
+
+    try:
+        archive = open_archive(file)
+    except InputError:
+        return []
+    targets = {name: verdict.target for name, verdict in archive.verdicts.items()}
+    files = dict.fromkeys((name.partition("::")[0], targets.get(name, "")) for name in archive.tests)
+    found = [target for each in files if (target := _find_recorded(*each))]
+    if not found:
+        held = ", ".join(repr(name) for name, _ in list(files)[:10])
+        raise InputError(f"none of the test files that {file} recorded is here ({held}): run it in their project")
+    return list(dict.fromkeys(found))
+
+
+def _find_recorded(name: str, target: str) -> str | None:
+    """Version 1 has no `target`, so it does not say whether a file is one of the suites'."""
+    if not target.startswith("./") and (suites_root() / name).is_file():
+        return f"suite:{name}"
+    if target.startswith("suite:"):
+        return None
+    candidates = [Path(target), (project_root(Path.cwd()) or Path.cwd()) / name, Path(name)]
+    return next((f"./{os.path.relpath(path)}" for path in candidates if path.is_file()), None)
+
+
+def run_pytest(arguments: list[str], problems: list[str]) -> int:
+    """`problems` gets what pytest refuses in the arguments, which is before any installed plugin can report it."""
+
+    class Refusals:
+        @pytest.hookimpl(wrapper=True)
+        def pytest_cmdline_parse(self) -> Generator[None, pytest.Config, pytest.Config]:
+            try:
+                return (yield)
+            except Exception as error:
+                problems.append(could_not_run(error))
+                raise
+
+    return int(pytest.main(arguments, [Refusals()]))
 
 
 def suites_root() -> Path:
@@ -44,6 +86,8 @@ def suites_root() -> Path:
 
 
 def locate(root: Path, target: str) -> str:
+    if target.startswith("~"):
+        target = str(user_path(target.partition("::")[0])) + "".join(target.partition("::")[1:])
     path, separator, case = target.removeprefix("suite:").partition("::")
     first, _, rest = path.partition("/")
     suite = first.lower().replace("-", "_")

@@ -3,30 +3,27 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 
 import pytest
 
 from npurig.plugin._cases import uses_npurig
-from npurig.plugin._names import CASE_PROPERTY
 from npurig.plugin._rig import RIG
+from npurig.plugin._tally import Tally
 
 _LISTED = 10
+_RAN_TO_THE_END = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
 
 
 class Summary:
-    """It works from test reports, which is all that the controller of an xdist run sees."""
-
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, config: pytest.Config, tally: Tally) -> None:
         self._config = config
         self._rig = config.stash[RIG]
-        self._cases: list[str] = []
-        self._executed = False
-        self._compared = 0
-        self._stale = 0
-        self._not_compared: list[str] = []
-        self._labels: Counter[str] = Counter()
-        self._skips: Counter[str] = Counter()
-        self._alarms: set[str] = set()
+        self._tally = tally
+        self._runs_cases = False
+        self._stopped = ""
+        self._problems: list[str] = []
+        self._warnings: list[str] = []
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
@@ -40,91 +37,127 @@ class Summary:
         unannounced = not self._rig.requested and self._config.get_verbosity() >= 0 and any(map(uses_npurig, items))
         return self._header() if unannounced else []
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.when == "call" and (not report.skipped or hasattr(report, "wasxfail")):
-            self._executed = True
-        if report.skipped and isinstance(report.longrepr, tuple) and CASE_PROPERTY in dict(report.user_properties):
-            self._skips[report.longrepr[2].removeprefix("Skipped: ")] += 1
-        if report.when != "teardown":
-            return
-        for name, value in report.user_properties:
-            if name == CASE_PROPERTY:
-                self._cases.append(str(value))
-            elif name == "npu.compared":
-                self._compared += int(str(value))
-            elif name == "npu.not_compared":
-                self._not_compared.append(f"{report.nodeid}: {value}")
-            elif name == "npu.label":
-                self._labels[str(value)] += 1
-            elif name == "npu.stale":
-                self._stale += 1
-            elif name == "npu.alarm":
-                self._alarms.add(str(value))
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self) -> None:
+        self._runs_cases = not (self._config.getoption("collectonly") or self._config.getoption("setuponly", False))
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._stopped = str(excinfo.value) or "it was interrupted"
+
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._stopped = f"pytest broke down: {excinfo.exconly()}"
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if not (self._cases or self._rig.requested):
+        rig, tally = self._rig, self._tally
+        if not (tally.cases or rig.requested):
             return
-        if (self._all_skipped() or self._alarms) and session.exitstatus == pytest.ExitCode.OK:
+        if self._runs_cases and tally.ended < session.testscollected:
+            cause = self._stopped or session.shouldfail or "it was cut short"
+            rig.unfinished = f"{cause}, with {tally.ended} of {session.testscollected} cases done"
+        elif session.exitstatus not in _RAN_TO_THE_END:
+            rig.unfinished = self._stopped
+        self._problems = [rig.unfinished] if rig.unfinished else self._judge(session) if self._runs_cases else []
+        rig.problems += [*self._problems, *self._alarms()]
+        if rig.problems and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        properties = [*rig.properties().items(), ("exit_status", str(int(session.exitstatus)))]
+        properties += [("warning", warning) for warning in self._warnings]
         # pytest's fixture for these does nothing under xdist, so go to the JUnit writer itself.
         for plugin in self._config.pluginmanager.get_plugins():
             if type(plugin).__name__ == "LogXML":
-                for name, value in (self._rig.properties() | {"exit_status": str(int(session.exitstatus))}).items():
+                for name, value in properties:
                     plugin.add_global_property(f"npu.{name}", value)
 
+    def _judge(self, session: pytest.Session) -> list[str]:
+        """What fails a run that came to its end, though no case may have failed."""
+        from npurig.plugin import _patterns
+
+        config, tally = self._config, self._tally
+        problems = _patterns.forbidden_skips(config, tally)
+        if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+            return [*problems, "no case was selected"]
+        if session.exitstatus == pytest.ExitCode.OK:
+            problems += filter(None, [self._emptiness()])
+        if tally.ended == len(tally.cases):  # a case that took its xdist worker with it has left no name
+            complaints = self._warnings if _patterns.is_narrowed(config) else problems
+            complaints += _patterns.idle_patterns(config, tally)
+            idle = (text for text in self._rig.info.named_cases if not any(text in case for case in tally.cases))
+            problems += [f"the backend's settings name the case {text!r}, and this run has none" for text in idle]
+            if config.getoption("npu_recorded_only") and not _patterns.is_filtered(config):
+                self._warnings += self._missing_cases()
+        return problems
+
+    def _emptiness(self) -> str | None:
+        tally = self._tally
+        if not tally.executed or ("selected" in tally.facts and "ran" not in tally.facts):
+            if tally.properties["stale"]:
+                return "nothing was replayed"
+            return "no case that needs a device was executed" if tally.executed else "nothing was executed"
+        if self._rig.info.name != "emulator" and "compared" not in tally.facts:
+            return f"nothing on {self._rig.info.name} was compared, by lockstep or by assert_close"
+        return None
+
+    def _missing_cases(self) -> list[str]:
+        archive = self._rig.archive()
+        failed = {name for name, verdict in archive.verdicts.items() if verdict.status == "failed"}
+        missing = set(archive.tests) - set(self._tally.cases)
+        found = [f"{name} had failed on the card, and is not here to replay" for name in sorted(missing & failed)]
+        if others := sorted(missing - failed):
+            found.append(f"{len(others)} recorded case(s) are not here to replay: {', '.join(_first_few(others))}")
+        return found
+
+    def _alarms(self) -> list[str]:
+        return sorted(set(self._tally.values("alarm")))
+
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if not self._cases:
+        tally = self._tally
+        if not (tally.cases or self._problems):
             return
         write = terminalreporter.write_line
         terminalreporter.section("npurig")
-        write(self._header()[0].removeprefix("npurig: "))
-        if self._rig.info.lockstep:
-            write(f"lockstep: {self._compared} commands compared, {len(self._not_compared)} not compared")
-        if self._stale:
-            write(
-                f"stale: {self._stale} cases are new or have changed since the recording, and were not run", yellow=True
-            )
-        for command in self._not_compared[:_LISTED]:
-            write(f"  not compared: {command}")
-        for label, count in sorted(self._labels.items()):
-            write(f"in {count} case{'s' * (count != 1)}: {label}")
-        if not terminalreporter.hasopt("s"):  # pytest's own list has a line for each function
-            for reason, count in self._skips.most_common():
-                write(f"skipped {count}: {reason}")
-        for pattern in self._idle_patterns():
-            write(f"the profile's pattern {pattern!r} names no case of this run", yellow=True)
-        for alarm in sorted(self._alarms):
+        # With -rs, pytest's own list of skips has a line for each function.
+        for line in self._results(with_skips=not terminalreporter.hasopt("s")):
+            write(line)
+        if stale := len(tally.properties["stale"]):
+            write(f"stale: {stale} cases are new or have changed, and ran on the emulator alone", yellow=True)
+        for line in _first_few(f"{case} ({why})" for case, why in tally.properties["failed_on_card"]):
+            write(f"had failed on the card: {line}", yellow=True)
+        for warning in self._warnings:
+            write(warning, yellow=True)
+        for alarm in self._alarms():
             write(f"this run fails, because {alarm}", red=True, bold=True)
-        if self._all_skipped():
-            write(f"nothing was {'replayed' if self._stale else 'executed'}, so this run fails", red=True, bold=True)
+        for problem in self._problems:
+            write(f"{problem}, so this run fails", red=True, bold=True)
+        if "ran" not in tally.facts:
             for line in self._recorded_cases():
                 write(line)
 
+    def _results(self, *, with_skips: bool) -> Iterator[str]:
+        tally = self._tally
+        yield self._header()[0].removeprefix("npurig: ")
+        if self._rig.info.lockstep:
+            compared = sum(map(int, tally.values("compared")))
+            yield f"lockstep: {compared} commands compared, {len(tally.properties['not_compared'])} not compared"
+        for name, words in (("not_compared", "not compared"), ("measured", "known divergence")):
+            for case, value in tally.properties[name][:_LISTED]:
+                yield f"  {words}: {case}: {value}"
+        for label, count in sorted(Counter(tally.values("label")).items()):
+            yield f"in {count} case{'s' * (count != 1)}: {label}"
+        if with_skips:
+            yield from (f"skipped {count}: {reason}" for reason, count in tally.skips.most_common())
+
     def _recorded_cases(self) -> list[str]:
         """For someone who was handed the file alone. Other hosts have their own copies of it."""
-        if self._rig.info.name != "replay" or self._rig.hosts:
+        if not self._rig.replays or self._rig.hosts:
             return []
-        from npurig.device._recording._replay import open_archive
-
-        names = open_archive(self._rig.device.partition(":")[2]).names
-        listed = [name if name.isprintable() else repr(name) for name in names[:_LISTED]]
-        listed += ["..."] * (len(names) > _LISTED)
-        return [f"the recording holds {len(names)} case{'s' * (len(names) != 1)}:", *(f"  {name}" for name in listed)]
-
-    def _idle_patterns(self) -> list[str]:
-        """Not an error, since a run may be of a few cases, but a mistyped pattern guards nothing."""
-        profile = self._rig.profile
-        if profile is None:
-            return []
-        from npurig._config import names_case
-
-        patterns = [*profile.may_not_skip, *(known.case for known in profile.known_divergences)]
-        return [pattern for pattern in patterns if not any(names_case(pattern, case) for case in self._cases)]
-
-    def _all_skipped(self) -> bool:
-        executed = self._executed and (self._compared or not self._stale)  # cases with no device vouch for no recording
-        return bool(self._cases) and not executed and not self._config.getoption("setuponly", False)
+        archive = self._rig.archive()
+        names = archive.tests
+        lines = [f"the recording holds {len(names)} case{'s' * (len(names) != 1)}:"]
+        lines += [f"  {name}" for name in _first_few(names)]
+        if archive.version == 1:
+            lines.append("it is of version 1, which does not say which cases failed, or whether the run finished")
+        return lines
 
     def _header(self) -> list[str]:
         run = self._rig.properties()
@@ -134,3 +167,8 @@ class Summary:
             f"npurig: backend {run['backend']}{caveat}, chip {run['chip']}{lockstep}, seed {run['seed']}",
             f"npurig versions: {run['versions']}",
         ]
+
+
+def _first_few(texts: Iterable[str]) -> list[str]:
+    printable = [text if text.isprintable() else repr(text) for text in texts]
+    return printable if len(printable) <= _LISTED else [*printable[:_LISTED], "..."]

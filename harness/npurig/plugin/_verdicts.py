@@ -1,50 +1,52 @@
-"""Changes to a case's verdict: stale recordings, known divergences, and skips that the profile forbids."""
+"""Changes to a case's verdict: known divergences, stale recordings, and skips that the profile forbids."""
 
 from __future__ import annotations
 
 import pytest
 
+from npurig._config import names_case
+from npurig.device.errors import NotModelledError
+from npurig.plugin._known import judge
 from npurig.plugin._names import case_name
 from npurig.plugin._rig import RIG
 
 
-def expect_known_divergence(item: pytest.Item) -> None:
-    rig = item.config.stash[RIG]
-    if rig.profile is None or not rig.info.lockstep:
-        return
-    from npurig._config import names_case
-    from npurig.device._open import names_chip
-    from npurig.device.errors import Divergence
-
-    for known in rig.profile.known_divergences:
-        on_this_chip = not known.chips or any(names_chip(name, rig.info.chip) for name in known.chips)
-        if on_this_chip and names_case(known.case, case_name(item)):
-            item.add_marker(
-                pytest.mark.xfail(reason=f"known divergence: {known.reason}", raises=Divergence, strict=True)
-            )
-
-
 def revise(item: pytest.Item, report: pytest.TestReport, error: BaseException | None) -> None:
-    """For a report that did not pass."""
-    from npurig.device.errors import StaleRecordingError
-
-    while error is not None and not isinstance(error, StaleRecordingError):
-        error = error.__cause__ or error.__context__
-    if error is not None and report.when != "teardown":
-        report.outcome = "skipped"
-        report.longrepr = (str(item.path), (item.location[1] or 0) + 1, f"stale: {error}")
-        for properties in (item.user_properties, report.user_properties):
-            properties.append(("npu.stale", str(error)))
-    if report.skipped and not hasattr(report, "wasxfail") and _may_not_skip(item):
-        reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longrepr
+    rig = item.config.stash[RIG]
+    if rig.usage.stale:
+        _say_stale(item, report, error, rig.usage.stale)
+    elif rig.usage.allowances:
+        judge(rig.usage, report, error)
+    patterns = rig.profile.may_not_skip if rig.profile else []
+    if was_skipped(report) and any(names_case(pattern, case_name(item)) for pattern in patterns):
+        reason = vars(report).pop("wasxfail", None) or skip_reason(report)
         report.outcome = "failed"
         report.longrepr = f"the profile lists this case under may_not_skip. {reason}"
 
 
-def _may_not_skip(item: pytest.Item) -> bool:
-    profile = item.config.stash[RIG].profile
-    if profile is None:
-        return False
-    from npurig._config import names_case
+def was_skipped(report: pytest.TestReport) -> bool:
+    """An expected failure counts as run, unless its mark kept it from running."""
+    return report.skipped and getattr(report, "wasxfail", "[NOTRUN]").removeprefix("reason: ").startswith("[NOTRUN]")
 
-    return any(names_case(pattern, case_name(item)) for pattern in profile.may_not_skip)
+
+def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
+    return report.longrepr[2] if isinstance(report.longrepr, tuple) else str(report.longrepr)
+
+
+def _say_stale(item: pytest.Item, report: pytest.TestReport, error: BaseException | None, why: str) -> None:
+    """Only a failure stands: the emulator alone cannot pass a case in the recording's name."""
+    night = dict(item.user_properties).get("npu.failed_on_card")
+    stale = f"stale: {why}" + ("" if night is None else f". It had failed on the card ({night})")
+    if report.when == "teardown" or hasattr(report, "wasxfail") or (report.passed and report.when == "setup"):
+        return
+    if report.failed and not isinstance(error, NotModelledError):
+        report.sections.append(("on the emulator alone", stale))
+        return
+    if report.passed:
+        result = "On the emulator alone it passes"
+    elif report.skipped:
+        result = f"On the emulator alone it skips: {skip_reason(report).removeprefix('Skipped: ')}"
+    else:
+        result = f"The emulator alone cannot run it: {error}"
+    report.outcome = "skipped"
+    report.longrepr = (str(item.path), (item.location[1] or 0) + 1, f"{stale}. {result}")

@@ -9,6 +9,7 @@ from typing import Literal
 from xml.etree import ElementTree
 
 from npurig.device.errors import InputError
+from npurig.report._problems import RUN_CASE, problems_of
 
 _PREFIX = "npu."
 Status = Literal["passed", "failed", "skipped", "stale", "known"]
@@ -37,13 +38,16 @@ class Run:
     started: str
     properties: dict[str, str]
     cases: list[Case]
+    problems: list[str]
+    """What fails the run apart from its cases."""
+    warnings: list[str]
 
     @property
     def passed(self) -> bool:
         """An interrupted or empty run has no failed case, so the exit status counts too."""
         statuses = {case.status for case in self.cases}
-        executed = bool(statuses & {"passed", "known"})
-        return self.properties.get("exit_status", "0") == "0" and executed and "failed" not in statuses
+        ended_well = self.properties.get("exit_status", "0") == "0" and not self.problems
+        return ended_well and bool(statuses & {"passed", "known"}) and "failed" not in statuses
 
 
 def read_suites(folder: Path) -> list[ElementTree.Element]:
@@ -68,11 +72,14 @@ def _run(suite: ElementTree.Element) -> Run:
     elements = defaultdict(list)
     for element in suite.iter("testcase"):
         elements["::".join(filter(None, (element.get("classname"), element.get("name"))))].append(element)
+    elements.pop(RUN_CASE, None)
     return Run(
         suite.get("hostname", ""),
         suite.get("timestamp", "")[:19].replace("T", " "),
         {name: values[-1] for name, values in _properties(suite).items()},
         [_case(*each) for each in elements.items()],
+        problems_of(suite),
+        _properties(suite).get("warning", []),
     )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jinja2
 
-from npurig._files import atomic_path
+from npurig._files import atomic_path, user_path
 from npurig.report._figures import excerpt_of, heat_map_of
 from npurig.report._junit import Case, Run, read_runs
 
@@ -19,6 +19,7 @@ _MAX_MESSAGE = 400
 
 def write_report(folder: Path) -> Path:
     """Make `index.html`, one self-contained file, from the `junit.xml` in `folder`."""
+    folder = user_path(folder)
     runs = read_runs(folder)
     titles = _titles(runs)
     cases = [(index, case) for index, run in enumerate(runs) for case in run.cases]
@@ -40,9 +41,11 @@ def write_report(folder: Path) -> Path:
         matrix=sorted(matrix.items()),
         failure_count=len(failures),
         failures=[(*each, heat_map_of(each[1]), excerpt_of(each[1])) for each in failures[:_DETAILED_FAILURES]],
-        alarms=tally(lambda case: case.properties.get("alarm", ())),
+        problems=[(title, text) for title, run in zip(titles, runs, strict=True) for text in _problems(run)],
+        failed_on_card=tally(lambda case: _named(case, "failed_on_card")),
+        measured=tally(lambda case: _named(case, "measured")),
         labels=tally(lambda case: case.properties.get("label", ())),
-        not_compared=tally(lambda case: [f"{case.name}: {each}" for each in case.properties.get("not_compared", ())]),
+        not_compared=tally(lambda case: _named(case, "not_compared")),
         skips=tally(lambda case: [case.message] if case.status in ("skipped", "stale", "known") else []),
         listed=_LISTED_REMARKS,
         # As data, of which the page shows a screenful at a time.
@@ -54,6 +57,19 @@ def write_report(folder: Path) -> Path:
     with atomic_path(folder / "index.html") as draft:
         draft.write_text(page, encoding="utf-8")
     return folder / "index.html"
+
+
+def _named(case: Case, name: str) -> list[str]:
+    return [f"{case.name}: {each}" for each in case.properties.get(name, ())]
+
+
+def _problems(run: Run) -> list[str]:
+    alarms = (alarm for case in run.cases for alarm in case.properties.get("alarm", ()))
+    found = list(dict.fromkeys([*run.problems, *alarms]))
+    if found or run.passed or any(case.status == "failed" for case in run.cases):
+        return found
+    status = run.properties.get("exit_status", "unknown")
+    return [f"no case failed, but the run was cut short or executed nothing (exit status {status})"]
 
 
 def _titles(runs: list[Run]) -> list[str]:

@@ -7,27 +7,33 @@ run is ignored, while a file that was cut short afterwards is refused.
 from __future__ import annotations
 
 import hashlib
+import itertools
 import mmap
 import os
+import re
 import struct
+import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, Literal, TypeVar
 
 import msgspec
 
-from npurig._files import atomic_path
+from npurig._files import atomic_path, check_outputs, user_path
 from npurig.device.errors import InputError
 
-VERSION = 1
+VERSION = 2
 _MAGIC = b"NPURIGRC"
 _HEADER = struct.Struct("<8sIQ")  # magic, version, complete length; then their CRC-32
 _HEADER_BYTES = _HEADER.size + 4
 _FRAME = struct.Struct("<cQ")  # kind, length; then the body, then the SHA-256 of all three
 _DIGEST_BYTES = 32
 _ORIGIN, _CASE, _BLOB, _DEFLATED_BLOB = b"O", b"C", b"B", b"Z"
+_VERDICT, _ENDING = b"V", b"E"
 _SAMPLE_BYTES = 4096
+_FURTHER_DEVICE = re.compile(r" \((card|device) \d+\)$")
 _T = TypeVar("_T")
 
 
@@ -63,44 +69,102 @@ class Take(msgspec.Struct, frozen=True):
     blobs: dict[str, bytes]
 
 
+class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
+    name: str
+    target: str
+    """The test's file, as `npurig run` took it."""
+    status: Literal["passed", "failed", "skipped", "known"]
+    message: str = ""
+
+
+class _Ending(msgspec.Struct, frozen=True):
+    unfinished: str
+
+
 class ArchiveWriter:
+    """An older recording stays until there is a first take to replace it with."""
+
     def __init__(self, path: Path, origin: Origin) -> None:
-        self._path = path = path.expanduser().absolute()
-        first = b"".join(_frame(_ORIGIN, msgspec.msgpack.encode(origin)))
-        self._length = _HEADER_BYTES + len(first)
+        self._path = path = user_path(path).absolute()
+        self._waiting = _frame(_ORIGIN, msgspec.msgpack.encode(origin))
+        self._length = 0
         self._stored: set[str] = set()
-        try:
+        with self._naming_errors("write"):  # now, and not once a card has been waited for
+            check_outputs([path])
             if path.is_file() and path.stat().st_size:
                 with path.open("rb") as existing:
                     if existing.read(len(_MAGIC)) != _MAGIC:
                         raise InputError(f"{path} exists and is not a recording, so it is not overwritten")
-            with atomic_path(path) as draft:
-                draft.write_bytes(_header(self._length) + first)
-            self._inode = path.stat().st_ino
-        except OSError as error:
-            raise InputError(f"cannot write the recording {path}: {error.strerror}") from None
+            if path.is_file() or not path.exists():
+                path.resolve().parent.mkdir(parents=True, exist_ok=True)
+                tempfile.TemporaryFile(dir=path.resolve().parent).close()
+            self._inode = self._inode_now()
+
+    @property
+    def has_written(self) -> bool:
+        return self._length > 0
 
     def add(self, take: Take) -> None:
-        try:
-            with self._path.open("r+b") as file:
-                if os.fstat(file.fileno()).st_ino != self._inode:
-                    raise InputError(f"cannot add to the recording {self._path}: another run has replaced it")
-                length = self._append(file, take)
-        except OSError as error:
-            raise InputError(f"cannot add to the recording {self._path}: {error.strerror}") from None
-        self._length = length
+        new = (_blob_frame(digest, data) for digest, data in take.blobs.items() if digest not in self._stored)
+        case = _frame(_CASE, zlib.compress(msgspec.msgpack.encode(take.case)))
+        frames = itertools.chain(itertools.chain.from_iterable(new), case)
+        if self.has_written:
+            self._append(frames)
+        elif len(take.case.steps) == 1:  # only its `End`: the test failed before it did anything
+            self._waiting += frames
+        else:
+            self._create(frames)
         self._stored.update(take.blobs)
 
-    def _append(self, file: BinaryIO, take: Take) -> int:
-        file.seek(self._length)
-        for digest, data in take.blobs.items():
-            if digest not in self._stored:
-                file.writelines(_blob_frame(digest, data))
-        file.writelines(_frame(_CASE, zlib.compress(msgspec.msgpack.encode(take.case))))
-        length = file.tell()
-        file.seek(0)  # this flushes the frames, so the header never claims more than is there
-        file.write(_header(length))
-        return length
+    def add_verdict(self, verdict: Verdict) -> None:
+        self._note(_frame(_VERDICT, msgspec.msgpack.encode(verdict)))
+
+    def finish(self, unfinished: str) -> None:
+        """:param unfinished: why the run ended early, if it did."""
+        self._note(_frame(_ENDING, msgspec.msgpack.encode(_Ending(unfinished))))
+
+    def _note(self, frame: list[bytes]) -> None:
+        if self.has_written:
+            self._append(frame)
+        else:
+            self._waiting += frame
+
+    def _create(self, frames: Iterable[bytes]) -> None:
+        with self._naming_errors("write"):
+            self._check_is_ours(self._inode_now())
+            with atomic_path(self._path) as draft, draft.open("r+b") as file:
+                length = _write_frames(file, _HEADER_BYTES, itertools.chain(self._waiting, frames))
+            self._length, self._inode = length, self._inode_now()
+
+    def _append(self, frames: Iterable[bytes]) -> None:
+        with self._naming_errors("add to"), self._path.open("r+b") as file:
+            self._check_is_ours(os.fstat(file.fileno()).st_ino)
+            length = _write_frames(file, self._length, frames)
+        self._length = length
+
+    def _inode_now(self) -> int | None:
+        return self._path.stat().st_ino if self._path.exists() else None
+
+    def _check_is_ours(self, inode: int | None) -> None:
+        if inode not in (None, self._inode):
+            raise InputError(f"cannot add to the recording {self._path}: another run has replaced it")
+
+    @contextmanager
+    def _naming_errors(self, doing: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise InputError(f"cannot {doing} the recording {self._path}: {error.strerror}") from None
+
+
+def _write_frames(file: BinaryIO, start: int, frames: Iterable[bytes]) -> int:
+    """Returns the new length."""
+    file.seek(start)
+    file.writelines(frames)
+    length = file.tell()
+    file.seek(0)  # this flushes the frames, so the header never claims more than is there
+    file.write(_header(length))
+    return length
 
 
 def _header(length: int) -> bytes:
@@ -130,7 +194,11 @@ class Archive:
         self.path = path
         self._cases: dict[str, memoryview] = {}
         self._blobs: dict[str, tuple[bytes, memoryview]] = {}
-        frames = self._frames(self._open())
+        self.verdicts: dict[str, Verdict] = {}
+        self.version, whole = self._open()
+        self.unfinished = "" if self.version == 1 else "it was killed, or is still running"
+        """Why the run did not come to its end. Version 1 does not say."""
+        frames = self._frames(whole)
         kind, body = next(frames, (b"", memoryview(b"")))
         if kind != _ORIGIN:
             raise self.damaged("it does not say where it was made")
@@ -140,10 +208,16 @@ class Archive:
                 self._cases[self._decode(self._inflate(body), _Named).name] = body
             elif kind in (_BLOB, _DEFLATED_BLOB):
                 self._blobs[body[:_DIGEST_BYTES].hex()] = kind, body[_DIGEST_BYTES:]
+            elif kind == _VERDICT:
+                verdict = self._decode(body, Verdict)
+                self.verdicts[verdict.name] = verdict
+            elif kind == _ENDING:
+                self.unfinished = self._decode(body, _Ending).unfinished
 
     @property
-    def names(self) -> list[str]:
-        return sorted(self._cases)
+    def tests(self) -> list[str]:
+        """The names of the run's tests, each once however many devices it had."""
+        return sorted({*self.verdicts, *(_FURTHER_DEVICE.sub("", name) for name in self._cases)})
 
     def case(self, name: str) -> Case | None:
         return self._decode(self._inflate(self._cases[name]), Case) if name in self._cases else None
@@ -158,7 +232,7 @@ class Archive:
     def damaged(self, cause: str) -> InputError:
         return InputError(f"the recording {self.path} is damaged: {cause}")
 
-    def _open(self) -> memoryview:
+    def _open(self) -> tuple[int, memoryview]:
         try:
             with self.path.open("rb") as file:
                 header = file.read(_HEADER_BYTES)
@@ -170,11 +244,11 @@ class Archive:
         if len(header) < _HEADER_BYTES or zlib.crc32(header[:-4]) != int.from_bytes(header[-4:], "little"):
             raise self.damaged("its header fails its checksum")
         _, version, length = _HEADER.unpack_from(header)
-        if version != VERSION:
-            raise InputError(f"{self.path} is a recording of version {version}; this npurig reads version {VERSION}")
+        if not 1 <= version <= VERSION:
+            raise InputError(f"{self.path} is a recording of version {version}; this npurig reads up to {VERSION}")
         if len(whole) < length:
             raise self.damaged(f"it was cut short, to {len(whole):,} of {length:,} bytes")
-        return whole[:length]
+        return version, whole[:length]
 
     def _frames(self, whole: memoryview) -> Iterator[tuple[bytes, memoryview]]:
         start = _HEADER_BYTES

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from npurig._files import atomic_path
+from npurig._files import atomic_path, user_path
 from npurig.device import commands
 from npurig.device._open import EMULATOR, open_backend
 from npurig.device._recording._archive import Archive, Step
@@ -125,7 +125,7 @@ def _info(archive: Archive) -> BackendInfo:
 def open_archive(file: str | None) -> Archive:
     if not file:
         raise InputError("name the recording, as in replay:nightly.npurec")
-    path = Path(file).expanduser()
+    path = user_path(file)
     status = path.stat() if path.is_file() else None
     return _verified(path, status and (status.st_ino, status.st_mtime_ns, status.st_size))
 

@@ -10,7 +10,7 @@ from npurig.device._faults import is_fault
 from npurig.device.backend import Backend
 from npurig.device.errors import AclError, BackendUnavailableError, UnsupportedError
 
-_CASE = "npurig: health probe"
+PROBE_CASE = "npurig: health probe"
 _CARD_UNUSABLE = (507033, 207001, 207018)  # it does not start, or another job has all its memory
 _RUNTIME_FAILURES = range(507000, 508000)
 
@@ -25,7 +25,7 @@ def blames_card(error: AclError) -> bool:
 def probe(backend: Backend) -> str | None:
     """What the card got wrong, or None."""
     values = np.arange(256, dtype=np.float16)
-    with Device(backend, case=_CASE, keep_backend=True) as device:
+    with Device(backend, case=PROBE_CASE, keep_backend=True) as device:
         copy = device.empty(values.shape, values.dtype)
         copy.copy_from(device.tensor(values))
         device.synchronize()

@@ -6,6 +6,7 @@ import math
 import os
 from pathlib import Path
 
+from npurig._files import user_path
 from npurig.device.errors import InputError
 
 _LONGEST_WAIT = 7 * 24 * 3600
@@ -22,7 +23,7 @@ def lease_timeout() -> float:
 
 def lock_folder() -> Path:
     # Not TMPDIR: every user and container on the host must arrive at the same folder.
-    return Path(os.environ.get("NPURIG_LOCK_DIR") or "/tmp/npurig-locks")
+    return user_path(os.environ.get("NPURIG_LOCK_DIR") or "/tmp/npurig-locks")
 
 
 def _seconds(variable: str, default: float) -> float:

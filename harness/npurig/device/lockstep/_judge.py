@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,8 +38,10 @@ class Expectation:
     lost_inputs: dict[cmd.Operand, cmd.Contents] = field(default_factory=dict)
     """Inputs as they were before the command wrote over them."""
 
-    def check(self, step: int, command: cmd.Work, subject: str, actual: dict[cmd.Operand, cmd.Contents]) -> None:
-        table = self._check_tables(step, command, subject, actual)
+    def divergences(
+        self, step: int, command: cmd.Work, subject: str, actual: dict[cmd.Operand, cmd.Contents]
+    ) -> Iterator[Divergence]:
+        table = yield from self._table_divergences(step, command, subject, actual)
         for operand, contents in actual.items():
             expected, picked = self.written[operand], np.frombuffer(self.trace.picked.get(operand.name, b""), "<i8")
             if operand.table is not None or ((picked >= 0).any() and table is None):
@@ -52,11 +54,11 @@ class Expectation:
                 verdict = self._verdict(command, operand, subject, operand.tensor.view(contents.data), mismatch.wrong)
                 lines = [_legend(subject), str(mismatch), verdict]
                 detail = "\n".join(filter(None, lines))
-                raise Divergence(step, str(command), detail, output=operand.name, mismatch=mismatch)
+                yield Divergence(step, str(command), detail, output=operand.name, mismatch=mismatch)
 
-    def _check_tables(
+    def _table_divergences(
         self, step: int, command: cmd.Work, subject: str, actual: dict[cmd.Operand, cmd.Contents]
-    ) -> TablePair | None:
+    ) -> Generator[Divergence, None, TablePair | None]:
         """Returns the last table, if the subject still has it as the command left it."""
         pair = None
         for whole in (operand for operand in command.operands if operand.table is not None):
@@ -64,7 +66,7 @@ class Expectation:
             if parts and all(part in actual for part in parts):
                 pair = TablePair(whole, parts, actual, self.written)
                 if difference := pair.difference():
-                    raise Divergence(
+                    yield Divergence(
                         step,
                         str(command),
                         f"{_legend(subject)}\n{difference}",
@@ -125,11 +127,13 @@ def _parts_used(output: cmd.Operand, trace: RowTrace) -> list[cmd.Operand]:
     return windows(output, np.frombuffer(trace.touched[output.name], "<i8"))
 
 
-def check_contents(step: int, read: cmd.Read, subject: str, actual: cmd.Contents, expected: cmd.Contents) -> None:
+def read_divergences(
+    step: int, read: cmd.Read, subject: str, actual: cmd.Contents, expected: cmd.Contents
+) -> Iterator[Divergence]:
     """After each command both sides hold the same values, so a read that differs shows a stray write or a bad copy."""
     mismatch = _mismatch(read.tensor, "exact", actual, expected)
     if mismatch is not None:
-        raise Divergence(
+        yield Divergence(
             step, str(read), f"{_legend(subject)}\n{mismatch}", output=f"buffer {read.tensor.buffer}", mismatch=mismatch
         )
 

@@ -17,8 +17,9 @@ from npurig.device.backend import Backend, BackendInfo
 from npurig.device.commands._control import Adopt, Unmodelled
 from npurig.device.dtypes import POISON_BYTE
 from npurig.device.errors import AclError, CompileError, Divergence, Finding, InputError, NotModelledError, RigError
+from npurig.device.lockstep._allowances import Allowance, Tolerate, allowance_for
 from npurig.device.lockstep._journal import Doubts, Entry, Journal
-from npurig.device.lockstep._judge import Expectation, check_contents, expect, observe
+from npurig.device.lockstep._judge import Expectation, expect, observe, read_divergences
 
 # Errors that a card raises too, without harm. The subject must then refuse the command in the same way.
 _REFUSALS = (AclError, CompileError)
@@ -47,6 +48,8 @@ class Lockstep:
         self._not_compared: list[str] = []
         self._stopped_by: RigError | None = None
         self._journal: Journal | None = None
+        self._allowances: tuple[Allowance, ...] = ()
+        self._tolerated: list[Divergence] = []
 
     @property
     def info(self) -> BackendInfo:
@@ -63,6 +66,9 @@ class Lockstep:
             return self._begin(command)
         if isinstance(command, cmd.End):
             return self._end(command)
+        if isinstance(command, Tolerate):
+            self._allowances = command.allowances
+            return self._tolerated
         if is_fault(self._stopped_by) and isinstance(command, CLEANUP):
             return None
         if self._stopped_by is not None:
@@ -158,17 +164,26 @@ class Lockstep:
         """Check what the subject returned and wrote to `outputs`, then give the control the subject's values."""
         subject = self._subject.info.name
         if isinstance(command, cmd.Read) and expectation.modelled:
-            check_contents(step, command, subject, result, expectation.result)
+            for divergence in read_divergences(step, command, subject, result, expectation.result):
+                self._tolerate(divergence)
+                self._control.execute(Adopt(command.tensor, result.data))
         if not isinstance(command, cmd.Work):
             return
         actual = observe(self._subject, outputs)
         if expectation.modelled and outputs:
             self._compared += 1
-            expectation.check(step, command, subject, actual)
+            for divergence in expectation.divergences(step, command, subject, actual):
+                self._tolerate(divergence)
         for operand, contents in actual.items():
             # With no card, unmodelled work leaves its outputs as fresh emulated memory.
             computed = expectation.modelled or self._subject.info.hardware or not _is_fresh(contents)
             self._control.execute(Adopt(operand.tensor, contents.data, computed or operand.reads))
+
+    def _tolerate(self, divergence: Divergence) -> None:
+        """Raise it, unless it is a known difference of values. Stopping at one would hide all that follows it."""
+        if divergence.mismatch is None or allowance_for(divergence, self._allowances) is None:
+            raise divergence
+        self._tolerated.append(divergence)
 
     def _run_profiled(self, journal: Journal, command: cmd.Command) -> Any:
         """A read-back would show in the profile, so the subject runs alone and the control catches up after."""

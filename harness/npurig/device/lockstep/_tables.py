@@ -103,15 +103,16 @@ class TablePair:
             if len(wrong):
                 first = wrong[0]
                 return f"the field '{name}' of {self._name(first)} is {got[first]}, and {wanted[first]} was expected"
+        padding = slice(HEADER_BYTES + 4 * control.dim, None)
+        if not np.array_equal(subject.data[:, padding], control.data[:, padding]):
+            return "the padding behind a row was overwritten"
         places = self._place if self._layout.rows_follow == "key" else np.arange(len(self._place))
         mismatch = self.mismatch = find_mismatch(
             subject.rows_at(places), np.ascontiguousarray(control.rows), self._rule
         )
         if mismatch is not None:
             return f"rows differ, first that of {self._name(int(np.argwhere(mismatch.wrong)[0][0]))}\n{mismatch}"
-        padding = slice(HEADER_BYTES + 4 * control.dim, None)
-        same_padding = np.array_equal(subject.data[:, padding], control.data[:, padding])
-        return None if same_padding else "the padding behind a row was overwritten"
+        return None
 
     def _name(self, index: int) -> str:
         bucket = f"bucket {self._numbers[self._place[index]]}"

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import click
 
 from npurig._container._engine import default_tag
 from npurig._container._job import Job
+from npurig._files import user_path
 from npurig.device.errors import InputError
 
 JOB_OPTIONS = [
@@ -27,7 +27,7 @@ def new_job(kind: str, options: dict[str, Any]) -> Job:
     job.inherit_variables()
     job.environment |= assignments(options["env"])
     for path in options["mount"]:
-        job.share(Path(path))
+        job.share(user_path(path))
     return job
 
 

@@ -13,21 +13,26 @@ from npurig._config import Profile, load_profile
 from npurig._container._cards import give_cards
 from npurig._container._job import Job
 from npurig._container._run import run_job
+from npurig._files import user_path
 from npurig.cann._install import VISIBLE_DEVICES
 from npurig.cli._commands.container._options import JOB_OPTIONS, new_job
+from npurig.cli._commands.run import ReportingCommand, command_line, split_arguments
 from npurig.cli._commands.run import command as plain_run
-from npurig.cli._commands.run import split_arguments
 from npurig.device.errors import InputError
+from npurig.report._folder import reporting
 
 
-@click.command(params=[*plain_run.params, *JOB_OPTIONS])
+@click.command(cls=ReportingCommand, params=[*plain_run.params, *JOB_OPTIONS])
 def command(**options: Any) -> None:
     """`npurig run`, in a container, with the same arguments, report and exit status.
 
     It runs as you, with no network, and sees the current folder and the paths that its arguments name.
     With the device cann, it also gets the host's cards and driver.
     """
-    raise SystemExit(run_job(plan(options), sys.stdout.buffer, sys.stderr.buffer))
+    with reporting(options["report"]) as last_resort:
+        status = run_job(plan(options), sys.stdout.buffer, sys.stderr.buffer)
+        last_resort.append(f"its container ended with status {status}, and wrote no results")
+    raise SystemExit(status)
 
 
 def plan(options: dict[str, Any]) -> Job:
@@ -42,12 +47,12 @@ def plan(options: dict[str, Any]) -> Job:
 
     options = options | _shared_paths(job, options)
     if device.lower() == "replay" and argument:
-        options["device"] = f"replay:{job.share(Path(argument).expanduser())}"
+        options["device"] = f"replay:{job.share(user_path(argument))}"
     if on_card and options["report"]:  # or CANN's logs would go with the container
         job.environment.setdefault("ASCEND_PROCESS_LOG_PATH", str(job.folder / options["report"] / "cann-logs"))
     targets, for_pytest = split_arguments(options["arguments"])
     shared = [_shared_target(job, target) for target in targets or profile.suites]
-    job.command = ["run", *_flags(options), "--", *shared, *for_pytest]
+    job.command = command_line(options | {"arguments": [*shared, *for_pytest]})
     return job
 
 
@@ -57,31 +62,21 @@ def _shared_paths(job: Job, options: dict[str, Any]) -> dict[str, Any]:
     if options["report"]:
         paths["report"] = job.share_output(options["report"])
     if options["record"]:
-        record = Path(options["record"])
+        record = options["record"].resolve() if options["record"].is_symlink() else options["record"]
         paths["record"] = job.share_output(record.parent) / record.name
     if options["config"]:
         paths["config"] = job.share(options["config"])
     for name in ("model", "kernels", "capture"):
-        paths[name] = tuple(job.share(Path(path)) for path in options[name])
+        paths[name] = tuple(job.share(path) for path in options[name])
     return paths
 
 
 def _shared_target(job: Job, target: str) -> str:
     name, separator, case = target.partition("::")
-    path = Path(name)
+    path = user_path(name)
     if not name or not path.exists():
         return target  # a shipped suite, or a mistake that the run will name
     if path.is_file():
         job.share(path.resolve().parent)  # for its conftest.py and the modules beside it
     shared = job.share(path)
-    return target if shared == path else f"{shared}{separator}{case}"
-
-
-def _flags(options: dict[str, Any]) -> list[str]:
-    words = []
-    for option in plain_run.params:
-        value = options[str(option.name)]
-        if isinstance(option, click.Option) and value is not None:
-            for each in value if option.multiple else [value]:
-                words += [option.opts[0], str(each)]
-    return words
+    return target if shared == Path(name) else f"{shared}{separator}{case}"

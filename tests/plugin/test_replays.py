@@ -1,0 +1,90 @@
+"""The verdicts of a replay."""
+
+import base64
+from pathlib import Path
+
+import pytest
+
+TESTS = """
+    import os
+    import numpy as np, npurig, pytest
+
+    DAY = "DAY" in os.environ
+    BLIND = npurig.Operator("blind", "aclnnBlind(const aclTensor *x, aclTensor *y)", outputs={"y": "x"})
+
+    def add(device, other):
+        return device.ops.add(np.float32([1]), np.float32([other]))
+
+    def test_same(device): assert add(device, 2) == 3
+    def test_changed(device): assert add(device, 5 + DAY) == 6 + DAY
+    def test_broken(device): assert add(device, 5 + DAY) == 6
+    def test_mended(device): assert add(device, 5 + DAY) == 7, "not seven"
+    def test_card_only(device): device.call(BLIND, np.float32([DAY]))
+
+    def test_swallows(device):
+        try:
+            result = add(device, 5 + DAY)
+        except npurig.RigError:
+            return
+        assert result == 6
+
+    def test_fails_on_the_card_s_data(device):
+        buffer = device.allocate(8)
+        try:
+            assert not (DAY and device.info.lockstep)
+            add(device, 2)
+        finally:
+            buffer.free()
+"""
+READ = "def {}(device): assert device.tensor([3]).read() == 3\n"
+SHIPPED = "embedding/test_dense.py::test_lookup_keeps_every_bit[bfloat16-int32]"
+
+
+@pytest.mark.parametrize("workers", ["0", "1"])
+def test_a_stale_case_runs_on_the_emulator_alone(project, workers):
+    project.write("test_a.py", TESTS)
+    assert project.run("test_a.py", "--device=loopback", "--record=night", "-n", workers)[0] == 1
+    status, output = project.run("--device=replay:night", "-n", workers, DAY="1")
+    verdicts = project.verdicts()
+    failed = {name for name, verdict in verdicts.items() if verdict.startswith("failure")}
+    assert (status, failed) == (1, {"test_broken", "test_swallows", "test_fails_on_the_card_s_data"})
+    assert verdicts["test_same"] == "passed"
+    assert verdicts["test_changed"].endswith("Write.data differs. On the emulator alone it passes")
+    assert "The emulator alone cannot run it" in verdicts["test_card_only"]
+    assert "It had failed on the card (AssertionError: not seven)" in verdicts["test_mended"]
+    assert "had failed on the card: test_a.py::test_mended" in output
+    assert "test_a.py::test_mended: AssertionError: not seven" in project.page()
+
+
+def test_with_no_path_the_recorded_cases_run(project):
+    project.write("embedding/test_a.py", READ.format("test_kept") + "def test_gone(device): assert False")
+    project.run("./embedding", f"suite:{SHIPPED}", "--record=night")
+    project.write("embedding/test_a.py", READ.format("test_kept") + READ.format("test_new"))
+    status, output = project.run("--device=replay:../night", folder="embedding")
+    assert (status, project.verdicts()) == (0, {"test_kept": "passed", SHIPPED.partition("::")[2]: "passed"}), output
+    assert "embedding/test_a.py::test_gone had failed on the card, and is not here" in project.page()
+
+
+def test_a_run_that_records_nothing_keeps_the_recording_and_one_cut_short_says_so(project):
+    project.write("test_a.py", READ.format("test_read") + "def test_bad(device): assert False\ndef test_host(): pass")
+    project.run("test_a.py", "--record=night", "--", "-x")
+    before = (project.path / "night").read_bytes()
+    for target in ("test_a.py::test_typo", "test_a.py::test_host", "test_a.py::test_bad"):
+        assert "recorded nothing" in project.run(target, "--record=night")[1]
+        assert (project.path / "night").read_bytes() == before
+    project.run("--device=replay:night")
+    assert project.is_red("the recorded run did not finish")
+    (project.path / "test_a.py").unlink()
+    assert project.run("--device=replay:night")[0] == 2
+    assert project.is_red("none of the test files")
+
+
+def test_a_night_of_release_0_1_0_replays_whole_under_its_rig_yaml(project):
+    here = Path(__file__).parent
+    project.write("test_night.py", (here / "version_1_night.py").read_text())
+    project.write("rig.yaml", (here / "version_1.rig.yaml").read_text())
+    (project.path / "night").write_bytes(base64.b64decode((here / "version_1.night.b64").read_bytes()))
+    status, output = project.run("--device=replay:night", "--config=rig.yaml", "--profile=replay")
+    assert (status, "2 passed, 1 xfailed" in output) == (0, True), output
+    assert "chip Ascend910B1, in lockstep with the emulator, seed 7" in output
+    assert "it is of version 1" in output
