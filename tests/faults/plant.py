@@ -98,7 +98,7 @@ def first_failure(tree, targets, flags):
         done = python_in(tree, "-m", "npurig", "run", *targets, *flags, "--", "-x", f"--junitxml={report}")
     except subprocess.TimeoutExpired:
         return Verdict(None, f"the suites did not end in {SECONDS_PER_RUN} s")
-    if done.returncode == 0:
+    if done.returncode == 0 or "no case that needs a device was executed" in done.stdout:
         return None
     if done.returncode == 1 and report.exists():
         for case in ElementTree.parse(report).iter("testcase"):

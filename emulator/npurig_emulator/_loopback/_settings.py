@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -61,7 +62,7 @@ def faults(environ: Mapping[str, str]) -> list[Fault]:
 
 def check_names(environ: Mapping[str, str]) -> None:
     for name in environ:
-        if name.startswith("NPURIG_LOOPBACK_") and name not in _VARIABLES:
+        if name.startswith(os.path.commonprefix(_VARIABLES)) and name not in _VARIABLES:
             raise unknown_name("variable", name, _VARIABLES)
 
 
