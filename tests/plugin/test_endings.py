@@ -10,15 +10,21 @@ import pytest
 
 GREEN = '<testsuites><testsuite><testcase name="yesterday"/></testsuite></testsuites>'
 SLOW = """
-    import os, time
+    import time
 
     def test_quick(device):
         assert device.tensor([1]).read() == 1
 
     def test_slow(device):
-        with open("pipe", "w") as pipe:
-            print(os.getpid(), file=pipe)
+        open("pipe", "w").close()
         time.sleep(200)
+"""
+ANNOUNCES = """
+    import os
+
+    def pytest_runtest_logstart(nodeid):
+        if "slow" in nodeid and "PYTEST_XDIST_WORKER" not in os.environ:  # the controller lags behind its workers
+            open("heard", "w").close()
 """
 
 
@@ -79,9 +85,14 @@ def family(pid):
 def stopped_midway(project, number, *arguments):
     """The status, and those of the run's processes that outlived it."""
     project.write("test_a.py", SLOW)
-    os.mkfifo(project.path / "pipe")
+    project.write("conftest.py", ANNOUNCES)
+    project.environment.pop("PYTEST_XDIST_WORKER", None)
+    pipes = [project.path / "heard", project.path / "pipe"]
+    for pipe in pipes:
+        os.mkfifo(pipe)
     with project.start("npurig", "run", "test_a.py", "--device=loopback", "--report=out", *arguments) as process:
-        (project.path / "pipe").read_text()
+        for pipe in pipes:
+            pipe.read_text()
         processes, started = family(process.pid), time.monotonic()
         process.send_signal(number)
         process.stdout.read()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -62,7 +61,7 @@ def faults(environ: Mapping[str, str]) -> list[Fault]:
 
 def check_names(environ: Mapping[str, str]) -> None:
     for name in environ:
-        if name.startswith(os.path.commonprefix(_VARIABLES)) and name not in _VARIABLES:
+        if name.startswith(_FAULTS.removesuffix("FAULTS")) and name not in _VARIABLES:
             raise unknown_name("variable", name, _VARIABLES)
 
 
