@@ -11,8 +11,8 @@ test: .venv/.dev
 
 # The real CANN backend on stand-in libraries, in both of CANN's layouts. It needs a C compiler.
 test-loopback: .venv/.dev
-	$(BIN)/pytest -q tests/device/test_contract.py --npu-device loopback
-	NPURIG_LOOPBACK_CANN=8.1 $(BIN)/pytest -q tests/device/test_contract.py --npu-device loopback --npu-soc 910B
+	$(BIN)/npurig run contract --device loopback
+	NPURIG_LOOPBACK_CANN=8.1 $(BIN)/npurig run contract --device loopback --soc 910B
 	$(BIN)/npurig run --device loopback -n 2
 
 faults: .venv/.dev

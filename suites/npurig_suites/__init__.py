@@ -1,1 +1,1 @@
-"""The four suites that `npurig run` runs on any device."""
+"""The suites that `npurig run` runs on any device."""

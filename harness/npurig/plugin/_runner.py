@@ -13,13 +13,14 @@ from npurig.device.errors import InputError, unknown_name
 from npurig.plugin._ending import could_not_run
 from npurig.plugin._names import SUITES_PACKAGE, project_root
 
-SUITES = ("embedding", "kernel_loading", "microapi", "profiling")
+DEFAULT_SUITES = ("embedding", "kernel_loading", "microapi", "profiling")
+SUITES = (*DEFAULT_SUITES, "contract")
 
 
 def pytest_arguments(targets: Sequence[str], workers: str | None, hosts: Sequence[str]) -> list[str]:
     """A target is a suite, a file or case in one (`embedding/test_dense.py::test_x`), or a path."""
     root = suites_root()
-    targets = targets or [f"suite:{suite}" for suite in SUITES]
+    targets = targets or [f"suite:{suite}" for suite in DEFAULT_SUITES]
     paths = [locate(root, target) for target in targets]
     own = [path for path in paths if not Path(path).is_relative_to(root)]
     # The suites alone must run the same from any folder, whatever pytest configuration lies around.

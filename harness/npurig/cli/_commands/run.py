@@ -58,8 +58,8 @@ class ReportingCommand(click.Command):
 def command(**options: Any) -> None:
     """Run the suites, and exit as pytest does.
 
-    A SUITE is embedding, kernel_loading, microapi or profiling, a file or case inside one, or a path to your own tests.
-    With none, all four run, or in a replay the recorded cases. A run that checked nothing fails.
+    A SUITE is embedding, kernel_loading, microapi, profiling or contract, a file or case inside one, or a path to your
+    own tests. With none, the first four run, or in a replay the recorded cases. A run that checked nothing fails.
     """
     report = options["report"] = options["report"] and options["report"].resolve()
     status = _INTERRUPTED

@@ -1,0 +1,1 @@
+"""What every backend must do, and what the CANN backend assumes of a card. It runs only when it is named."""
