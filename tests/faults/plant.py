@@ -1,4 +1,4 @@
-"""Plant each fault of the catalogue in a copy of the sources, and say which case of the shipped suites catches it."""
+"""Plant each fault of the catalogue in a copy of the sources, and say which case catches it."""
 
 import os
 import re
@@ -17,6 +17,13 @@ import msgspec
 ROOT = Path(__file__).resolve().parents[2]
 SOURCES = ("harness", "emulator", "suites")
 Suite = Literal["embedding", "kernel_loading", "microapi", "profiling"]
+# Rules that need no device are tested outside the suites, and may catch a fault too.
+UNIT_TESTS = (
+    "tests/compare/test_comparison_rules.py",
+    "tests/kernels/test_binding.py",
+    "tests/profiling/test_assertion_rules.py",
+    "tests/profiling/test_diff.py",
+)
 SECONDS_PER_RUN = 600
 # An edit that a rename has left behind fails like this in any case at all.
 BROKEN_EDIT = re.compile(r"^E .*?\b((Name|UnboundLocal|Attribute|Type|Import|ModuleNotFound)Error: .*)", re.MULTILINE)
@@ -36,7 +43,7 @@ class Fault(msgspec.Struct, forbid_unknown_fields=True):
     device: Literal["emulator", "loopback"] = "emulator"
     soc: str = "950"
     first: str | None = None
-    """A file of its suite to run before the rest. It only saves time."""
+    """A file of its suite, or one of `UNIT_TESTS`, to run before the rest. It only saves time."""
 
     @property
     def flags(self):
@@ -60,7 +67,10 @@ def read_faults(files):
 
 def planted_files(fault, tree):
     """The text of each file that the fault changes."""
-    if fault.first and not (tree / "suites/npurig_suites" / fault.suite / fault.first).is_file():
+    if (
+        fault.first not in (None, *UNIT_TESTS)
+        and not (tree / "suites/npurig_suites" / fault.suite / fault.first).is_file()
+    ):
         raise click.UsageError(f"{fault.name}: the suite {fault.suite} has no {fault.first}")
     texts = {}
     for edit in fault.edits:
@@ -120,8 +130,10 @@ def hunt(fault, clean):
         for path, text in planted_files(fault, tree).items():
             path.write_text(text, encoding="utf-8")
         others = [suite for suite in get_args(Suite) if suite != fault.suite]
-        rounds = [[f"{fault.suite}/{fault.first}"]] if fault.first else []
-        verdicts = (first_failure(tree, targets, fault.flags) for targets in [*rounds, [fault.suite], others])
+        first = fault.first if fault.first in (None, *UNIT_TESTS) else f"{fault.suite}/{fault.first}"
+        rounds = [*([[first]] if first else []), [fault.suite], others]
+        rounds += [UNIT_TESTS] if fault.device == "emulator" else []
+        verdicts = (first_failure(tree, targets, fault.flags) for targets in rounds)
         return next(filter(None, verdicts), Verdict(None, "every case passed"))
 
 
@@ -153,6 +165,9 @@ def main(files, parts, jobs, check):
         clean = Path(folder).resolve()
         for part in SOURCES:
             shutil.copytree(ROOT / part, clean / part)
+        for file in UNIT_TESTS:
+            (clean / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / file, clean / file)
         python_in(clean, "-m", "compileall", "-q", ".")  # once, for all the copies
         caught, missed = [], []
         for fault, verdict in zip(faults, pool.map(lambda fault: hunt(fault, clean), faults), strict=True):

@@ -2,7 +2,7 @@
 
 - name: atomic-kernel-unbound-beside-a-mix
   suite: kernel_loading
-  first: test_binding.py
+  first: tests/kernels/test_binding.py
   what: The atomic kernel is looked up only for ops that have no prefixes.
   edits:
     - file: harness/npurig/kernels/_binding.py
@@ -11,7 +11,7 @@
 
 - name: atomic-kernel-fills-one-slot
   suite: kernel_loading
-  first: test_binding.py
+  first: tests/kernels/test_binding.py
   what: The atomic kernel is bound to the first of its two slots only.
   edits:
     - file: harness/npurig/kernels/_binding.py
@@ -20,7 +20,7 @@
 
 - name: empty-kernel-name-falls-through
   suite: kernel_loading
-  first: test_binding.py
+  first: tests/kernels/test_binding.py
   what: An empty kernel name is taken for an absent one, so the next route is tried.
   edits:
     - file: harness/npurig/kernels/_binding.py
@@ -29,7 +29,7 @@
 
 - name: store-keeps-the-last-of-a-name
   suite: kernel_loading
-  first: test_binding.py
+  first: tests/kernels/test_binding.py
   what: The last item of a repeated name wins, as it does in memory and not in a file.
   edits:
     - file: harness/npurig/kernels/_store.py

@@ -27,7 +27,7 @@
 
 - name: op-type-aligned-in-reader-and-writer
   suite: profiling
-  first: test_assertions.py
+  first: tests/profiling/test_assertion_rules.py
   what: The shared layout aligns a node's type hash, as a C struct would that is not packed.
   edits:
     - file: harness/npurig/profiling/_layouts.py
@@ -252,7 +252,7 @@
 
 - name: diff-takes-the-mean
   suite: profiling
-  first: test_diff.py
+  first: tests/profiling/test_diff.py
   what: One slow run fails the gate, as the mean stands in for the median.
   edits:
     - file: harness/npurig/profiling/_diff.py
@@ -270,7 +270,7 @@
 
 - name: order-allows-the-same-run-twice
   suite: profiling
-  first: test_assertions.py
+  first: tests/profiling/test_assertion_rules.py
   what: One run satisfies two patterns of `assert_order`.
   edits:
     - file: harness/npurig/profiling/_profile.py
@@ -364,7 +364,7 @@
 
 - name: all-nan-output-passes
   suite: profiling
-  first: test_comparison_rules.py
+  first: tests/compare/test_comparison_rules.py
   what: A comparison with no finite pair to measure passes.
   edits:
     - file: harness/npurig/compare/_check.py
@@ -373,7 +373,7 @@
 
 - name: exact-tolerates-the-last-bit
   suite: profiling
-  first: test_comparison_rules.py
+  first: tests/compare/test_comparison_rules.py
   what: The rule `exact` overlooks a float's lowest bit.
   edits:
     - file: harness/npurig/compare/_rules.py
@@ -382,7 +382,7 @@
 
 - name: ulp-allows-one-more
   suite: profiling
-  first: test_comparison_rules.py
+  first: tests/compare/test_comparison_rules.py
   what: The rule `ulp:N` allows N + 1 steps.
   edits:
     - file: harness/npurig/compare/_rules.py

@@ -51,7 +51,7 @@
     new: '{chip.arch}"]'
 - name: empty-load-name-falls-through
   suite: kernel_loading
-  first: test_binding.py
+  first: tests/kernels/test_binding.py
   what: Binding treats an empty kernel name attribute as absent and tries the next name, where GE looks up the empty name and finds nothing.
   edits:
   - file: harness/npurig/kernels/_binding.py
