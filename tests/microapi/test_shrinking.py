@@ -2,8 +2,12 @@ import re
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import npurig
+from npurig.device import commands
+from npurig.device._open import open_backend
+from npurig.device.lockstep import Lockstep
 from npurig.microapi import _calls, _graph, parse_graph
 from npurig_suites.microapi._random_graphs import check_or_shrink, random_case, shrink
 
@@ -29,3 +33,40 @@ def test_a_planted_fault_is_reported_as_a_graph_of_one_step(monkeypatch):
     text = re.search(r"version: 1\n.*outputs: .*?\n", str(caught.value), re.DOTALL)[0]
     assert re.findall(r"op: (\w+)", text) == ["lt"]
     assert parse_graph(text).name == "random"
+
+
+class WrongComparisons:
+    """A card whose compiler turns `<` into `>=`."""
+
+    def __init__(self):
+        self.emulator = open_backend("emulator")
+        self.info, self.close = self.emulator.info, self.emulator.close
+
+    def execute(self, command):
+        if isinstance(command, commands.Compile):
+            source = replace(command.source, text=command.source.text.replace("CMPMODE::LT", "CMPMODE::GE"))
+            command = replace(command, source=source)
+        return self.emulator.execute(command)
+
+
+def open_wrong_card():
+    return npurig.Device(Lockstep(WrongComparisons(), open_backend("emulator")))
+
+
+def first_failure(open_fresh):
+    with open_wrong_card() as device, pytest.raises(AssertionError) as caught:
+        [check_or_shrink(case, device, open_fresh) for case in cases_with("lt")]
+    assert isinstance(caught.value.__cause__, npurig.Divergence)
+    return str(caught.value)
+
+
+def test_a_divergence_is_shrunk_on_fresh_devices():
+    text = first_failure(open_wrong_card)
+    assert (re.findall(r"op: (\w+)", text), "the shape [1]" in text) == (["lt"], True)
+
+
+def test_with_no_fresh_device_the_whole_graph_is_reported():
+    def refuse():
+        raise npurig.BackendUnavailableError("every card is in use")
+
+    assert len(re.findall(r"op: (\w+)", first_failure(refuse))) == 12

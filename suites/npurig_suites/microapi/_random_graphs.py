@@ -3,6 +3,7 @@
 An operation that a card may round differently ends its branch. So every output has a documented bound, on any device.
 """
 
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -212,16 +213,45 @@ def _failure(case, device):
     return None
 
 
-def check_or_shrink(case, device):
+class _Trials:
+    """Tries smaller graphs, and keeps the error of the last one that failed in the way that the first did."""
+
+    def __init__(self, error, device, open_fresh):
+        self.error, self._device, self._open_fresh = error, device, open_fresh
+        self._latest = error
+
+    def fails(self, case):
+        if isinstance(self._latest, npurig.Divergence):  # nothing more runs on that device
+            self._device._abandon()
+            try:
+                self._device = self._open_fresh()
+            except npurig.BackendUnavailableError as error:
+                self._latest = error
+        # A shared card is not faulted again and again. The graph is then reported as it stands.
+        if isinstance(self._latest, npurig.DeviceFaultError | npurig.BackendUnavailableError):
+            return False
+        self._latest = _failure(case, self._device)
+        if type(self._latest) is not type(self.error):
+            return False
+        self.error = self._latest
+        return True
+
+    def close(self):
+        self._device._abandon()
+
+
+def check_or_shrink(case, device, open_fresh=npurig.open_device):
+    """If the graph fails, `device` is closed. `open_fresh` gives another like it, as often as one diverges."""
     if (first := _failure(case, device)) is None:
         return
-    # A device that has faulted or diverged may fail whatever it is given, and would shrink any graph to nothing.
-    copy = Case((1,), {"x": ((0,), np.ones(1, np.float32))}, {}, ("x",))
-    if _failure(copy, device) is None:
-        case = shrink(case, lambda candidate: type(_failure(candidate, device)) is type(first))
+    with closing(_Trials(first, device, open_fresh)) as trials:
+        # A device that fails whatever it is given would shrink any graph to nothing.
+        if trials.fails(Case((1,), {"x": ((0,), np.ones(1, np.float32))}, {}, ("x",))):
+            trials.error = first
+        else:
+            case = shrink(case, trials.fails)
     lines = [f"this graph fails with tile={TILE} and the shape {list(case.shape)}:", "", case.yaml()]
     lines += [
         f"{name} = {np.array2string(it, threshold=16)}" for name, it in zip(case.inputs, case.arguments(), strict=True)
     ]
-    error = first if isinstance(first, npurig.RigError) else _failure(case, device) or first
-    raise AssertionError("\n".join([*lines, "", str(error)])) from first
+    raise AssertionError("\n".join([*lines, "", str(trials.error)])) from first
