@@ -1,14 +1,11 @@
 """Models from Huawei's compiler, against float64 references that round where the models cast."""
 
-import json
-import shutil
-import subprocess
-
 import numpy as np
 import pytest
 
 import npurig
 from npurig.kernels import read_model
+from npurig_suites._atc import compile_add_model
 from npurig_suites._corpus import corpus_cases
 from npurig_suites.kernel_loading._checks import refusal, skip_on_another_chip
 
@@ -61,13 +58,7 @@ def test_cycles_of_load_and_unload(device, rng, npu_depth, path):
         loaded.unload()
 
 
-@pytest.mark.skipif(not shutil.which("atc"), reason="needs Huawei's model compiler, atc, on the PATH")
 def test_a_model_built_by_atc_for_this_chip(device, rng, tmp_path):
-    tensor = {"format": "ND", "shape": [192, 1], "type": "float16"}
-    (tmp_path / "add.json").write_text(json.dumps([{"op": "Add", "input_desc": [tensor] * 2, "output_desc": [tensor]}]))
-    command = ["atc", "--singleop=add.json", f"--soc_version={device.chip.name}", "--output=models"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace", timeout=600)
-    assert done.returncode == 0, done.stdout + done.stderr
-    [path] = (tmp_path / "models").glob("*.om")
+    path = compile_add_model(device, tmp_path)
     assert read_model(path).problems == ()
     check(device.load_model(path), "add", rng)
