@@ -11,6 +11,7 @@ from pathlib import Path
 
 import click
 
+from npurig.plugin._runner import SUITES
 from npurig.report._junit import read_runs
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "suites.md"
@@ -28,7 +29,7 @@ def justified_skips(chip):
 
 def run(chip, seed):
     """The line to print, the reasons of the skips, and whether it passed."""
-    arguments = [f"--soc={chip}", f"--seed={seed}", f"-n{WORKERS[seed % len(WORKERS)]}"]
+    arguments = [*SUITES, f"--soc={chip}", f"--seed={seed}", f"-n{WORKERS[seed % len(WORKERS)]}"]
     order = [f"--random-order-bucket={ORDERS[seed % len(ORDERS)]}", f"--random-order-seed={seed}"]
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "npurig", "run", *arguments, f"--report={folder}", "--", *order]

@@ -14,7 +14,7 @@ from npurig.plugin._cases import pytest_runtest_call, pytest_runtest_makereport,
 from npurig.plugin._ending import LocalWorkers, pytest_cmdline_main, red_if_it_fails
 from npurig.plugin._fixtures import _npurig_backends, _npurig_devices, device, devices, npu_depth, rng
 from npurig.plugin._recording import Recording
-from npurig.plugin._rig import CARDS_MARKER, MARKER, PROFILE_INPUT, RIG, Rig, pytest_addoption
+from npurig.plugin._rig import CARDS_MARKER, MARKER, PROFILE_INPUT, RIG, SUITE_MARKERS, Rig, pytest_addoption
 from npurig.plugin._summary import Summary
 from npurig.plugin._tally import Tally
 
@@ -37,6 +37,8 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers", f"{MARKER}(*needs): skip unless the chip has all of these features, dtypes, operators or its family"
     )
     config.addinivalue_line("markers", f"{CARDS_MARKER}(count): how many cards the `devices` fixture gives")
+    for name, meaning in SUITE_MARKERS.items():
+        config.addinivalue_line("markers", f"{name}: a case of npurig's own suites that {meaning}")
     rig = config.stash[RIG] = Rig(config)
     if targets := config.getoption("npu_target"):
         from npurig.plugin._hosts import Targets
@@ -47,8 +49,10 @@ def pytest_configure(config: pytest.Config) -> None:
 
         config.pluginmanager.register(LostHosts(config), "npurig-lost-hosts")
     if rig.requested:
+        from npurig.plugin._left_out import LeftOut
         from npurig.plugin._own_devices import OwnDevices
 
+        config.pluginmanager.register(LeftOut(config), "npurig-left-out")
         config.pluginmanager.register(OwnDevices(config), "npurig-own-devices")
         config.pluginmanager.register(LocalWorkers(), "npurig-local-workers")
     if rig.profile is not None:

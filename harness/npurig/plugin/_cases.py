@@ -11,7 +11,7 @@ import pytest
 from npurig.plugin._fixtures import CUT_SHORT, DEVICES, begin_case, cards_needed
 from npurig.plugin._names import rerun_command, suite_path, target_of
 from npurig.plugin._recording import TAKES, TARGET
-from npurig.plugin._rig import MARKER, RIG
+from npurig.plugin._rig import ASSUMPTION_MARKER, MARKER, RIG
 from npurig.plugin._tally import FACTS
 
 _BAD_MARK = pytest.StashKey[str]()
@@ -103,6 +103,10 @@ def _conclude(item: pytest.Item, report: pytest.TestReport, error: BaseException
     usage.settled |= not report.passed and not was_skipped(report)
     usage.called |= report.when == "call" and not was_skipped(report)
     revise(item, report, error)
+    if item.get_closest_marker(ASSUMPTION_MARKER):
+        from npurig.plugin._assumptions import settle
+
+        settle(item, report, error)
     if report.failed:
         _explain(item, report, error)
     if report.when == "teardown":

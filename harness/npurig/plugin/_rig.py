@@ -21,6 +21,14 @@ if TYPE_CHECKING:
 
 MARKER = "npu_needs"
 CARDS_MARKER = "npu_cards"
+SELF_TEST_MARKER = "npu_self_test"
+OWN_FILES_MARKER = "npu_own_files"
+ASSUMPTION_MARKER = "npu_assumption"
+SUITE_MARKERS = {
+    SELF_TEST_MARKER: "takes a device, but tests only npurig",
+    OWN_FILES_MARKER: "is made from a user's files",
+    ASSUMPTION_MARKER: "settles an assumption about cards",
+}
 PROFILE_INPUT = "npurig_profile"
 _FILE_OPTIONS = {"model": "an .om file", "kernels": "a folder of kernel binaries", "profile": "a capture"}
 _FLAGS = ("device", "soc", "seed", "size", "record", "config", "config_profile")
@@ -85,6 +93,8 @@ class Rig:
         """One for each device of the run that is open in this process."""
         self.problems: list[str] = []
         """What fails the run apart from its cases."""
+        self.left_out = 0
+        """How many selected cases test only npurig, and so do not run on this backend."""
         self.unfinished = ""
         """Once the run has ended, why it did so early."""
         self.record: Path | None = self._flags["record"]

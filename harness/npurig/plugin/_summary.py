@@ -62,6 +62,7 @@ class Summary:
         if rig.problems and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         properties = [*rig.properties().items(), ("exit_status", str(int(session.exitstatus)))]
+        properties += [("left_out", str(rig.left_out))] if rig.left_out else []
         properties += [("warning", warning) for warning in self._warnings]
         # pytest's fixture for these does nothing under xdist, so go to the JUnit writer itself.
         for plugin in self._config.pluginmanager.get_plugins():
@@ -144,6 +145,12 @@ class Summary:
                 yield f"  {words}: {case}: {value}"
         for label, count in sorted(Counter(tally.values("label")).items()):
             yield f"in {count} case{'s' * (count != 1)}: {label}"
+        if count := self._rig.left_out:
+            yield f"left out {count} case(s) that test only npurig: a run on the emulator has them"
+        if tally.properties["assumption"]:
+            from npurig.plugin._assumptions import summary_lines
+
+            yield from summary_lines(tally, self._rig.info.caveat)
         if with_skips:
             yield from (f"skipped {count}: {reason}" for reason, count in tally.skips.most_common())
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import jinja2
 
 from npurig._files import atomic_path, user_path
+from npurig.report._assumptions import assumptions_of
 from npurig.report._figures import excerpt_of, heat_map_of
 from npurig.report._junit import Case, Run, read_runs
 
@@ -39,6 +40,7 @@ def write_report(folder: Path) -> Path:
         runs=list(zip(titles, runs, strict=True)),
         totals=Counter(case.status for _, case in cases),
         matrix=sorted(matrix.items()),
+        assumptions=[assumptions_of(run) for run in runs],
         failure_count=len(failures),
         failures=[(*each, heat_map_of(each[1]), excerpt_of(each[1])) for each in failures[:_DETAILED_FAILURES]],
         problems=[(title, text) for title, run in zip(titles, runs, strict=True) for text in _problems(run)],

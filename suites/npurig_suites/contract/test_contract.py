@@ -47,12 +47,14 @@ def test_host_arrays_and_device_memory_are_separate(device):
     assert tensor.read().tolist() == [0, 1, 2, 3]
 
 
+@pytest.mark.npu_assumption
 def test_views_of_one_buffer_alias(device):
     with device.allocate(16) as buffer:
         buffer.view(4, "uint32").write(np.array([0, 0x04030201, 0, 0], np.uint32))
         assert buffer.view(3, "uint8", offset=5).read().tolist() == [2, 3, 4]
 
 
+@pytest.mark.npu_assumption
 def test_copies_and_fills_run_in_stream_order(device):
     source, target = device.tensor(np.arange(6, dtype=np.uint8)), device.empty(6, "uint8")
     target.fill_bytes(7)
@@ -86,6 +88,7 @@ def test_pointers_lead_to_the_same_layout_on_any_backend(device):
     assert (start % 64, fourth - start) == (0, 12)
 
 
+@pytest.mark.npu_assumption
 def test_allocating_nothing_or_too_much_is_refused_and_harmless(device):
     for nbytes, code in ((0, 100000), (1 << 50, 207001)):
         with refused_with(code):
@@ -93,6 +96,7 @@ def test_allocating_nothing_or_too_much_is_refused_and_harmless(device):
     assert device.tensor([1]).read() == 1
 
 
+@pytest.mark.npu_assumption
 def test_an_unsupported_dtype_is_refused_with_cann_s_code(device):
     with pytest.raises(npurig.AclError, match=r"161002 \(the operator rejects an argument's dtype"):
         device.ops.embedding(np.ones((2, 2), np.float32), np.zeros(1, np.int16))
@@ -110,6 +114,7 @@ def test_threads_share_a_device(device):
     npurig.assert_close(np.array(rows), weight, rule="exact")
 
 
+@pytest.mark.npu_assumption
 def test_a_large_tensor_comes_back_as_it_went(device, rng):
     array = rng.integers(0, 256, 20_000_003, np.uint8)
     assert np.array_equal(device.tensor(array).read(), array)
@@ -123,6 +128,7 @@ def test_empty_copies_and_fills_do_nothing(device):
     assert tensor.read().tolist() == [1, 2]
 
 
+@pytest.mark.npu_assumption
 def test_an_event_can_be_waited_for_more_than_once(device):
     source, streams = device.empty(4, "uint8"), [device.stream(), device.stream()]
     source.fill_bytes(5)
@@ -163,6 +169,7 @@ def test_observing_finishes_queued_work(device):
     assert bytes(contents.data) == b"\4\4\4"
 
 
+@pytest.mark.npu_assumption
 def test_an_operator_takes_a_tensor_from_the_middle_of_a_buffer(device):
     values, out = device.tensor(np.arange(100, dtype=np.float32)), device.tensor(np.zeros(40, np.float32))
     device.enqueue("add", values[3:36], values[61:94], out=out[1:34])
@@ -170,6 +177,7 @@ def test_an_operator_takes_a_tensor_from_the_middle_of_a_buffer(device):
     assert out.read().tolist() == [0, *range(64, 130, 2), *[0] * 6]
 
 
+@pytest.mark.npu_assumption
 def test_queued_operators_outlive_their_descriptors(device):
     total = one = device.tensor(np.ones(1000, np.float32))
     for _ in range(20):
@@ -178,10 +186,12 @@ def test_queued_operators_outlive_their_descriptors(device):
     assert total.read().tolist() == [21] * 1000
 
 
+@pytest.mark.npu_assumption
 def test_a_scalar_tensor_has_no_dimensions(device):
     assert device.ops.add(np.array(2, np.float32), np.array(3, np.float32)).tolist() == 5
 
 
+@pytest.mark.npu_assumption
 def test_a_kernel_runs_with_its_headers_and_options(device):
     source = kernel("out[0] = FROM_HEADER + FROM_OPTION;", head='#include "sub/mine.h"')
     program = device.compile(
@@ -190,6 +200,7 @@ def test_a_kernel_runs_with_its_headers_and_options(device):
     assert device.load(program).run("k", npurig.Out(1, "int64")).tolist() == [42]
 
 
+@pytest.mark.npu_assumption
 def test_narrow_scalars_reach_a_kernel_side_by_side(device):
     parameters = ", uint32_t a, int32_t b, int8_t c, int16_t d, float e, int64_t f"
     body = "out[0] = a; out[1] = b; out[2] = c; out[3] = d; out[4] = e == 0.5f; out[5] = f;"
@@ -198,6 +209,7 @@ def test_narrow_scalars_reach_a_kernel_side_by_side(device):
     assert result.tolist() == [2**32 - 1, -2, -3, -4, 1, -(2**40)]
 
 
+@pytest.mark.npu_assumption
 def test_a_struct_reaches_a_kernel_by_value(device):
     head = "struct Tiling { uint32_t rows; uint16_t pad; uint64_t total; };"
     source = kernel("out[0] = before; out[1] = t.rows; out[2] = t.total;", ", uint32_t before, Tiling t", head)
@@ -206,6 +218,7 @@ def test_a_struct_reaches_a_kernel_by_value(device):
     assert result.tolist() == [1, 7, 2**33]
 
 
+@pytest.mark.npu_assumption
 def test_every_block_runs_on_the_stream_that_was_asked_for(device):
     # Each block has a cache line to itself, since a core writes whole lines back.
     module = device.load(device.compile(kernel("out[AscendC::GetBlockIdx() * 16] = AscendC::GetBlockNum();")))
@@ -215,11 +228,13 @@ def test_every_block_runs_on_the_stream_that_was_asked_for(device):
     assert out.read()[:, 0].tolist() == [2, 2]
 
 
+@pytest.mark.npu_assumption
 def test_a_kernel_with_no_c_linkage_is_found_by_its_plain_name(device):
     source = kernel("out[0] = 8;").replace('extern "C" ', "")
     assert device.load(device.compile(source)).function("k").run(npurig.Out(1, "int64")).tolist() == [8]
 
 
+@pytest.mark.npu_assumption
 def test_a_template_is_instantiated_by_name(device):
     source = kernel("out[0] = N;").replace('extern "C"', "template <int N>")
     try:
@@ -229,6 +244,7 @@ def test_a_template_is_instantiated_by_name(device):
     assert [module.run(f"k<{n}>", npurig.Out(1, "int64"))[0] for n in (3, 4)] == [3, 4]
 
 
+@pytest.mark.npu_assumption
 def test_a_compiled_binary_loads_again_and_has_its_tiling_key(device):
     binary = device.compile(kernel("out[0] = 6;").replace("void k(", "void k_12(")).binary()
     module = device.load_binary(binary)
@@ -248,11 +264,13 @@ def test_unloading_lets_a_queued_launch_finish(device):
         module.unload()
 
 
+@pytest.mark.npu_assumption
 def test_a_compile_error_names_the_file_and_line(device):
     with pytest.raises(npurig.CompileError, match=r"broken\.asc:3"):
         device.compile(kernel('static_assert(sizeof(int) == 3, "no");'), name="broken.asc")
 
 
+@pytest.mark.npu_assumption
 def test_bytes_that_are_no_kernel_or_model_are_refused(device):
     with refused_with(107000):
         device.execute(commands.LoadBinary(1, "junk.o", memoryview(bytes(300))))
@@ -263,6 +281,7 @@ def test_bytes_that_are_no_kernel_or_model_are_refused(device):
 
 
 @pytest.mark.parametrize("path", corpus_cases("models/add_f16_910_atc7.0.om"))
+@pytest.mark.npu_assumption
 def test_a_model_adds(device, rng, path):
     if device.chip.family != "910":
         pytest.skip("the model is for a first-generation 910")
@@ -272,6 +291,7 @@ def test_a_model_adds(device, rng, path):
     model.unload()
 
 
+@pytest.mark.npu_assumption
 def test_a_process_can_be_profiled_twice_into_one_folder(device, tmp_path):
     captures = []
     for count in (1, 2):

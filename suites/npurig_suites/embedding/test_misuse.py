@@ -28,6 +28,7 @@ def finds(kind):
 
 @pytest.mark.parametrize("bad", [-1, 4, 2**32 + 1], ids=["placeholder", "one-past-the-end", "valid-in-32-bits"])
 @pytest.mark.parametrize("name", [pytest.param(name, marks=pytest.mark.npu_needs(name)) for name in TAKING_IDS])
+@pytest.mark.npu_self_test
 def test_an_id_outside_the_table(device, name, bad):
     with finds("out-of-bounds"):
         device.call(name, *TAKING_IDS[name](np.int64([0, bad, 2])))
@@ -37,17 +38,20 @@ def test_an_id_outside_the_table(device, name, bad):
 @pytest.mark.parametrize(
     ("offsets", "closed"), [([1, 2], False), ([0, 2, 1], False), ([0, 4], False), ([0, 2], True)], ids=str
 )
+@pytest.mark.npu_self_test
 def test_offsets_that_do_not_divide_the_ids(device, offsets, closed):
     with finds("out-of-bounds"):
         device.ops.embedding_bag(WEIGHT, np.arange(3), np.array(offsets), includeLastOffset=closed)
 
 
 @pytest.mark.npu_needs("index_copy")
+@pytest.mark.npu_self_test
 def test_a_row_that_is_copied_to_twice(device):
     with finds("duplicate-key"):
         device.ops.index_copy(WEIGHT, 0, np.array([2, 0, 2]), WEIGHT[:3])
 
 
+@pytest.mark.npu_self_test
 def test_a_lookup_of_a_row_that_is_only_partly_written(device):
     table = device.empty((4, 3), "float32")
     table.buffer.view(11, "float32").write(WEIGHT.ravel()[:11])
@@ -55,11 +59,13 @@ def test_a_lookup_of_a_row_that_is_only_partly_written(device):
         device.ops.embedding(table, np.array([0, 3]))
 
 
+@pytest.mark.npu_self_test
 def test_a_lookup_of_ids_that_nothing_wrote(device):
     with finds("uninitialized"):
         device.ops.embedding(WEIGHT, device.empty(2, "int64"))
 
 
+@pytest.mark.npu_self_test
 def test_an_output_over_an_input(device):
     table = device.tensor(WEIGHT)
     with finds("overlap"):
@@ -68,6 +74,7 @@ def test_an_output_over_an_input(device):
         device.ops.add(table[:2], WEIGHT[:2], out=table[1:3])
 
 
+@pytest.mark.npu_self_test
 def test_a_table_that_starts_inside_an_element(device):
     with finds("misaligned"):
         device.ops.embedding(device.tensor(WEIGHT).buffer.view((2, 3), "float32", 2), np.array([0]))

@@ -112,6 +112,7 @@ UNUSABLE = {
 
 
 @pytest.mark.parametrize(("code", "text", "cause"), UNUSABLE.values(), ids=UNUSABLE)
+@pytest.mark.npu_self_test
 def test_a_pair_that_cann_would_load_without_a_word_is_refused(device, tmp_path, code, text, cause):
     (tmp_path / "Op.v2.o").write_bytes(code)
     (tmp_path / "Op.v2.json").write_bytes(text)
@@ -137,6 +138,7 @@ def test_a_package_s_folders_give_the_chip_where_the_flags_do_not(tmp_path):
 
 
 @pytest.mark.parametrize("flags", FLAGS, ids=hex)
+@pytest.mark.npu_self_test
 def test_the_elf_flags_name_the_chips_and_any_other_refuses_the_kernel(device, flags):
     binary, families = read_binary(elf("k", flags=flags)), FLAGS[flags].split()
     assert (list(binary.families), binary.runs_on(device.chip)) == (families, device.chip.family in families)
@@ -176,6 +178,7 @@ RUNS_ON = {
 
 
 @pytest.mark.parametrize("soc", RUNS_ON)
+@pytest.mark.npu_self_test
 def test_a_model_runs_on_the_chips_that_share_its_instruction_set(device, soc):
     model = read_model(build_model(SubmodelSpec([Op("x", "Data")]), soc=soc))
     assert [name for name in CHIPS if model.runs_on(find_chip(name))] == RUNS_ON[soc]

@@ -179,6 +179,7 @@ def test_an_atomic_output_adds_to_what_a_memset_cleared(device, rng):
     check(net.load(device, total).run(x), np.where(x > 0, 2 * x, 0), "float16")
 
 
+@pytest.mark.npu_self_test
 def test_an_atomic_output_that_is_cleared_one_byte_short_is_found(device, rng):
     net = Net()
     x = draw(rng, 9)
@@ -213,6 +214,7 @@ def test_a_fusion_that_is_not_recognised_is_listed_and_not_computed(device, rng,
     check_not_modelled(device, net, result, [x, x], kind)
 
 
+@pytest.mark.npu_self_test
 def test_an_input_of_the_right_size_and_another_type_or_shape_is_refused(device, rng):
     net = Net()
     x = draw(rng, 2, 3)
@@ -271,6 +273,7 @@ def test_in_a_tiled_layout_a_scalar_broadcasts(device, rng):
     check(net.load(device, result).run(x), x + 3, "float16")
 
 
+@pytest.mark.npu_self_test
 def test_a_partly_unwritten_input_is_found(device, rng):
     net = Net()
     x, tensor = draw(rng, 9), device.empty(9, "float16")

@@ -176,6 +176,7 @@ def test_two_outer_loops_repeat_a_copy_until_they_are_reset(device, rng):
     copy.check(1, 20, 0, 0, memory=memory)
 
 
+@pytest.mark.npu_self_test
 def test_the_bytes_that_round_up_an_unpadded_row_are_undefined(device, rng):
     with finding("uninitialized"):
         Copy(device, rng, "unpadded_in").run(1, 28, 0, 0)
@@ -211,17 +212,20 @@ MISTAKES = {
 
 
 @pytest.mark.parametrize(("name", "numbers", "kind"), MISTAKES.values(), ids=MISTAKES)
+@pytest.mark.npu_self_test
 def test_a_stray_copy_is_found(device, rng, name, numbers, kind):
     with finding(kind):
         Copy(device, rng, name).run(*numbers)
 
 
+@pytest.mark.npu_self_test
 def test_a_copy_into_an_input_is_found(device, rng):
     copy = Copy(device, rng, "count_out")
     with finding("read-only"):
         copy.kernel.run(copy.tile, copy.memory, Out(512, "float32"), np.uint32([0, 0, 8]))
 
 
+@pytest.mark.npu_self_test
 def test_an_atomic_add_to_an_output_that_was_never_cleared_is_found(device, rng):
     copy = Copy(device, rng, "add_then_copy")
     with finding("uninitialized"):

@@ -77,12 +77,14 @@ def test_after_a_meeting_a_core_sees_what_the_next_one_wrote(device, x, name):
 
 
 @pytest.mark.parametrize("name", BAD_MEETINGS)
+@pytest.mark.npu_self_test
 def test_a_meeting_that_orders_nothing_is_found(device, x, name):
     with finding(BAD_MEETINGS[name][1]):
         run(device, [BAD_MEETINGS[name][0]], BAD_MEETINGS[name][0], x)
 
 
 @pytest.mark.parametrize("name", RACES)
+@pytest.mark.npu_self_test
 def test_a_race_is_found(device, x, name):
     with finding("race"):
         run(device, list(RACES.values()), RACES[name], x)

@@ -76,6 +76,7 @@ def test_outputs_come_back_in_order_around_a_workspace(device, x):
 
 
 @pytest.mark.parametrize(("scalars", "size"), [(0, 16), (3, 32)], ids=["too-few", "too-many"])
+@pytest.mark.npu_self_test
 def test_arguments_of_another_size_than_the_binary_records_are_refused(device, x, scalars, size):
     kernel = device.load_binary(CODE, stand_ins=[BY_FUNCTION]).function(1)
     with pytest.raises(npurig.InputError, match=f"takes 24 bytes .* make {size}"):
@@ -104,6 +105,7 @@ def test_a_function_is_found_by_its_whole_name_or_key(device):
             module.function(wanted)
 
 
+@pytest.mark.npu_self_test
 def test_an_input_that_is_partly_unwritten_is_found(device, x):
     tensor = device.empty(x.shape, x.dtype)
     tensor[:-1].write(x[:-1])
@@ -122,6 +124,7 @@ def test_the_runtime_refuses_a_debug_build_and_a_binary_with_no_function(device,
 
 
 @pytest.mark.parametrize("output", [(15, "int32"), (16, "uint32")], ids=["shape", "dtype"])
+@pytest.mark.npu_self_test
 def test_a_stand_in_s_result_must_fit_the_output(device, output):
     kernel = device.load_binary(CODE, stand_ins=[BY_FUNCTION]).function(1)
     with pytest.raises(npurig.InputError, match=r"returned int32\[16\]"):

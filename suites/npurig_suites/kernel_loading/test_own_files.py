@@ -10,6 +10,8 @@ from npurig._files import files_under, user_path
 from npurig.kernels import find_binaries, read_binary, read_model
 from npurig_suites.kernel_loading._checks import check_kernel_loads, skip_on_another_chip
 
+pytestmark = pytest.mark.npu_own_files
+
 
 def pytest_generate_tests(metafunc):
     for argument, flag, expand in (("model_path", "model", _models), ("kernel_path", "kernels", _kernels)):

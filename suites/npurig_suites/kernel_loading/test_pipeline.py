@@ -141,6 +141,7 @@ def test_a_damaged_model_is_refused_with_its_code(device, make, code):
         device.execute(commands.LoadModel(99, "damaged.om", memoryview(make())))
 
 
+@pytest.mark.npu_self_test
 def test_a_missing_model_is_refused(device, tmp_path):
     with refusal(145002):
         device.load_model(tmp_path / "absent.om")
@@ -151,6 +152,7 @@ def test_a_model_that_was_never_loaded_is_refused(device):
         device.execute(commands.UnloadModel(99))
 
 
+@pytest.mark.npu_self_test
 def test_a_model_with_a_kernel_missing_is_refused_before_loading(device):
     spec = SubmodelSpec([Op("add", "Add", {"_kernelname": "gone"})], tasks=[Task("kernel", op_id=0)])
     with refusal(545005, "op 'add' asks for 'gone'"):
@@ -158,6 +160,7 @@ def test_a_model_with_a_kernel_missing_is_refused_before_loading(device):
 
 
 @pytest.mark.parametrize("soc", ["another", "{}1x", "{}_"])
+@pytest.mark.npu_self_test
 def test_a_model_for_another_chip_is_refused_whatever_its_name_starts_with(device, soc):
     other = "Ascend310P3" if device.chip.family != "310P" else "Ascend310B1"
     with refusal(545002, device.chip.name):

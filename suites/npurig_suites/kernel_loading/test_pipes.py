@@ -57,6 +57,7 @@ def test_a_chain_with_every_flag_in_place(device, x):
 
 
 @pytest.mark.parametrize("step", STEPS)
+@pytest.mark.npu_self_test
 def test_a_flag_that_is_left_out_or_reversed_is_found_and_named(device, x, step):
     for reverse in (False, True):
         with finding("missing-sync", f"[:<]{step}>"):
@@ -137,6 +138,7 @@ def test_sound_code_passes(device, x, name):
 
 
 @pytest.mark.parametrize("name", MISTAKES)
+@pytest.mark.npu_self_test
 def test_a_mistake_is_found(device, x, name):
     with finding(MISTAKES[name][1]):
         run_one_of(device, MISTAKES, name, x)

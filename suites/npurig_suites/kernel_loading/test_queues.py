@@ -88,6 +88,7 @@ MISTAKES = {
 
 
 @pytest.mark.parametrize("name", MISTAKES)
+@pytest.mark.npu_self_test
 def test_a_mistake_is_found_at_its_line(device, name):
     source, which = MISUSE % branches(body for body, _ in MISTAKES.values()), list(MISTAKES).index(name)
     kernel = load(device, source).function("misuse")

@@ -193,6 +193,7 @@ def test_a_copy_of_unwritten_bytes_leaves_them_unwritten(device, append, x):
         device.synchronize()
 
 
+@pytest.mark.npu_self_test
 def test_memory_is_not_used_past_its_end_or_after_it_is_freed(device, append, x):
     tensor = device.tensor(x)
     with finding("out-of-bounds"):
@@ -206,6 +207,7 @@ def test_memory_is_not_used_past_its_end_or_after_it_is_freed(device, append, x)
         tensor.free()
 
 
+@pytest.mark.npu_self_test
 def test_a_buffer_that_is_never_freed_is_a_leak(device):
     device.allocate(64, label="forgotten")
     with finding("leak", "forgotten"):

@@ -359,6 +359,7 @@ MISTAKES = {
 
 
 @pytest.mark.parametrize("name", MISTAKES)
+@pytest.mark.npu_self_test
 def test_a_mistake_is_found(device, rng, name):
     table = {each: Call(body, lambda a, b, c: c) for each, (body, _) in MISTAKES.items()}
     with finding(MISTAKES[name][1]):

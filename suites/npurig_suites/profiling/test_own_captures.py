@@ -8,6 +8,8 @@ from npurig.profiling import read_profile
 from npurig.profiling._folder import find_captures
 from npurig_suites.profiling._tables import TABLES, differences
 
+pytestmark = pytest.mark.npu_own_files
+
 
 def pytest_generate_tests(metafunc):
     given = metafunc.config.getoption("npu_profile", None) or []
