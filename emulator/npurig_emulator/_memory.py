@@ -164,7 +164,7 @@ class Memory:
             self._live[request.buffer] = Allocation(request, self._next_address)
         except MemoryError:
             raise AclError(
-                207001, "aclrtMalloc", f"this host has no room to emulate {request.nbytes:,} bytes"
+                207001, "aclrtMalloc", f"this host has no room to emulate {request.nbytes:,} bytes", own=True
             ) from None
         self._used += request.nbytes
         self._next_address += -(-request.nbytes // _ALIGNMENT) * _ALIGNMENT + _GAP

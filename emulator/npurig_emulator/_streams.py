@@ -85,7 +85,7 @@ class Streams:
             commands.SynchronizeEvent: lambda command: self._wait_on_host([self._event(command.event)]),
         }
 
-    def submit(self, work: commands.Work, run: Callable[[], None], kernel: Kernel | None = None) -> None:
+    def submit(self, work: commands.Work, run: Callable[[], None], kernel: Kernel | None = None) -> Task:
         """Check the work's operands now, and call `run` when the host next waits."""
         clock = self._clock(work.stream)
         regions = [(self._memory.region(operand.tensor, work), operand.writes) for operand in work.operands]
@@ -98,6 +98,14 @@ class Streams:
         for region, writes in regions:
             use = self._unwaited[region.allocation].setdefault(work.stream, _Use(task))
             use.latest = use.accesses[_Access(region.start, region.stop, writes)] = task
+        return task
+
+    def is_behind(self, stream: int, task: Task) -> bool:
+        """Whether the task is sure to have ended before the stream's next work starts."""
+        return self._has_ended(task, self._clock(stream))
+
+    def _has_ended(self, task: Task, known: _Clock) -> bool:
+        return task.dropped or _covers(known, task) or _covers(self._host, task)
 
     def check_host_access(self, region: Region, *, writes: bool, action: str) -> None:
         self._check_order(region, writes, self._host, f"the host's {action}", "synchronize that stream first")
@@ -137,7 +145,7 @@ class Streams:
                 continue
             for access, task in use.accesses.items():
                 overlap = min(access.stop, region.stop) > max(access.start, region.start)
-                ordered = task.dropped or _covers(known, task) or _covers(self._host, task)
+                ordered = self._has_ended(task, known)
                 if overlap and (writes or access.writes) and not ordered:
                     rival = (
                         f"{task.work} on stream {stream} may still be {'writing' if access.writes else 'reading'} them"
@@ -161,7 +169,7 @@ class Streams:
 
     def _destroy(self, command: commands.DestroyStream) -> None:
         if command.stream == 0:
-            raise AclError(107000, "aclrtDestroyStream", "the default stream cannot be destroyed")
+            raise AclError(107000, "destroying stream 0", "the default stream cannot be destroyed", own=True)
         clock = self._clock(command.stream)
         del self._clocks[command.stream]
         self._wait_on_host([clock])
@@ -177,12 +185,12 @@ class Streams:
 
     def _clock(self, stream: int) -> _Clock:
         if stream not in self._clocks:
-            raise AclError(107003, f"using stream {stream}", "it was destroyed or never created")
+            raise AclError(107003, f"using stream {stream}", "it was destroyed or never created", own=True)
         return self._clocks[stream]
 
     def _event(self, event: int) -> _Clock:
         if event not in self._events:
-            raise AclError(107000, f"using event {event}", "it was never recorded")
+            raise AclError(107000, f"using event {event}", "it was never recorded", own=True)
         return self._events[event]
 
 

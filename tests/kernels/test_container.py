@@ -43,21 +43,21 @@ def flow(member):
 
 
 REFUSALS = {
-    "empty": (b"", "0 bytes", 145006),
-    "short header": (MODEL[:100], "header alone", 145006),
-    "magic": (b"DOMI" + MODEL[4:], "starts with b'DOMI', not b'IMOD'$", 145006),
-    "lfs": (b"version https://git-lfs", "git lfs pull", 145006),
-    "cut": (MODEL[:-1], "cut short", 145006),
-    "long": (MODEL + b"\0", "too long", 145006),
+    "empty": (b"", "0 bytes", 100000),
+    "short header": (MODEL[:100], "header alone", 100000),
+    "magic": (b"DOMI" + MODEL[4:], "starts with b'DOMI', not b'IMOD'$", 145000),
+    "lfs": (b"version https://git-lfs", "git lfs pull", 100000),
+    "cut": (MODEL[:-1], "cut short", 145000),
+    "long": (MODEL + b"\0", "too long", 145000),
     "encrypted": (patched(MODEL, 80, "B", 1), "encrypted", None),
     "no partitions": (patched(MODEL, 256, "<I", 0), "0 entries", 145000),
     "nine partitions": (patched(NARROW, 256, "<I", 9), "9 entries", 145000),
     "overrun": (patched(MODEL, WEIGHTS_ENTRY + 16, "<Q", 2**63), "weights partition of submodel 0", 145006),
     "too many submodels": (patched(MODEL, 156, "<I", 2**31), "table of submodel 1", 145006),
-    "after the last submodel": (longer(build_model(SPEC, SPEC), b"x"), "2 submodels end", None),
-    "no graph": (container([(1, b"w"), (2, b"")]), "no graph", 545002),
-    "bad graph": (container([(0, b"\xff"), (2, b"")]), "graph partition .* damaged", 545002),
-    "bad tasks": (container([(0, GRAPH), (2, b"\xff")]), "tasks partition .* damaged", 545004),
+    "after the last submodel": (longer(build_model(SPEC, SPEC), b"x"), "2 submodels end", 500002),
+    "no graph": (container([(1, b"w"), (2, b"")]), "no graph", 500002),
+    "bad graph": (container([(0, b"\xff"), (2, b"")]), "graph partition .* damaged", 500002),
+    "bad tasks": (container([(0, GRAPH), (2, b"\xff")]), "tasks partition .* damaged", 500002),
     "nested too deep": (flow(flow(flow(flow(flow(MODEL))))), "nest more than 4", None),
 }
 

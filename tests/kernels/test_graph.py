@@ -42,7 +42,7 @@ def test_every_kind_of_attribute_survives(compress):
 def test_a_bad_index_names_the_op(attrs):
     with pytest.raises(ModelError, match="op 'a'") as refusal:
         _ = with_tables(attrs, ["n"], ["x"], [True]).bindings
-    assert refusal.value.acl_code == 545002
+    assert refusal.value.acl_code == 500002
 
 
 def test_tables_of_different_length_are_refused():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -22,10 +22,27 @@ _PHASE_ONE = "GetWorkspaceSize"
 _WORKSPACE_FROM, _WORKSPACE_BYTES = 64, 256
 
 
+class _Executor(NamedTuple):
+    symbol: str
+    call: commands.CallOperator
+    workspace_bytes: int
+    descriptors: list[tuple[str, int]]
+    """CANN keeps the caller's pointers, so each must still be alive in the second phase."""
+    cached: bool
+
+
+def _cache_key(symbol: str, call: commands.CallOperator) -> int:
+    """CANN keeps what it has run by all that decides the tiling, which is everything but the addresses."""
+    tensors = [(each.tensor.dtype, each.tensor.shape, each.tensor.format) for each in call.operands]
+    values = [each.value for each in call.arguments if isinstance(each, commands.Value)]
+    return hash(repr((symbol, tensors, values)))
+
+
 class Operators:
     def __init__(self, state: State) -> None:
         self._state = state
         self._repeatable: set[int] = set()
+        self._cache: set[int] = set()
 
     def call(self, name: str, arguments: tuple[Any, ...]) -> int:
         if name.endswith(_PHASE_ONE):
@@ -41,18 +58,25 @@ class Operators:
         call = msgspec.structs.replace(asked, arguments=arguments)
         needed = _WORKSPACE_BYTES if sum(each.tensor.nbytes for each in call.operands) > _WORKSPACE_FROM else 0
         store(workspace_size, needed)
-        store(executor, self._state.create("aclOpExecutor", (symbol, call, needed)))
+        pairs = zip((parameter.ctype for parameter in asked.operator.parameters), values, strict=True)
+        descriptors = [(ctype[:-1], at) for ctype, at in pairs if ctype.startswith("acl") and ctype[-1] == "*" and at]
+        planned = _Executor(symbol, call, needed, descriptors, _cache_key(symbol, call) in self._cache)
+        store(executor, self._state.create("aclOpExecutor", planned))
 
     def _run(self, symbol: str, workspace: int, size: int, executor: int, stream: int) -> None:
         state = self._state
-        planned, call, needed = (state.get if executor in self._repeatable else state.destroy)(
-            "aclOpExecutor", executor
-        )
-        if (symbol, size) != (planned, needed):
+        take = state.get if executor in self._repeatable else state.destroy
+        planned, call, needed, descriptors, _ = take("aclOpExecutor", executor)
+        if size and not workspace:
+            raise refusal(f"the workspace of {size} bytes is NULL", 161001)
+        if symbol != planned or size < needed:
             raise refusal(f"{symbol} with {size} bytes of workspace got the plan of {planned} for {needed}", 161002)
+        for kind, handle in descriptors:
+            state.get(kind, handle)
         if needed:
             state.emulator.execute(commands.Read(state.tensor_at(workspace, (needed,))))
         state.submit(msgspec.structs.replace(call, stream=state.get("stream", stream)), workspace)
+        self._cache.add(_cache_key(symbol, call))
 
     def _argument(self, ctype: str, like: Any, value: Any) -> commands.Argument:
         """`like` lends only its name, its access and its rule."""
@@ -78,12 +102,11 @@ class Operators:
         return commands.Value(like.name, *held)
 
     def aclSetAclOpExecutorRepeatable(self, executor: int) -> None:
-        self._state.get("aclOpExecutor", executor)
+        if self._state.get("aclOpExecutor", executor).cached:
+            raise refusal("an executor from the cache cannot be made repeatable", 561000)
         self._repeatable.add(executor)
 
     def aclDestroyAclOpExecutor(self, executor: int) -> None:
-        if executor not in self._repeatable:
-            raise refusal("only a repeatable executor is the caller's to destroy", 161002)
         self._state.destroy("aclOpExecutor", executor)
 
     def aclCreateTensor(

@@ -8,6 +8,8 @@ from npurig.cann._table import CONSTANTS
 from npurig.device import commands
 from npurig_emulator._loopback._state import State, host_bytes, refusal
 
+_REPEATED_INIT, _NOT_INITIALISED = 100002, 100043
+
 
 class Profiler:
     def __init__(self, state: State) -> None:
@@ -17,7 +19,8 @@ class Profiler:
 
     def _advance(self, needed: str, to: str) -> None:
         if self._stage != needed:
-            raise refusal(f"profiling must be {needed} for this call, and is {self._stage}", 100000)
+            code = _REPEATED_INIT if needed == "off" else _NOT_INITIALISED if self._stage == "off" else 100000
+            raise refusal(f"profiling must be {needed} for this call, and is {self._stage}", code)
         self._stage = to
 
     def aclprofInit(self, folder: int, length: int) -> None:

@@ -16,8 +16,8 @@ from npurig.device.dtypes import DTYPES, Array
 from npurig.device.errors import AclError, NotModelledError
 from npurig.kernels import BinaryError, Binding, Model, ModelError, Op, Task, TensorDesc, read_binary, read_model
 from npurig.kernels._graph import list_attr
-from npurig.kernels._io import input_ops
-from npurig.kernels._problems import BAD_GRAPH, BAD_TASKS, BAD_WEIGHTS, quoted
+from npurig.kernels._io import check_no_settings, input_ops
+from npurig.kernels._problems import GE_FAILURE, quoted
 from npurig_emulator._models._ops import Unsupported, build_body
 from npurig_emulator._stand_ins import Output, find_stand_in
 from npurig_emulator._streams import Kernel
@@ -74,7 +74,7 @@ def make_plan(command: commands.LoadModel, chip: Chip) -> Plan:
         model.check_loadable(chip)
         return _Planner(model, command, chip).plan()
     except ModelError as error:
-        raise AclError(error.acl_code or BAD_GRAPH, _CALL, str(error)) from None
+        raise AclError(error.acl_code or GE_FAILURE, _CALL, str(error)) from None
 
 
 class _Planner:
@@ -87,8 +87,9 @@ class _Planner:
     def plan(self) -> Plan:
         if self._model.header.dynamic or len(self._model.submodels) > 1:
             raise NotModelledError(f"{self._name} is a dynamic or a flow model, and the emulator runs static ones")
+        check_no_settings(self._model.inputs)
         if self._memory_size > self._chip.memory_bytes:
-            raise AclError(207001, _CALL, f"{self._name} needs {self._memory_size:,} bytes of memory")
+            raise AclError(245000, _CALL, f"{self._name} needs {self._memory_size:,} bytes of memory")
         steps = list(self._steps())
         ops = self._model.root.graphs[0].ops
         try:
@@ -97,6 +98,10 @@ class _Planner:
         except Unsupported as reason:
             raise NotModelledError(f"{self._name} has an input or an output that is not modelled: {reason}") from None
         return Plan(self._name, self._memory_size, inputs, outputs, steps)
+
+    def _unsound(self, detail: str) -> AclError:
+        """GE may not notice such a fault: it checks where a tensor starts, for example, and not where it ends."""
+        return AclError(GE_FAILURE, f"loading {self._name}", detail, own=True)
 
     def _steps(self) -> Iterator[Step]:
         unsupported: Counter[str] = Counter()
@@ -107,7 +112,7 @@ class _Planner:
                 unsupported[f"a {task.kind} task"] += 1
                 continue
             if task.op_id not in self._bindings:
-                raise AclError(BAD_TASKS, _CALL, f"task {index} of {self._name} runs an op that it does not have")
+                raise self._unsound(f"task {index} runs an op that it does not have")
             binding = self._bindings[task.op_id]
             try:
                 yield self._step(task, binding)
@@ -168,14 +173,14 @@ class _Planner:
         place = Place(*_static(desc), offset)
         if offset < 0 or offset + place.nbytes > self._memory_size:
             detail = f"op {quoted(op.name)} has {desc} at {offset}, and the memory ends at {self._memory_size}"
-            raise AclError(BAD_TASKS, _CALL, f"{self._name}: {detail}")
+            raise self._unsound(detail)
         return place
 
     def _constant(self, op: Op, desc: TensorDesc) -> Place:
         place, weights = Place(*_static(desc), desc.data_offset), self._model.root.partition("weights")
         if place.offset < 0 or place.offset + place.nbytes > weights.size:
             detail = f"op {quoted(op.name)} reads {desc} at {place.offset}, and the weights end at {weights.size}"
-            raise AclError(BAD_WEIGHTS, _CALL, f"{self._name}: {detail}")
+            raise self._unsound(detail)
         value: Any = np.frombuffer(weights.part(place.offset, place.nbytes).read(), DTYPES[place.dtype])
         return Place(place.dtype, place.shape, place.offset, value.reshape(place.shape))
 

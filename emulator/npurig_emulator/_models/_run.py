@@ -8,9 +8,10 @@ from npurig.device import commands
 from npurig.device.commands._control import Unmodelled
 from npurig.device.dtypes import DTYPES, Array, as_bytes
 from npurig.device.errors import AclError, Finding
-from npurig.kernels._problems import quoted
+from npurig.kernels._problems import GE_FAILURE, quoted
 from npurig_emulator._machine import Machine
 from npurig_emulator._models._plan import Place, Plan, Step
+from npurig_emulator._streams import Task
 
 _CALL = "aclmdlExecuteAsync"
 
@@ -35,7 +36,7 @@ class _Workspace:
         self._written[span] = True
 
 
-def submit(machine: Machine, plan: Plan, command: commands.ExecuteModel) -> None:
+def submit(machine: Machine, plan: Plan, command: commands.ExecuteModel) -> Task:
     _check_buffers("input", command.inputs, plan.inputs)
     _check_buffers("output", command.outputs, plan.outputs)
 
@@ -44,20 +45,22 @@ def submit(machine: Machine, plan: Plan, command: commands.ExecuteModel) -> None
             with np.errstate(all="ignore"):
                 _run(machine, plan, command)
         except MemoryError:
-            raise AclError(207001, _CALL, f"this host has no room to emulate {plan.name}") from None
+            raise AclError(207001, _CALL, f"this host has no room to emulate {plan.name}", own=True) from None
 
-    machine.streams.submit(command, run)
+    task = machine.streams.submit(command, run)
     for step in plan.steps:  # for a profile, which shows a model as its kernels
         seen = Unmodelled(f"op {quoted(step.op.name)}", (), stream=command.stream)
         machine.streams.submit(seen, lambda: None, step.kernel)
+    return task
 
 
 def _check_buffers(side: str, operands: tuple[commands.Operand, ...], places: list[Place]) -> None:
     if len(operands) != len(places):
-        raise AclError(100000, _CALL, f"the model has {len(places)} {side}(s), and was given {len(operands)}")
+        raise AclError(GE_FAILURE, _CALL, f"the model has {len(places)} {side}(s), and was given {len(operands)}")
     for index, (operand, place) in enumerate(zip(operands, places, strict=True)):
         if operand.tensor.nbytes < place.nbytes:
-            raise AclError(100000, _CALL, f"{side} {index} takes {place.nbytes} bytes, and has {operand.tensor.nbytes}")
+            detail = f"{side} {index} takes {place.nbytes} bytes, and has {operand.tensor.nbytes}"
+            raise AclError(GE_FAILURE, _CALL, detail)
 
 
 def _run(machine: Machine, plan: Plan, command: commands.ExecuteModel) -> None:

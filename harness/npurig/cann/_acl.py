@@ -61,7 +61,8 @@ class Function:
                 raise self._acl.error(result, name)
             return outputs[0].value if len(outputs) == 1 else tuple(output.value for output in outputs)
         if result is None and result_type != "char*":
-            raise self._acl.error(CONSTANTS["ACL_ERROR_INVALID_PARAM"], f"{name}, which returned NULL,")
+            call = f"{name}, which returned NULL,"
+            raise AclError(CONSTANTS["ACL_ERROR_INVALID_PARAM"], call, self._acl.recent_message(), own=True)
         return result
 
 
@@ -105,6 +106,7 @@ class Acl:
                     f"looking up {plan.name}",
                     f"{cause}. Install the chip's operator package, "
                     "or name a custom package's folder in ASCEND_CUSTOM_OPP_PATH",
+                    own=True,
                 )
             self._operators[symbol, parameters] = Function(self, plan, library), Function(self, run, library)
         return self._operators[symbol, parameters]
@@ -126,9 +128,13 @@ class Acl:
         if not self.faulted:
             getattr(self, name)(*handles)
 
+    def recent_message(self) -> str:
+        """CANN's words on the call that has just failed. Reading them clears them."""
+        return (self.aclGetRecentErrMsg() or b"").decode(errors="replace").strip()
+
     def error(self, code: int, call: str) -> AclError:
-        """The error for a status, with CANN's own message. Reading that clears it, so this comes straight after."""
-        message = (self.aclGetRecentErrMsg() or b"").decode(errors="replace").strip()
+        """The error for the status that a call has just returned."""
+        message = self.recent_message()
         # A wait reports the failure of queued work, whatever its status, and the context then takes no more.
         work_failed = call in _WAITS and remedy_for(code) is not Remedy.FIX_CALL
         if not work_failed and not is_fatal(code):

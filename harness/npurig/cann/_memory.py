@@ -36,6 +36,8 @@ class Memory:
         self._streams = streams
         self._live: dict[int, _Buffer] = {}
         self._freed: dict[int, _Buffer] = {}
+        self._scratch: dict[int, tuple[int, int]] = {}
+        """For each stream, the address and size of its largest workspace."""
 
     def handlers(self) -> Handlers:
         return {
@@ -57,10 +59,17 @@ class Memory:
         return buffer.address + tensor.offset
 
     def scratch(self, nbytes: int, stream: int) -> int:
-        """Memory that lasts until the host next waits for the stream."""
-        address = self._malloc(nbytes)
-        self._streams.after_work(stream, self._acl.release, "aclrtFree", address)
+        """Memory that lasts until the host next waits for the stream. Its work runs in order, and so can share it."""
+        address, room = self._scratch.get(stream, (0, 0))
+        if room < nbytes:
+            address = self._malloc(nbytes)
+            self._scratch[stream] = address, nbytes
+            self._streams.after_work(stream, self._free_scratch, stream, address)
         return address
+
+    def _free_scratch(self, stream: int, address: int) -> None:
+        self._scratch.pop(stream, None)
+        self._acl.release("aclrtFree", address)
 
     def write(self, tensor: commands.TensorRef, data: Bytes) -> None:
         address = self.address(tensor)

@@ -31,13 +31,13 @@ class Models:
         data = np.frombuffer(command.data, np.uint8)
         self._ids[command.model] = self._acl.aclmdlLoadFromMem(data.ctypes.data, data.size)
 
-    def _id(self, model: int, call: str) -> int:
+    def _id(self, model: int) -> int:
         if model not in self._ids:
-            raise AclError(145003, call, f"model {model} has been unloaded, or was never loaded")
+            raise AclError(145003, f"using model {model}", "it has been unloaded, or was never loaded", own=True)
         return self._ids[model]
 
     def _unload(self, command: commands.UnloadModel) -> None:
-        self._session.streams.after_all_work(self._acl.release, "aclmdlUnload", self._id(command.model, "aclmdlUnload"))
+        self._session.streams.after_all_work(self._acl.release, "aclmdlUnload", self._id(command.model))
         del self._ids[command.model]
 
     def _close(self) -> None:
@@ -46,7 +46,7 @@ class Models:
                 steps.later(self._acl.release, "aclmdlUnload", model)
 
     def _execute(self, command: commands.ExecuteModel) -> None:
-        model, stream = self._id(command.model, "aclmdlExecuteAsync"), self._session.streams.handle(command.stream)
+        model, stream = self._id(command.model), self._session.streams.handle(command.stream)
         inputs, outputs = (self._dataset(side, command.stream) for side in (command.inputs, command.outputs))
         self._acl.aclmdlExecuteAsync(model, inputs, outputs, stream)
 

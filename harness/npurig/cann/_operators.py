@@ -45,11 +45,15 @@ class Operators:
             try:
                 workspace = self._session.memory.scratch(workspace_bytes, call.stream) if workspace_bytes else None
             except AclError:
-                with suppress(AclError):  # only running an executor frees it, unless it is made repeatable
-                    self._acl.release("aclSetAclOpExecutorRepeatable", executor)
-                    self._acl.release("aclDestroyAclOpExecutor", executor)
+                self._discard(executor)
                 raise
             run(workspace, workspace_bytes, executor, stream)
+
+    def _discard(self, executor: int) -> None:
+        """The manual pairs these calls. A cached executor refuses the first, and still needs the second."""
+        for name in ("aclSetAclOpExecutorRepeatable", "aclDestroyAclOpExecutor"):
+            with suppress(AclError):
+                self._acl.release(name, executor)
 
     def _value(self, ctype: str, argument: commands.Argument, descriptors: Cleanup) -> Any:
         """The C value. `descriptors` destroys whatever is created for it."""

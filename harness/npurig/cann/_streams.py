@@ -35,7 +35,7 @@ class Streams:
 
     def handle(self, stream: int) -> int:
         if stream not in self._streams:
-            raise AclError(107003, f"using stream {stream}", "it was destroyed or never created")
+            raise AclError(107003, f"using stream {stream}", "it was destroyed or never created", own=True)
         return self._streams[stream]
 
     def after_work(self, stream: int, release: Callable[..., object], *arguments: object) -> None:
@@ -75,7 +75,7 @@ class Streams:
 
     def _destroy(self, command: commands.DestroyStream) -> None:
         if command.stream == 0:
-            raise AclError(107000, "aclrtDestroyStream", "the default stream cannot be destroyed")
+            raise AclError(107000, "destroying stream 0", "the default stream cannot be destroyed", own=True)
         self.synchronize(command.stream)  # aclrtDestroyStream would wait too, but without a timeout
         self._acl.aclrtDestroyStream(self._streams.pop(command.stream))
 
@@ -92,5 +92,5 @@ class Streams:
 
     def _event(self, event: int) -> int:
         if event not in self._events:
-            raise AclError(107000, f"using event {event}", "it was never recorded")
+            raise AclError(107000, f"using event {event}", "it was never recorded", own=True)
         return self._events[event]

@@ -18,6 +18,7 @@ from npurig.device._staging import Staging
 from npurig.device.dtypes import DTYPES, is_float
 from npurig.device.errors import AclError, InputError, NotModelledError
 from npurig.kernels import Binary, Kernel, Model, ModelError, Port, StandIn, read_binary, read_model
+from npurig.kernels._io import check_no_settings
 from npurig.kernels._precision import Precision, output_precisions
 
 if TYPE_CHECKING:
@@ -67,7 +68,8 @@ class LoadedModel(Handle):
         return commands.ExecuteModel(self.id, inputs, tuple(outputs), stream=stream)
 
 
-def check_static(ports: Iterable[Port]) -> None:
+def check_static(ports: Sequence[Port]) -> None:
+    check_no_settings(ports)
     for port in ports:
         if port.nbytes is None:
             raise NotModelledError(f"{port.name!r} is {port}, and npurig runs models of fixed shapes and numpy's types")
@@ -88,7 +90,7 @@ def load_model(device: Device, source: FileLike | Model, stand_ins: Iterable[Sta
     except ModelError as error:
         if error.acl_code is None:
             raise
-        raise AclError(error.acl_code, "loading a model", str(error)) from None
+        raise AclError(error.acl_code, "loading a model", str(error), own=True) from None
     loaded = LoadedModel(device, device._next_id("model"), model.inputs, model.outputs, tuple(output_precisions(model)))
     name = Path(model.file.origin).name
     device.execute(commands.LoadModel(loaded.id, name, memoryview(model.file.read()), _references(stand_ins)))

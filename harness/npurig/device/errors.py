@@ -87,13 +87,20 @@ class StaleRecordingError(RigError):
 
 
 class AclError(RigError):
-    """A status other than success from CANN, or the one that the emulator returns in its place."""
+    """A status other than success from CANN, or the one that the emulator returns in its place.
 
-    def __init__(self, code: int, call: str, detail: str = "") -> None:
+    If `own` is true, npurig chose the status by a check of its own, and it shows nothing about CANN.
+    """
+
+    own = False  # older recordings do not say
+
+    def __init__(self, code: int, call: str, detail: str = "", *, own: bool = False) -> None:
         self.code = code
         self.call = call
         self.detail = detail
-        summary = f"{call} failed with {code} ({explain(code)})"
+        self.own = own
+        meaning = "npurig's own status, not CANN's" if own else explain(code)
+        summary = f"{call} failed with {code} ({meaning})"
         super().__init__(f"{summary}: {detail}" if detail else summary)
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
-from npurig.kernels._problems import BAD_PATH, BAD_SIZE, ModelError
+from npurig.kernels._problems import BAD_PATH, OVERRUN, ModelError
 
 _CHUNK = 1 << 20
 
@@ -30,7 +30,7 @@ class _Source:
             self._stream.seek(offset)
             data = self._stream.read(size)
         if len(data) != size:
-            raise ModelError(self.origin, f"it was cut short of byte {offset + size} after it was opened", BAD_SIZE)
+            raise ModelError(self.origin, f"it was cut short of byte {offset + size} after it was opened", OVERRUN)
         return data
 
 
@@ -78,7 +78,7 @@ class Blob:
         """The `size` bytes that begin `start` bytes into this blob."""
         if start < 0 or size < 0 or start + size > self.size:
             detail = f"{size} bytes at {start} do not lie within the {self.size} bytes at {self.offset}"
-            raise ModelError(self.origin, detail, BAD_SIZE)
+            raise ModelError(self.origin, detail, OVERRUN)
         return Blob(self._source, self.offset + start, size)
 
 

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from npurig.device.errors import NotModelledError
 from npurig.kernels._blob import Blob, to_bytes, to_text
-from npurig.kernels._problems import BAD_SIZE, BAD_TABLE, ModelError, Problem
+from npurig.kernels._problems import BAD_CONTAINER, GE_FAILURE, NO_HEADER, OVERRUN, ModelError, Problem
 
 MAGIC = b"IMOD"
 VERSION_1 = 0x10000000
 VERSION_2 = 0x20000000
 _HEADER_SIZE = 256
-_MAX_PARTITIONS = 8
+_MAX_PARTITIONS = 8  # 7 before CANN 9.1
 _MAX_FLOW_PARTITIONS = 4096
 
 _MODEL_TYPES = {0: "ir", 1: "standard", 2: "tiny", 3: "flow", 4: "lite", 5: "bundle"}
@@ -88,7 +88,7 @@ def read_header(file: Blob) -> Header:
     start = file.part(0, min(file.size, 4096)).read()
     _refuse_other_formats(start, file.origin)
     if file.size < _HEADER_SIZE:
-        raise ModelError(file.origin, f"it has {file.size} bytes, and the header alone takes {_HEADER_SIZE}", BAD_SIZE)
+        raise ModelError(file.origin, f"it has {file.size} bytes, and the header alone takes {_HEADER_SIZE}", NO_HEADER)
     fields = _Fields._make(_HEADER.unpack_from(start))
     model_type = _MODEL_TYPES.get(fields.model_type, f"type-{fields.model_type}")
     if fields.encrypted == 1:
@@ -100,7 +100,7 @@ def read_header(file: Blob) -> Header:
     stated = _HEADER_SIZE + (fields.length_64 or fields.length_32)
     if stated != file.size:
         cause = "it is cut short" if file.size < stated else "it is too long"
-        raise ModelError(file.origin, f"{cause}: its header gives {stated} bytes and it has {file.size}", BAD_SIZE)
+        raise ModelError(file.origin, f"{cause}: its header gives {stated} bytes and it has {file.size}", BAD_CONTAINER)
     # Version 1 has no count. Its platform text lies there.
     dynamic = fields.version >= VERSION_2 and (fields.submodel_count > 1 or fields.dynamic == 1)
     return Header(
@@ -125,7 +125,7 @@ def _refuse_other_formats(start: bytes, origin: str) -> None:
         detail = "it is a Git LFS pointer; run `git lfs pull`"
     elif len(start) >= _HEADER_SIZE and len(zlib.compress(start)) >= len(start):
         detail += ", and its bytes look random, so it is probably encrypted or compressed"
-    raise ModelError(origin, detail, BAD_SIZE)
+    raise ModelError(origin, detail, NO_HEADER if len(start) < _HEADER_SIZE else BAD_CONTAINER)
 
 
 def _starts_with_narrow_table(body: bytes) -> bool:
@@ -146,7 +146,7 @@ def read_tables(file: Blob, header: Header) -> list[tuple[Partition, ...]]:
         nonlocal position
         if position + size > file.size:
             detail = f"{what} takes {size} bytes at byte {position}, and the file ends at {file.size}"
-            raise ModelError(file.origin, detail, BAD_SIZE)
+            raise ModelError(file.origin, detail, OVERRUN)
         position += size
         return file.part(position - size, size)
 
@@ -155,7 +155,7 @@ def read_tables(file: Blob, header: Header) -> list[tuple[Partition, ...]]:
         table = f"the partition table of submodel {index}"
         (count,) = head.unpack(take(head.size, table).read())
         if not 1 <= count <= most:
-            raise ModelError(file.origin, f"{table} has {count} entries; it may have 1 to {most}", BAD_TABLE)
+            raise ModelError(file.origin, f"{table} has {count} entries; it may have 1 to {most}", BAD_CONTAINER)
         partitions = []
         for number, offset, size in entry.iter_unpack(take(count * entry.size, table).read()):
             kind = _PARTITION_KINDS.get(number, f"type-{number}")
@@ -163,7 +163,7 @@ def read_tables(file: Blob, header: Header) -> list[tuple[Partition, ...]]:
         tables.append(tuple(partitions))
     if header.dynamic and position != file.size:
         detail = f"its {header.submodel_count} submodels end at byte {position}, and the file at {file.size}"
-        raise ModelError(file.origin, detail)
+        raise ModelError(file.origin, detail, GE_FAILURE)
     return tables
 
 

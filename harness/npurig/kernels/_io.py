@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from npurig.device.dtypes import DTYPES
+from npurig.device.errors import NotModelledError
 from npurig.kernels._blob import Blob, to_text
 from npurig.kernels._graph import Op, TensorDesc
 from npurig.kernels._problems import ModelError, Problem, quoted
@@ -24,6 +25,11 @@ _ACL_DTYPES = {
 _ACL_LAYOUTS = {0: "NCHW", 1: "NHWC", 2: "ND", 3: "NC1HWC0", 4: "FRACTAL_Z", 27: "NDHWC", 29: "FRACTAL_NZ", 30: "NCDHW"}
 # With these ops, what the caller passes is not what the graph's first op gets.
 _RESHAPING_TYPES = ("Aipp", "AippData", "Case")
+# How the names of ATC's extra inputs begin. They hold no data: ACL's setters fill them before each run.
+_SETTINGS = {
+    "ascend_mbatch_shape_data": "a dynamic batch size, image size or dims",
+    "ascend_dynamic_aipp_data": "dynamic AIPP",
+}
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,14 @@ def port(name: str, desc: TensorDesc) -> Port:
     known = desc.dtype in DTYPES and min(desc.shape, default=0) >= 0
     nbytes = math.prod(desc.shape) * DTYPES[desc.dtype].itemsize if known else None
     return Port(name, desc.dtype, tuple(desc.shape), desc.layout, nbytes)
+
+
+def check_no_settings(ports: Iterable[Port]) -> None:
+    """A model with gears has the fixed shapes of its largest, so only such an input tells it from a static one."""
+    for each in ports:
+        for prefix, feature in _SETTINGS.items():
+            if each.name.startswith(prefix):
+                raise NotModelledError(f"the model has {feature} (input {quoted(each.name)}), which npurig cannot set")
 
 
 def input_ops(ops: Sequence[Op]) -> list[Op]:

@@ -22,14 +22,14 @@ from npurig.kernels._decode import decode_attrs, decode_graph
 from npurig.kernels._flow import embedded_model
 from npurig.kernels._graph import Attrs, Graph, Op, Tensor, text_attr
 from npurig.kernels._io import IoDescription, Port, graph_io, io_problems, read_io_description
-from npurig.kernels._problems import BAD_GRAPH, BAD_KERNELS, BAD_TABLE, ModelError, Problem, quoted
+from npurig.kernels._problems import BAD_CONTAINER, GE_FAILURE, ModelError, Problem, quoted
 from npurig.kernels._schema import parse_message
 from npurig.kernels._store import KernelStore, read_store
 from npurig.kernels._tasks import Task, read_tasks
 
 PARTITIONED = "_dynamic_shape_partitioned"
 _MAX_FLOW_DEPTH = 4
-_FATAL = {"graph-only": BAD_TABLE, "missing-kernel": BAD_KERNELS, "damaged-kernel": BAD_KERNELS}
+_FATAL = {"graph-only": BAD_CONTAINER, "missing-kernel": GE_FAILURE, "damaged-kernel": GE_FAILURE}
 
 
 @contextmanager
@@ -60,9 +60,9 @@ class Submodel:
     @cached_property
     def _message(self) -> Any:
         data = self.partition("graph")
-        message = parse_message("Model", data, "graph", BAD_GRAPH)
+        message = parse_message("Model", data, "graph", GE_FAILURE)
         if not message.graphs:
-            raise ModelError(data.origin, f"the submodel at byte {data.offset} holds no graph", BAD_GRAPH)
+            raise ModelError(data.origin, f"the submodel at byte {data.offset} holds no graph", GE_FAILURE)
         return message
 
     @contextmanager
@@ -71,7 +71,7 @@ class Submodel:
             yield
         except AttrError as error:
             data = self.partition("graph")
-            raise ModelError(data.origin, f"in the graph at byte {data.offset}, {error}", BAD_GRAPH) from None
+            raise ModelError(data.origin, f"in the graph at byte {data.offset}, {error}", GE_FAILURE) from None
 
     @property
     def name(self) -> str:
@@ -186,14 +186,15 @@ class Model:
         return not self.soc or instruction_set(self.soc) == chip.arch
 
     def check_loadable(self, chip: Chip) -> None:
-        """Raise the `AclError` that loading would end in, with the cause that GE leaves out."""
+        """Raise an `AclError` if it cannot run on the chip, with the cause that GE leaves out."""
         call = f"loading {self.file.origin}"
         if not self.runs_on(chip):
-            raise AclError(BAD_GRAPH, call, f"it was compiled for {quoted(self.soc or '')}, and this is {chip.name}")
+            detail = f"it was compiled for {quoted(self.soc or '')}, and this is {chip.name}"
+            raise AclError(GE_FAILURE, call, detail, own=True)
         launched = {op.name for part in self.submodels for op in part._launched_ops()}
         for problem in self.problems:
             if problem.kind in _FATAL and (problem.op is None or problem.op in launched):
-                raise AclError(_FATAL[problem.kind], call, str(problem))
+                raise AclError(_FATAL[problem.kind], call, str(problem), own=True)
 
     @cached_property
     def bindings(self) -> tuple[Binding, ...]:

@@ -7,13 +7,12 @@ from typing import Literal
 
 from npurig.device.errors import InputError
 
-BAD_TABLE = 145000
+# What ACL's public functions return. GE's inner functions have finer statuses, which their callers replace.
+NO_HEADER = 100000
+BAD_CONTAINER = 145000
 BAD_PATH = 145002
-BAD_SIZE = 145006
-BAD_GRAPH = 545002
-BAD_WEIGHTS = 545003
-BAD_TASKS = 545004
-BAD_KERNELS = 545005
+OVERRUN = 145006
+GE_FAILURE = 500002
 
 _LONGEST_QUOTE = 200
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from npurig.device.errors import unknown_name
 from npurig.kernels._blob import Blob
-from npurig.kernels._problems import BAD_TASKS
+from npurig.kernels._problems import GE_FAILURE
 from npurig.kernels._schema import new_message, parse_message
 
 _KINDS = {
@@ -76,7 +76,7 @@ class Task:
 
 
 def read_tasks(data: Blob) -> tuple[Task, ...]:
-    return tuple(map(_decode_task, parse_message("Tasks", data, "tasks", BAD_TASKS).tasks))
+    return tuple(map(_decode_task, parse_message("Tasks", data, "tasks", GE_FAILURE).tasks))
 
 
 def _decode_task(task: Any) -> Task:

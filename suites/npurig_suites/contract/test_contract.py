@@ -54,14 +54,23 @@ def test_views_of_one_buffer_alias(device):
         assert buffer.view(3, "uint8", offset=5).read().tolist() == [2, 3, 4]
 
 
-@pytest.mark.npu_assumption
 def test_copies_and_fills_run_in_stream_order(device):
-    source, target = device.tensor(np.arange(6, dtype=np.uint8)), device.empty(6, "uint8")
+    source, target = device.tensor(np.arange(192, dtype=np.uint8)), device.empty(192, "uint8")
     target.fill_bytes(7)
-    target[1:4].copy_from(source[3:])
+    target[64:128].copy_from(source[128:])
     source.fill_bytes(0)
     device.synchronize()
-    assert target.read().tolist() == [7, 3, 4, 5, 7, 7]
+    assert target.read().tolist() == [*[7] * 64, *range(128, 192), *[7] * 64]
+
+
+@pytest.mark.npu_assumption
+def test_a_queued_copy_or_fill_may_start_at_any_byte(device):
+    """The manuals of CANN 8.5 and 9.0 ask for multiples of 64. The runtime checks none, and the driver is closed."""
+    source, target = device.tensor(np.arange(6, dtype=np.uint8)), device.tensor(np.full(6, 7, np.uint8))
+    target[1:4].copy_from(source[3:])
+    target[5:].fill_bytes(9)
+    device.synchronize()
+    assert target.read().tolist() == [7, 3, 4, 5, 7, 9]
 
 
 def test_events_order_streams_and_the_host(device):
@@ -90,7 +99,7 @@ def test_pointers_lead_to_the_same_layout_on_any_backend(device):
 
 @pytest.mark.npu_assumption
 def test_allocating_nothing_or_too_much_is_refused_and_harmless(device):
-    for nbytes, code in ((0, 100000), (1 << 50, 207001)):
+    for nbytes, code in ((0, 100000), (4 * device.chip.memory_bytes, 207001)):
         with refused_with(code):
             device.allocate(nbytes)
     assert device.tensor([1]).read() == 1
@@ -274,10 +283,10 @@ def test_a_compile_error_names_the_file_and_line(device):
 def test_bytes_that_are_no_kernel_or_model_are_refused(device):
     with refused_with(107000):
         device.execute(commands.LoadBinary(1, "junk.o", memoryview(bytes(300))))
-    with refused_with(145006):
+    with refused_with(145000):
         device.execute(commands.LoadModel(1, "junk.om", memoryview(bytes(300))))
-    with refused_with(145003):
-        device.execute(commands.UnloadModel(1))
+    with refused_with(100000):
+        device.execute(commands.LoadModel(1, "short.om", memoryview(bytes(100))))
 
 
 @pytest.mark.parametrize("path", corpus_cases("models/add_f16_910_atc7.0.om"))

@@ -183,5 +183,5 @@ def test_a_model_runs_on_the_chips_that_share_its_instruction_set(device, soc):
     model = read_model(build_model(SubmodelSpec([Op("x", "Data")]), soc=soc))
     assert [name for name in CHIPS if model.runs_on(find_chip(name))] == RUNS_ON[soc]
     if device.chip.arch not in [find_chip(name).arch for name in RUNS_ON[soc]]:
-        with refusal(545002, device.chip.name):
+        with refusal(500002, device.chip.name):
             device.load_model(model)

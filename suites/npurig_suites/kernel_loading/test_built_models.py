@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import npurig
+from npurig.device import commands
 from npurig.kernels import StandIn, Task, read_model
 from npurig_suites.kernel_loading._checks import finding, kinds, refusal, skip_on_a_card
 from npurig_suites.kernel_loading._nets import Net, fused
@@ -195,10 +196,10 @@ def test_a_tensor_past_the_memory_or_the_weights_is_refused(device, rng):
     x = draw(rng, 9)
     result = net.op("Add", [net.input(x), net.const(x)], "float16", [9])
     net.memory_size -= 1
-    with refusal(545004):
+    with refusal(500002, "the memory ends"):
         net.load(device, result)
     net.memory_size, net.weights = net.memory_size + 1, net.weights[:-1]
-    with refusal(545003):
+    with refusal(500002, "the weights end"):
         net.load(device, result)
 
 
@@ -237,6 +238,64 @@ def test_a_model_is_queued_on_its_stream_and_may_be_unloaded_before_it_has_run(d
         model.unload()
         stream.synchronize()
         check(result.read(), 4 * x, "float16")
+
+
+def relu_model(device, x):
+    net = Net()
+    return net.load(device, net.op("Relu", [net.input(x)], "float16", x.shape))
+
+
+@pytest.mark.npu_self_test
+def test_a_model_may_not_run_on_two_streams_at_once(device, rng):
+    x = draw(rng, 9)
+    model, first, second = relu_model(device, x), device.stream(), device.stream()
+    model.enqueue(x, stream=first)
+    with finding("missing-sync", "may still be running on stream"):
+        model.enqueue(x, stream=second)
+
+
+def test_a_model_moves_to_another_stream_after_a_wait_and_its_twin_needs_none(device, rng):
+    x = draw(rng, 9)
+    model, twin, first, second = relu_model(device, x), relu_model(device, x), device.stream(), device.stream()
+    results = [model.enqueue(x, stream=first), twin.enqueue(x, stream=second)]
+    second.wait(first.record())
+    results.append(model.enqueue(x, stream=second))
+    second.synchronize()
+    results.append(model.enqueue(x, stream=first))
+    device.synchronize()
+    for result in results:
+        check(result.read(), np.maximum(x, 0), "float16")
+
+
+@pytest.mark.parametrize("sizes", [[], [200, 200], [2]], ids=["none", "two", "short"])
+def test_wrong_buffers_fail_in_the_graph_engine(device, rng, sizes):
+    model = relu_model(device, draw(rng, 200))
+    inputs = tuple(commands.Operand("x", device.tensor(draw(rng, size)).ref) for size in sizes)
+    output = commands.Operand("y", device.empty(200, "float16").ref, "out")
+    with refusal(500002):
+        device.execute(commands.ExecuteModel(model.id, inputs, (output,)))
+
+
+def test_a_model_larger_than_the_card_is_refused(device, rng):
+    net = Net()
+    result = net.op("Relu", [net.input(draw(rng, 9))], "float16", [9])
+    net.memory_size = device.chip.memory_bytes + 1
+    with refusal(245000):
+        net.load(device, result)
+
+
+@pytest.mark.parametrize(
+    ("name", "feature"),
+    [("ascend_mbatch_shape_data", "dynamic batch size"), ("ascend_dynamic_aipp_data_0", "dynamic AIPP")],
+    ids=["gears", "aipp"],
+)
+def test_a_model_that_needs_a_setting_for_each_run_is_not_taken_for_a_static_one(device, rng, name, feature):
+    net, x, setting = Net(), draw(rng, 9), np.int32([0])
+    result = net.op("Relu", [net.input(x)], "float16", [9])
+    net.input(setting)
+    net.ops[-1] = replace(net.ops[-1], name=name)
+    with pytest.raises(npurig.NotModelledError, match=feature):
+        net.load(device, result).run(x, setting)
 
 
 def test_problems_that_no_task_meets_do_not_stop_a_model(device, rng):

@@ -119,26 +119,33 @@ def with_a_cut_kernel():
     return build_model(SubmodelSpec([Op("k", "Add")], {"k": build_binary(["k"])[:-1]}, [Task("kernel", op_id=0)]))
 
 
+FIRST_PARTITION_SIZE = 256 + 8 + 16
 DAMAGE = {
-    "short": (lambda: sound_model()[:100], 145006),
-    "cut": (lambda: sound_model()[:-1], 145006),
-    "too-long": (lambda: sound_model() + b"\0", 145006),
-    "magic": (lambda: patched(sound_model(), 0, b"XMOD"), 145006),
+    "short": (lambda: sound_model()[:100], 100000),
+    "cut": (lambda: sound_model()[:-1], 145000),
+    "too-long": (lambda: sound_model() + b"\0", 145000),
+    "magic": (lambda: patched(sound_model(), 0, b"XMOD"), 145000),
     "no-partition": (lambda: patched(sound_model(), 256, b"\0"), 145000),
     "nine-partitions": (lambda: patched(sound_model(), 256, b"\x09"), 145000),
-    "graph": (lambda: with_unreadable("graph"), 545002),
-    "tasks": (lambda: with_unreadable("tasks"), 545004),
-    "kernel": (with_a_cut_kernel, 545005),
+    "overrun": (lambda: patched(sound_model(), FIRST_PARTITION_SIZE, b"\xff\xff\xff"), 145006),
+    "graph": (lambda: with_unreadable("graph"), 500002),
+    "tasks": (lambda: with_unreadable("tasks"), 500002),
+    "kernel": (with_a_cut_kernel, 500002),
     "not-compiled": (lambda: model_file(table((GRAPH, graph()))), 145000),
 }
+PAST_THE_LOADER = [DAMAGE[name][0] for name in ("kernel", "not-compiled")]
 
 
 @pytest.mark.parametrize(("make", "code"), DAMAGE.values(), ids=DAMAGE)
 def test_a_damaged_model_is_refused_with_its_code(device, make, code):
-    with refusal(code):
+    with refusal(code) as refused:
         device.load_model(make())
-    with refusal(code):
+    assert refused.value.own
+    if make in PAST_THE_LOADER and device.info.hardware:
+        pytest.skip("GE's loader lets this damage through, and would go on to start the model")
+    with refusal(code) as refused:
         device.execute(commands.LoadModel(99, "damaged.om", memoryview(make())))
+    assert make in PAST_THE_LOADER or not refused.value.own
 
 
 @pytest.mark.npu_self_test
@@ -147,6 +154,7 @@ def test_a_missing_model_is_refused(device, tmp_path):
         device.load_model(tmp_path / "absent.om")
 
 
+@pytest.mark.npu_self_test
 def test_a_model_that_was_never_loaded_is_refused(device):
     with refusal(145003):
         device.execute(commands.UnloadModel(99))
@@ -155,7 +163,7 @@ def test_a_model_that_was_never_loaded_is_refused(device):
 @pytest.mark.npu_self_test
 def test_a_model_with_a_kernel_missing_is_refused_before_loading(device):
     spec = SubmodelSpec([Op("add", "Add", {"_kernelname": "gone"})], tasks=[Task("kernel", op_id=0)])
-    with refusal(545005, "op 'add' asks for 'gone'"):
+    with refusal(500002, "op 'add' asks for 'gone'"):
         device.load_model(build_model(spec, soc=device.chip.name))
 
 
@@ -163,5 +171,5 @@ def test_a_model_with_a_kernel_missing_is_refused_before_loading(device):
 @pytest.mark.npu_self_test
 def test_a_model_for_another_chip_is_refused_whatever_its_name_starts_with(device, soc):
     other = "Ascend310P3" if device.chip.family != "310P" else "Ascend310B1"
-    with refusal(545002, device.chip.name):
+    with refusal(500002, device.chip.name):
         device.load_model(sound_model(soc=other if soc == "another" else soc.format(device.chip.name)))

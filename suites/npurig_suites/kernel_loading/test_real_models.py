@@ -44,4 +44,4 @@ def test_tasks_launch_exactly_the_bound_ops(path):
 def test_an_encrypted_model_is_refused(path):
     with pytest.raises(ModelError, match=r"not a readable model.*probably encrypted") as refusal:
         read_model(path)
-    assert refusal.value.acl_code == 145006
+    assert refusal.value.acl_code == 145000

@@ -38,7 +38,7 @@ def check(loaded, kind, rng):
 @pytest.mark.parametrize("path", MODELS)
 def test_a_model_computes_its_reference_or_is_refused_on_another_chip(device, rng, path):
     if device.chip.family != "910":
-        with refusal(545002, "compiled for 'Ascend910'"):
+        with refusal(500002, "compiled for 'Ascend910'"):
             device.load_model(path)
         return
     loaded = device.load_model(path)
