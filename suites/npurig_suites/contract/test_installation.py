@@ -17,6 +17,7 @@ from npurig_suites.embedding._operators import numbered
 pytestmark = pytest.mark.npu_assumption
 
 MAY_FAULT = "NPURIG_FAULT_A_CARD"
+TIMED_OUT = "507014|507034|507046|507048"  # on a core of either kind, a stream, or a mixed task
 SPIN = """#include "kernel_operator.h"
 extern "C" __global__ __aicore__ void spin(__gm__ volatile int32_t* flag) { while (flag[0] != 12345) {} }"""
 
@@ -80,7 +81,7 @@ def test_a_stuck_kernel_times_out_and_frees_its_card(device, monkeypatch):
         pytest.skip(f"it faults a card: set {MAY_FAULT}=1 on one that nobody else is using")
     device.close()
     monkeypatch.setenv("NPURIG_TIMEOUT", "20")
-    with pytest.raises(npurig.DeviceFaultError, match="5070"), npurig.open_device(lockstep=False) as stuck:
+    with pytest.raises(npurig.DeviceFaultError, match=TIMED_OUT), npurig.open_device(lockstep=False) as stuck:
         stuck.load(stuck.compile(SPIN)).run("spin", stuck.tensor([0]))
     with npurig.open_device() as following:
         assert following.tensor([1]).read() == 1
