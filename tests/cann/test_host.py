@@ -124,7 +124,7 @@ def test_the_chosen_cards_are_the_ones_that_open(monkeypatch):
     monkeypatch.setenv("NPURIG_LOOPBACK_FAULTS", "500000 aclrtMalloc card=0; 500000 aclrtMalloc card=2")
     with npurig.open_devices("loopback", 2) as devices:
         assert [device.tensor([7]).read() for device in devices] == [7, 7]
-        assert (devices[0].info.cards, devices[0].info.versions["CANN"]) == (2, "9.1.loopback")
+        assert (devices[0].info.cards, devices[0].info.versions["CANN"]) == (2, "9.3.loopback")
 
 
 def test_a_card_is_not_chosen_after_a_colon():
@@ -186,7 +186,6 @@ def test_doctor_says_what_to_do_about_each_gap(copy_of):
         ("FAULTS", "507008 aclInit", "cards", "npu-smi info"),
         ("FAULTS", "507054 aclnnAdd", "card 0", "retired"),
         ("FAULTS", "576000 aclrtcCompileProg", "kernels", "internal compiler error"),
-        ("CANN", "8.1", "hash tables", "packages ge, es_nn and es_math"),
     ],
 )
 def test_doctor_finds_what_does_not_run(monkeypatch, variable, value, subject, message):
@@ -197,7 +196,7 @@ def test_doctor_finds_what_does_not_run(monkeypatch, variable, value, subject, m
 
 
 def test_doctor_on_a_healthy_host(copy_of):
-    root = copy_of()
+    root = copy_of("9.3")
     make(root, {"include/acl/acl.h": "typedef int aclError;", "opp/vendors/config.ini": "load_priority=mine"})
     (root / "opp/vendors/mine/op_api/lib").mkdir(parents=True)
     shutil.copy(root / "lib64/libopapi_nn.so", root / "opp/vendors/mine/op_api/lib/libcust_opapi.so")

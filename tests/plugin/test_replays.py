@@ -88,3 +88,27 @@ def test_a_night_of_release_0_1_0_replays_whole_under_its_rig_yaml(project):
     assert (status, "2 passed, 1 xfailed" in output) == (0, True), output
     assert "chip Ascend910B1, in lockstep with the emulator, seed 7" in output
     assert "it is of version 1" in output
+
+
+def test_a_replay_lacks_what_the_recorded_installation_lacked(project):
+    project.write(
+        "test_tables.py",
+        """
+        import pytest
+        from npurig.embedding import HashTable
+
+        def test_table(device):
+            table = HashTable(device, capacity=4, dim=2)
+            assert (table.route, table.lookup([1]).shape) == ("host index and dense operators", (1, 2))
+
+        @pytest.mark.npu_needs("hash_table_init")
+        def test_operator(device):
+            raise AssertionError
+        """,
+    )
+    night = project.run("test_tables.py", "--device=loopback", "--record=night", NPURIG_LOOPBACK_CANN="9.0")
+    assert night[0] == 0, night[1]
+    recorded = project.verdicts()
+    assert "lacks the operator hash_table_init in this installation" in recorded["test_operator"]
+    status, output = project.run("test_tables.py", "--device=replay:night")
+    assert (status, project.verdicts()) == (0, recorded), output

@@ -74,7 +74,7 @@ def installation_root(version: str) -> Path:
     else:  # a real one has this too, and loading it beside its successors is a mistake
         files[f"{root}/lib64/libopapi.so"] = ""
         files[f"{root}/python/site-packages/ge/__init__.py"] = (
-            "from npurig_emulator._loopback._ge import install\ninstall()\n"
+            f"from npurig_emulator._loopback._ge import install\ninstall({version!r})\n"
         )
     return _cached(files, None) / root
 

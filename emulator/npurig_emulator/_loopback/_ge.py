@@ -87,7 +87,8 @@ class _Holder:
     """An edge of a graph: one of its inputs, by index, or an output of its operator, by name and place."""
 
     graph: _Graph
-    source: int | tuple[str, int]
+    source: int | tuple[str, int] | None
+    """None for an operator with no output, whose holder serves only to name the node."""
     bitcast: np.dtype[Any] | None = None
 
 
@@ -99,7 +100,14 @@ class _Graph:
     edges: dict[str, list[int]] = field(default_factory=dict)
     """For each input of the operator, the graph's inputs that feed it."""
     attributes: dict[str, Any] = field(default_factory=dict)
+    node_attributes: dict[str, bool] = field(default_factory=dict)
     built: bool = False
+
+    @property
+    def pruned(self) -> bool:
+        """GE's PrunePass removes a node that leads to no output of the graph, and the graph still runs."""
+        leads_out = any(isinstance(holder.source, tuple) for holder in self.outputs.values())
+        return not leads_out and not self.node_attributes.get("_force_skip_prune")
 
 
 class GraphBuilder:
@@ -114,7 +122,15 @@ class GraphBuilder:
     def set_graph_output(self, tensor: _Holder, output_index: int) -> None:
         _require(isinstance(tensor, _Holder) and tensor.graph is self._graph, "not a tensor of this graph", TypeError)
         _require(not self._graph.built and output_index not in self._graph.outputs, "that output cannot be set now")
+        _require(tensor.source is not None, "that operator has no output")
         self._graph.outputs[output_index] = tensor
+
+    def set_node_attr_bool(self, tensor: _Holder, attr_name: str, value: bool) -> None:
+        _require(isinstance(tensor, _Holder) and tensor.graph is self._graph, "not a tensor of this graph", TypeError)
+        _require(isinstance(attr_name, str) and isinstance(value, bool), "a name and a bool are needed", TypeError)
+        _require(not self._graph.built, "the graph has been built")
+        if not isinstance(tensor.source, int) and tensor.bitcast is None:  # else its producer is another node
+            self._graph.node_attributes[attr_name] = value
 
     def build_and_reset(self) -> _Graph:
         graph = self._graph
@@ -146,6 +162,8 @@ def _add_operator(op_type: str, *inputs: Any, **attributes: Any) -> Any:
         kind = declared if isinstance(declared, type) else type(declared)
         _require(type(value) is kind, f"{op_type} needs {name} as {kind.__name__}", TypeError)
     graph.op_type, graph.edges, graph.attributes = op_type, edges, prototype.attributes | attributes
+    if not prototype.outputs:
+        return _Holder(graph, None)
     results: dict[str, Any] = {}
     for name in prototype.outputs:
         holders = [_Holder(graph, (name, place)) for place in range(attributes.get(f"{name}_num", 1))]
@@ -177,9 +195,6 @@ class Session:
         _require(graph_id not in self._graphs, f"graph {graph_id} exists")
         self._graphs[graph_id] = graph
 
-    def remove_graph(self, graph_id: int) -> None:
-        _require(self._graphs.pop(graph_id, None), f"there is no graph {graph_id}")
-
     def run_graph(self, graph_id: int, inputs: list[Tensor]) -> list[Tensor]:
         _require(graph_id in self._graphs, f"there is no graph {graph_id}")
         graph, library = self._graphs[graph_id], _library._attached[0]
@@ -189,15 +204,21 @@ class Session:
         _require(GeApi.device == library._device, f"GE runs on device {GeApi.device}, and the table is not there")
         try:
             library._inject("run_graph")
-            written = _Run(library.state).results(graph, arrays)
+            written = {} if graph.pruned else _Run(library.state).results(graph, arrays)
         except RigError as error:
             raise RuntimeError(f"RunGraph failed: {error}") from None
         outputs = []
         for _, holder in sorted(graph.outputs.items()):
+            assert holder.source is not None
             array = arrays[holder.source] if isinstance(holder.source, int) else written[holder.source]
             outputs.append(Tensor([0]))
             outputs[-1]._array = array if holder.bitcast is None else array.view(holder.bitcast)
         return outputs
+
+
+class _SessionSince91(Session):
+    def remove_graph(self, graph_id: int) -> None:
+        _require(self._graphs.pop(graph_id, None), f"there is no graph {graph_id}")
 
 
 class _Run:
@@ -246,17 +267,18 @@ class _Run:
         return msgspec.structs.replace(like, tensor=tensor)
 
 
-def install() -> None:
-    """Make the packages importable. The stand-in installation's `ge/__init__.py` calls this."""
+def install(version: str) -> None:
+    """Make the packages importable, as this release has them. The stand-in's `ge/__init__.py` calls this."""
+    op_types = [op_type for op_type, prototype in PROTOTYPES.items() if prototype.since <= version]
     contents: dict[str, dict[str, Any]] = {
         "ge.es": {"GraphBuilder": GraphBuilder},
         "ge.ge_global": {"GeApi": GeApi},
         "ge.graph": {},
         "ge.graph.tensor": {"Tensor": Tensor},
         "ge.graph.types": {"DataType": DataType, "Format": Format},
-        "ge.session": {"Session": Session},
-        "es_math": {"Bitcast": _bitcast},
-        "es_nn": {op_type: functools.partial(_add_operator, op_type) for op_type in PROTOTYPES},
+        "ge.session": {"Session": _SessionSince91 if version >= "9.1" else Session},
+        "es_math": {"Bitcast": _bitcast} if version >= "9.1" else {},
+        "es_nn": {op_type: functools.partial(_add_operator, op_type) for op_type in op_types},
     }
     for name, members in contents.items():
         sys.modules[name] = ModuleType(name)

@@ -17,6 +17,8 @@ class Prototype(NamedTuple):
     outputs: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     dynamic: tuple[str, ...] = ()
+    since: str = ""
+    """The first release that is known to have it, if some with `es_nn` do not."""
 
 
 PROTOTYPES = {
@@ -57,6 +59,7 @@ PROTOTYPES = {
     "EmbeddingHashTableEvict": Prototype(
         {"table_handle": _ID, "keys": _ID, "sampled_values": _ROWS},
         {"table_cap": int, "embedding_dim": int, "init_mode": "constant", "const_val": 0.0},
+        since="9.3",
         optional=("sampled_values",),
     ),
 }

@@ -10,7 +10,7 @@ from npurig.cann._table import FUNCTIONS
 from npurig.device._operator import DECLARED_SYMBOLS
 from npurig.device.errors import InputError, unknown_name
 
-VERSIONS = ("9.1", "8.5", "8.1")
+VERSIONS = ("9.3", "9.1", "9.0", "8.5", "8.1")
 SOC = "_NPURIG_LOOPBACK_SOC"
 """How the chosen chip reaches the worker."""
 

@@ -24,7 +24,7 @@ _KERNEL = '#include "kernel_operator.h"\nextern "C" __global__ __aicore__ void n
 class Check(NamedTuple):
     subject: str
     status: Literal["ok", "note", "gap"]
-    """A note is something that is missing and that no test needs."""
+    """A note is something that is missing, and that fails no test."""
     detail: str
 
 
@@ -117,8 +117,17 @@ def _try_compiling(subject: str, device: Device) -> Check:
 
 
 def _try_hash_table(subject: str, device: Device) -> Check:
-    HashTable(device, capacity=4, dim=2).lookup(np.array([1], np.int64))
-    return Check(subject, "ok", "a look-up runs as a GE graph")
+    """Init and import return nothing, so only the rows show that they ran."""
+    table = HashTable(device, capacity=4, dim=2, init_range=(1, 2))
+    table.assign([1], np.array([[3, 4]], np.float32))
+    assigned, new = table.lookup([1, 2]).tolist()
+    if assigned != [3, 4] or not all(1 <= value <= 2 for value in new):
+        found = f"a row set to [3, 4] reads {assigned}, and a new row between 1 and 2 reads {new}"
+        return Check(subject, "gap", f"{found}. Do not trust hash tables on this CANN")
+    works = f"a table on the {table.route} keeps its rows"
+    if reasons := dict.fromkeys(device.info.lacks.values()):
+        return Check(subject, "note", f"{works}. Some cases will be skipped: {'; '.join(reasons)}")
+    return Check(subject, "ok", works)
 
 
 def _attempt(backend: Backend, subject: str, trial: _Trial) -> Check:

@@ -5,7 +5,6 @@ This follows Huawei's own test of the hash-table operators. The graph's tensors 
 
 from __future__ import annotations
 
-import importlib
 import itertools
 import tempfile
 from functools import lru_cache
@@ -14,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from npurig.cann._graph_packages import import_packages
 from npurig.cann._session import Session
 from npurig.device import commands
 from npurig.device._signature import ARRAYS, TENSOR, TENSOR_LIST
@@ -33,17 +33,11 @@ class _Engine:
     """GE is initialized once for a process. Compiled graphs are kept, since they hold no address."""
 
     def __init__(self, device_id: int) -> None:
-        try:
-            self.es, self.tensors, self.types, sessions, ge_global, self.es_nn, self.es_math = map(
-                importlib.import_module,
-                ("ge.es", "ge.graph.tensor", "ge.graph.types", "ge.session", "ge.ge_global", "es_nn", "es_math"),
-            )
-        except (ImportError, OSError) as error:
-            raise UnsupportedError(
-                f"this operator runs only in a GE graph, which needs CANN 9.3's packages ge, es_nn and es_math: {error}"
-            ) from None
-        ge_global.GeApi.ge_initialize({"ge.exec.deviceId": str(device_id)})
-        self.session = sessions.Session()
+        modules = import_packages()
+        self.es, self.es_nn, self.es_math = modules["ge.es"], modules["es_nn"], modules["es_math"]
+        self.tensors, self.types = modules["ge.graph.tensor"], modules["ge.graph.types"]
+        modules["ge.ge_global"].GeApi.ge_initialize({"ge.exec.deviceId": str(device_id)})
+        self.session = modules["ge.session"].Session()
         self._ids = itertools.count(1)
         self._graphs: dict[object, int] = {}
 
@@ -92,6 +86,8 @@ class _Engine:
             elif isinstance(argument, commands.OperandList):
                 attributes[f"{argument.name}_num"] = len(argument.members)
         result = getattr(self.es_nn, call.operator.symbol)(*inputs, **attributes)
+        if not _outputs(call):  # GE would remove a node that leads to no output, and report success
+            builder.set_node_attr_bool(result, "_force_skip_prune", True)
         for index, (output, holder) in enumerate(zip(_outputs(call), _holders(call, result), strict=True)):
             if output.tensor.dtype in _CARRIERS:
                 holder = self.es_math.Bitcast(holder, type=self.data_type(_CARRIERS[output.tensor.dtype]))

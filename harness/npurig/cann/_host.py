@@ -11,6 +11,7 @@ from pathlib import Path
 
 from npurig.cann._acl import Acl
 from npurig.cann._cleanup import Cleanup
+from npurig.cann._graph_packages import graph_lacks
 from npurig.cann._install import VISIBLE_DEVICES, Installation, find_installation
 from npurig.device._worker import Card, Host, call_isolated, command_timeout, open_cards
 from npurig.device.backend import BackendInfo, BackendOptions, Provider
@@ -68,7 +69,8 @@ class Site:
         if not found.cards or not found.soc:
             raise BackendUnavailableError(
                 f"CANN in {installation.root} sees no card. A container needs /dev/davinciN, /dev/davinci_manager, "
-                "/dev/devmm_svm and /dev/hisi_hdc, and a card can be given to only one container"
+                "/dev/hisi_hdc and /dev/devmm_svm, or on a 950 the devices in /dev/ummu and /dev/uburma. "
+                "A card can be given to only one container"
             )
         return found
 
@@ -82,7 +84,13 @@ class Site:
             raise BackendUnavailableError(f"npurig does not know this card's chip: {error}") from None
         versions = {"CANN": installation.version, "driver": installation.driver_version}
         info = BackendInfo(
-            name=self.name, chip=chip, versions=versions, caveat=self.caveat, hardware=self.hardware, cards=len(cards)
+            name=self.name,
+            chip=chip,
+            versions=versions,
+            caveat=self.caveat,
+            hardware=self.hardware,
+            lacks=graph_lacks(chip, installation.environment(self.environ)),
+            cards=len(cards),
         )
         return Host(
             factory=self.factory,

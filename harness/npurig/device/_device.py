@@ -88,8 +88,8 @@ class Device:
         return self._closed
 
     def supports(self, *needs: Any) -> bool:
-        """Whether the chip has all of these features, dtypes and operators. The `npu_needs` marker takes the same."""
-        return not missing(self.chip, needs)
+        """Whether all of these features, dtypes and operators run here. The `npu_needs` marker takes the same."""
+        return not missing(self.info, needs)
 
     def __repr__(self) -> str:
         return f"<Device {self.info.name} {self.chip.name}{', closed' if self._closed else ''}>"

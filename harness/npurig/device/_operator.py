@@ -126,6 +126,8 @@ class Operator:
         chip = staging.device.chip
         if chip.family not in self.chips:
             raise UnsupportedError(f"{chip.name} has no operator {self.name}; it needs one of {', '.join(self.chips)}")
+        if reason := staging.device.info.lacks.get(self.name):
+            raise UnsupportedError(f"this installation cannot run the operator {self.name}: {reason}")
         values = self._bind(args, kwargs)
         for name in self._outputs:
             values[name] = self._output(staging, name, values)

@@ -28,6 +28,8 @@ class BackendInfo(msgspec.Struct, frozen=True, kw_only=True):
     """What every report must say of results from this backend, such as that no card was involved."""
     hardware: bool = True
     """Whether a real card runs the commands, or ran them for a recording. Nothing that would fault one is then sent."""
+    lacks: dict[str, str] = {}
+    """Features and built-in operators that the chip has and this installation cannot run, each with the reason."""
     lockstep: bool = False
     cards: int | None = None
     """How many cards one test can have. None for any number."""

@@ -48,6 +48,8 @@ class DeviceTable:
     """Zeroed buckets, their record, and the `handle` that the `hash_table_*` operators take."""
 
     def __init__(self, device: Device, capacity: int, dim: int) -> None:
+        if reason := device.info.lacks.get("hash-table-operators"):
+            raise UnsupportedError(f"this installation has no hash-table operators: {reason}. HashTable needs none")
         if not device.supports("hash-table-operators"):
             raise UnsupportedError(f"{device.chip.name} has no hash-table operators. HashTable runs on every chip")
         self.capacity = integer_in("capacity", capacity, 1, MAX_CAPACITY)

@@ -72,5 +72,5 @@ class EmbeddingResource:
         with self.table._in_use():
             shard = self.table._shards[self.rank]
         if not isinstance(shard, OperatorShard):
-            raise UnsupportedError(f"{self.table._label} has no handle: on this chip it runs on a {shard.route}")
+            raise UnsupportedError(f"{self.table._label} has no handle: on this device it runs on a {shard.route}")
         return shard.memory.handle

@@ -85,7 +85,7 @@ class HashTable:
             tables_on(self.device).append(self)
         self._label = f"table {self.id}" if name is None else f"table {name!r}"
         self.route = " and ".join(dict.fromkeys(shard.route for shard in self._shards))
-        """What the table runs on, which the chip decides."""
+        """What the table runs on, which the chip and its CANN decide."""
 
     def _check_name(self) -> None:
         if self.name is None:

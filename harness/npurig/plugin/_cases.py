@@ -48,7 +48,7 @@ def _skip_if_lacking(item: pytest.Item) -> None:
             raise InputError(
                 f'{MARKER} takes one or more needs by position, as in {MARKER}("register-api", "bfloat16")'
             )
-        lacking = missing(info.chip, [need for mark in marks for need in mark.args])
+        lacking = missing(info, [need for mark in marks for need in mark.args])
         cards = cards_needed(item)
     except InputError as error:
         item.stash[_BAD_MARK] = f"npurig: {error}"

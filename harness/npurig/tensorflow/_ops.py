@@ -24,7 +24,7 @@ def gelu(x: Any) -> Any:
         wide = tf.cast(x, tf.float32)
         return tf.cast(wide * tf.sigmoid(1.702 * wide), x.dtype)
     device = selected_device()
-    if lacking := missing(device.chip, ["fast_gelu", "fast_gelu_backward", x.dtype.name]):
+    if lacking := missing(device.info, ["fast_gelu", "fast_gelu_backward", x.dtype.name]):
         raise UnsupportedError(f"npu.ops.gelu needs {lacking[0]}, which {device.chip.name} lacks")
 
     def on_device(operator: str, *inputs: tf.Tensor) -> tf.Tensor:

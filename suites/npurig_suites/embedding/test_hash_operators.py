@@ -13,6 +13,7 @@ from npurig_suites.embedding._inputs import assert_same_bits, random_bits
 from npurig_suites.embedding._operators import Table, numbered
 
 pytestmark = pytest.mark.npu_needs("hash-table-operators")
+needs_evict = pytest.mark.npu_needs("hash_table_evict")
 
 HASHES = {
     0: 0x63852AFC,
@@ -114,7 +115,7 @@ def test_batches_of_tens_of_thousands(device, rng, capacity, dim):
     assert_same_bits(rows, held)
 
 
-@pytest.mark.parametrize("change", ["init", "evict", "import", "zeroed", "written"])
+@pytest.mark.parametrize("change", ["init", pytest.param("evict", marks=needs_evict), "import", "zeroed", "written"])
 def test_a_large_batch_sees_what_changed_since_the_last(device, change):
     table, keys = Table(device, np.zeros((8, 12), np.float32)), np.tile([1, 42], 16_400)
     table.lookup(keys)
@@ -155,6 +156,7 @@ def test_init_empties_the_buckets_and_leaves_the_counts(device):
     assert (table.size(), table.size("new")) == (2, 2)
 
 
+@needs_evict
 def test_the_bytes_of_each_flag_and_of_the_record(device):
     table = Table(device, np.zeros((8, 2), np.float32))
     table.put(np.int64([42]), np.float32([[1, 2]]), 2**63 + 5)
@@ -265,6 +267,7 @@ def test_several_tables_in_one_import_and_export(device, rng):
 
 
 @pytest.mark.parametrize("mode", ["constant", "random"])
+@needs_evict
 def test_an_evicted_key_keeps_its_bucket_and_starts_afresh(device, mode):
     table = numbered(device, 8)
     table.lookup([1, 42, 42])
@@ -280,6 +283,7 @@ def test_an_evicted_key_keeps_its_bucket_and_starts_afresh(device, mode):
     assert (table.size(), table.size("new"), table.inspect().evicted.tolist()) == (2, 2, [True, False, False])
 
 
+@needs_evict
 def test_import_and_export_do_not_see_the_evicted_mark(device):
     table = numbered(device, 8)
     table.lookup([1, 42])

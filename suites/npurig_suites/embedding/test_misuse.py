@@ -20,6 +20,7 @@ TAKING_IDS = {
     "index_copy": lambda ids: (WEIGHT, 0, ids, WEIGHT[:3]),
 }
 needs_tables = pytest.mark.npu_needs("hash-table-operators")
+needs_evict = pytest.mark.npu_needs("hash_table_evict")
 
 
 def finds(kind):
@@ -98,7 +99,7 @@ def test_one_key_too_many_changes_nothing(device, how):
 
 
 @needs_tables
-@pytest.mark.parametrize("how", ["import", "evict", "adamw"])
+@pytest.mark.parametrize("how", ["import", pytest.param("evict", marks=needs_evict), "adamw"])
 def test_a_key_twice_in_an_update(device, how):
     table, keys, rows = numbered(device, 8), np.int64([42, 1, 42]), np.ones((8, 1), np.float32)
     table.lookup(keys)
@@ -128,6 +129,7 @@ def test_the_handle_of_a_destroyed_table(device):
 
 
 @needs_tables
+@needs_evict
 def test_an_export_sized_by_the_live_count_after_an_eviction(device):
     table = numbered(device, 8)
     table.lookup([1, 42])
@@ -137,6 +139,7 @@ def test_an_export_sized_by_the_live_count_after_an_eviction(device):
 
 
 @needs_tables
+@needs_evict
 def test_evicting_a_placeholder_that_was_never_inserted(device):
     with finds("uninitialized"):
         numbered(device, 8).evict([-1])

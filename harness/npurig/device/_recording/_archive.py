@@ -49,6 +49,7 @@ class Origin(msgspec.Struct, frozen=True, kw_only=True):
     size: str
     made: str
     hardware: bool = False
+    lacks: dict[str, str] = {}
 
 
 class Step(msgspec.Struct, frozen=True, omit_defaults=True):

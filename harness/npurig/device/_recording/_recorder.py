@@ -24,6 +24,7 @@ def origin_of(info: BackendInfo, *, seed: int, size: str) -> Origin:
         soc=info.chip.name,
         caveat=info.caveat,
         hardware=info.hardware,
+        lacks=info.lacks,
         versions={**host_versions(), "processor": platform.machine(), **info.versions},
         cards=info.cards,
         seed=seed,

@@ -115,6 +115,7 @@ def _info(archive: Archive) -> BackendInfo:
         versions={f"recorded with {name}": number for name, number in origin.versions.items()},
         caveat=caveat,
         hardware=origin.hardware,
+        lacks=origin.lacks,
         lockstep=True,
         cards=origin.cards,
         seed=origin.seed,
