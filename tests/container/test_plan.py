@@ -26,6 +26,26 @@ def plan(*arguments):
     return run.plan(run.command.make_context("run", list(map(str, arguments))).params)
 
 
+def test_a_950_s_folders_of_devices_are_given_node_by_node(npu_host):
+    (npu_host / "dev/devmm_svm").unlink()
+    nodes = ["ummu/tid", "uburma/udma0", "uburma/udma1"]
+    for name in nodes:
+        (npu_host / "dev" / name).parent.mkdir(exist_ok=True)
+        (npu_host / "dev" / name).touch()
+    job = Job("image")
+    give_cards(job, "0", npu_host)
+    names = ["davinci2", "davinci_manager", "hisi_hdc", *nodes]
+    assert job.devices == {Path("/dev", name): npu_host / "dev" / name for name in names}
+
+
+def test_a_mounted_folder_of_devices_gives_its_devices(tmp_path):
+    (tmp_path / "nodes").mkdir()
+    (tmp_path / "nodes/first").symlink_to(os.devnull)
+    job = Job("image")
+    job.share(tmp_path / "nodes")
+    assert (job.devices, job.shares) == ({tmp_path / "nodes/first": Path(os.devnull)}, {})
+
+
 def test_the_run_inside_gets_the_arguments_of_the_run_outside(work):
     (work / "a.om").touch()
     words = ["microapi", "-n", "2", "-k", "-x or y", "--seed", "0", "--model", "a.om", "--model", "a.om"]

@@ -12,6 +12,7 @@ from npurig.device.errors import BackendUnavailableError
 
 _MANAGER = Path("/dev/davinci_manager")
 _SHARED_DEVICES = (_MANAGER, Path("/dev/devmm_svm"), Path("/dev/hisi_hdc"))
+_DEVICE_FOLDERS = (Path("/dev/ummu"), Path("/dev/uburma"))  # a 950's
 _TOOLS = (Path("/usr/local/dcmi"), Path("/usr/local/bin/npu-smi"), Path("/usr/local/sbin/npu-smi"))
 
 
@@ -34,7 +35,9 @@ def give_cards(job: Job, chosen: str | None, root: Path = Path("/")) -> None:
     # Each card keeps its file's name, from which the backend in the container learns the number for its lock.
     job.cards = list(visible_cards(chosen, count, root / "dev"))
     devices = [*(Path(f"/dev/davinci{card.physical_id}") for card in job.cards), *_SHARED_DEVICES]
-    job.devices |= {path: on_host(path) for path in devices if on_host(path).exists()}
+    for folder in _DEVICE_FOLDERS:
+        devices += [folder, *("/" / node.relative_to(root) for node in sorted(on_host(folder).rglob("*")))]
+    job.devices |= {path: on_host(path) for path in devices if on_host(path).exists() and not on_host(path).is_dir()}
     files = [driver / "lib64", driver / "version.info", DRIVER_RECORD, *_TOOLS]
     job.shares |= {path: Share(on_host(path)) for path in files if on_host(path).exists()}
 

@@ -45,6 +45,10 @@ class Job:
         if real.is_char_device():
             self.devices[real] = real
             return real
+        nodes = sorted(real.glob("*"))
+        if nodes and all(node.is_char_device() for node in nodes):  # a mount would show them, and permit none
+            self.devices |= {node: node.resolve() for node in nodes}
+            return real
         if any(Path(folder).is_relative_to(real) for folder in _IMAGE_FOLDERS):
             raise InputError(f"the container cannot be given {real}, which would hide its own files: use a subfolder")
         covering = [share for place, share in self.shares.items() if real.is_relative_to(place)]
