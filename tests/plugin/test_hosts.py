@@ -1,5 +1,6 @@
 """Runs spread over xdist socket workers on this machine's loopback address."""
 
+import inspect
 import os
 import socket
 import subprocess
@@ -7,6 +8,7 @@ import sys
 from contextlib import ExitStack
 
 import pytest
+from xdist.dsession import DSession
 
 SERVER = """
 import os, socket
@@ -89,3 +91,48 @@ def test_a_host_that_does_not_answer_is_named_with_the_cause(tmp_path):
         result = npurig_run(tmp_path, "profiling", f"--host=socket=127.0.0.1:{deaf.getsockname()[1]}")
     assert result.returncode == pytest.ExitCode.USAGE_ERROR
     assert result.stderr.strip().endswith("Connection refused")
+
+
+def test_hosts_whose_installations_lack_different_things_do_not_share_a_run(tmp_path, host):
+    result = npurig_run(tmp_path, "embedding", "--device=loopback", host("a"), host("b", NPURIG_LOOPBACK_CANN="9.0"))
+    assert result.returncode == pytest.ExitCode.USAGE_ERROR
+    assert "hosts of one kind" in result.stderr
+    assert "without hash-table-operators" in result.stderr
+
+
+def test_workers_that_cannot_start_are_not_replaced_for_ever(tmp_path):
+    (tmp_path / "far").mkdir()
+    for folder in (tmp_path, tmp_path / "far"):
+        (folder / "test_mine.py").write_text(TESTS)
+    (tmp_path / "only_here.om").touch()
+    result = npurig_run(tmp_path, "test_mine.py", "--model=only_here.om", "--host=popen", "--host=popen//chdir=far")
+    assert result.returncode == pytest.ExitCode.INTERRUPTED, result.stdout + result.stderr
+    last = next(line for line in result.stdout.splitlines() if "9 workers were lost" in line)
+    assert "popen//chdir=far" in last
+    assert "only_here.om does not exist" in last
+
+
+@pytest.fixture
+def host_lost_in_collection(tmp_path, host):
+    (tmp_path / "test_mine.py").write_text(TESTS)
+    spec = host("lost")
+    (tmp_path / "lost/test_mine.py").write_text("import os; os._exit(1)")
+    return spec
+
+
+def test_a_host_lost_before_it_has_collected_is_not_waited_for(tmp_path, host, host_lost_in_collection):
+    result = npurig_run(tmp_path, "test_mine.py", host("a"), host_lost_in_collection, "--", "-k", "not [1]")
+    assert (result.returncode, "11 passed" in result.stdout) == (0, True), result.stdout + result.stderr
+    assert "goes on without it" in result.stdout
+
+
+def test_losing_the_last_host_is_said_in_words(tmp_path, host_lost_in_collection):
+    result = npurig_run(tmp_path, "test_mine.py", host_lost_in_collection)
+    assert result.returncode == pytest.ExitCode.INTERRUPTED, result.stdout + result.stderr
+    assert "no host is left" in result.stdout
+
+
+def test_xdist_still_replaces_a_worker_by_the_private_method_that_we_wrap():
+    """It has no hook for declining one replacement. If this fails, rewrite `LostHosts` for the new xdist."""
+    assert list(inspect.signature(DSession._clone_node).parameters) == ["self", "node"]
+    assert "self._clone_node(node)" in inspect.getsource(DSession.worker_errordown)

@@ -44,7 +44,8 @@ def pytest_configure(config: pytest.Config) -> None:
         from npurig.plugin._hosts import Targets
 
         config.pluginmanager.register(Targets(config, targets), "npurig-targets")
-    if rig.hosts and rig.requested:
+    named_workers = config.getoption("tx", None) and not config.getoption("numprocesses", None)
+    if named_workers and rig.requested and not hasattr(config, "workerinput"):
         from npurig.plugin._hosts import LostHosts
 
         config.pluginmanager.register(LostHosts(config), "npurig-lost-hosts")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import execnet
 import msgspec
 import pytest
+from xdist.scheduler import LoadScheduling
 
 from npurig._config import names_case
 from npurig.device._open import describe_backend
@@ -19,6 +21,7 @@ from npurig.plugin._rig import as_usage_error, set_unless_set
 from npurig.plugin._runner import locate, suites_root
 
 _ANSWER_SECONDS = 300
+_RESTARTS_PER_WORKER = 4
 _ASK = "from npurig.plugin._hosts import answer; channel.send(answer(*channel.receive()))"
 _UNREACHABLE = (OSError, EOFError, execnet.HostNotFound)
 
@@ -41,8 +44,8 @@ def describe_hosts(
         if error:
             raise BackendUnavailableError(f"host {spec}: {error}")
         infos[spec] = msgspec.json.decode(info, type=BackendInfo)
-    if len({info.chip for info in infos.values()}) > 1:
-        chips = "; ".join(f"{spec} has {info.chip.name}" for spec, info in infos.items())
+    if len({_kind(info) for info in infos.values()}) > 1:
+        chips = "; ".join(f"{spec} has {_kind(info)}" for spec, info in infos.items())
         raise BackendUnavailableError(
             f"one run takes hosts of one kind, and {chips}. Run each, then `npurig report merge`"
         )
@@ -53,7 +56,12 @@ def describe_hosts(
     return msgspec.structs.replace(infos[specs[0]], versions=versions)
 
 
-def _cause(failure: Exception) -> str:
+def _kind(info: BackendInfo) -> str:
+    """What decides a test's commands, of which a recording holds one set."""
+    return f"{info.chip.name} without {', '.join(sorted(info.lacks))}" if info.lacks else info.chip.name
+
+
+def _cause(failure: object) -> str:
     if isinstance(failure, execnet.HostNotFound):  # its text is only the host's name
         return "the host cannot be reached"
     return str(failure).strip().rpartition("\n")[2] or type(failure).__name__
@@ -70,24 +78,60 @@ def answer(device: str, soc: str | None, lockstep: bool | None, variables: dict[
 
 
 class LostHosts:
-    """xdist replaces a lost worker on the same host, and ends the whole run if that host has gone."""
+    """xdist replaces a lost worker on the same host, without end, and ends the whole run if that host has gone."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
+        self._workers = sum(int(spec.partition("*")[0]) if re.match(r"\d+\*", spec) else 1 for spec in config.option.tx)
+        self._losses = 0
+        if config.option.maxworkerrestart is None:  # xdist sets a limit only for -n
+            config.option.maxworkerrestart = str(_RESTARTS_PER_WORKER * self._workers)
+
+    @property
+    def _session(self) -> Any:
+        return self._config.pluginmanager.getplugin("dsession")
 
     def pytest_sessionstart(self) -> None:
-        session: Any = self._config.pluginmanager.getplugin("dsession")
-        if session is None:
+        if self._session is None:
             return
-        replace: Callable[[Any], Any] = session._clone_node
+        # No hook can decline one replacement, so this wraps a private method. A test pins it.
+        replace: Callable[[Any], Any] = self._session._clone_node
 
         def replace_if_reachable(node: Any) -> None:
             try:
                 replace(node)
             except _UNREACHABLE as error:
-                session.report_line(f"its host is unreachable ({error}), so the run goes on without it")
+                self._give_up_worker(f"host {node.gateway.spec} is unreachable ({_cause(error)})")
 
-        session._clone_node = replace_if_reachable
+        self._session._clone_node = replace_if_reachable
+
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        if error is None:
+            return
+        if self._awaits_collections():  # so that only living workers count towards the start
+            self._session.sched.node2collection.pop(node, None)
+        self._losses += 1
+        if self._losses == int(self._config.option.maxworkerrestart) + 1:  # xdist would stop, and call it a success
+            where = f"the last on host {node.gateway.spec}"
+            self._session.shouldstop = f"{self._losses} workers were lost, {where}: {_cause(error)}"
+
+    def _awaits_collections(self) -> bool:
+        scheduler = self._session.sched
+        return isinstance(scheduler, LoadScheduling) and not scheduler.collection_is_completed
+
+    def _give_up_worker(self, why: str) -> None:
+        session, scheduler = self._session, self._session.sched
+        self._workers -= 1
+        if not self._workers:
+            session.shouldstop = f"{why}, and no host is left"
+        elif scheduler.collection_is_completed or self._awaits_collections():
+            session.report_line(f"{why}, so the run goes on without it")
+            if self._awaits_collections():
+                scheduler.numnodes -= 1
+                if scheduler.collection_is_completed:
+                    scheduler.schedule()
+        else:
+            session.shouldstop = f"{why}, and only --dist=load can start without it"
 
 
 class Targets:
