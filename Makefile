@@ -9,11 +9,15 @@ run: .venv/.run
 test: .venv/.dev
 	$(BIN)/pytest -n auto $(ARGS)
 
-# The real CANN backend on stand-in libraries, in both of CANN's layouts. It needs a C compiler.
+# The real CANN backend on stand-in libraries, as several chips and releases. It needs a C compiler.
+# A 950 has the graph route with CANN 9.3, and not with 9.0.
+LOOPBACK := $(BIN)/npurig run --device loopback -n 2
 test-loopback: .venv/.dev
-	$(BIN)/npurig run contract --device loopback
-	NPURIG_LOOPBACK_CANN=8.1 $(BIN)/npurig run contract --device loopback --soc 910B
-	$(BIN)/npurig run --device loopback -n 2
+	NPURIG_LOOPBACK_CANN=8.1 $(LOOPBACK) --soc 910B contract
+	NPURIG_LOOPBACK_CANN=9.0 $(LOOPBACK) --soc 910B contract kernel_loading
+	NPURIG_LOOPBACK_CANN=9.0 $(LOOPBACK) --soc 950 contract embedding
+	NPURIG_LOOPBACK_CANN=9.3 $(LOOPBACK) --soc 950 contract
+	NPURIG_LOOPBACK_CANN=9.3 $(LOOPBACK) --soc 950
 
 faults: .venv/.dev
 	$(BIN)/python tests/faults/plant.py $(ARGS)
