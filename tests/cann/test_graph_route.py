@@ -84,3 +84,12 @@ GraphBuilder.set_node_attr_bool = lambda self, node, name, _: keep(self, node, n
 """
     check = hash_table_check(altered(code))
     assert (check.status, "a row set to [3, 4] reads" in check.detail) == ("gap", True), check.detail
+
+
+def test_code_from_an_old_protoc_imports_beside_our_protobuf(altered, monkeypatch):
+    monkeypatch.delenv("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION", raising=False)
+    code = """
+from google.protobuf import descriptor
+descriptor.EnumValueDescriptor(name="A", index=0, number=0, create_key=descriptor._internal_create_key)
+"""
+    assert altered(code).host().info.lacks == {}

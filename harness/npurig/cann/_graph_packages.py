@@ -6,6 +6,7 @@ Neither their presence nor CANN's version tells: 9.0 has them without some parts
 from __future__ import annotations
 
 import importlib
+import os
 from collections.abc import Mapping
 from functools import cache
 from types import ModuleType
@@ -27,6 +28,8 @@ _ADVICE = "GE graphs need the Python packages of CANN 9.1 or later"
 
 
 def import_packages() -> dict[str, ModuleType]:
+    # GE's guide pins protobuf 3.20. Ours is later, and runs code from an old protoc only in pure Python.
+    os.environ.setdefault("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION", "python")
     try:
         modules = {name: importlib.import_module(name) for name in _MODULES}
     except Exception as error:  # they load native libraries, and fail in many ways
