@@ -10,7 +10,7 @@ import npurig
 SOURCE = """
 using namespace AscendC;
 constexpr uint32_t TILE = 2048;
-extern "C" __global__ __aicore__ void add(__gm__ float* x, __gm__ float* y, __gm__ float* z, uint32_t length) {
+extern "C" __global__ __vector__ void add(__gm__ float* x, __gm__ float* y, __gm__ float* z, uint32_t length) {
     TPipe pipe;
     TQue<TPosition::VECIN, 2> xQueue, yQueue;
     TQue<TPosition::VECOUT, 2> zQueue;

@@ -11,6 +11,7 @@ from npurig.device.dtypes import DTYPES, as_bytes
 from npurig.device.errors import AclError, Finding, InputError, NotModelledError, UnsupportedError, unknown_name
 from npurig.kernels import BinaryError, Function, read_binary
 from npurig_emulator._machine import Machine
+from npurig_emulator._programs import check_some_blocks
 from npurig_emulator._stand_ins import FoundStandIn, Output, find_stand_in
 from npurig_emulator._streams import Kernel
 
@@ -28,8 +29,10 @@ class MachineCode:
         try:
             self._binary = read_binary(command.data, command.metadata, name=command.name)
             self._binary.check_chip(machine.chip)
-        except (BinaryError, UnsupportedError) as error:
+        except BinaryError as error:
             raise AclError(_INVALID, "aclrtBinaryLoadFromFile", str(error)) from None
+        except UnsupportedError as error:
+            raise AclError(_INVALID, f"loading {command.name}", str(error), own=True) from None
         for problem in self._binary.problems:
             if problem.kind in _REJECTED:
                 raise AclError(_INVALID, "aclrtBinaryLoadFromFile", f"{command.name}: {problem}")
@@ -90,8 +93,7 @@ def no_such_function(wanted: str | int, keys: dict[str, int | None]) -> AclError
 
 
 def _check_launch(command: commands.Launch, function: Function, from_runtime: int) -> None:
-    if command.blocks == 0:
-        raise AclError(_INVALID, "aclrtLaunchKernel", "a launch needs at least 1 block")
+    check_some_blocks(command.blocks)
     if not 0 < command.blocks <= _MAX_BLOCKS:
         raise InputError(f"a launch has 1 to {_MAX_BLOCKS} blocks, not {command.blocks}")
     size = _args_size(command)

@@ -10,9 +10,16 @@ import numpy as np
 
 from npurig.device import commands
 from npurig.device.backend import Handlers
-from npurig.device.chips import find_chip
+from npurig.device.chips import Chip, find_chip
 from npurig.device.dtypes import DTYPES
-from npurig.device.errors import AclError, CompileError, InputError, NotModelledError, StaleHandleError
+from npurig.device.errors import (
+    AclError,
+    CompileError,
+    DeviceFaultError,
+    InputError,
+    NotModelledError,
+    StaleHandleError,
+)
 from npurig_emulator import _streams
 from npurig_emulator._machine import Machine
 from npurig_emulator._memory import Allocation, Flags, Region
@@ -23,10 +30,26 @@ if TYPE_CHECKING:
     from npurig_emulator.ascendc._program import Program
 
 _BINARY_MARK = b"npurig: source for the emulator, not machine code\n"
+_ON_VECTOR_CORES = {507014: 507034, 507015: 507035}  # a timeout, and a fault
+
+
+def has_separate_vector_cores(chip: Chip) -> bool:
+    return chip.arch in (2201, 3510)
+
+
+def fault_status(chip: Chip, on_ai_core: int = 507015) -> int:
+    """The runtime reports the failure of a vector task by statuses of its own."""
+    return _ON_VECTOR_CORES.get(on_ai_core, on_ai_core) if has_separate_vector_cores(chip) else on_ai_core
+
+
+def check_some_blocks(blocks: int) -> None:
+    """ACL checks this itself, before the runtime sees the launch."""
+    if blocks == 0:
+        raise AclError(100000, "aclrtLaunchKernel", "a launch needs at least 1 block")
 
 
 @lru_cache(maxsize=64)
-def _compiled(encoded_source: bytes, soc: str) -> Program:
+def compiled_program(encoded_source: bytes, soc: str) -> Program:
     """A program holds no device state, so tests that compile the same source share one."""
     from npurig_emulator.ascendc._program import Program  # most users of the emulator never need the parser
 
@@ -60,7 +83,7 @@ class Programs:
 
     @staticmethod
     def _program(command: commands.Compile) -> Program:
-        return _compiled(msgspec.json.encode(command.source), command.soc)
+        return compiled_program(msgspec.json.encode(command.source), command.soc)
 
     def _compile(self, command: commands.Compile) -> None:
         try:
@@ -122,14 +145,15 @@ class Programs:
             module.launch(command)
             return
         name, kernel = self._kernel(module, command.function)
-        if command.blocks == 0:
-            raise AclError(107000, "aclrtLaunchKernel", "a launch needs at least 1 block")
+        check_some_blocks(command.blocks)
         kernel.check(self._arguments(command, {}), command.blocks)
 
         def run() -> None:
             flags: dict[Allocation, Flags] = {}
             try:
                 kernel.launch(self._arguments(command, flags), command.blocks)
+            except DeviceFaultError as fault:
+                raise DeviceFaultError(fault_status(self._machine.chip, fault.code), fault.call, fault.detail) from None
             finally:
                 for allocation, defined in flags.items():
                     allocation.define(0, allocation.nbytes, defined)
@@ -157,7 +181,8 @@ def _with_key(key: int, program: Program) -> str:
     from npurig.kernels._elf import tiling_key  # its package is slow to import
     from npurig_emulator._machine_code import no_such_function
 
-    keys = {each.name: tiling_key(each.name) for each in program.declared("__global__")}
+    # The key ends the symbol, and a mangled symbol ends with the types of the parameters.
+    keys = {name: tiling_key(name) for name, c_linkage in program.exported().items() if c_linkage}
     for name in keys:
         if keys[name] == key:
             return name

@@ -33,6 +33,7 @@ def in_process(monkeypatch):
         ctypes.CDLL(str(built.driver.parent / CORE))  # a worker has it on its library path
         installation = built if root is None else find_installation({"ASCEND_HOME_PATH": str(root)})
         monkeypatch.setenv("_NPURIG_LOOPBACK_SOC", chip.name)
+        monkeypatch.setenv("NPURIG_LOOPBACK_CANN", version)
         monkeypatch.setenv("NPURIG_LOOPBACK_FAULTS", faults)
         monkeypatch.setenv("_NPURIG_LOOPBACK_PYTHON", sys.executable)
         monkeypatch.setenv("ASCEND_CUSTOM_OPP_PATH", "")

@@ -11,7 +11,6 @@ import pytest
 
 import npurig
 from npurig.cann import _table
-from npurig.cann._compiler import Binary
 from npurig.cann._programs import _argument_block
 from npurig.device import commands
 from npurig.device._device import Device
@@ -59,8 +58,8 @@ EVERYTHING = npurig.Operator(
     body=remember,
 )
 DOUBLE = StandIn("twice_7", lambda x, count: 2 * x)
-KERNEL = "template <int N> __global__ __aicore__ void k(__gm__ int32_t* y) { y[0] = N; }\n"
-KERNEL += 'extern "C" __global__ __aicore__ void plain(__gm__ int32_t* y, uint32_t a, uint32_t b) { y[0] = a - b; }'
+KERNEL = "template <int N> __global__ __vector__ void k(__gm__ int32_t* y) { y[0] = N; }\n"
+KERNEL += 'extern "C" __global__ __vector__ void plain(__gm__ int32_t* y, uint32_t a, uint32_t b) { y[0] = a - b; }'
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 
 
@@ -125,21 +124,6 @@ def test_a_number_too_wide_for_its_parameter_is_not_cut(device):
 def test_kernel_arguments_lie_as_in_huawei_s_launchers():
     values = [b"a", b"bb", b"cccc", b"d" * 8, b"e" * 12, b"f"]
     assert _argument_block(values) == b"a\0\0\0bb\0\0cccc\0\0\0\0" + b"d" * 8 + b"e" * 12 + b"f\0\0\0"
-
-
-@pytest.mark.parametrize(
-    ("function", "symbol"),
-    [
-        ("add", "_Z3addPhj"),
-        ("ns::add", "_ZN2ns3addEPh"),
-        ("mixed", "_Z5mixedPh"),
-        ("twice", "twice"),
-        ("c_linkage", "c_linkage"),
-    ],
-)
-def test_a_mangled_name_is_found_unless_it_is_ambiguous(function, symbol):
-    symbols = "_Z3addPhj _Z3addIfEvPh _Z4add2Ph _ZN2ns3addEPh _Z5mixedPh_mix_aic _Z5mixedPh_mix_aiv _Z5twicei _Z5twicef"
-    assert Binary(f"\0{symbols} ".replace(" ", "\0").encode()).symbol(function) == symbol
 
 
 def workout(device, folder):
@@ -451,5 +435,5 @@ def test_no_compiler_is_said_plainly(in_process, copy_of):
 
 def test_a_struct_is_passed_as_its_bytes(device):
     source = "struct Pair { int32_t a, b; };\n"
-    source += 'extern "C" __global__ __aicore__ void k(__gm__ int32_t* y, Pair p) { y[0] = p.a - p.b; }'
+    source += 'extern "C" __global__ __vector__ void k(__gm__ int32_t* y, Pair p) { y[0] = p.a - p.b; }'
     assert device.load(device.compile(source)).run("k", npurig.Out(1, "int32"), np.int32([9, 2]).tobytes()) == 7

@@ -127,7 +127,7 @@ def test_addresses_differ_from_the_control_s(in_process):
 @pytest.mark.parametrize(
     ("variable", "value", "message"),
     [
-        ("CANN", "7", "one of 9.1, 8.5, 8.1"),
+        ("CANN", "7", "one of 9.3, 9.1, 9.0, 8.5, 8.1"),
         ("CARDS", "many", "a number up to 64"),
         ("FAULTS", "explode aclInit", "is not 'hang|crash|STATUS"),
         ("FAULTS", "hang aclrtMaloc", "did you mean aclrtMalloc"),

@@ -6,6 +6,8 @@ import os
 import random
 import re
 import shutil
+import struct
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -143,6 +145,26 @@ def test_a_flipped_byte_is_caught_in_every_wheel_kernel(tmp_path):
     assert [entry["problems"][0]["kind"] for entry in json.loads(result.stdout)] == ["checksum"] * 271
     with npurig.open_device(soc="310P") as device, pytest.raises(npurig.InputError, match="checksum"):
         device.load_binary(tmp_path / "0.o")
+
+
+def linked_kernels_in(library):
+    """The device's ELF files inside a host library. Each ends with its table of sections."""
+    data = library.read_bytes()
+    for found in re.finditer(rb"\x7fELF\x02\x01\x01.{9}\x02\0\x29\x10", data, re.DOTALL):
+        table, entry, count = struct.unpack_from("<Q10xHH", data, found.start() + 40)
+        yield data[found.start() : found.start() + table + entry * count]
+
+
+@needs_wheels
+def test_every_kernel_that_bisheng_built_for_pto_kernels_is_sound():
+    [library] = Path(WHEELS).rglob("pto_kernels/lib/libno_workspace_kernel.so")
+    binaries = [read_binary(data) for data in linked_kernels_in(library)]
+    assert [each.problems for each in binaries] == [()] * 21
+    assert Counter(each.core_type for each in binaries) == {"mix": 8, "vector": 7, "cube": 6}
+    for binary in binaries:
+        for function in binary.functions:
+            assert binary.runtime_args_size(function, find_chip("910B")) == 0
+            assert 0 < function.metadata["parameters"] <= function.args_size // 4
 
 
 @needs_wheels

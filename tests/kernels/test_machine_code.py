@@ -56,7 +56,7 @@ def test_a_function_s_own_stand_in_comes_before_its_binary_s_and_both_are_labell
         (IN_PLACE, 1, arguments(), 1, npurig.NotModelledError, "Scale_1 is machine code"),
         (BY_FUNCTION, "Scale_1_mix_aiv", arguments(), 1, npurig.AclError, "107000.*did you mean Scale_1"),
         (BY_FUNCTION, 3, arguments(), 1, npurig.AclError, "ByEntry failed with 107000"),
-        (BY_FUNCTION, 1, arguments(), 0, npurig.AclError, "107000"),
+        (BY_FUNCTION, 1, arguments(), 0, npurig.AclError, "100000"),
         (BY_FUNCTION, 1, arguments(), 65_536, npurig.InputError, "65535 blocks"),
         (BY_FUNCTION, 1, arguments()[:3], 1, npurig.InputError, "takes 32 bytes.*make 24"),
         (BY_FUNCTION, 1, (*arguments(), None), 1, npurig.InputError, "takes 32 bytes.*make 40"),
@@ -113,7 +113,7 @@ def test_a_json_can_ask_for_that_address_too(tmp_path):
     ],
 )
 def test_a_json_that_cann_would_pass_over_is_refused_before_loading(npu, tmp_path, text, cause):
-    """A card would load the kernel for cube cores, whatever it was compiled for."""
+    """A card may load the kernel for cube cores, whatever it was compiled for."""
     (tmp_path / "k.o").write_bytes(CODE)
     (tmp_path / "k.json").write_bytes(text)
     with pytest.raises(npurig.InputError, match=cause):

@@ -43,7 +43,10 @@ static inline slot from_pointer(void *x) { return from_unsigned((uintptr_t)x); }
 _STUB_STATUS = 100039  # with no emulator attached, these libraries are what CANN calls stubs
 
 _COMPILER = '#!/bin/sh\nexec "$_NPURIG_LOOPBACK_PYTHON" -m npurig_emulator._loopback._toolchain "$@"\n'
-_LINKER = '#!/bin/sh\n[ "$1 $2 $6" = "-m aicorelinux -o" ] && { printf "linked "; cat "$4"; } > "$7"\n'
+_LINKER = """#!/bin/sh
+# Byte 16 of an ELF file is 2 once it is linked.
+[ "$1 $2 $6" = "-m aicorelinux -o" ] && { head -c 16 "$4"; printf '\\002'; tail -c +18 "$4"; } > "$7"
+"""
 
 
 def signature(definition: Definition) -> tuple[str, tuple[str, ...]]:
@@ -68,10 +71,9 @@ def installation_root(version: str) -> Path:
     files = {CORE: _CORE_SOURCE, "driver/version.info": "Version=loopback\n"}
     files[f"{root}/any-linux/ascend_toolkit_install.info"] = f"version={version}.loopback\n"
     files |= {f"{root}/lib64/{name}": _library(declarations) for name, declarations in libraries.items()}
-    if old:
-        tools = f"{root}/compiler/ccec_compiler/bin"
-        files |= {f"{tools}/ccec": _COMPILER, f"{tools}/ld.lld": _LINKER}
-    else:  # a real one has this too, and loading it beside its successors is a mistake
+    tools, compiler = ("compiler/ccec_compiler/bin", "ccec") if old else ("tools/bisheng_compiler/bin", "bisheng")
+    files |= {f"{root}/{tools}/{compiler}": _COMPILER, f"{root}/{tools}/ld.lld": _LINKER}
+    if not old:  # a real one has this too, and loading it beside its successors is a mistake
         files[f"{root}/lib64/libopapi.so"] = ""
         files[f"{root}/python/site-packages/ge/__init__.py"] = (
             f"from npurig_emulator._loopback._ge import install\ninstall({version!r})\n"

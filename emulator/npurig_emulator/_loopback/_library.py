@@ -50,7 +50,8 @@ class Library:
         self._failure: AclError | None = None
         self._thread = threading.local()  # the context and the error text belong to a thread
         self._operators = Operators(state)
-        parts = (Runtime(state), self._operators, Programs(state, self.soc), Models(state), Profiler(state))
+        programs = Programs(state, self.soc, _settings.version(environ))
+        parts = (Runtime(state), self._operators, programs, Models(state), Profiler(state))
         self._own = _functions_of(self)
         self._needing_context = {name: call for part in parts for name, call in _functions_of(part).items()}
         self._dispatcher = _DISPATCHER(self._dispatch)

@@ -16,14 +16,18 @@ from npurig.device import commands
 from npurig.device.chips import CHIPS, find_chip
 from npurig.device.dtypes import DTYPES
 from npurig.device.errors import NotModelledError, RigError
+from npurig.kernels import BinaryError, read_binary
 from npurig_emulator._loopback._state import State, host_bytes, load, refusal, store, text_at
-from npurig_emulator._loopback._toolchain import LINKED, Built, build
+from npurig_emulator._loopback._toolchain import Built, build
+from npurig_emulator._programs import check_some_blocks, has_separate_vector_cores
 
 if TYPE_CHECKING:
     _KernelArgument = commands.Operand | commands.Value | commands.RawValue
 
 _ARCH_OPTION = "--npu-arch=dav-"
-_MAGIC_OPTION = (CONSTANTS["ACL_RT_BINARY_LOAD_OPT_MAGIC"], CONSTANTS["ACL_RT_BINARY_MAGIC_ELF_AICORE"])
+_AI_CORE_MAGIC, _VECTOR_MAGIC, _CUBE_MAGIC = 0x43554245, 0x41415246, 0x41494343
+_ACLRTC_SUPPORTS_FROM = {2201: "8.5", 3510: "9.1"}
+_ELF_TYPE, _LINKED = slice(16, 18), b"\2\0"
 
 
 @dataclass
@@ -46,8 +50,9 @@ class _Arguments:
 
 
 class Programs:
-    def __init__(self, state: State, soc: str) -> None:
+    def __init__(self, state: State, soc: str, release: str) -> None:
         self._state = state
+        self._release = release
         self._chip = find_chip(soc)
         self._functions: dict[int, tuple[int, str | int]] = {}
         self._arguments = _Arguments()
@@ -61,7 +66,7 @@ class Programs:
     def aclrtcAddNameExpr(self, handle: int, expression: int) -> None:
         program = self._state.get("program", handle)
         if program.built is not None:
-            raise refusal("a name expression must be added before compiling", 176000)
+            raise refusal("a name expression must be added before compiling", 176005)
         program.source = msgspec.structs.replace(program.source, entries=(*program.source.entries, text_at(expression)))
 
     def aclrtcCompileProg(self, handle: int, count: int, options_at: int) -> None:
@@ -70,9 +75,12 @@ class Programs:
         chip = next(chips, None)
         if chip is None:
             raise refusal(f"there is no known {_ARCH_OPTION}N among the options {' '.join(options)}", 176002)
+        if chip.arch not in _ACLRTC_SUPPORTS_FROM or self._release < _ACLRTC_SUPPORTS_FROM[chip.arch]:
+            raise refusal(f"aclrtc does not support {chip.name} in CANN {self._release}", 176002)
         others = tuple(option for option in options if not option.startswith(_ARCH_OPTION))
+        source = msgspec.structs.replace(program.source, options=others)
         try:
-            program.built = build(msgspec.structs.replace(program.source, options=others), chip.name)
+            program.built = build(source, chip.name, parameter_table=self._release >= "9.1")
         except RigError as error:
             program.log = str(error)
             raise refusal("", 176003) from None
@@ -84,13 +92,13 @@ class Programs:
         _copy_out(log, self._log(handle))
 
     def aclrtcGetBinDataSize(self, handle: int, size: int) -> None:
-        store(size, len(LINKED + self._built(handle).encode()))
+        store(size, len(self._built(handle).encode(by_aclrtc=True)))
 
     def aclrtcGetBinData(self, handle: int, data: int) -> None:
-        _copy_out(data, LINKED + self._built(handle).encode())
+        _copy_out(data, self._built(handle).encode(by_aclrtc=True))
 
     def aclrtcGetLoweredName(self, handle: int, expression: int, result: int) -> None:
-        name = ctypes.create_string_buffer(self._built(handle).mangled[text_at(expression)].encode())
+        name = ctypes.create_string_buffer(self._built(handle).symbols[text_at(expression)].encode())
         self._state.get("program", handle).lent.append(name)
         store(result, ctypes.addressof(name))
 
@@ -110,16 +118,25 @@ class Programs:
 
     def aclrtBinaryLoadFromData(self, data: int, size: int, options_at: int, result: int) -> None:
         (options,) = load(LoadOptions, options_at, 1)
-        if _MAGIC_OPTION not in [(option.type, option.value[0]) for option in options.options[: options.numOpt]]:
+        given = {option.type: option.value[0] for option in options.options[: options.numOpt]}
+        magic, binary = given.get(CONSTANTS["ACL_RT_BINARY_LOAD_OPT_MAGIC"]), bytes(host_bytes(data, size))
+        if magic not in (_AI_CORE_MAGIC, _VECTOR_MAGIC, _CUBE_MAGIC):
             raise refusal("a binary from memory needs its magic among the options")
-        self._load("kernel.o", bytes(host_bytes(data, size)), None, result)
+        built = Built.decode(binary)
+        if built and built.symbols and has_separate_vector_cores(self._chip) and magic != _VECTOR_MAGIC:
+            raise refusal("with this magic, a vector kernel that lacks metadata would start on cube cores")
+        self._load("kernel.o", binary, None, result)
 
     def aclrtBinaryLoadFromFile(self, path_at: int, options: int, result: int) -> None:
         path = Path(text_at(path_at))
         if options or not path.is_absolute():
             raise refusal("a binary from a file takes an absolute path, and no magic option")
         sibling = path.with_suffix(".json")
-        self._load(path.name, path.read_bytes(), sibling.read_bytes() if sibling.exists() else None, result)
+        data, metadata = path.read_bytes(), sibling.read_bytes() if sibling.exists() else None
+        with suppress(BinaryError):  # which the emulator reports
+            if self._release < "9.1" and read_binary(data, metadata)._leaves_cores_unstated:
+                raise refusal("the binary has no metadata, and no .json gives its magic")
+        self._load(path.name, data, metadata, result)
 
     def _load(self, name: str, data: bytes, metadata: bytes | None, result: int) -> None:
         state, module, built = self._state, next(self._state.ids), Built.decode(data)
@@ -127,12 +144,14 @@ class Programs:
         if built is None:
             asked = state.watched(commands.LoadBinary)
             steps = [msgspec.structs.replace(asked, module=module, name=name, data=memoryview(data), metadata=metadata)]
+        elif data[_ELF_TYPE] != _LINKED:
+            raise refusal("the binary was never linked")
         else:
             steps = [commands.Compile(module, built.source, built.soc), commands.Load(module, module)]
         for step in steps:
             with suppress(NotModelledError):
                 state.emulator.execute(step)
-        store(result, state.create("binary", (module, built.mangled if built else {})))
+        store(result, state.create("binary", (module, built)))
 
     def aclrtBinaryUnLoad(self, binary: int) -> None:
         module, _ = self._state.destroy("binary", binary)
@@ -140,10 +159,11 @@ class Programs:
         self._state.emulator.execute(commands.Unload(module))
 
     def aclrtBinaryGetFunction(self, binary: int, symbol_at: int, result: int) -> None:
-        symbol, (_, mangled) = text_at(symbol_at), self._state.get("binary", binary)
-        if symbol in mangled:
-            raise refusal(f"the binary has no function {symbol}, though it has {mangled[symbol]}")
-        self._find(binary, next((name for name, each in mangled.items() if each == symbol), symbol), result)
+        symbol, (_, built) = text_at(symbol_at), self._state.get("binary", binary)
+        names = {each: name for name, each in built.symbols.items()} if built else {}
+        if built and built.modelled and symbol not in names:
+            raise refusal(f"the binary has no function {symbol}, only {', '.join(names)}")
+        self._find(binary, names.get(symbol, symbol), result)
 
     def aclrtBinaryGetFunctionByEntry(self, binary: int, key: int, result: int) -> None:
         self._find(binary, key, result)
@@ -177,7 +197,10 @@ class Programs:
     def aclrtLaunchKernelWithConfig(
         self, function: int, blocks: int, stream: int, config: int, handle: int, reserved: int
     ) -> None:
+        check_some_blocks(blocks)
         block, offset, values = self._current(handle, final=True).block, 0, []
+        if not block and self._built_with(function):
+            raise refusal("a launch by handle needs at least one argument")
         for like in self._state.watched(commands.Launch).arguments:  # a kernel reads them as the fields of a struct
             size = _size_of(like)
             offset += -offset % (8 if size % 8 == 0 else 4)
@@ -186,14 +209,24 @@ class Programs:
         self._launch(function, blocks, stream, values)
 
     def aclrtLaunchKernelWithArgsArray(self, function: int, blocks: int, stream: int, config: int, array: int) -> None:
+        check_some_blocks(blocks)
+        built = self._built_with(function)
+        if built is None or not built.has_parameter_table:
+            raise refusal("the kernel's metadata has no table of its parameters")
         sizes = [_size_of(like) for like in self._state.watched(commands.Launch).arguments]
         pairs = zip(load(ctypes.c_uint64, array, len(sizes)), sizes, strict=True)
         self._launch(function, blocks, stream, [bytes(host_bytes(*pair)) for pair in pairs])
 
-    def _launch(self, function: int, blocks: int, stream: int, values: list[bytes]) -> None:
-        state, asked = self._state, self._state.watched(commands.Launch)
+    def _built_with(self, function: int) -> Built | None:
+        """What the stand-in compiler made of a function's source. None for machine code."""
         if function not in self._functions:
             raise refusal("the function is not one of a loaded binary", 107017)
+        built: Built | None = self._state.get("binary", self._functions[function][0])[1]
+        return built
+
+    def _launch(self, function: int, blocks: int, stream: int, values: list[bytes]) -> None:
+        state, asked = self._state, self._state.watched(commands.Launch)
+        self._built_with(function)
         binary, name = self._functions[function]
         launch = msgspec.structs.replace(
             asked,

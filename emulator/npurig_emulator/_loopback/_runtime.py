@@ -8,8 +8,7 @@ from npurig.cann._table import CONSTANTS
 from npurig.device import commands
 from npurig.device.errors import AclError, RigError
 from npurig_emulator._loopback._state import State, host_bytes, refusal, store
-
-_VECTOR_CORE_FAULT = 507035
+from npurig_emulator._programs import fault_status
 
 
 class Runtime:
@@ -95,7 +94,7 @@ class Runtime:
         except AclError:
             raise
         except RigError as error:  # all that a card can say of a kernel that goes wrong
-            raise refusal(str(error), _VECTOR_CORE_FAULT) from None
+            raise refusal(str(error), fault_status(self._state.emulator.info.chip)) from None
 
 
 def _check_count(count: int, room: int) -> None:

@@ -55,6 +55,20 @@ class Program:
         functions = self._compilation.functions
         return [each for each in functions if qualifier in each.context.unit.qualifiers(each.node)]
 
+    def exported(self) -> dict[str, bool]:
+        """Each kernel that is no template, by its qualified name, and whether it has C linkage."""
+        found: dict[str, bool] = {}
+        for each in self.declared("__global__"):
+            path, c_linkage, node = [each.name], False, each.node
+            while node.parent:
+                node = node.parent
+                c_linkage |= node.type == "linkage_specification" and part(node, "value").text == b'"C"'
+                if node.type == "namespace_definition" and (name := node.child_by_field_name("name")):
+                    path.insert(0, (name.text or b"").decode())
+            if not each.template_parameters:
+                found["::".join(path)] = c_linkage or found.get("::".join(path), False)
+        return found
+
     def check(self, entries: Sequence[str] = ()) -> None:
         """Compile `entries` and every kernel that is not a template, as a compiler would.
 

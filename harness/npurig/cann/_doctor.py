@@ -18,7 +18,7 @@ from npurig.device.backend import Backend
 from npurig.device.errors import RigError
 from npurig.embedding import HashTable
 
-_KERNEL = '#include "kernel_operator.h"\nextern "C" __global__ __aicore__ void nothing(GM_ADDR unused) {}\n'
+_KERNEL = '#include "kernel_operator.h"\nextern "C" __global__ __vector__ void nothing(GM_ADDR unused) {}\n'
 
 
 class Check(NamedTuple):

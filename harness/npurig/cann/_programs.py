@@ -22,6 +22,7 @@ from npurig.device.backend import Handlers
 from npurig.device.chips import find_chip
 from npurig.device.dtypes import DTYPES
 from npurig.device.errors import InputError, StaleHandleError
+from npurig.kernels import BinaryError, read_binary
 
 
 @lru_cache(maxsize=64)
@@ -33,6 +34,9 @@ def _compiled(acl: Acl, encoded_source: bytes, soc: str) -> Binary:
 class _Module(NamedTuple):
     handle: int
     compiled: Binary | None
+
+    def symbol(self, function: str | int) -> str | int:
+        return self.compiled.symbol(function) if self.compiled and isinstance(function, str) else function
 
 
 class Programs:
@@ -68,9 +72,10 @@ class Programs:
         if find_chip(request.soc).arch != chip.arch:
             raise InputError(f"{request.source.name} was compiled for {request.soc}, and this is {chip.name}")
         if binary.metadata is None:
-            option = LoadOption(
-                CONSTANTS["ACL_RT_BINARY_LOAD_OPT_MAGIC"], (CONSTANTS["ACL_RT_BINARY_MAGIC_ELF_AICORE"],)
-            )
+            # The magic decides the cores of any function whose own metadata does not.
+            cores = "VECTOR_CORE" if binary.is_for_vector_cores else "AICORE"
+            magic = CONSTANTS[f"ACL_RT_BINARY_MAGIC_ELF_{cores}"]
+            option = LoadOption(CONSTANTS["ACL_RT_BINARY_LOAD_OPT_MAGIC"], (magic,))
             options = LoadOptions(ctypes.pointer(option), 1)
             handle = self._acl.aclrtBinaryLoadFromData(binary.data, len(binary.data), options)
         else:
@@ -78,7 +83,8 @@ class Programs:
         self._modules[command.module] = _Module(handle, binary)
 
     def _load_binary(self, command: commands.LoadBinary) -> None:
-        self._modules[command.module] = _Module(self._load_file(command.name, command.data, command.metadata), None)
+        handle = self._load_file(command.name, command.data, _with_magic(command))
+        self._modules[command.module] = _Module(handle, None)
 
     def _load_file(self, name: str, data: bytes | memoryview, metadata: bytes | None) -> Any:
         with tempfile.TemporaryDirectory(prefix="npurig-kernel-") as folder:
@@ -104,25 +110,27 @@ class Programs:
                 steps.later(self._acl.release, "aclrtBinaryUnLoad", module.handle)
 
     def _find_function(self, command: commands.FindFunction) -> None:
-        self._function(self._loaded(command.module), command.function)
+        module = self._loaded(command.module)
+        self._function(module, module.symbol(command.function))
 
-    def _function(self, module: _Module, function: str | int) -> Any:
-        if isinstance(function, int):
-            return self._acl.aclrtBinaryGetFunctionByEntry(module.handle, function)
-        symbol = function if module.compiled is None else module.compiled.symbol(function)
+    def _function(self, module: _Module, symbol: str | int) -> Any:
+        if isinstance(symbol, int):
+            return self._acl.aclrtBinaryGetFunctionByEntry(module.handle, symbol)
         return self._acl.aclrtBinaryGetFunction(module.handle, symbol.encode())
 
     def _launch(self, command: commands.Launch) -> None:
         module = self._loaded(command.module)
-        function, stream = self._function(module, command.function), self._session.streams.handle(command.stream)
+        symbol = module.symbol(command.function)
+        function, stream = self._function(module, symbol), self._session.streams.handle(command.stream)
         values = [self._bytes_of(argument) for argument in command.arguments]
-        if module.compiled is not None:
-            # The runtime lays the arguments out from what the compiler recorded, which only a recent one does.
+        if module.compiled and module.compiled.takes_argument_array(symbol, self._session.chip):
             held = [ctypes.create_string_buffer(value) for value in values]
             pointers = array("void*", [ctypes.addressof(value) for value in held])
             launch = (function, command.blocks, stream, None, pointers)
             if self._acl.where_supported("aclrtLaunchKernelWithArgsArray", *launch):
                 return
+        if module.compiled and not values:
+            values = [bytes(8)]  # this launch refuses an empty block, and the kernel reads none of it
         arguments = self._acl.aclrtKernelArgsInit(function)
         if block := _argument_block(values):
             self._acl.aclrtKernelArgsAppend(arguments, block, len(block))
@@ -135,6 +143,17 @@ class Programs:
         if isinstance(argument, commands.Value):
             return np.array(argument.value, DTYPES[argument.dtype]).tobytes()
         return argument.data
+
+
+def _with_magic(command: commands.LoadBinary) -> bytes | None:
+    """The `.json` to load with. Where nothing names the cores, 9.1 takes the AI Core and earlier releases refuse."""
+    try:
+        binary = read_binary(command.data, command.metadata)
+    except BinaryError:
+        return command.metadata
+    if not binary._leaves_cores_unstated or any(problem.kind == "bad-json" for problem in binary.problems):
+        return command.metadata
+    return msgspec.json.encode({**binary.metadata, "magic": "RT_DEV_BINARY_MAGIC_ELF"})
 
 
 def _argument_block(values: list[bytes]) -> bytes:

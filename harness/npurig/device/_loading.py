@@ -109,7 +109,7 @@ def load_binary(device: Device, source: FileLike | Binary | Kernel, stand_ins: I
         if problem.kind == "checksum":  # which CANN ignores
             raise InputError(f"{binary.origin} is damaged, or is not the file that its .json describes: {problem}")
         if problem.kind in ("bad-json", "unknown-magic"):
-            raise InputError(f"{binary.origin}: {problem}. CANN would pass over that, and guess the kind of core")
+            raise InputError(f"{binary.origin}: {problem}. CANN might refuse it, or guess the kind of core")
     module = Module(device, device._next_id("module"))
     file = Path(binary.origin).name
     device.execute(commands.LoadBinary(module.id, file, memoryview(binary.data), binary.json, _references(stand_ins)))

@@ -22,6 +22,8 @@ _LARGEST_BINARY = 1 << 30
 _LARGEST_JSON = 64 << 20
 _MOST_NAMES = 4
 _ARCH_WITH_SYNC_ADDRESS = 2201
+_MIXED_TYPES = (4, 5)
+_TYPES_THAT_LEAVE_IT_TO_THE_NAME = (None, 1)
 
 # ELF flags, as seen in real files. Kernels from ATC 1.82 and before have none.
 ARCH_BY_FLAGS = {
@@ -82,8 +84,14 @@ class Binary:
     def runtime_args_size(self, function: Function, chip: Chip) -> int:
         """The bytes of `args_size` that CANN's runtime fills, before the caller's: an address for synchronisation."""
         asked = 1 in (self.metadata.get("intercoreSync"), function.metadata.get("cross_core_sync"))
-        synchronises = asked or function.symbols != (function.name,)
+        named_mixed = function.symbols != (function.name,) and function._stated_type in _TYPES_THAT_LEAVE_IT_TO_THE_NAME
+        synchronises = asked or named_mixed or function._stated_type in _MIXED_TYPES
         return 8 if synchronises and chip.arch == _ARCH_WITH_SYNC_ADDRESS and not self._sync_address_is_global else 0
+
+    @property
+    def _leaves_cores_unstated(self) -> bool:
+        """Whether some function's kind of core is given neither by its own metadata nor by the `.json`."""
+        return "magic" not in self.metadata and any(each._stated_type is None for each in self.functions)
 
     def runs_on(self, chip: Chip) -> bool:
         return not self.families or chip.family in self.families

@@ -15,7 +15,7 @@ MAGIC = b"\x7fELF"
 AI_CORE, _AI_CPU = 0x1029, 183
 ARG_SIZES = "__CCE_KernelArgSize"
 _FILE_META = ".ascend.meta"
-_META = ".ascend.meta."
+META = ".ascend.meta."
 _SYNC_ADDRESS_IN_A_GLOBAL = (4, struct.pack("<I", 2))  # a record of the file's metadata
 _MIX_SUFFIX = re.compile(r"_mix_ai[cv]$")
 _KEY = re.compile(r"(?:^|_)([0-9]{1,20})$")
@@ -33,6 +33,7 @@ _WORDS = {
     12: "vector_kind",
     13: "deterministic",
     15: "blocks",
+    16: "parameters",
 }
 
 
@@ -54,6 +55,8 @@ class Function:
     args_size: int | None
     core_type: str | None
     metadata: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    _stated_type: int | None = field(default=None, repr=False)
+    """The type as its metadata numbers it, which says more than `core_type`."""
 
 
 @dataclass(frozen=True)
@@ -130,6 +133,10 @@ def _is_entry(symbol: Any) -> bool:
 def _args_sizes(section: memoryview | None, count: int, flaws: list[str]) -> tuple[int | None, ...]:
     if section is not None and len(section) == 4 * count:
         return struct.unpack(f"<{count}I", section)
+    if section and len(section) == 8 * count:
+        # A mixed kernel that was cut back to one half keeps the sizes of both, in an order that no real file shows.
+        sizes = set(struct.unpack(f"<{2 * count}I", section))
+        return (sizes.pop() if len(sizes) == 1 else None,) * count
     if section is not None:
         flaws.append(f"{ARG_SIZES} has {len(section)} bytes, and {count} entry points need {4 * count}")
     return (None,) * count
@@ -140,14 +147,15 @@ def _function(
 ) -> Function:
     symbols = tuple(symbol.name for symbol, _ in halves)
     metadata: dict[str, Any] = {}
-    for section in (_META + symbol for symbol in symbols):
+    for section in (META + symbol for symbol in symbols):
         try:
             metadata |= dict(_records(contents.get(section, memoryview(b""))))
         except struct.error:
             flaws.append(f"a record of {quoted(section)} has the wrong length")
-    core_type = metadata.pop("core_type", None) or ("mix" if symbols != (name,) else None)
+    stated_type = metadata.pop("type", None)
+    core_type = _CORE_TYPES.get(stated_type) or ("mix" if symbols != (name,) else None)
     code_size = sum(symbol["st_size"] for symbol, _ in halves)
-    return Function(name, tiling_key(name), symbols, code_size, halves[0][1], core_type, metadata)
+    return Function(name, tiling_key(name), symbols, code_size, halves[0][1], core_type, metadata, stated_type)
 
 
 def _raw_records(section: memoryview) -> Iterator[tuple[int, bytes]]:
@@ -162,7 +170,7 @@ def _raw_records(section: memoryview) -> Iterator[tuple[int, bytes]]:
 def _records(section: memoryview) -> Iterator[tuple[str, Any]]:
     for kind, value in _raw_records(section):
         if kind == 1:
-            yield "core_type", _CORE_TYPES.get(struct.unpack_from("<I", value)[0])
+            yield "type", struct.unpack_from("<I", value)[0]
         elif kind == 3:
             yield "task_ratio", "{}:{}".format(*struct.unpack_from("<HH", value))
         elif kind == 14:

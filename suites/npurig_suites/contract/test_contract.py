@@ -22,7 +22,7 @@ def refused_with(code):
 
 def kernel(body, parameters="", head=""):
     """The body is on line 3."""
-    declaration = f'extern "C" __global__ __aicore__ void k(__gm__ int64_t* out{parameters})'
+    declaration = f'extern "C" __global__ __vector__ void k(__gm__ int64_t* out{parameters})'
     return f'#include "kernel_operator.h"\n{head}\n{declaration} {{ {body} }}\n'
 
 

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.npu_assumption
 MAY_FAULT = "NPURIG_FAULT_A_CARD"
 TIMED_OUT = "507014|507034|507046|507048"  # on a core of either kind, a stream, or a mixed task
 SPIN = """#include "kernel_operator.h"
-extern "C" __global__ __aicore__ void spin(__gm__ volatile int32_t* flag) { while (flag[0] != 12345) {} }"""
+extern "C" __global__ __vector__ void spin(__gm__ volatile int32_t* flag) { while (flag[0] != 12345) {} }"""
 
 
 @functools.cache

@@ -56,6 +56,24 @@ def test_argument_sizes_are_in_the_order_of_the_code():
     assert {each.name: each.args_size for each in binary.functions} == {"b": 8, "c": 16, "a": 320}
 
 
+@pytest.mark.parametrize(
+    ("sizes", "size"), [((24, 24, 24, 24), 24), ((24, 24, 32, 32), None)], ids=["equal", "unequal"]
+)
+def test_a_kernel_that_was_cut_back_to_one_half_keeps_two_argument_sizes(sizes, size):
+    binary = read_binary(elf("a_mix_aiv", "b_mix_aiv", sections=argument_sizes(*sizes)))
+    assert (binary.problems, [each.args_size for each in binary.functions]) == ((), [size, size])
+
+
+@pytest.mark.parametrize(
+    ("kind", "synchronises", "size"),
+    [(1, 0, 8), (2, 0, 0), (3, 0, 0), (4, 0, 8), (5, 0, 8), (6, 0, 0), (7, 0, 0), (7, 1, 8)],
+)
+def test_a_function_s_type_and_not_its_suffix_asks_for_the_address_for_synchronisation(kind, synchronises, size):
+    metadata = record(1, "<I", kind) + record(2, "<I", synchronises)
+    binary = read_binary(elf("k_mix_aiv", sections={".ascend.meta.k_mix_aiv": metadata}))
+    assert binary.runtime_args_size(binary.find("k"), find_chip("910B")) == size
+
+
 def test_each_function_has_its_own_metadata():
     mixed = record(1, "<I", 4) + record(0, "") + record(3, "<HH", 1, 2) + record(4, "6x") + record(7, "<I", 98_304)
     sections = {f".ascend.meta.{HALVES[0]}": mixed + record(14, "<B3xQ", 0, 1)}
@@ -73,7 +91,7 @@ def test_each_function_has_its_own_metadata():
 BAD_METADATA = {
     "another-key": {".ascend.meta.Op_1": record(14, "<B3xQ", 0, 2**32 + 1)},
     "cut-record": {".ascend.meta.Op_1": record(7, "<I", 1)[:-1]},
-    "too-many-sizes": argument_sizes(8, 8),
+    "too-many-sizes": argument_sizes(8, 8, 8),
 }
 
 

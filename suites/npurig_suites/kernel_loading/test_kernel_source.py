@@ -7,14 +7,15 @@ import npurig
 from npurig import Out
 from npurig_suites._queue_kernels import branches
 from npurig_suites._queue_kernels import load_without_vector_calls as load
+from npurig_suites.kernel_loading._checks import refusal
 
 NAMES = """
 #include "kernel_operator.h"
 #include "inner/digit.h"
-__global__ __aicore__ void plain(__gm__ int32_t* y) { *y = DIGIT; }
-__global__ __aicore__ void plain_too(__gm__ int32_t* y) { *y = DIGIT + 10; }
-namespace space { __global__ __aicore__ void plain(__gm__ int32_t* y) { *y = DIGIT + 20; } }
-template <int32_t N> __global__ __aicore__ void instance(__gm__ int32_t* y) { *y = DIGIT + N; }
+__global__ __vector__ void plain(__gm__ int32_t* y) { *y = DIGIT; }
+__global__ __vector__ void plain_too(__gm__ int32_t* y) { *y = DIGIT + 10; }
+namespace space { __global__ __vector__ void plain(__gm__ int32_t* y) { *y = DIGIT + 20; } }
+template <int32_t N> __global__ __vector__ void instance(__gm__ int32_t* y) { *y = DIGIT + N; }
 """
 DIGIT = "#pragma once\n#ifndef DIGIT\n#define DIGIT %d\n#endif\n"
 
@@ -40,6 +41,34 @@ def test_the_same_text_with_other_options_or_headers_is_another_program(compile_
 def test_kernels_with_mangled_names_are_found_by_their_plain_ones(compile_):
     module = compile_()
     assert [result(module, name) for name in ("plain", "plain_too", "space::plain")] == [1, 11, 21]
+
+
+LINKAGE = """
+#include "kernel_operator.h"
+namespace outer { namespace inner { __global__ __vector__ void alone(__gm__ int32_t* y) { *y = 1; } } }
+namespace outer { extern "C" __global__ __vector__ void keyed_2(__gm__ int32_t* y) { *y = 2; } }
+__global__ __vector__ void mangled_3(__gm__ int32_t* y) { *y = 3; }
+extern "C" __global__ __vector__ void idle() {}
+"""
+
+
+def test_namespaces_are_optional_where_a_name_is_unique(device):
+    module = load(device, LINKAGE)
+    names = ("alone", "outer::inner::alone", "keyed_2", "outer::keyed_2")
+    assert [result(module, name) for name in names] == [1, 1, 2, 2]
+
+
+def test_only_a_kernel_with_c_linkage_has_a_tiling_key(device):
+    module = load(device, LINKAGE)
+    assert module.function(2).run(Out(1, "int32")) == 2
+    with refusal(107000):
+        module.function(3)
+
+
+def test_a_kernel_with_no_parameters_is_launched(device):
+    module = load(device, LINKAGE)
+    module.launch("idle")
+    assert result(module, "mangled_3") == 3
 
 
 def test_each_instance_of_a_template_is_a_kernel(compile_):

@@ -92,7 +92,7 @@ def test_a_mixed_kernel_s_address_for_synchronisation_is_left_to_the_runtime(dev
 def test_a_launch_has_1_to_65535_blocks(device, x):
     kernel = device.load_binary(CODE, stand_ins=[BY_FUNCTION]).function(1)
     npurig.assert_close(scaled(kernel, x, blocks=65_535), x * 3, rule="exact")
-    with refusal(107000):
+    with refusal(100000):
         scaled(kernel, x, blocks=0)
     with pytest.raises(npurig.InputError, match="65535"):
         scaled(kernel, x, blocks=65_536)

@@ -10,7 +10,7 @@ from npurig_suites.kernel_loading._by_hand import GRAPH, graph, model_file, tabl
 from npurig_suites.kernel_loading._checks import refusal
 
 KERNEL = """
-extern "C" __global__ __aicore__ void {name}(__gm__ int32_t* x, __gm__ int32_t* y, uint32_t count) {{
+extern "C" __global__ __vector__ void {name}(__gm__ int32_t* x, __gm__ int32_t* y, uint32_t count) {{
     for (uint32_t i = 0; i < count; ++i) {{
         y[i] = x[i] * {factor};
     }}
@@ -72,7 +72,7 @@ def test_an_unknown_function_is_refused(device, compile_scales, wanted):
 
 def test_no_blocks_are_refused(device, compile_scales):
     module = device.load(compile_scales(scale=2))
-    with refusal(107000):
+    with refusal(100000):
         module.run("scale", np.ones(16, np.int32), npurig.Out(16, "int32"), np.uint32(16), blocks=0)
 
 

@@ -17,7 +17,7 @@ def idle_kernels(device, **pointers):
     lines = ['#include "kernel_operator.h"']
     for name, count in pointers.items():
         parameters = ", ".join(f"GM_ADDR tensor{index}" for index in range(count))
-        lines.append(f'extern "C" __global__ __aicore__ void {name}({parameters}) {{}}')
+        lines.append(f'extern "C" __global__ __vector__ void {name}({parameters}) {{}}')
     return device.load(device.compile("\n".join(lines)))
 
 
