@@ -5,6 +5,8 @@ import os
 import time
 from pathlib import Path
 
+import msgspec
+
 import npurig
 from npurig.device import commands
 from npurig.device._worker import Card, Host
@@ -17,7 +19,7 @@ def host(folder, cards=1):
         settings=Path(folder),
         environment=dict(os.environ),
         cards=tuple(Card(physical_id=4 + index, logical_id=index) for index in range(cards)),
-        info=Emulator().info,
+        info=msgspec.structs.replace(Emulator().info, hardware=True),
         pool="planted",
     )
 

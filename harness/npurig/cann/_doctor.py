@@ -11,11 +11,11 @@ import numpy as np
 
 from npurig.cann._abi import check_abi
 from npurig.cann._host import Site
-from npurig.cann._install import Installation, find_installation
+from npurig.cann._install import Installation
 from npurig.device._device import Device
 from npurig.device._worker import open_cards
 from npurig.device.backend import Backend
-from npurig.device.errors import RigError
+from npurig.device.errors import NotSimulatedError, RigError
 from npurig.embedding import HashTable
 
 _KERNEL = '#include "kernel_operator.h"\nextern "C" __global__ __vector__ void nothing(GM_ADDR unused) {}\n'
@@ -34,7 +34,7 @@ _Trial = Callable[[str, Device], Check]
 def examine(site: Site) -> Iterator[Check]:
     """Each gap says what to do about it. The checks stop where the next could only repeat the last."""
     try:
-        installation = find_installation(site.environ)
+        installation = site.installation()
     except RigError as error:
         yield Check("CANN", "gap", str(error))
         return
@@ -69,6 +69,8 @@ def examine(site: Site) -> Iterator[Check]:
 
 
 def _driver(installation: Installation) -> Check:
+    if installation.simulator is not None:
+        return Check("simulator", "ok", str(installation.simulator))
     if installation.driver is None:
         advice = "install the NPU driver, or mount the host's /usr/local/Ascend/driver into the container"
         return Check("driver", "gap", f"no driver/lib64 beside CANN or where /etc/ascend_install.info says: {advice}")
@@ -134,5 +136,7 @@ def _attempt(backend: Backend, subject: str, trial: _Trial) -> Check:
     try:
         with Device(backend, case="npurig doctor", keep_backend=True) as device:
             return trial(subject, device)
+    except NotSimulatedError as error:
+        return Check(subject, "note", str(error))
     except RigError as error:
         return Check(subject, "gap", str(error))

@@ -56,12 +56,16 @@ def graph_lacks(chip: Chip, environment: Mapping[str, str]) -> dict[str, str]:
     return _probe(tuple(each for each in environment.items() if each[0] != "PYTEST_CURRENT_TEST"))
 
 
+def without_graphs(reason: str) -> dict[str, str]:
+    return dict.fromkeys((_FEATURE, *_SYMBOLS), reason)
+
+
 @cache
 def _probe(environment: tuple[tuple[str, str], ...]) -> dict[str, str]:
     try:
         absent = call_isolated(f"{__name__}:absent_operators", environment=dict(environment), timeout=command_timeout())
     except RigError as error:
         cause = str(error) if isinstance(error, UnsupportedError) else f"importing CANN's GE packages failed: {error}"
-        return dict.fromkeys((_FEATURE, *_SYMBOLS), cause)
+        return without_graphs(cause)
     reason = f"CANN's es_nn has no {' or '.join(_SYMBOLS[name] for name in absent)}"
     return dict.fromkeys(absent if set(absent) <= {_EVICT} else (_FEATURE, *absent), reason)

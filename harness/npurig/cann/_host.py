@@ -13,9 +13,9 @@ from npurig.cann._acl import Acl
 from npurig.cann._cleanup import Cleanup
 from npurig.cann._graph_packages import graph_lacks
 from npurig.cann._install import VISIBLE_DEVICES, Installation, find_installation
-from npurig.device._worker import Card, Host, call_isolated, command_timeout, open_cards
+from npurig.device._worker import COMMAND_SECONDS, Card, Host, call_isolated, command_timeout, open_cards
 from npurig.device.backend import BackendInfo, BackendOptions, Provider
-from npurig.device.chips import find_chip
+from npurig.device.chips import Chip, find_chip
 from npurig.device.errors import AclError, BackendUnavailableError, InputError, UnsupportedError
 
 DEVICE_FILES = Path("/dev")
@@ -51,22 +51,39 @@ class Site:
     device_files: Path = DEVICE_FILES
     surveyor: str = f"{__name__}:count_cards"
     factory: str = "npurig.cann._backend:CannBackend"
+    command_seconds: float = COMMAND_SECONDS
+
+    def installation(self) -> Installation:
+        return find_installation(self.environ)
+
+    def start_advice(self) -> str:
+        return "Check that `npu-smi info` works for this user, and that a container has the cards' devices"
+
+    def cards(self, found: Survey) -> tuple[Card, ...]:
+        return visible_cards(self.environ.get(VISIBLE_DEVICES), found.cards, self.device_files, found.physical_ids)
+
+    def lacks(self, chip: Chip, installation: Installation) -> dict[str, str]:
+        return graph_lacks(chip, installation.environment(self.environ))
 
     def survey(self, installation: Installation) -> Survey:
         environment = tuple(
             each for each in installation.environment(self.environ).items() if each[0] != "PYTEST_CURRENT_TEST"
         )
         try:
-            found = _survey_once(self.surveyor, installation, environment)
+            found = _survey_once(self.surveyor, installation, environment, command_timeout(self.command_seconds))
         except AclError as error:
             advice = "Point ASCEND_HOME_PATH at a full toolkit, on a host with the driver"
             if error.code != _STUB:
-                advice = "Check that `npu-smi info` works for this user, and that a container has the cards' devices"
+                advice = self.start_advice()
             raise BackendUnavailableError(f"CANN in {installation.root} does not start: {error}. {advice}") from None
         except BackendUnavailableError as error:
+            if installation.driver or installation.simulator:
+                raise
             advice = "Install the NPU driver, or mount its folder into the container"
-            raise BackendUnavailableError(f"{error}. {advice}" if installation.driver is None else str(error)) from None
+            raise BackendUnavailableError(f"{error}. {advice}") from None
         if not found.cards or not found.soc:
+            if installation.simulator:
+                raise BackendUnavailableError(f"{installation.simulator} offers no device. {self.start_advice()}")
             raise BackendUnavailableError(
                 f"CANN in {installation.root} sees no card. A container needs /dev/davinciN, /dev/davinci_manager, "
                 "/dev/hisi_hdc and /dev/devmm_svm, or on a 950 the devices in /dev/ummu and /dev/uburma. "
@@ -75,9 +92,9 @@ class Site:
         return found
 
     def host(self) -> Host:
-        installation = find_installation(self.environ)
+        installation = self.installation()
         found = self.survey(installation)
-        cards = visible_cards(self.environ.get(VISIBLE_DEVICES), found.cards, self.device_files, found.physical_ids)
+        cards = self.cards(found)
         try:
             chip = find_chip(_CHIP_NAMES.get(found.soc, found.soc))
         except InputError as error:
@@ -89,7 +106,7 @@ class Site:
             versions=versions,
             caveat=self.caveat,
             hardware=self.hardware,
-            lacks=graph_lacks(chip, installation.environment(self.environ)),
+            lacks=self.lacks(chip, installation),
             cards=len(cards),
         )
         return Host(
@@ -99,6 +116,7 @@ class Site:
             cards=cards,
             info=info,
             pool=self.pool,
+            command_seconds=self.command_seconds,
         )
 
 
@@ -152,8 +170,10 @@ def visible_cards(
 
 
 @cache
-def _survey_once(surveyor: str, installation: Installation, environment: tuple[tuple[str, str], ...]) -> Survey:
-    found: Survey = call_isolated(surveyor, installation, environment=dict(environment), timeout=command_timeout())
+def _survey_once(
+    surveyor: str, installation: Installation, environment: tuple[tuple[str, str], ...], timeout: float
+) -> Survey:
+    found: Survey = call_isolated(surveyor, installation, environment=dict(environment), timeout=timeout)
     return found
 
 

@@ -35,6 +35,10 @@ class Installation:
     version: str
     driver: Path | None
     driver_version: str
+    simulator: Path | None = None
+    """The folder of the simulator's libraries, if they take the place of the runtime and the driver."""
+    links: Path | None = None
+    """A folder in which they have the names of those two."""
 
     @property
     def libraries(self) -> Path:
@@ -61,7 +65,8 @@ class Installation:
 
         Cards are chosen by id and not by hiding the others, which CANN does not support together with profiling.
         """
-        libraries = [self.root / each for each in _LIBRARY_FOLDERS]
+        libraries = [folder for folder in (self.links, self.simulator) if folder is not None]
+        libraries += [self.root / each for each in _LIBRARY_FOLDERS]
         if self.driver is not None:
             libraries += [self.driver / each for each in ("lib64", "lib64/common", "lib64/driver")]
         # With no driver in sight, set_env.sh adds link-time stubs, which load well and do nothing.

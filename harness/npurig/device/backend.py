@@ -30,6 +30,8 @@ class BackendInfo(msgspec.Struct, frozen=True, kw_only=True):
     """Whether a real card runs the commands, or ran them for a recording. Nothing that would fault one is then sent."""
     lacks: dict[str, str] = {}
     """Features and built-in operators that the chip has and this installation cannot run, each with the reason."""
+    simulated: bool = False
+    """Whether Huawei's simulator does so in the card's place."""
     lockstep: bool = False
     cards: int | None = None
     """How many cards one test can have. None for any number."""
@@ -38,6 +40,10 @@ class BackendInfo(msgspec.Struct, frozen=True, kw_only=True):
     """A replay dictates the seed and the size of the run."""
     named_cases: tuple[str, ...] = ()
     """Parts of tests' names that the backend's settings refer to. A run that has no such test fails."""
+
+    @property
+    def runs_machine_code(self) -> bool:
+        return self.hardware or self.simulated
 
 
 class Backend(Protocol):

@@ -21,6 +21,7 @@ __all__ = [
     "Finding",
     "InputError",
     "NotModelledError",
+    "NotSimulatedError",
     "RigError",
     "StaleHandleError",
     "StaleRecordingError",
@@ -72,6 +73,10 @@ class NotModelledError(RigError):
 
 class UnsupportedError(RigError):
     """Something that the chosen chip lacks."""
+
+
+class NotSimulatedError(UnsupportedError):
+    """Something that the chip has, and that npurig does not run on Huawei's simulator. A test that meets it skips."""
 
 
 class BackendUnavailableError(RigError):

@@ -37,7 +37,7 @@ _DEPTHS = {"default": 1, "nightly": 10}
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("npurig", "Ascend NPU tests").addoption
-    add("--npu-device", metavar="NAME", help="emulator (the default), cann, loopback or replay:FILE")
+    add("--npu-device", metavar="NAME", help="emulator (the default), cann, simulator, loopback or replay:FILE")
     add("--npu-soc", metavar="NAME", help="the chip or family to emulate, or that the card must be")
     add("--npu-seed", metavar="N", type=int, help="the seed of the `rng` fixture (default: 0)")
     add("--npu-size", choices=list(_DEPTHS), help="nightly makes the random cases ten times deeper")

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
+
 import pytest
 
 from npurig._config import names_case
-from npurig.device.errors import NotModelledError
+from npurig.device.errors import NotModelledError, NotSimulatedError
 from npurig.plugin._known import judge
 from npurig.plugin._names import case_name
 from npurig.plugin._rig import RIG
@@ -13,6 +15,9 @@ from npurig.plugin._rig import RIG
 
 def revise(item: pytest.Item, report: pytest.TestReport, error: BaseException | None) -> None:
     rig = item.config.stash[RIG]
+    if report.failed and isinstance(error, NotSimulatedError):
+        report.outcome = "skipped"
+        report.longrepr = (str(item.path), (item.location[1] or 0) + 1, re.sub(r"^step \d+, .*: ", "", str(error)))
     if rig.usage.stale:
         _say_stale(item, report, error, rig.usage.stale)
     elif rig.usage.allowances:

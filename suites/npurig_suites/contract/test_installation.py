@@ -23,8 +23,10 @@ extern "C" __global__ __vector__ void spin(__gm__ volatile int32_t* flag) { whil
 
 
 @functools.cache
-def examine(backend):
+def examine(backend, chip):
     command = [sys.executable, "-m", "npurig", "doctor", "--json", f"--device={backend}"]
+    if backend in ("simulator", "loopback"):
+        command.append(f"--soc={chip}")
     return subprocess.run(command, capture_output=True, text=True, timeout=600)
 
 
@@ -32,7 +34,7 @@ def examine(backend):
 def doctor(device):
     """Its checks, by subject."""
     device.close()  # the doctor leases each card itself
-    done = examine(device.info.name)
+    done = examine(device.info.name, device.chip.name)
     if "Invalid value for '--device'" in done.stderr:
         pytest.skip("this backend has no installation of CANN to examine")
     assert done.stdout, done.stderr

@@ -38,7 +38,7 @@ def check_kernel_loads(device, binary):
 
 
 def skip_on_a_card(device):
-    if device.info.hardware:
+    if device.info.runs_machine_code:
         pytest.skip("the suite's own binaries and models have no instructions, and would fault a card")
 
 

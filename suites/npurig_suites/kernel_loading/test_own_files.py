@@ -58,7 +58,7 @@ def test_model_loads_and_runs_the_same_twice(device, rng, model_path):
         pytest.skip(str(error))
     loaded.unload()
     device.close()
-    if device.outcome.not_compared and not device.info.hardware:
+    if device.outcome.not_compared and not device.info.runs_machine_code:
         pytest.skip(f"nothing computed the outputs: {device.outcome.not_compared[0]}")
     if not loaded.outputs:
         pytest.skip("the model has no output to compare")

@@ -78,7 +78,7 @@ def test_a_transfer_between_two_calls_adds_no_kernel_to_them(device, tmp_path, t
 
 def add_model(device, folder):
     """A card needs real instructions, which only Huawei's compiler makes."""
-    if device.info.hardware:
+    if device.info.runs_machine_code:
         return compile_add_model(device, folder)
     net, port = Net(), np.zeros(SHAPE, np.float16)
     return net.build(net.op("Add", [net.input(port), net.input(port)], "float16", SHAPE), soc=device.chip.name)

@@ -10,12 +10,14 @@ import click
 
 from npurig.cann._doctor import Check, examine, try_adding
 from npurig.cann._host import this_host
+from npurig.cann._simulator import simulator_site
 from npurig.device._open import open_device
 from npurig.device.backend import BackendOptions
+from npurig.device.chips import find_chip
 from npurig.device.errors import RigError
 from npurig_emulator._loopback._site import loopback_site
 
-_SITES = {"cann": this_host, "loopback": loopback_site}
+_SITES = {"cann": this_host, "simulator": simulator_site, "loopback": loopback_site}
 _COLOURS = {"ok": "green", "note": "yellow", "gap": "red"}
 _LEASE_SECONDS = "3"
 
@@ -26,12 +28,16 @@ _LEASE_SECONDS = "3"
     type=click.Choice(list(_SITES), case_sensitive=False),
     help="Examine only this one, and fail if it cannot run.",
 )
+@click.option("--soc", metavar="NAME", help="The chip that the simulator or loopback is to be.")
 @click.option("--json", "as_json", is_flag=True, help="Print a list with subject, status and detail for each check.")
-def command(device: str | None, as_json: bool) -> None:
+def command(device: str | None, soc: str | None, as_json: bool) -> None:
     """Say what this host can run, and what is missing."""
     os.environ.setdefault("NPURIG_LEASE_TIMEOUT", _LEASE_SECONDS)  # a card that is in use is reported, not waited for
+    if soc is not None and device not in ("simulator", "loopback"):
+        raise click.UsageError("--soc goes with --device simulator or --device loopback")
+    options = BackendOptions(soc=None if soc is None else find_chip(soc).name)
     checks = []
-    for check in examine(_SITES[device](BackendOptions())) if device else _everything():
+    for check in examine(_SITES[device](options)) if device else _everything():
         checks.append(check)
         if not as_json:
             status = click.style(f"{check.status:<4}", fg=_COLOURS[check.status])

@@ -41,7 +41,7 @@ class ReportingCommand(click.Command):
 
 @click.command(cls=ReportingCommand)
 @click.argument("arguments", nargs=-1, metavar="[SUITE]... [-- PYTEST_ARGS]")
-@click.option("--device", metavar="NAME", help="emulator (the default), cann, loopback or replay:FILE.")
+@click.option("--device", metavar="NAME", help="emulator (the default), cann, simulator, loopback or replay:FILE.")
 @click.option("--soc", metavar="NAME", help="The chip or family to emulate, or that the card must be.")
 @click.option("--seed", type=int, metavar="N", help="The seed of the cases' random inputs.  [default: 0]")
 @click.option("--size", type=click.Choice(["default", "nightly"]), help="nightly goes ten times deeper.")

@@ -116,6 +116,7 @@ def _info(archive: Archive) -> BackendInfo:
         caveat=caveat,
         hardware=origin.hardware,
         lacks=origin.lacks,
+        simulated=origin.backend == "simulator",
         lockstep=True,
         cards=origin.cards,
         seed=origin.seed,

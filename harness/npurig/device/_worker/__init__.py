@@ -3,6 +3,6 @@
 from npurig.device._worker._cards import Host, open_cards
 from npurig.device._worker._leases import Card, Pool
 from npurig.device._worker._process import call_isolated
-from npurig.device._worker._settings import command_timeout
+from npurig.device._worker._settings import COMMAND_SECONDS, command_timeout
 
-__all__ = ["Card", "Host", "Pool", "call_isolated", "command_timeout", "open_cards"]
+__all__ = ["COMMAND_SECONDS", "Card", "Host", "Pool", "call_isolated", "command_timeout", "open_cards"]

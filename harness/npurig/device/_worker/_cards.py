@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -14,10 +15,11 @@ import msgspec
 from npurig.device import commands
 from npurig.device._acl_codes import Remedy, remedy_for
 from npurig.device._faults import CLEANUP, is_fault
+from npurig.device._worker._blame import Suspects
 from npurig.device._worker._leases import POLL_SECONDS, Card, Pool
 from npurig.device._worker._probe import blames_card, probe
 from npurig.device._worker._process import Process
-from npurig.device._worker._settings import command_timeout
+from npurig.device._worker._settings import COMMAND_SECONDS, command_timeout
 from npurig.device.backend import Backend, BackendInfo
 from npurig.device.errors import AclError, InputError, RigError, StaleHandleError, UnsupportedError
 
@@ -39,6 +41,12 @@ class Host:
     info: BackendInfo
     pool: str = "ascend"
     """Processes that name the same pool share its cards."""
+    locks: Path | None = None
+    """A folder for the pool's locks, in place of the one that the whole host shares."""
+    command_seconds: float = COMMAND_SECONDS
+    """Unless NPURIG_TIMEOUT says otherwise."""
+    probe_adds: bool = True
+    """Whether the health probe runs an operator after its copy."""
 
 
 def open_cards(host: Host, count: int = 1) -> list[Backend]:
@@ -62,7 +70,7 @@ class _Worker:
         self.info = host.info
         self.card = card
         self.fault: AclError | None = None
-        self._timeout = command_timeout()
+        self._timeout = command_timeout(host.command_seconds)
         self._process = Process(host.environment)
         try:
             start = (host.factory, (card, host.settings), True)
@@ -116,7 +124,8 @@ class _Group:
     def __init__(self, host: Host, count: int) -> None:
         self._host = host
         self._count = count
-        self._pool = Pool(host.pool, host.cards)
+        self._pool = Pool(host.pool, host.cards, hardware=host.info.hardware, folder=host.locks)
+        self._suspects = Suspects(self._pool)
         self._lock = threading.Lock()
         self._workers: list[_Worker] = []
         self._in_test: set[int] = set()
@@ -161,26 +170,32 @@ class _Group:
             self._let_go()
             time.sleep(3 * POLL_SECONDS)  # so that the waiter gets there first
         while not self._workers:
-            cards = self._pool.acquire(self._count)
+            suspects = self._suspects.failures.keys()
+            if suspects and len(self._host.cards) - len(suspects | self._pool.retired().keys()) < self._count:
+                self._suspects.conclude()
+            cards = self._pool.acquire(self._count, avoid=suspects)
             self._leased_at = time.monotonic()
             healthy = False
             try:
                 healthy = all(self._start_on(card) for card in cards)
+                if cards[0] not in self._suspects.failures:  # it passed, so the installation works
+                    self._suspects.retire()
             finally:
                 if not healthy:
                     self._let_go()
             self._start_seconds = time.monotonic() - self._leased_at
 
     def _start_on(self, card: Card) -> bool:
+        failure: AclError | str | None
         try:
             self._workers.append(_Worker(self._host, card))
-            failure = probe(self._workers[-1])
+            failure = probe(self._workers[-1], adds=self._host.probe_adds)
         except AclError as error:
             if not blames_card(error):
                 raise
-            failure = str(error)
+            failure = error
         if failure is not None:
-            self._pool.retire(card, f"it failed its health probe: {failure}")
+            self._suspects.failures[card] = failure
         return failure is None
 
     def _release(self) -> None:

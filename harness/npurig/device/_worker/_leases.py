@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +16,8 @@ from npurig.device.errors import BackendUnavailableError
 
 POLL_SECONDS = 0.05
 _RETIRED_SECONDS = 3600
+_retired_here: dict[Path, str] = {}
+"""Why each card that is no hardware was retired, by the marker that hardware would have."""
 
 
 @dataclass(frozen=True)
@@ -29,20 +31,21 @@ class Card:
 class Pool:
     """The cards that this process may use, shared with other processes through the files of one folder."""
 
-    def __init__(self, name: str, cards: Sequence[Card]) -> None:
+    def __init__(self, name: str, cards: Sequence[Card], *, hardware: bool = True, folder: Path | None = None) -> None:
         self._name = name
         self._cards = tuple(cards)
-        self._folder = lock_folder()
+        self._hardware = hardware
+        self._folder = folder or lock_folder()
         self._held: dict[Card, filelock.BaseFileLock] = {}
 
-    def acquire(self, count: int) -> list[Card]:
+    def acquire(self, count: int, avoid: Collection[Card] = ()) -> list[Card]:
         """Wait for `count` cards. None is held meanwhile, so two waiters cannot block each other."""
         patience = lease_timeout()
         deadline = time.monotonic() + patience
-        requests = [self._lock(card, "wanted") for card in self._cards]
+        requests = [self._lock(card, "wanted") for card in self._cards if card not in avoid]
         try:
             self._make_folder()
-            while not self._take(self._usable(count), count):
+            while not self._take(self._usable(count, avoid), count):
                 if time.monotonic() > deadline:
                     raise BackendUnavailableError(
                         f"blocked: {count} of the cards {self._numbers()} did not come free within {patience:g} s "
@@ -74,7 +77,13 @@ class Pool:
         return False
 
     def retire(self, card: Card, reason: str) -> None:
-        """Keep every process off the card for an hour: long enough for this run, and over by the next night's."""
+        """Keep every process off the card for an hour: long enough for this run, and over by the next night's.
+
+        What is no hardware is made anew by the next run, so only this process keeps off it.
+        """
+        if not self._hardware:
+            _retired_here[self._path(card, "retired")] = reason
+            return
         with atomic_path(self._path(card, "retired"), keep_link=False) as draft:
             draft.write_text(reason, encoding="utf-8")
             draft.chmod(0o644)
@@ -84,6 +93,10 @@ class Pool:
         found = {}
         for card in self._cards:
             marker = self._path(card, "retired")
+            if not self._hardware:
+                if marker in _retired_here:
+                    found[card] = f"card {card.physical_id} is retired for this run: {_retired_here[marker]}"
+                continue
             with suppress(FileNotFoundError, NotADirectoryError):
                 if time.time() - marker.stat().st_mtime < _RETIRED_SECONDS:
                     reason = marker.read_text(encoding="utf-8", errors="replace")
@@ -92,9 +105,9 @@ class Pool:
                     )
         return found
 
-    def _usable(self, count: int) -> list[Card]:
+    def _usable(self, count: int, avoid: Collection[Card]) -> list[Card]:
         retired = self.retired()
-        usable = [card for card in self._cards if card not in retired]
+        usable = [card for card in self._cards if card not in retired and card not in avoid]
         if len(usable) < count:
             summary = (
                 f"blocked: {count} card(s) are needed, and {len(usable)} of the cards {self._numbers()} can be used"

@@ -22,7 +22,7 @@ def blames_card(error: AclError) -> bool:
     return is_fatal(error.code) or error.code in _CARD_UNUSABLE
 
 
-def probe(backend: Backend) -> str | None:
+def probe(backend: Backend, *, adds: bool) -> str | None:
     """What the card got wrong, or None."""
     values = np.arange(256, dtype=np.float16)
     with Device(backend, case=PROBE_CASE, keep_backend=True) as device:
@@ -31,6 +31,8 @@ def probe(backend: Backend) -> str | None:
         device.synchronize()
         if not np.array_equal(copy.read(), values):
             return "a copy came back changed"
+        if not adds:
+            return None
         try:
             return None if np.array_equal(device.ops.add(copy, copy), 2 * values) else "an addition came out wrong"
         except (AclError, BackendUnavailableError, UnsupportedError) as error:

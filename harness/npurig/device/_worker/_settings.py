@@ -9,12 +9,13 @@ from pathlib import Path
 from npurig._files import user_path
 from npurig.device.errors import InputError
 
+COMMAND_SECONDS = 120
 _LONGEST_WAIT = 7 * 24 * 3600
 
 
-def command_timeout() -> float:
+def command_timeout(default: float = COMMAND_SECONDS) -> float:
     """The seconds that one command may take before its worker is killed."""
-    return _seconds("NPURIG_TIMEOUT", 120)
+    return _seconds("NPURIG_TIMEOUT", default)
 
 
 def lease_timeout() -> float:

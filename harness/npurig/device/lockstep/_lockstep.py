@@ -176,7 +176,7 @@ class Lockstep:
                 self._tolerate(divergence)
         for operand, contents in actual.items():
             # With no card, unmodelled work leaves its outputs as fresh emulated memory.
-            computed = expectation.modelled or self._subject.info.hardware or not _is_fresh(contents)
+            computed = expectation.modelled or self._subject.info.runs_machine_code or not _is_fresh(contents)
             self._control.execute(Adopt(operand.tensor, contents.data, computed or operand.reads))
 
     def _tolerate(self, divergence: Divergence) -> None:

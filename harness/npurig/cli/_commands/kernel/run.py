@@ -39,7 +39,9 @@ class _Argument(NamedTuple):
 @click.option("--entry", metavar="'NAME<ARGS>'", required=True, help="The function, with any template arguments.")
 @click.option("--blocks", type=int, default=1, show_default=True, help="How many blocks a kernel runs on.")
 @source_options
-@click.option("--device", "backend", default="emulator", show_default=True, help="emulator, cann or loopback.")
+@click.option(
+    "--device", "backend", default="emulator", show_default=True, help="emulator, cann, simulator or loopback."
+)
 @click.option("--rule", default="exact", show_default=True, help="How a card's outputs must agree with the emulator's.")
 @click.option("--strict", is_flag=True, expose_value=False, help="No effect: unwritten output is always a finding.")
 def command(
@@ -76,7 +78,7 @@ def command(
 
 def _review(device: npurig.Device, arrays: dict[Path, Any]) -> None:
     for reason in device.outcome.not_compared:
-        if not device.info.hardware:  # then nothing has computed the outputs
+        if not device.info.runs_machine_code:  # then nothing has computed the outputs
             raise NotModelledError(reason)
         click.echo(f"warning: not compared with the emulator: {reason}", err=True)
     for path, array in arrays.items():

@@ -66,7 +66,7 @@ def command(
     with open_device(device_name, soc=soc or _own_chip(model, device_name)) as device:
         loaded = device.load_model(model, stand_ins=_stand_ins(stand_ins))
         results = results_of(loaded.run(*(given or _random(model.inputs, seed)), rule=rule))
-    if device.outcome.not_compared and not device.info.hardware:
+    if device.outcome.not_compared and not device.info.runs_machine_code:
         raise NotModelledError(f"nothing computed the outputs: {device.outcome.not_compared[0]}")
     if not results:
         raise InputError(f"{file} has no output")
