@@ -10,7 +10,7 @@ from typing import Any
 import execnet
 import msgspec
 import pytest
-from xdist.scheduler import LoadScheduling
+from xdist.scheduler import LoadScheduling  # type: ignore[import-untyped]
 
 from npurig._config import names_case
 from npurig.device._open import describe_backend
