@@ -170,6 +170,7 @@ def test_doctor_recognises_stub_libraries(copy_of):
 def test_doctor_says_what_to_do_about_each_gap(copy_of):
     root = copy_of()
     shutil.rmtree(root.parent / "driver")
+    shutil.rmtree(root / "tools/bisheng_compiler")
     for name in ("libopapi_nn.so", "libopapi.so", "libacl_rtc.so"):
         (root / "lib64" / name).unlink()
     make(root, {"include/acl/acl.h": "typedef long aclError;"})
