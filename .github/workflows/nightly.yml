@@ -42,11 +42,12 @@ jobs:
         continue-on-error: true # one bad card must not cost the others their night
         run: exec npurig container doctor
       - name: Run and record
+        id: night
         timeout-minutes: 300
         # With exec, a cancellation reaches npurig, which removes the container.
-        run: exec npurig container run --config ci/rig.yaml --profile nightly --report out --record "recording/$LABEL.npurec"
+        run: exec npurig container run --config ci/rig.yaml --profile nightly --report "out/$LABEL" --record "recording/$LABEL.npurec"
       - uses: actions/upload-artifact@v4
-        if: ${{ !cancelled() }}
+        if: ${{ !cancelled() && steps.night.outcome != 'skipped' }} # or an older night's files could go up
         with:
           name: recording-${{ matrix.label }}
           path: recording
@@ -54,7 +55,7 @@ jobs:
           compression-level: 0
           overwrite: true
       - uses: actions/upload-artifact@v4
-        if: ${{ !cancelled() }}
+        if: ${{ !cancelled() && steps.night.outcome != 'skipped' }}
         with:
           name: report-${{ matrix.label }}
           path: out
@@ -81,7 +82,12 @@ jobs:
         with:
           pattern: report-*
           path: reports
-      - run: find reports -name junit.xml -printf '%h\0' | sort -z | xargs -0 npurig report merge -o out
+          merge-multiple: true
+      - name: Merge the reports
+        env:
+          RUNNERS: ${{ vars.NPURIG_NIGHTLY }}
+        # Every runner is named, so that one which left no report makes the page red.
+        run: jq -r '"reports/" + .[].label' <<<"$RUNNERS" | xargs -d '\n' npurig report merge -o out
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

@@ -198,6 +198,15 @@ def test_lockstep_judges_each_output_by_its_precision_too(tmp_path, monkeypatch)
     assert [parse_rule(each.rule).atol for each in run.outputs] == [2**-16, 2**-9]
 
 
+def test_a_recording_of_version_1_replays_though_its_default_rule_was_another(tmp_path, monkeypatch):
+    path, inputs = two_outputs(tmp_path / "m.om"), (np.ones(4, "f4"), np.ones(1000, "f4"))
+    monkeypatch.setattr("npurig.device._recording._archive.VERSION", 1)
+    with npurig.open_device("emulator", soc="910B", record="night") as device:
+        device.load_model(path).run(*inputs, rule=f"rtol={2**-9},atol={2**-9}")
+    with npurig.open_device("replay:night") as device:
+        assert device.load_model(path).run(*inputs)[0].tolist() == [1, 1, 1, 1]
+
+
 def test_outputs_change_together_or_not_at_all(tmp_path):
     (tmp_path / "output0.npy").write_text("old")
     (tmp_path / "output1.npy").mkdir()

@@ -66,6 +66,14 @@ def test_so_does_a_merge(project):
     assert project.is_red("could not be merged")
 
 
+def test_a_merge_shows_a_missing_part_beside_the_others(project):
+    project.write("test_b.py", "def test_here(device): assert device.tensor([3]).read() == 3")
+    assert project.finish("npurig", "run", "test_b.py", "--report=here")[0] == 0
+    assert project.finish("npurig", "report", "merge", "here", "absent", "-o", "all")[0] == 2
+    assert project.is_red("absent", "all")
+    assert "test_here" in (project.path / "all/junit.xml").read_text()
+
+
 def test_no_chip_keeps_an_older_verdict(project):
     project.profile("{chips: [950, 310P], suites: [test_a.py]}")
     assert project.run("--config=rig.yaml")[0] == 0

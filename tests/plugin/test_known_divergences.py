@@ -22,13 +22,14 @@ TESTS = """
     def test_small_then_huge(device): device.call(FAR, device.call(NEAR, ONES, 1), 10**9)
     def test_own_assertion(device): npurig.assert_close(device.call(NEAR, ONES, 1), ONES)
     def test_wrong_assertion(device): npurig.assert_close(device.call(NEAR, ONES, 1), 2 * ONES)
+    def test_plain_assertion(device): assert device.call(NEAR, ONES, 1)[0] == 2
     def test_mended(device): device.call(NEAR, ONES, 0)
     def test_bound_met(device): device.call(FAR, ONES, 1000)
     def test_bound_passed(device): device.call(FAR, ONES, 1001)
     def test_bound_of_another(device): device.call(NEAR, ONES, 1000)
     def test_bound_integers(device): device.call(FAR, np.int32([7]), 2)
     def test_bound_nan(device): device.call(FAR, np.float32([np.inf]), 1)
-    def test_anything(device): device.call(FAR, np.float32([np.inf]), 1)
+    def test_anything(device): assert device.call(FAR, np.float32([np.inf]), 1) == np.inf
 """
 ENTRIES = [
     {"case": "test_a.py", "reason": "rounding"},
@@ -45,7 +46,7 @@ def test_an_entry_covers_small_differences_or_its_bound_for_its_command(project)
         assert project.run("--config=rig.yaml", *arguments)[0] == 1
         verdicts = project.verdicts()
         assert {name for name, verdict in verdicts.items() if verdict.startswith("known")} == KNOWN
-        assert sum(verdict.startswith("failure") for verdict in verdicts.values()) == 13 - len(KNOWN)
+        assert sum(verdict.startswith("failure") for verdict in verdicts.values()) == 14 - len(KNOWN)
         assert "1,000,000,000 ULP" in verdicts["test_small_then_huge"]
         assert "no longer diverges" in verdicts["test_mended"]
         measured = "far(x=float32[2], steps=1000, y=float32[2]): 2 of 2 elements differ, by up to 1,000 ULP"

@@ -61,8 +61,19 @@ def test_with_no_path_the_recorded_cases_run(project):
     project.run("./embedding", f"suite:{SHIPPED}", "--record=night")
     project.write("embedding/test_a.py", READ.format("test_kept") + READ.format("test_new"))
     status, output = project.run("--device=replay:../night", folder="embedding")
-    assert (status, project.verdicts()) == (0, {"test_kept": "passed", SHIPPED.partition("::")[2]: "passed"}), output
+    passed = {name for name, verdict in project.verdicts().items() if verdict == "passed"}
+    assert (status, passed) == (1, {"test_kept", SHIPPED.partition("::")[2]}), output
+    assert "test_new" not in project.verdicts()
     assert "embedding/test_a.py::test_gone had failed on the card, and is not here" in project.page()
+    assert project.run("--device=replay:../night", "--", "-k", "not test_gone", folder="embedding")[0] == 0
+
+
+def test_a_change_to_a_case_that_failed_on_the_card_does_not_make_the_replay_green(project):
+    project.write("test_a.py", READ.format("test_read") + "def test_bad(device): assert device.tensor([1]).read() == 3")
+    project.run("test_a.py", "--record=night")
+    project.write("test_a.py", READ.format("test_read") + READ.format("test_bad"))
+    assert project.run("test_a.py", "--device=replay:night")[0] == 1
+    assert project.is_red("test_a.py::test_bad had failed on the card, and has changed")
 
 
 def test_a_run_that_records_nothing_keeps_the_recording_and_one_cut_short_says_so(project):

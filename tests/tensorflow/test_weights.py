@@ -81,6 +81,48 @@ def test_tables_go_with_the_model(tf, npu, keras, make, tmp_path, way):
     np.testing.assert_array_equal(other(SOME_UNSEEN), model(SOME_UNSEEN))
 
 
+@pytest.mark.parametrize("made_in", ["__init__", "build"])
+def test_a_checkpoint_finds_layers_in_lists_and_dicts(tf, npu, keras, emulator, tmp_path, made_in):
+    class Tower(keras.layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.stack = [keras.layers.Dense(1)]
+
+        def call(self, rows):
+            return self.stack[0](rows)
+
+    class Model(keras.Model):
+        def __init__(self):
+            super().__init__()
+            if made_in == "__init__":
+                self.make_layers()
+
+        def build(self, shape):
+            if made_in == "build":
+                self.make_layers()
+
+        def make_layers(self):
+            self.tower = Tower()
+            self.listed = []
+            self.listed.append(npu.HashEmbedding(16, 3))
+            self.named = {"user": (npu.HashEmbedding(16, 3),)}
+
+        def call(self, ids):
+            return self.tower(self.listed[0](ids) - self.named["user"][0](ids))
+
+    model, built, unbuilt = Model(), Model(), Model()
+    model(IDS)
+    built(IDS)
+    model.listed[0].table.assign([1], [[1, 2, 3]])
+    model.named["user"][0].table.assign([1], [[7, 9, 8]])
+    path = tf.train.Checkpoint(model).write(str(tmp_path / "saved"))
+    tf.train.Checkpoint(built).read(path).assert_consumed()
+    np.testing.assert_array_equal(built(SOME_UNSEEN), model(SOME_UNSEEN))
+    tf.train.Checkpoint(unbuilt).read(path).expect_partial()
+    unbuilt(IDS)  # Keras initializes its own late weights afresh, so only the tables can be compared
+    np.testing.assert_array_equal(unbuilt.listed[0](SOME_UNSEEN), model.listed[0](SOME_UNSEEN))
+
+
 def test_the_best_weights_are_restored_and_checkpointed(keras, make, tmp_path):
     model, path, validation = make(), tmp_path / "best.keras", (IDS, -9 * LABELS - 9)
     callbacks = [

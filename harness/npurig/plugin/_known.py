@@ -45,6 +45,9 @@ def judge(usage: Usage, report: pytest.TestReport, error: BaseException | None) 
         report.longrepr = f"this case no longer diverges, so remove its entry: {usage.allowances[0].reason}"
         return
     elif report.failed and not _follows_from_known(usage, error):
+        if usage.known_divergences and isinstance(error, AssertionError):
+            advice = "An entry covers an `assert_close` within its bound, and any assertion only with `max_ulp: any`."
+            report.sections.append(("after a known divergence", f"{measurements(usage)[0]}\n{advice}"))
         return
     reasons = dict.fromkeys(each.reason for each in _applied(usage))
     report.outcome = "skipped"
@@ -67,8 +70,8 @@ def _follows_from_known(usage: Usage, error: BaseException | None) -> bool:
         return bool(usage.changed and usage.known_divergences)  # it runs again, on the emulator alone
     if not isinstance(error, AssertionError) or not usage.known_divergences:
         return False
-    mismatch = getattr(error, "mismatch", None)
-    return mismatch is None or any(each.bounds(mismatch) for each in _applied(usage))
+    # A plain `assert` measures nothing, so only an entry with no bound covers it.
+    return any(each.bounds(getattr(error, "mismatch", None)) for each in _applied(usage))
 
 
 def _refuse(report: pytest.TestReport, measured: str) -> None:

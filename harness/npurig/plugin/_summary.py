@@ -86,8 +86,8 @@ class Summary:
             idle = (text for text in self._rig.info.named_cases if not any(text in case for case in tally.cases))
             problems += [f"the backend's settings name the case {text!r}, and this run has none" for text in idle]
             if config.getoption("npu_recorded_only") and not _patterns.is_filtered(config):
-                self._warnings += self._missing_cases()
-        return problems
+                problems += self._judge_missing_cases()
+        return problems + self._stale_failures()
 
     def _emptiness(self) -> str | None:
         tally = self._tally
@@ -99,14 +99,19 @@ class Summary:
             return f"nothing on {self._rig.info.name} was compared, by lockstep or by assert_close"
         return None
 
-    def _missing_cases(self) -> list[str]:
+    def _judge_missing_cases(self) -> list[str]:
         archive = self._rig.archive()
         failed = {name for name, verdict in archive.verdicts.items() if verdict.status == "failed"}
         missing = set(archive.tests) - set(self._tally.cases)
-        found = [f"{name} had failed on the card, and is not here to replay" for name in sorted(missing & failed)]
         if others := sorted(missing - failed):
-            found.append(f"{len(others)} recorded case(s) are not here to replay: {', '.join(_first_few(others))}")
-        return found
+            names = ", ".join(_first_few(others))
+            self._warnings.append(f"{len(others)} recorded case(s) are not here to replay: {names}")
+        return [f"{name} had failed on the card, and is not here to replay" for name in sorted(missing & failed)]
+
+    def _stale_failures(self) -> list[str]:
+        """The emulator alone cannot show that what failed on the card is mended."""
+        stale, failed = ({case for case, _ in self._tally.properties[name]} for name in ("stale", "failed_on_card"))
+        return [f"{name} had failed on the card, and has changed too much to replay" for name in sorted(stale & failed)]
 
     def _alarms(self) -> list[str]:
         return sorted(set(self._tally.values("alarm")))

@@ -35,6 +35,13 @@ def add_problems(junit: Path, problems: Sequence[str]) -> None:
     write_junit(junit, root)
 
 
+def failed_run(problem: str) -> ElementTree.Element:
+    """The suite of a run of which nothing else is known."""
+    [suite] = _unfinished(None)
+    _set_problems(suite, [problem])
+    return suite
+
+
 def problems_of(suite: ElementTree.Element) -> list[str]:
     return [error.get("message", "") for error in suite.findall(f"testcase[@name='{RUN_CASE}']/error")]
 

@@ -1,4 +1,4 @@
-"""Wrappers around the two parts of Keras that have no hook for a table. Models without one pass straight through."""
+"""Wrappers around the parts of Keras that have no hook for a table. Models without one pass straight through."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from keras.src.legacy.saving import legacy_h5_format
 from keras.src.saving import saving_lib
 
 from npurig._files import atomic_files
+from npurig.tensorflow._listed_layers import restoring_listed, showing_listed
 from npurig.tensorflow._lookup import table_behind
 from npurig.tensorflow._optimizer import TableAdamW
 from npurig.tensorflow._weight import TableWeight
@@ -32,6 +33,8 @@ def install() -> None:
         (saving_lib, "save_model", _keeping_the_old_file),
         (saving_lib, "save_weights_only", _keeping_the_old_file),
         (legacy_h5_format, "save_model_to_hdf5", _keeping_the_old_file),
+        (keras.layers.Layer, "_trackable_children", showing_listed),
+        (keras.layers.Layer, "_post_build", restoring_listed),
     ]:
         original = getattr(owner, name)
         setattr(owner, name, functools.wraps(original)(wrap(original)))

@@ -14,7 +14,7 @@ from npurig.device import commands
 from npurig.device._open import EMULATOR, open_backend
 from npurig.device._recording._archive import Archive, Step
 from npurig.device._recording._nearness import as_recorded, first_difference
-from npurig.device._recording._trees import error_from_tree, from_tree, to_tree
+from npurig.device._recording._trees import KIND, error_from_tree, from_tree, to_tree
 from npurig.device.backend import Backend, BackendInfo, BackendOptions, Provider
 from npurig.device.chips import find_chip
 from npurig.device.errors import InputError, RigError, StaleRecordingError
@@ -63,7 +63,10 @@ class _Playback:
 
     def _next(self, command: commands.Command) -> Step:
         if self._stale is None:
-            difference = first_difference(to_tree(command), self.steps[0].command if self.steps else None)
+            ours, recorded = to_tree(command), self.steps[0].command if self.steps else None
+            if self._archive.version == 1:
+                ours, recorded = _without_model_rules(ours), _without_model_rules(recorded)
+            difference = first_difference(ours, recorded)
             if difference is None:
                 return self.steps.popleft()
             self._stale = StaleRecordingError(f"the test's commands have changed since the recording: {difference}")
@@ -77,6 +80,13 @@ class _Playback:
             with atomic_path(self._profile_folder / name) as draft:
                 draft.write_bytes(data)
         return str(self._profile_folder / (names[0].parts[0] if names else ""))
+
+
+def _without_model_rules(command: Any) -> Any:
+    """Version 1 holds another default rule for a model's outputs. What the card answered does not depend on it."""
+    if not isinstance(command, dict) or command.get(KIND) != commands.ExecuteModel.__name__:
+        return command
+    return command | {"outputs": [each | {"rule": None} for each in command["outputs"]]}
 
 
 class _Replay:
