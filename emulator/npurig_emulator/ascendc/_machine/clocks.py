@@ -20,8 +20,11 @@ class Mark(NamedTuple):
 
     def joined(self, other: Mark) -> Mark:
         others = self.others
-        if other.others is not others and other.others:
-            later = {block: _later(times, others.get(block, _NEVER)) for block, times in other.others.items()}
+        if not others:
+            others = other.others
+        elif other.others is not others and other.others:
+            news = other.others.items() - others.items()
+            later = {block: _later(times, others.get(block, _NEVER)) for block, times in news}
             merged = {**others, **later}
             # Sharing one mapping lets later joins skip it.
             others = other.others if merged == other.others else others if merged == others else merged
