@@ -192,16 +192,24 @@ def test_a_gradient_through_a_loop_is_refused(tf, npu, table):
         step()
 
 
-@pytest.mark.parametrize("inside", ["a branch", "a loop"])
-def test_the_gradient_of_a_branch_or_a_loop_runs_on_the_device(tf, npu, emulator, inside):
-    @tf.function(autograph=False)
-    def slope(x):
-        with tf.GradientTape() as tape:
-            tape.watch(x)
-            if inside == "a branch":
-                y = tf.cond(x > 0, lambda: npu.gelu(x), lambda: 2 * x)
-            else:
-                _, y = tf.while_loop(lambda i, _: i < 1, lambda i, y: (i + 1, npu.gelu(y)), (0, x))
-        return tape.gradient(y, x)
+@pytest.mark.parametrize("tape", ["traced", "eager"])
+@pytest.mark.parametrize("inside", ["branch", "loop", "loop branch", "branch branch", "branch function"])
+def test_the_gradient_of_a_branch_or_a_loop_runs_on_the_device(tf, npu, emulator, inside, tape):
+    wrappers = {
+        "branch": lambda f: lambda x: tf.cond(x > 0, lambda: f(x), lambda: 2 * x),
+        "loop": lambda f: lambda x: tf.while_loop(lambda i, _: i < 1, lambda i, y: (i + 1, f(y)), (0, x))[1],
+        "function": lambda f: tf.function(f, autograph=False),
+    }
+    forward = npu.gelu
+    for name in reversed(inside.split()):
+        forward = wrappers[name](forward)
 
-    np.testing.assert_allclose(slope(tf.constant(1.0)), 1.0677796, rtol=1e-6)
+    def slope(f, x):
+        with tf.GradientTape() as recorded:
+            recorded.watch(x)
+            y = f(x)
+        return recorded.gradient(y, x)
+
+    x, trace = tf.constant(1.0), wrappers["function"]
+    found = trace(slope)(forward, x) if tape == "traced" else slope(trace(forward), x)
+    np.testing.assert_allclose(found, 1.0677796, rtol=1e-6)

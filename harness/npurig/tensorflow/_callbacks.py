@@ -72,12 +72,21 @@ def _take_turn(device: Device, graph: tf.Graph) -> list[tf.Operation]:
     """Writes a variable of the device's, since a branch or a call is ordered only by the variables that it uses."""
     if not (graph.building_function and tf.compat.v1.executing_eagerly_outside_functions()):
         return []
-    if any(hasattr(function, "_forward_graph") for function in _enclosing_functions(graph)):
+    if _derives_control_flow(graph):
         return []  # the gradient of a branch or a loop cannot capture a variable
     with tf.init_scope(), device._lock:
         if "_tensorflow_turn" not in vars(device):  # a tf.function allows a tf.Variable only in its first trace
             vars(device)["_tensorflow_turn"] = ResourceVariable(False, trainable=False, name="turn")
     return [tf.raw_ops.AssignVariableOp(resource=vars(device)["_tensorflow_turn"].handle, value=True)]
+
+
+def _derives_control_flow(graph: tf.Graph) -> bool:
+    """Whether this is the gradient of a branch or a loop, or of a function that one calls."""
+    functions = list(_enclosing_functions(graph))
+    if any(hasattr(function, "_forward_graph") for function in functions):
+        return True
+    in_gradient = any(function.name.startswith("__backward_") for function in functions)
+    return in_gradient and any(function.is_control_flow_graph for function in functions)
 
 
 def _previous_op(graph: tf.Graph) -> list[tf.Operation]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
@@ -9,6 +10,7 @@ import tensorflow as tf
 from npurig.device._needs import missing
 from npurig.device.errors import InputError, UnsupportedError
 from npurig.tensorflow._callbacks import exporting, run_on
+from npurig.tensorflow._gradients import with_gradient
 from npurig.tensorflow._selection import selected_device
 from npurig.tensorflow._symbols import register_symbol
 
@@ -32,21 +34,16 @@ def gelu(x: Any) -> Any:
         output.set_shape(x.shape)
         return output
 
-    def backward(upstream: tf.Tensor, x: tf.Tensor) -> Any:
-        return on_device("fast_gelu_backward", upstream, x), lambda outer: _second_order(outer, upstream, x)
+    def gradient(upstream: Any, x: tf.Tensor) -> list[tf.Tensor]:
+        backward = partial(on_device, "fast_gelu_backward")
+        captured = tf.identity(x)  # the gradient may be built in another graph than x
+        return [with_gradient(backward, _second_order, tf.convert_to_tensor(upstream), captured)]
 
-    def forward(x: tf.Tensor) -> Any:
-        def gradient(upstream: Any) -> Any:
-            captured = tf.identity(x)  # the gradient may be built in another graph than x
-            return tf.custom_gradient(backward)(tf.convert_to_tensor(upstream), captured)
-
-        return on_device("fast_gelu", x), gradient
-
-    return tf.custom_gradient(forward)(x)
+    return with_gradient(partial(on_device, "fast_gelu"), gradient, x)
 
 
-def _second_order(outer: tf.Tensor, upstream: tf.Tensor, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _second_order(outer: tf.Tensor, upstream: tf.Tensor, x: tf.Tensor) -> list[tf.Tensor]:
     """On the host, since no operator gives it. Without it a gradient penalty would silently lose a term."""
     gate = tf.sigmoid(1.702 * x)
     gate_slope = 1.702 * gate * (1 - gate)
-    return outer * (gate + x * gate_slope), outer * upstream * gate_slope * (2 + 1.702 * x * (1 - 2 * gate))
+    return [outer * (gate + x * gate_slope), outer * upstream * gate_slope * (2 + 1.702 * x * (1 - 2 * gate))]
