@@ -83,7 +83,7 @@ def test_an_unused_pointer_may_be_null(device, null):
     assert (result.exit_code, np.load("y.npy").tolist()) == (0, [1]), result.output
 
 
-@pytest.mark.parametrize("options", [[], ["--strict"], ["--device", "loopback"]])
+@pytest.mark.parametrize("options", [[], ["--device", "loopback"]])
 def test_unwritten_output_is_a_finding_and_nothing_is_saved(options):
     write("k.asc", "__global__ void k(__gm__ int* x, __gm__ int* y) { *x = *y = -1; }")
     result = kernel("run", "k.asc", "--entry", "k", *options, "out:w.npy:int32:1", "out:y.npy:int32:2")

@@ -85,7 +85,7 @@ class TableAgainstDicts(RuleBasedStateMachine):
     def train(self, keys, each):
         AdamW().apply(self.table, keys, np.full((len(keys), 1), each))
         self.steps += 1
-        for key in set(keys) & set(self.rows) - {-1}:
+        for key in set(keys) & set(self.rows):
             gradient, (m, v) = each * keys.count(key), self.moments.get(key, (0, 0))
             m, v = self.moments[key] = 0.9 * m + 0.1 * gradient, 0.999 * v + 0.001 * gradient**2
             direction = m / (1 - 0.9**self.steps) / ((v / (1 - 0.999**self.steps)) ** 0.5 + 1e-6)

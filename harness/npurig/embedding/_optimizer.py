@@ -45,7 +45,7 @@ class AdamW:
             raise unknown_name("start", str(self.start), _STARTS)
 
     def apply(self, table: HashTable, keys: npt.ArrayLike, gradients: npt.ArrayLike) -> None:
-        """One step. A repeated key's gradients are summed. Absent keys are skipped, and so is -1, as on a card."""
+        """One step. A repeated key's gradients are summed. Absent keys are skipped."""
         table, array = as_table(table), as_keys(keys)
         distinct, sums = _merged(array.reshape(-1), as_rows("gradients", gradients, array, table.dim))
         scalars = self.learning_rate, self.weight_decay, self.beta_1, self.beta_2, self.epsilon

@@ -126,6 +126,22 @@ class OperatorShard:
         scalars = (np.array([scalar]) for scalar in step)
         arguments = self.memory.handle, keys, m, v, *scalars, grad, unused, self._dim, self._capacity
         _run(self._device, "hash_table_apply_adamw", *arguments)
+        if (skipped := keys == UNTRAINED_KEY).any():
+            self._apply_on_host(keys[skipped], grad[skipped], step)
+
+    def _apply_on_host(self, key: Array, grad: Array, step: Step) -> None:
+        """For the one key that the card's kernel takes for padding, and skips."""
+        [bucket] = self._find(key).tolist()
+        if bucket < 0:
+            return
+        stored, m, v = (tensor[bucket : bucket + 1] for tensor in (self.memory.buckets, *self._slots[:2]))
+        contents = Buckets(stored.read(), self._dim)
+        with np.errstate(all="ignore"):
+            new_m, new_v = step.moments(m.read(), v.read(), grad)
+            rows = step.rows(contents.rows, new_m, new_v)
+        m.write(new_m)
+        v.write(new_v)
+        self._import(key, rows, contents.counters.astype(np.uint64))
 
     def entries(self) -> Entries:
         contents = self.memory.inspect()  # export would not say in which buckets the moments are
@@ -212,7 +228,7 @@ class HostShard:
 
     def apply(self, keys: Array, grad: Array, step: Step) -> None:
         buckets = self._index.find(keys)
-        trained = (buckets >= 0) & (keys != UNTRAINED_KEY)
+        trained = buckets >= 0
         if trained.any():
             (m, v), ids = self._moments, self._row_of_bucket[buckets[trained]]
             with np.errstate(all="ignore"):

@@ -52,9 +52,19 @@ def test_each_setting_over_several_steps(device, rng, name, start):
 
 def test_a_key_outside_a_step_neither_moves_nor_decays(device):
     table = HashTable(device, 8, 1, init_range=(1, 1))
-    table.lookup([1, 2, -1])
+    table.lookup([1, 2])
     AdamW(0.5, 1).apply(table, [1, -1, 3], [[0], [1], [1]])
-    assert (table.lookup([1, 2, -1]).tolist(), 3 in table) == ([[0.5], [1], [1]], False)
+    assert (table.lookup([1, 2]).tolist(), len(table)) == ([[0.5], [1]], 2)
+
+
+def test_key_minus_one_is_trained_like_any_other(device):
+    table = HashTable(device, 8, 3, init_range=(1, 1))
+    table.lookup([-1, 5])
+    for gradient in [1, -2, 3], [0.5, 4, -1]:
+        AdamW(0.1).apply(table, [-1, 5], [gradient, gradient])
+    state = table.state()
+    for name in "rows", "m", "v", "counters":
+        npurig.assert_close(state[name][:1], state[name][1:], rtol=1e-5)
 
 
 @pytest.mark.parametrize("newcomer", ["inserted", "evicted", "loaded"])

@@ -137,7 +137,7 @@ class DictTable:
 
     def train(self, keys, gradients):
         self.steps += 1
-        for key in set(keys) & set(self.rows) - {-1}:
+        for key in set(keys) & set(self.rows):
             gradient = sum(each for owner, each in zip(keys, gradients, strict=True) if owner == key)
             powers = 0.9**self.steps, 0.999**self.steps
             self.rows[key], *self.moments[key] = _model.adamw(

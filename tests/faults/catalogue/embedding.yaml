@@ -287,15 +287,14 @@
       old: as_keys(keys).copy()
       new: as_keys(keys)
 
-- name: host-route-trains-minus-one
+- name: minus-one-is-left-untrained
   suite: embedding
   first: test_optimizer.py
-  what: On a chip without the hash operators, key -1 is trained.
-  soc: 910B
+  what: Key -1, which the card's kernel skips, is not trained on the host either.
   edits:
     - file: harness/npurig/embedding/_shards.py
-      old: (buckets >= 0) & (keys != UNTRAINED_KEY)
-      new: buckets >= 0
+      old: (skipped := keys == UNTRAINED_KEY).any()
+      new: "False"
 
 - name: host-route-restores-moments-in-file-order
   suite: embedding

@@ -43,7 +43,6 @@ class _Argument(NamedTuple):
     "--device", "backend", default="emulator", show_default=True, help="emulator, cann, simulator or loopback."
 )
 @click.option("--rule", default="exact", show_default=True, help="How a card's outputs must agree with the emulator's.")
-@click.option("--strict", is_flag=True, expose_value=False, help="No effect: unwritten output is always a finding.")
 def command(
     file: Path,
     written: tuple[str, ...],
