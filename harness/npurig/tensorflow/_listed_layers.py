@@ -26,7 +26,7 @@ def restoring_listed(post_build: _Function) -> _Function:
 
     def wrapper(self: Any) -> None:
         post_build(self)
-        if getattr(self, "_self_deferred_dependencies", None):
+        if getattr(self, "_deferred_dependencies", None):
             for name, child in _listed(self).items():
                 self._handle_deferred_dependencies(name, child)
 
