@@ -74,6 +74,11 @@ def test_a_change_to_a_case_that_failed_on_the_card_does_not_make_the_replay_gre
     project.write("test_a.py", READ.format("test_read") + READ.format("test_bad"))
     assert project.run("test_a.py", "--device=replay:night")[0] == 1
     assert project.is_red("test_a.py::test_bad had failed on the card, and has changed")
+    project.write(
+        "test_a.py", READ.format("test_read") + "import pytest\n@pytest.mark.skip\n" + READ.format("test_bad")
+    )
+    assert project.run("test_a.py", "--device=replay:night")[0] == 1
+    assert project.is_red("test_a.py::test_bad had failed on the card, and is now skipped")
 
 
 def test_a_run_that_records_nothing_keeps_the_recording_and_one_cut_short_says_so(project):

@@ -87,7 +87,7 @@ class Summary:
             problems += [f"the backend's settings name the case {text!r}, and this run has none" for text in idle]
             if config.getoption("npu_recorded_only") and not _patterns.is_filtered(config):
                 problems += self._judge_missing_cases()
-        return problems + self._stale_failures()
+        return problems + self._unreplayed_failures()
 
     def _emptiness(self) -> str | None:
         tally = self._tally
@@ -108,10 +108,12 @@ class Summary:
             self._warnings.append(f"{len(others)} recorded case(s) are not here to replay: {names}")
         return [f"{name} had failed on the card, and is not here to replay" for name in sorted(missing & failed)]
 
-    def _stale_failures(self) -> list[str]:
+    def _unreplayed_failures(self) -> list[str]:
         """The emulator alone cannot show that what failed on the card is mended."""
         stale, failed = ({case for case, _ in self._tally.properties[name]} for name in ("stale", "failed_on_card"))
-        return [f"{name} had failed on the card, and has changed too much to replay" for name in sorted(stale & failed)]
+        why = dict.fromkeys(self._tally.skipped_cases, "is now skipped")
+        why |= dict.fromkeys(stale, "has changed too much to replay")
+        return [f"{name} had failed on the card, and {why[name]}" for name in sorted(failed & why.keys())]
 
     def _alarms(self) -> list[str]:
         return sorted(set(self._tally.values("alarm")))

@@ -20,6 +20,7 @@ class Tally:
         self.executed = False
         self.facts: set[str] = set()
         self.skips: Counter[str] = Counter()
+        self.skipped_cases: set[str] = set()
         self.skipped_modules: dict[str, tuple[str, str]] = {}
         """For a pattern of the profile, the file and why it was skipped."""
         self.properties: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
@@ -39,6 +40,7 @@ class Tally:
             self.executed = True
         if report.skipped and isinstance(report.longrepr, tuple) and case:
             self.skips[report.longrepr[2].removeprefix("Skipped: ")] += 1
+            self.skipped_cases.add(str(case))
         if report.when in ("setup", "call"):
             return
         self.ended += 1  # in its teardown, or with its xdist worker
