@@ -24,7 +24,7 @@ METRICS = {
 
 def write(parent, ops):
     """A training step of 2,000 different ops, repeated: eight records and 720 bytes for each run."""
-    from npurig.profiling._writer import ChipRecord, KernelRecord, write_capture
+    from npurig.profiling.writer import ChipRecord, KernelRecord, write_capture
 
     draw = random.Random(0).randrange
     step = [[("float16", (draw(1, 64), draw(1, 4096), 128)) for _ in range(3)] for _ in range(2000)]

@@ -9,9 +9,9 @@ import numpy as np
 
 from npurig.device.chips import find_chip
 from npurig.device.commands import Source
-from npurig_emulator.ascendc._kernel import Kernel
-from npurig_emulator.ascendc._machine.memory import Buffer
-from npurig_emulator.ascendc._program import Program
+from npurig_emulator.ascendc.hardware.memory import Buffer
+from npurig_emulator.ascendc.kernel import Kernel
+from npurig_emulator.ascendc.program import Program
 
 SOURCE = """using namespace AscendC; using namespace AscendC::Reg;
 constexpr uint32_t TILE = 30000, LANES = GetVecLen() / sizeof(float);

@@ -8,7 +8,7 @@ import timeit
 import numpy as np
 
 import npurig
-from npurig.device._worker import Card, Host, open_cards
+from npurig.runtime.worker import Card, Host, open_cards
 from npurig_emulator import Emulator
 
 

@@ -1,6 +1,6 @@
 """The numpy backend."""
 
-from npurig_emulator._backend import PROVIDER, Emulator
-from npurig_emulator._options import EmulatorOptions
+from npurig_emulator.backend import PROVIDER, Emulator
+from npurig_emulator.options import EmulatorOptions
 
 __all__ = ["PROVIDER", "Emulator", "EmulatorOptions"]

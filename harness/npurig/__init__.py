@@ -10,27 +10,27 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from npurig.compare import assert_close as assert_close
-    from npurig.device._device import Device as Device
-    from npurig.device._handles import Buffer as Buffer
-    from npurig.device._handles import Event as Event
-    from npurig.device._handles import Stream as Stream
-    from npurig.device._handles import Tensor as Tensor
-    from npurig.device._kernels import InOut as InOut
-    from npurig.device._kernels import Out as Out
-    from npurig.device._kernels import Workspace as Workspace
-    from npurig.device._open import open_device as open_device
-    from npurig.device._open import open_devices as open_devices
-    from npurig.device._operator import Operator as Operator
     from npurig.device.errors import *  # noqa: F403
+    from npurig.runtime.device import Device as Device
+    from npurig.runtime.handles import Buffer as Buffer
+    from npurig.runtime.handles import Event as Event
+    from npurig.runtime.handles import Stream as Stream
+    from npurig.runtime.handles import Tensor as Tensor
+    from npurig.runtime.kernels import InOut as InOut
+    from npurig.runtime.kernels import Out as Out
+    from npurig.runtime.kernels import Workspace as Workspace
+    from npurig.runtime.opening import open_device as open_device
+    from npurig.runtime.opening import open_devices as open_devices
+    from npurig.runtime.operator import Operator as Operator
 
 # pytest imports this package in every project where it is installed, so names are imported on first use.
 _EXPORTS = {
     "npurig.compare": "assert_close",
-    "npurig.device._device": "Device",
-    "npurig.device._handles": "Buffer Event Stream Tensor",
-    "npurig.device._kernels": "InOut Out Workspace",
-    "npurig.device._open": "open_device open_devices",
-    "npurig.device._operator": "Operator",
+    "npurig.runtime.device": "Device",
+    "npurig.runtime.handles": "Buffer Event Stream Tensor",
+    "npurig.runtime.kernels": "InOut Out Workspace",
+    "npurig.runtime.opening": "open_device open_devices",
+    "npurig.runtime.operator": "Operator",
     "npurig.device.errors": "RigError AclError BackendUnavailableError CompileError DeviceFaultError DeviceLostError "
     "Divergence Finding InputError NotModelledError StaleHandleError StaleRecordingError UnsupportedError",
 }

@@ -7,7 +7,7 @@ import inspect
 
 import pytest
 
-from npurig_suites._long_comparisons import pytest_explain_a_long_diff, pytest_stop_a_long_diff  # noqa: F401
+from npurig_suites.long_comparisons import pytest_explain_a_long_diff, pytest_stop_a_long_diff  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ import pytest
 import npurig
 from npurig.device.chips import find_chip
 from npurig.device.commands import Source
-from npurig_emulator.ascendc._program import Program
+from npurig_emulator.ascendc.program import Program
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* lacks __aicore__")  # this is plain C++
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig_emulator.ascendc import _kernel
-from npurig_emulator.ascendc._machine.core import Observer
+from npurig_emulator.ascendc import kernel
+from npurig_emulator.ascendc.hardware.core import Observer
 
 SOURCE = """using namespace AscendC; using namespace AscendC::MicroAPI;
 __simd_vf__ void vf(__ubuf__ {T}* x, __ubuf__ {U}* y, uint32_t n) {{
@@ -159,7 +159,7 @@ def test_observers_see_every_access_with_its_pipe_and_line(variant, monkeypatch)
         def access(self, core, access):
             seen.append((access.pipe, access.pointer.buffer.name, access.writes, access.place.line))
 
-    monkeypatch.setattr(_kernel, "OBSERVERS", [Recorder])
+    monkeypatch.setattr(kernel, "OBSERVERS", [Recorder])
     variant()
     assert seen == [
         *[("MTE2", "x", False, 11), ("MTE2", "xLocal", True, 11), ("V", "xLocal", False, 4)],

@@ -5,13 +5,13 @@ import sys
 
 import pytest
 
-from npurig.cann._host import Settings
-from npurig.cann._install import find_installation
-from npurig.device._worker import Card
+from npurig.cann.host import Settings
+from npurig.cann.install import find_installation
 from npurig.device.backend import BackendInfo
 from npurig.device.chips import find_chip
-from npurig_emulator._loopback._build import CORE, installation_root
-from npurig_emulator._loopback._worker import Watcher
+from npurig.runtime.worker import Card
+from npurig_emulator.loopback.build import CORE, installation_root
+from npurig_emulator.loopback.worker import Watcher
 
 
 @pytest.fixture(autouse=True)

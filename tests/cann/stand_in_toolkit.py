@@ -7,11 +7,13 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
-from npurig.cann import _backend, _host
-from npurig.cann._install import find_installation
-from npurig_emulator._loopback import _settings, _worker
-from npurig_emulator._loopback._build import CORE, installation_root
-from npurig_emulator._loopback._library import Library
+from npurig.cann import backend as cann_backend
+from npurig.cann import host
+from npurig.cann.install import find_installation
+from npurig_emulator.loopback import settings as loopback_settings
+from npurig_emulator.loopback import worker
+from npurig_emulator.loopback.build import CORE, installation_root
+from npurig_emulator.loopback.dispatch import Library
 
 CHIP_FOLDERS = {
     "tools/simulator/dav_3510/lib": "Ascend950PR_9599",
@@ -50,12 +52,12 @@ def build(root):
 
 def attach_emulator():
     """In a worker: put the emulator below the C functions, as the chip that the runtime which was loaded names."""
-    count_cards = _host.count_cards
+    count_cards = host.count_cards
 
     def start_model():
         chip = ctypes.CDLL("libruntime.so", os.RTLD_NOLOAD).chip
         chip.restype = ctypes.c_char_p
-        os.environ.update({_settings.SOC: chip().decode(), "NPURIG_LOOPBACK_CARDS": "1"})
+        os.environ.update({loopback_settings.SOC: chip().decode(), "NPURIG_LOOPBACK_CARDS": "1"})
         Path(os.environ["CAMODEL_LOG_PATH"] + "core0.dump").write_text(os.environ["NPURIG_TIMEOUT"])
 
     def survey(installation):
@@ -66,6 +68,6 @@ def attach_emulator():
     def backend(card, settings):
         start_model()
         driver = find_installation({"ASCEND_HOME_PATH": str(_LOOPBACK)}).driver
-        return _worker.Watcher(card, replace(settings, installation=replace(settings.installation, driver=driver)))
+        return worker.Watcher(card, replace(settings, installation=replace(settings.installation, driver=driver)))
 
-    _host.count_cards, _backend.CannBackend = survey, backend
+    host.count_cards, cann_backend.CannBackend = survey, backend

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import npurig
-from npurig.cann import _table
-from npurig.cann._abi import check_abi
+from npurig.cann import declarations
+from npurig.cann.abi import check_abi
 
 
 @pytest.fixture
@@ -24,10 +24,10 @@ def test_the_table_agrees_with_the_headers(headers):
     assert report.wrong == ()
     everywhere = {
         name
-        for name, each in _table.FUNCTIONS.items()
+        for name, each in declarations.FUNCTIONS.items()
         if each.since == "8.1" and each.libraries != ("libnnopbase.so",)  # the torch-npu wheel lacks that header
     }
-    assert everywhere | set(_table.STRUCTS) | set(_table.ENUMS) <= set(report.checked)
+    assert everywhere | set(declarations.STRUCTS) | set(declarations.ENUMS) <= set(report.checked)
 
 
 @pytest.mark.parametrize(
@@ -40,9 +40,11 @@ def test_the_table_agrees_with_the_headers(headers):
     ],
 )
 def test_a_planted_wrong_width_in_a_signature_fails(headers, monkeypatch, function, position, planted):
-    parameters = list(_table.FUNCTIONS[function].parameters)
+    parameters = list(declarations.FUNCTIONS[function].parameters)
     parameters[position] = planted
-    monkeypatch.setitem(_table.FUNCTIONS, function, replace(_table.FUNCTIONS[function], parameters=tuple(parameters)))
+    monkeypatch.setitem(
+        declarations.FUNCTIONS, function, replace(declarations.FUNCTIONS[function], parameters=tuple(parameters))
+    )
     (wrong,) = check_abi(headers).wrong
     assert wrong.startswith(f"{function} is not")
 
@@ -51,10 +53,10 @@ def test_planted_types_constants_and_structs_fail(headers, monkeypatch):
     class Short(ctypes.Structure):
         _fields_ = (("type", ctypes.c_int32), ("value", ctypes.c_uint32))
 
-    monkeypatch.setitem(_table.SCALARS, "size_t", ctypes.c_uint32)
-    monkeypatch.setitem(_table.SCALARS, "double", ctypes.c_int64)
-    monkeypatch.setitem(_table.CONSTANTS, "ACL_BF16", 26)
-    monkeypatch.setitem(_table.STRUCTS, "aclrtBinaryLoadOption", Short)
+    monkeypatch.setitem(declarations.SCALARS, "size_t", ctypes.c_uint32)
+    monkeypatch.setitem(declarations.SCALARS, "double", ctypes.c_int64)
+    monkeypatch.setitem(declarations.CONSTANTS, "ACL_BF16", 26)
+    monkeypatch.setitem(declarations.STRUCTS, "aclrtBinaryLoadOption", Short)
     culprits = {wrong.split()[0] for wrong in check_abi(headers).wrong}
     assert culprits == {"size_t", "double", "ACL_BF16", "aclrtBinaryLoadOption", "aclrtBinaryLoadOption.value"}
 

@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig.cann import _table
-from npurig.cann._programs import _argument_block
+from npurig.cann import declarations
+from npurig.cann.programs import _argument_block
 from npurig.device import commands
-from npurig.device._device import Device
-from npurig.device.commands._control import Unmodelled
+from npurig.device.commands.control import Unmodelled
 from npurig.kernels import StandIn, build_binary
-from npurig_suites._corpus import corpus_cases
+from npurig.runtime.device import Device
+from npurig_suites.corpus import corpus_cases
 
 RECEIVED = []
 NUMBERS = {
@@ -109,7 +109,7 @@ def test_what_the_table_lacks_is_refused_by_name(device, ctype, layout, message)
 
 def test_a_float_passed_for_a_double_is_caught(in_process, monkeypatch):
     """The C compiler reads the arguments, so loopback does not share the binding's idea of a type."""
-    monkeypatch.setitem(_table.SCALARS, "double", _table.SCALARS["float"])
+    monkeypatch.setitem(declarations.SCALARS, "double", declarations.SCALARS["float"])
     with Device(in_process()) as device:
         device.call(EVERYTHING, X, None, *VALUES.values())
     assert RECEIVED[1 + list(VALUES).index("double")] != pytest.approx(0.1)
@@ -156,11 +156,11 @@ def model_workout(device, path):
 
 
 AT_OPENING = ["aclInit", "aclrtSetDevice", "aclrtGetCurrentContext", "aclrtSetOpExecuteTimeOut"]
-FOR_MODELS = [name for name in _table.FUNCTIONS if "mdl" in name or "DataBuffer" in name]
+FOR_MODELS = [name for name in declarations.FUNCTIONS if "mdl" in name or "DataBuffer" in name]
 TESTED_APART = {"aclFinalize", "aclrtResetDevice", "aclrtSetCurrentContext", "aclrtGetDeviceCount", "aclrtGetSocName"}
 TESTED_APART |= {"aclGetRecentErrMsg", "aclSetAclOpExecutorRepeatable", "aclDestroyAclOpExecutor"}
 TESTED_APART |= {"aclrtGetPhyDevIdByLogicDevId"}
-IN_WORKOUT = [name for name in _table.FUNCTIONS if name not in {*AT_OPENING, *FOR_MODELS, *TESTED_APART}]
+IN_WORKOUT = [name for name in declarations.FUNCTIONS if name not in {*AT_OPENING, *FOR_MODELS, *TESTED_APART}]
 
 
 def check_failure(backend, function, work):
@@ -262,7 +262,7 @@ def test_after_a_fault_nothing_more_is_asked_of_cann(in_process):
 
 
 def test_cann_s_timeouts_come_before_the_worker_s(in_process, monkeypatch):
-    from npurig_emulator._loopback._runtime import Runtime
+    from npurig_emulator.loopback.runtime import Runtime
 
     asked = []
     monkeypatch.setenv("NPURIG_TIMEOUT", "10")
@@ -359,7 +359,7 @@ def test_a_buffer_that_is_never_freed_is_a_leak(in_process):
 
 
 def test_a_profile_that_cann_did_not_write_is_an_error(in_process, monkeypatch, tmp_path):
-    from npurig_emulator._loopback._profiler import Profiler
+    from npurig_emulator.loopback.profiler import Profiler
 
     monkeypatch.setattr(Profiler, "aclprofStop", lambda self, config: self._advance("running", "initialised"))
     with Device(in_process()) as device, pytest.raises(npurig.RigError, match="left 0 new PROF_"):  # noqa: SIM117

@@ -5,9 +5,9 @@ import pytest
 
 import npurig
 from npurig.device import commands
-from npurig.device._device import Device
-from npurig_emulator._loopback import _operators
-from npurig_emulator._loopback._state import State
+from npurig.runtime.device import Device
+from npurig_emulator.loopback import operators
+from npurig_emulator.loopback.state import State
 
 X = np.arange(24, dtype=np.float32)
 ADD = ("aclnnAdd", ("aclTensor*", "aclTensor*", "aclScalar*", "aclTensor*"))
@@ -52,7 +52,7 @@ def test_a_workspace_is_replaced_when_it_is_too_small_or_has_been_waited_for(in_
     with Device(in_process()) as device:
         x = device.tensor(X)
         for needed in (256, 1024, 512):
-            monkeypatch.setattr(_operators, "_WORKSPACE_BYTES", needed)
+            monkeypatch.setattr(operators, "_WORKSPACE_BYTES", needed)
             device.enqueue("add", x, x)
         device.synchronize()
         assert (device.ops.add(x, x) == 2 * X).all()

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig.cann._doctor import examine
+from npurig.cann.doctor import examine
 from npurig.device.backend import BackendOptions
 from npurig.embedding import DeviceTable, HashTable
-from npurig_emulator._loopback._site import loopback_site
+from npurig_emulator.loopback.site import loopback_site
 
 OPERATORS, HOST = "hash-table operators", "host index and dense operators"
 

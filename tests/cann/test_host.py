@@ -9,21 +9,21 @@ import pytest
 from click.testing import CliRunner
 
 import npurig
-from npurig.cann import _install
-from npurig.cann._doctor import examine
-from npurig.cann._host import Site, Survey, count_cards, visible_cards
-from npurig.cann._install import find_installation
+from npurig.cann import install
+from npurig.cann.doctor import examine
+from npurig.cann.host import Site, Survey, count_cards, visible_cards
+from npurig.cann.install import find_installation
 from npurig.cli import main
 from npurig.device.backend import BackendOptions
-from npurig_emulator._loopback._library import Library
-from npurig_emulator._loopback._site import loopback_site
-from npurig_emulator._loopback._state import store
+from npurig_emulator.loopback.dispatch import Library
+from npurig_emulator.loopback.site import loopback_site
+from npurig_emulator.loopback.state import store
 
 
 @pytest.fixture(autouse=True)
 def _empty_system(monkeypatch, tmp_path):
-    monkeypatch.setattr(_install, "SYSTEM_PREFIX", tmp_path / "system")
-    monkeypatch.setattr(_install, "DRIVER_RECORD", tmp_path / "ascend_install.info")
+    monkeypatch.setattr(install, "SYSTEM_PREFIX", tmp_path / "system")
+    monkeypatch.setattr(install, "DRIVER_RECORD", tmp_path / "ascend_install.info")
     monkeypatch.setenv("NPURIG_LEASE_TIMEOUT", "3")
     monkeypatch.setenv("NPURIG_LOOPBACK_CARDS", "1")
 

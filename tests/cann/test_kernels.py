@@ -8,10 +8,10 @@ import pytest
 
 import npurig
 import npurig_suites
-from npurig.cann._compiler import Binary
-from npurig.cann._table import CONSTANTS
-from npurig.device._device import Device
+from npurig.cann.compiler import Binary
+from npurig.cann.declarations import CONSTANTS
 from npurig.kernels import StandIn, build_binary, read_binary
+from npurig.runtime.device import Device
 
 KERNELS = """
 template <int N> __global__ __vector__ void instance(__gm__ int32_t* y) { y[0] = N; }
@@ -98,7 +98,7 @@ def test_machine_code_that_names_no_cores_loads_before_9_1_too(in_process, monke
     binary = read_binary(build_binary(["same"]), metadata)
     with Device(in_process("9.0", soc="910B")) as device:
         assert device.load_binary(binary, stand_ins=[SAME]).run("same", np.int32([7]), npurig.Out(1, "int32")) == 7
-        monkeypatch.setattr("npurig.cann._programs._with_magic", lambda command: command.metadata)
+        monkeypatch.setattr("npurig.cann.programs._with_magic", lambda command: command.metadata)
         with pytest.raises(npurig.AclError, match=r"107000.*no metadata"):
             device.load_binary(binary)
 

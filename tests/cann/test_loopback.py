@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig.cann._acl import array
+from npurig.cann.acl import array
 from npurig.device import commands
-from npurig.device._device import Device
-from npurig_emulator._loopback import _settings
-from npurig_emulator._loopback._build import installation_root
+from npurig.runtime.device import Device
+from npurig_emulator.loopback import settings
+from npurig_emulator.loopback.build import installation_root
 
 
 @pytest.fixture
@@ -140,10 +140,10 @@ def test_a_bad_setting_is_named(monkeypatch, variable, value, message):
 
 
 def test_faults_are_read_as_people_type_them():
-    faults = _settings.faults({"NPURIG_LOOPBACK_FAULTS": " HANG  aclInit ;\r\n507035 aclnnAdd card=1 case=a b[1-2];"})
+    faults = settings.faults({"NPURIG_LOOPBACK_FAULTS": " HANG  aclInit ;\r\n507035 aclnnAdd card=1 case=a b[1-2];"})
     assert faults == [
-        _settings.Fault("hang", "aclInit", None, ""),
-        _settings.Fault("507035", "aclnnAdd", 1, "a b[1-2]"),
+        settings.Fault("hang", "aclInit", None, ""),
+        settings.Fault("507035", "aclnnAdd", 1, "a b[1-2]"),
     ]
 
 
@@ -158,7 +158,7 @@ def test_a_build_that_fails_says_why_and_leaves_nothing(monkeypatch, tmp_path, c
 
 def test_processes_that_start_together_share_one_build(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "缓 存"))
-    script = "from npurig_emulator._loopback._build import *; assert (installation_root('8.1') / 'lib64').is_dir()"
+    script = "from npurig_emulator.loopback.build import *; assert (installation_root('8.1') / 'lib64').is_dir()"
     processes = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(3)]
     assert [process.wait() for process in processes] == [0, 0, 0]
     assert len([path for path in tmp_path.glob("*/npurig/loopback/*") if path.is_dir()]) == 1

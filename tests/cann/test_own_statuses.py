@@ -4,7 +4,7 @@ import pytest
 
 import npurig
 from npurig.device import commands
-from npurig.device._device import Device
+from npurig.runtime.device import Device
 
 OWN = {
     "stream": lambda device: device.execute(commands.Synchronize(3)),

@@ -6,8 +6,8 @@ only against those headers, never to match the table. Nothing here goes through 
 
 import pytest
 
-from npurig.cann import _table
-from npurig.cann._abi import _operator_declarations
+from npurig.cann import declarations
+from npurig.cann.abi import _operator_declarations
 
 TENSOR, EXECUTOR, PROGRAM = "aclTensor*", "aclOpExecutor*", "aclrtcProg"
 
@@ -66,7 +66,7 @@ PINS = {
 def declared():
     """Everything that npurig declares outside the libraries whose headers the wheel has."""
     in_the_wheel = {"libascendcl.so"}
-    functions = [each for each in _table.FUNCTIONS.values() if in_the_wheel.isdisjoint(each.libraries)]
+    functions = [each for each in declarations.FUNCTIONS.values() if in_the_wheel.isdisjoint(each.libraries)]
     return {each.name: each for each in (*functions, *_operator_declarations())}
 
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig.device._device import Device
-from npurig.device._faults import is_fault
-from npurig.device._open import open_backend
-from npurig.device._worker._probe import blames_card
 from npurig.device.errors import AclError
+from npurig.device.faults import is_fault
+from npurig.runtime.device import Device
+from npurig.runtime.opening import open_backend
+from npurig.runtime.worker.probe import blames_card
 
 ONE = np.float32([1])
 

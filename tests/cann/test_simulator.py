@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 import npurig
-from npurig.cann._simulator import simulator_site
+from npurig.cann.simulator import simulator_site
 from npurig.device import commands
-from npurig.device._open import describe_backend
 from npurig.device.backend import BackendOptions
 from npurig.embedding import DeviceTable, HashTable
+from npurig.runtime.opening import describe_backend
 
 CASES = """
 import numpy as np, pytest

@@ -118,7 +118,7 @@ def test_pytest_shows_the_callers_line_and_not_ours(pytester):
     pytester.makepyfile("from npurig.compare import assert_close\ndef test_it(): assert_close([1], [2])")
     output = pytester.runpytest().stdout.str()
     assert "actual 1, expected 2" in output
-    assert "_check.py" not in output
+    assert "check.py" not in output
 
 
 def test_a_bool_never_written_is_not_true():

@@ -13,11 +13,11 @@ from pathlib import Path
 import docker
 import pytest
 
-from npurig._container._cards import give_cards
-from npurig._container._job import Job
-from npurig._container._run import run_job
-from npurig.device._worker._leases import Card, Pool
+from npurig.container.cards import give_cards
+from npurig.container.job import Job
+from npurig.container.run import run_job
 from npurig.device.errors import BackendUnavailableError
+from npurig.runtime.worker.leases import Card, Pool
 
 EMULATOR = os.environ.get("NPURIG_EMULATOR_IMAGE")
 NIGHTLY = os.environ.get("NPURIG_NIGHTLY_IMAGE")
@@ -147,9 +147,9 @@ def test_a_card_keeps_its_number_and_its_lock_in_a_container(work, npu_host, mon
         os.chown(path, 1000, 1000)
     body = """
         import os, pathlib
-        from npurig.cann._host import DEVICE_FILES, visible_cards
-        from npurig.cann._install import _describe
-        from npurig.device._worker._leases import Card, Pool
+        from npurig.cann.host import DEVICE_FILES, visible_cards
+        from npurig.cann.install import _describe
+        from npurig.runtime.worker.leases import Card, Pool
         cards = visible_cards(os.environ["ASCEND_RT_VISIBLE_DEVICES"], 2, DEVICE_FILES)
         assert cards == (Card(4, 0), Card(10, 1))
         assert Pool("ascend", cards).acquire(1) == [Card(10, 1)]  # the host holds the other

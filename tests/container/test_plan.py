@@ -9,14 +9,14 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from npurig._config import load_profile
-from npurig._container import _build
-from npurig._container._cards import give_cards
-from npurig._container._job import Job, Share
-from npurig._container._run import settings
 from npurig.cli import main
-from npurig.cli._commands import run as plain
-from npurig.cli._commands.container import run
+from npurig.cli.commands import run as plain
+from npurig.cli.commands.container import run
+from npurig.config import load_profile
+from npurig.container import build
+from npurig.container.cards import give_cards
+from npurig.container.job import Job, Share
+from npurig.container.run import settings
 from npurig.device.errors import BackendUnavailableError, InputError
 
 CHECKOUT = Path(__file__).parents[2]
@@ -181,12 +181,12 @@ def test_the_context_holds_the_project_and_the_wheels_and_nothing_else(tmp_path)
     (tmp_path / "a-1-py3-none-any.whl").touch(mode=0o600)
     (tmp_path / "notes.txt").touch()
     packed = io.BytesIO()
-    _build.write_context(packed, tmp_path)
+    build.write_context(packed, tmp_path)
     with tarfile.open(fileobj=io.BytesIO(packed.getvalue())) as archive:
         modes = {member.name: member.mode for member in archive}
     allowed = {line[1:] for line in (CHECKOUT / ".dockerignore").read_text().splitlines() if line.startswith("!")}
     assert {name.split("/")[0] for name in modes} == allowed
-    assert {"ci/nightly.Dockerfile", "harness/npurig/report/_template/page.css"} < set(modes)
+    assert {"ci/nightly.Dockerfile", "harness/npurig/report/template/page.css"} < set(modes)
     assert {name: mode for name, mode in modes.items() if name.startswith("wheels/")} == {
         "wheels/a-1-py3-none-any.whl": 0o644
     }
@@ -194,9 +194,9 @@ def test_the_context_holds_the_project_and_the_wheels_and_nothing_else(tmp_path)
 
 
 def test_an_installation_without_the_dockerfiles_says_why_it_cannot_build(tmp_path, monkeypatch):
-    monkeypatch.setattr(_build, "package_folder", lambda package: tmp_path / package)
+    monkeypatch.setattr(build, "package_folder", lambda package: tmp_path / package)
     with pytest.raises(InputError, match=r"cannot build an image, because .* lacks ci"):
-        _build.write_context(io.BytesIO(), None)
+        build.write_context(io.BytesIO(), None)
 
 
 def test_the_shipped_profiles():

@@ -8,8 +8,8 @@ from unittest.mock import MagicMock
 
 from click.testing import CliRunner
 
-from npurig._container import _run
 from npurig.cli import main
+from npurig.container import run
 
 
 def test_sigterm_stops_and_removes_the_container_and_leaves_a_red_report(work, monkeypatch):
@@ -24,8 +24,8 @@ def test_sigterm_stops_and_removes_the_container_and_leaves_a_red_report(work, m
     container.attach.return_value = output()
     container.kill.side_effect = lambda _: stopped.set()
     container.wait.return_value = {"StatusCode": 2}
-    monkeypatch.setattr(_run, "connect", lambda: nullcontext(client))
-    monkeypatch.setattr(_run, "_add_account", lambda *_: None)
+    monkeypatch.setattr(run, "connect", lambda: nullcontext(client))
+    monkeypatch.setattr(run, "_add_account", lambda *_: None)
     assert CliRunner().invoke(main, ["container", "run", "--report=out"]).exit_code != 0
     client.api.remove_container.assert_called_once()
     page = (work / "out/index.html").read_text("utf-8")

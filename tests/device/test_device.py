@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig.device._open import _check_chip
 from npurig.device.chips import CHIPS, FAMILIES, find_chip
+from npurig.runtime.opening import _check_chip
 from npurig_emulator import Emulator
 
 

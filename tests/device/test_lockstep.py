@@ -8,7 +8,7 @@ import pytest
 
 import npurig
 from npurig.device import commands
-from npurig.device.commands._control import Adopt
+from npurig.device.commands.control import Adopt
 from npurig.device.lockstep import Lockstep
 from npurig_emulator import Emulator, EmulatorOptions
 

@@ -1,6 +1,7 @@
-"""docs/api.md is the whole public surface: a name is there if and only if it can be imported as public."""
+"""docs/api.md is the whole public surface: each module that it lists exports just those names."""
 
 import importlib
+import pkgutil
 import re
 from pathlib import Path
 
@@ -21,14 +22,6 @@ def rows(heading):
     return {first: set(second.split("`")[1::2]) for first, second in found}
 
 
-def public_modules():
-    for folder in ("harness", "emulator"):
-        for path in sorted((ROOT / folder).rglob("*.py")):
-            parts = [part for part in path.relative_to(ROOT / folder).with_suffix("").parts if part != "__init__"]
-            if not any(part.startswith("_") for part in parts):
-                yield ".".join(parts)
-
-
 def commands(command, name):
     if isinstance(command, click.Group):
         for each in command.list_commands(None):
@@ -37,11 +30,14 @@ def commands(command, name):
         yield name, {flag for option in command.params if isinstance(option, click.Option) for flag in option.opts}
 
 
-@pytest.mark.parametrize("name", sorted({*public_modules(), *rows("Python")}))
+@pytest.mark.parametrize("name", sorted(rows("Python")))
 def test_names(name):
     if name == "npurig.tensorflow":
         pytest.importorskip("tensorflow")
-    assert set(importlib.import_module(name).__all__) == rows("Python").get(name, set())
+    module = importlib.import_module(name)
+    assert set(module.__all__) == rows("Python")[name]
+    files = {each.name for each in pkgutil.iter_modules(getattr(module, "__path__", []))}
+    assert not files & set(module.__all__), "importing such a file would hide the name"
 
 
 def test_commands():

@@ -5,9 +5,9 @@ import pytest
 
 import npurig
 from npurig.device import commands
-from npurig.device._buckets import home_buckets, murmur3
 from npurig.device.lockstep import Lockstep
 from npurig.embedding import AdamW, DeviceTable, HashTable
+from npurig.hash_tables.buckets import home_buckets, murmur3
 from npurig_emulator import Emulator, EmulatorOptions
 
 

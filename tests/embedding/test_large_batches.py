@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig.device._buckets import Buckets, bucket_bytes
 from npurig.embedding import DeviceTable, HashTable
-from npurig_emulator._operators._side_index import _MULTIPLIERS, SideIndex
+from npurig.hash_tables.buckets import Buckets, bucket_bytes
+from npurig_emulator.operators.side_index import _MULTIPLIERS, SideIndex
 
 
 def lookup(table, keys, dim):

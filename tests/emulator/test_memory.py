@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import npurig
 from npurig.device import commands
 from npurig.device.chips import find_chip
-from npurig_emulator._memory import Memory
+from npurig_emulator.memory import Memory
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "float8_e5m2"])

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import click
 
-from npurig.plugin._runner import SUITES
-from npurig.report._junit import read_runs
+from npurig.plugin.runner import SUITES
+from npurig.report.junit import read_runs
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "suites.md"
 CHIPS = ("950", "910B", "310P")

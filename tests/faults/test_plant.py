@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 HERE = Path(__file__).parent
-LOOKUP = "emulator/npurig_emulator/_operators/_lookup.py"
+LOOKUP = "emulator/npurig_emulator/operators/lookup.py"
 TAKE = "np.take(weight, indices, axis=0)"
 
 

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 import npurig
 from npurig.cli import main
-from npurig.cli._paths import UserPath
+from npurig.cli.paths import UserPath
 from npurig.embedding import HashTable
 from npurig.kernels import (
     Op,

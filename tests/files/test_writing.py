@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from npurig import InputError
-from npurig._array_files import ArrayFile, save_arrays
-from npurig._files import atomic_folder, atomic_path, check_outputs, user_path
 from npurig.device.dtypes import DTYPES
+from npurig.files.arrays import ArrayFile, save_arrays
+from npurig.files.paths import atomic_folder, atomic_path, check_outputs, user_path
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import pytest
 
 from npurig.kernels import Op, SubmodelSpec, Task, build_binary, build_model, build_store, read_model
-from npurig_suites.kernel_loading._checks import kinds
+from npurig_suites.kernel_loading.checks import kinds
 
 STORE = {name: f"binary of {name}".encode() for name in ("add", "load", "plain", "cube", "vector", "clean")}
 

@@ -15,8 +15,8 @@ from npurig.cli import main
 from npurig.compare import parse_rule
 from npurig.device.commands import ExecuteModel
 from npurig.kernels import Op, SubmodelSpec, Task, Tensor, TensorDesc, build_model
-from npurig_suites._corpus import corpus_cases
-from npurig_suites.kernel_loading._nets import Net
+from npurig_suites.corpus import corpus_cases
+from npurig_suites.kernel_loading.nets import Net
 
 ADD = pytest.mark.parametrize("path", corpus_cases("models/add_f32_910.om"))
 
@@ -200,7 +200,7 @@ def test_lockstep_judges_each_output_by_its_precision_too(tmp_path, monkeypatch)
 
 def test_a_recording_of_version_1_replays_though_its_default_rule_was_another(tmp_path, monkeypatch):
     path, inputs = two_outputs(tmp_path / "m.om"), (np.ones(4, "f4"), np.ones(1000, "f4"))
-    monkeypatch.setattr("npurig.device._recording._archive.VERSION", 1)
+    monkeypatch.setattr("npurig.runtime.recording.archive.VERSION", 1)
     with npurig.open_device("emulator", soc="910B", record="night") as device:
         device.load_model(path).run(*inputs, rule=f"rtol={2**-9},atol={2**-9}")
     with npurig.open_device("replay:night") as device:

@@ -145,6 +145,6 @@ def stored(data):
 
 
 def test_a_store_has_a_limit(monkeypatch):
-    monkeypatch.setattr("npurig.kernels._store._MAX_ITEMS", 10)
+    monkeypatch.setattr("npurig.kernels.store._MAX_ITEMS", 10)
     with pytest.raises(ModelError, match="more than 10 kernels"):
         stored(bytes(1200))

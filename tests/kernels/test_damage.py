@@ -10,7 +10,7 @@ import pytest
 
 from npurig.device.errors import RigError
 from npurig.kernels import Op, SubmodelSpec, Task, TensorDesc, build_model, describe_model, read_model
-from npurig_suites._corpus import corpus_cases
+from npurig_suites.corpus import corpus_cases
 
 
 def outcome(data):

@@ -14,8 +14,8 @@ from npurig.kernels import (
     build_model,
     read_model,
 )
-from npurig.kernels._graph import NamedAttrs
-from npurig_suites._corpus import corpus_cases
+from npurig.kernels.graph import NamedAttrs
+from npurig_suites.corpus import corpus_cases
 
 DESC = TensorDesc("bfloat16", (2, -1), "NCHW", "x", 64, attrs={"origin_format": "NHWC"})
 SCALARS = ("名\udcff", -3, 0, 0.5, True, False, b"\0", DESC, Tensor(DESC, b"ab"), NamedAttrs("n", {"k": "v"}))

@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from npurig.cli import main
 from npurig.kernels import Op, SubmodelSpec, build_model
-from npurig_suites._corpus import corpus_cases
+from npurig_suites.corpus import corpus_cases
 
 
 def inspect(path, *options):

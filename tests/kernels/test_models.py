@@ -11,7 +11,7 @@ import pytest
 
 import npurig
 from npurig.kernels import Op, SubmodelSpec, Task, TensorDesc, build_binary, build_model, read_model
-from npurig_suites._corpus import corpus_cases
+from npurig_suites.corpus import corpus_cases
 
 HALF, SINGLE = TensorDesc("float16", [4]), TensorDesc("float32", [4])
 HASH = "0123456789abcdef" * 4

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 import npurig
 from npurig.device import commands
-from npurig.device._open import open_backend
 from npurig.device.lockstep import Lockstep
-from npurig.microapi import _calls, _graph, parse_graph
-from npurig_suites.microapi._random_graphs import check_or_shrink, random_case, shrink
+from npurig.microapi import calls, graph, parse_graph
+from npurig.runtime.opening import open_backend
+from npurig_suites.microapi.random_graphs import check_or_shrink, random_case, shrink
 
 
 def cases_with(op):
@@ -26,7 +26,7 @@ def test_shrinking_keeps_only_what_the_failure_needs():
 
 
 def test_a_planted_fault_is_reported_as_a_graph_of_one_step(monkeypatch):
-    monkeypatch.setitem(_graph.CALL_KINDS, "lt", _calls.Compare("GE"))
+    monkeypatch.setitem(graph.CALL_KINDS, "lt", calls.Compare("GE"))
     with npurig.open_device("emulator") as device, pytest.raises(AssertionError) as caught:
         [check_or_shrink(case, device) for case in cases_with("lt")]
     assert "the shape [1]" in str(caught.value)

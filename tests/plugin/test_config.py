@@ -7,8 +7,8 @@ import msgspec
 import pytest
 
 import npurig
-from npurig._config import load_profile, names_case
-from npurig.plugin._rig import set_unless_set
+from npurig.config import load_profile, names_case
+from npurig.plugin.rig import set_unless_set
 
 RIG = """\
 version: 1

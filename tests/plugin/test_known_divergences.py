@@ -7,7 +7,7 @@ TESTS = """
     import numpy as np, npurig, pytest
 
     def off_by(x, steps):
-        on_card = "npurig.device._worker._serve" in sys.modules
+        on_card = "npurig.runtime.worker.serve" in sys.modules
         return (x.view(np.int32) + np.int32(steps if on_card else 0)).view(x.dtype)
 
     def operator(name):

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from npurig.plugin._runner import suites_root
+from npurig.plugin.runner import suites_root
 
 COMPARISONS = {
     "([*range(200)], ()) == ([*range(150), 0, *range(151, 200)], ())": "at [0][150]: 150 != 0",

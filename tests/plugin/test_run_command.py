@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from npurig.plugin._runner import suites_root
+from npurig.plugin.runner import suites_root
 
 ONE_CASE = "embedding/test_dense.py::test_lookup_keeps_every_bit[bfloat16-int32]"
 
@@ -87,8 +87,8 @@ def test_a_finding_shows_the_user_s_lines_and_not_npurig_s(tmp_path):
     short, full = (npurig_run(tmp_path, "test_mine.py", "--", *flags).stdout for flags in ([], ["--full-trace"]))
     assert "out-of-bounds: " in short
     assert "test_mine.py:3: Finding" in short
-    assert "_device.py" not in short
-    assert "_device.py" in full
+    assert "runtime/device.py" not in short
+    assert "runtime/device.py" in full
 
 
 def test_a_configuration_that_is_passed_by_is_mentioned(tmp_path):

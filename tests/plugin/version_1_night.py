@@ -9,7 +9,7 @@ import npurig
 
 
 def round_up(x):
-    return np.nextafter(x, np.float32(9)) if "npurig.device._worker._serve" in sys.modules else x
+    return np.nextafter(x, np.float32(9)) if "npurig.runtime.worker.serve" in sys.modules else x
 
 
 ROUND_UP = npurig.Operator("round_up", "aclnnRoundUp(aclTensor *x, aclTensor *y)", outputs={"y": "x"}, body=round_up)

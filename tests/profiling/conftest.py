@@ -1,6 +1,6 @@
 import pytest
 
-from npurig.profiling._writer import ChipRecord, write_capture
+from npurig.profiling.writer import ChipRecord, write_capture
 
 
 @pytest.fixture

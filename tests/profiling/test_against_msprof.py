@@ -13,11 +13,11 @@ import pytest
 
 import npurig
 from npurig.profiling import read_profile
-from npurig.profiling._writer import ChipRecord, KernelRecord, write_capture
-from npurig_suites.profiling._packed import CHIPS, THREAD, PackedCapture
-from npurig_suites.profiling._records import COMMUNICATION, api_event, tensor
-from npurig_suites.profiling._tables import TABLES, differences
-from npurig_suites.profiling._workloads import random_workload
+from npurig.profiling.writer import ChipRecord, KernelRecord, write_capture
+from npurig_suites.profiling.packed import CHIPS, THREAD, PackedCapture
+from npurig_suites.profiling.records import COMMUNICATION, api_event, tensor
+from npurig_suites.profiling.tables import TABLES, differences
+from npurig_suites.profiling.workloads import random_workload
 
 CHECKOUT = os.environ.get("NPURIG_MSPROF")
 pytestmark = pytest.mark.skipif(not CHECKOUT, reason="set NPURIG_MSPROF to a checkout of Ascend/msprof")

@@ -3,8 +3,8 @@
 import pytest
 
 from npurig.profiling import structural_differences
-from npurig_suites.profiling._packed import PackedCapture
-from npurig_suites.profiling._records import START
+from npurig_suites.profiling.packed import PackedCapture
+from npurig_suites.profiling.records import START
 
 
 @pytest.fixture(scope="module")

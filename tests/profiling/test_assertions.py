@@ -1,7 +1,7 @@
 import pytest
 
 from npurig.profiling import read_profile
-from npurig.profiling._writer import KernelRecord
+from npurig.profiling.writer import KernelRecord
 
 KERNELS = [
     KernelRecord("Cast_1", "Cast", 1000, call="aclnnCast"),

@@ -11,9 +11,9 @@ from click.testing import CliRunner
 
 from npurig.cli import main
 from npurig.profiling import read_profile, to_csv
-from npurig.profiling._writer import KernelRecord
-from npurig_suites._corpus import corpus_cases
-from npurig_suites.profiling._tables import TABLES, differences
+from npurig.profiling.writer import KernelRecord
+from npurig_suites.corpus import corpus_cases
+from npurig_suites.profiling.tables import TABLES, differences
 
 
 def prof(*arguments):
@@ -146,7 +146,7 @@ def test_the_format_is_never_guessed(write, tmp_path):
 def test_output_in_parts_is_the_same(write, monkeypatch):
     profile = read_profile(write([KernelRecord("k", "K", 1000, inputs=[("int8", (i % 3, 2))] * i) for i in range(8)]))
     whole = to_csv(profile)
-    monkeypatch.setattr("npurig.profiling._export.ROWS_PER_PART", 3)
+    monkeypatch.setattr("npurig.profiling.export.ROWS_PER_PART", 3)
     assert to_csv(profile) == whole
     assert '"""1,2;1,2;1,2;1,2"""' in whole
 
@@ -160,7 +160,7 @@ def test_progress_rises_to_one(write):
 
 def test_the_bar_is_drawn_on_a_terminal(write):
     script = (
-        "from npurig.cli._commands.prof import _output; _output._LONG_BYTES = 0; from npurig.cli import main; main()"
+        "from npurig.cli.commands.prof import _output; _output._LONG_BYTES = 0; from npurig.cli import main; main()"
     )
     ours, theirs = os.openpty()
     command = [sys.executable, "-c", script, "prof", "summary", write(runs(a=[1])), "--format", "json"]
@@ -189,7 +189,7 @@ def test_a_wait_may_differ_by_what_doubles_lose_and_no_more(tmp_path, monkeypatc
 0,1,1,{first},20,0
 0,1,2,{second},20,{{:.3f}}
 """
-    monkeypatch.setattr("npurig_suites.profiling._tables.to_csv", lambda *_: table.format(7.002))
+    monkeypatch.setattr("npurig_suites.profiling.tables.to_csv", lambda *_: table.format(7.002))
     (tmp_path / "t.csv").write_text(table.format(float(second) - float(first) - 20 + error))
     profile = SimpleNamespace(family="910B")
     assert len(differences(profile, "op_summary", tmp_path / "t.csv", python_path=False)) == count
@@ -211,7 +211,7 @@ def test_an_unusual_table_of_huaweis_is_compared_like_any_other(tmp_path, monkey
 0,1,3,150.0,20,3""",
         "api_statistic": "Device_id,Level,API Name\nhost,acl,f",
     }[table]
-    monkeypatch.setattr("npurig_suites.profiling._tables.to_csv", lambda *_: ours)
+    monkeypatch.setattr("npurig_suites.profiling.tables.to_csv", lambda *_: ours)
     (tmp_path / "t.csv").write_text("\n".join(change(ours.splitlines())))
     sentences = differences(SimpleNamespace(family="910B"), table, tmp_path / "t.csv", table == "api_statistic")
     assert all(part in sentence for part, sentence in zip(found, sentences, strict=True))

@@ -8,9 +8,9 @@ from click.testing import CliRunner
 
 from npurig.cli import main
 from npurig.profiling import read_profile, to_csv
-from npurig.profiling._writer import KernelRecord
-from npurig_suites._corpus import corpus_cases
-from npurig_suites.profiling._packed import PackedCapture, kinds
+from npurig.profiling.writer import KernelRecord
+from npurig_suites.corpus import corpus_cases
+from npurig_suites.profiling.packed import PackedCapture, kinds
 
 KERNELS = [KernelRecord("k", "K", 1000)]
 

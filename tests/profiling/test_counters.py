@@ -3,7 +3,7 @@ import json
 import pytest
 
 from npurig.profiling import read_profile
-from npurig.profiling._writer import ChipRecord, KernelRecord, write_capture
+from npurig.profiling.writer import ChipRecord, KernelRecord, write_capture
 
 PIPES = ("PipeUtilization", "0x8,0xa,0x9,0xb,0xc,0xd,0x54,0x55")
 COUNTS = (3000, 1500, 600, 0, 4500, 300, 200, 50)
@@ -35,7 +35,7 @@ def test_unusable_options_cost_only_the_counters(tmp_path):
 
 @pytest.mark.parametrize("platform", [4, 5])
 def test_counters_find_their_op_after_ids_wrap(tmp_path, platform, monkeypatch):
-    monkeypatch.setattr("npurig.profiling._writer._IDS_PER_BATCH", 3)
+    monkeypatch.setattr("npurig.profiling.writer._IDS_PER_BATCH", 3)
     kernels = [KernelRecord("k", "K", 9000, "AI_CORE", cycles=index, counts=COUNTS) for index in range(10)]
     profile = read_profile(write_capture(tmp_path, ChipRecord(platform, 2, 4, {"ai_core": PIPES}), kernels))
     assert profile.ops["task"].n_unique() == 3

@@ -7,8 +7,8 @@ import pytest
 
 from npurig.device.errors import InputError
 from npurig.profiling import read_profile, to_csv
-from npurig.profiling._writer import KernelRecord
-from npurig_suites._corpus import corpus_cases
+from npurig.profiling.writer import KernelRecord
+from npurig_suites.corpus import corpus_cases
 
 NAMES = [f"k{index}" for index in range(8)]
 
@@ -39,7 +39,7 @@ def test_a_cut_in_any_data_file_is_reported(folder, done_files):
 
 
 def test_a_cut_log_of_flips_loses_no_op(write, monkeypatch):
-    monkeypatch.setattr("npurig.profiling._writer._IDS_PER_BATCH", 3)
+    monkeypatch.setattr("npurig.profiling.writer._IDS_PER_BATCH", 3)
     folder = write([KernelRecord(name, "K", 1000) for name in NAMES])
     os.truncate(next(folder.rglob("ts_track*_0")), 30)
     profile = read_profile(folder)

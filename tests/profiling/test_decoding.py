@@ -2,9 +2,9 @@ import pytest
 
 from npurig.device.errors import InputError
 from npurig.profiling import read_profile
-from npurig.profiling._layouts import FAMILIES, name_hash
-from npurig.profiling._writer import KernelRecord
-from npurig_suites._corpus import corpus_cases
+from npurig.profiling.layouts import FAMILIES, name_hash
+from npurig.profiling.writer import KernelRecord
+from npurig_suites.corpus import corpus_cases
 
 
 @pytest.mark.parametrize("platform", FAMILIES)

@@ -5,9 +5,9 @@ from fractions import Fraction
 
 import pytest
 
-from npurig_suites.profiling._outputs import prof, prof_json
-from npurig_suites.profiling._packed import PackedCapture
-from npurig_suites.profiling._records import tensor
+from npurig_suites.profiling.outputs import prof, prof_json
+from npurig_suites.profiling.packed import PackedCapture
+from npurig_suites.profiling.records import tensor
 
 # For each op: the microseconds of its runs before and after, and the verdict at 10 percent and 0.5 us.
 OPS = {

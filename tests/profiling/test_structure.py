@@ -3,8 +3,8 @@ import os
 import pytest
 
 from npurig.profiling import structural_differences
-from npurig.profiling._writer import KernelRecord
-from npurig_suites._corpus import corpus_cases
+from npurig.profiling.writer import KernelRecord
+from npurig_suites.corpus import corpus_cases
 
 
 def calls(*names, **settings):

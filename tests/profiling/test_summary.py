@@ -8,8 +8,8 @@ import pytest
 from click.testing import CliRunner
 
 from npurig.cli import main
-from npurig.profiling._writer import KernelRecord
-from npurig_suites._corpus import corpus_cases
+from npurig.profiling.writer import KernelRecord
+from npurig_suites.corpus import corpus_cases
 
 KERNELS = [
     KernelRecord("short", "K", 1000),

@@ -11,7 +11,7 @@ import numpy as np, pytest, npurig
 
 def double(x):
     result = 2 * x
-    if "npurig.device._worker._serve" in sys.modules and os.environ.get("PLANT"):  # only in the card's worker
+    if "npurig.runtime.worker.serve" in sys.modules and os.environ.get("PLANT"):  # only in the card's worker
         result[3] = 0
     return result
 

@@ -8,11 +8,11 @@ import pytest
 
 import npurig
 from npurig.device import commands
-from npurig.device._open import describe_backend
-from npurig.device._recording import _archive
-from npurig.device._recording._recorder import origin_of
-from npurig.device._recording._trees import to_tree
 from npurig.profiling import read_profile
+from npurig.runtime.opening import describe_backend
+from npurig.runtime.recording import archive
+from npurig.runtime.recording.recorder import origin_of
+from npurig.runtime.recording.trees import to_tree
 from npurig_emulator import Emulator
 
 VALUES = np.linspace(1, 2, 64, dtype=np.float32)
@@ -92,7 +92,7 @@ def test_equal_tensors_are_stored_once_and_no_path_is(tmp_path, rng):
         for _ in range(5):
             device.call(SCALE, weight, 1)
     assert weight.nbytes * 0.7 < (tmp_path / "r").stat().st_size < weight.nbytes * 1.1
-    assert Path(__file__).stem not in str(_archive.Archive(tmp_path / "r").case(""))
+    assert Path(__file__).stem not in str(archive.Archive(tmp_path / "r").case(""))
 
 
 def test_the_unfinished_tail_of_a_killed_run_is_ignored(recording):
@@ -115,7 +115,7 @@ def test_every_cut_and_every_flipped_bit_is_refused_by_name(recording):
 
 def test_a_later_version_is_named(tmp_path, monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr(_archive, "VERSION", 3)
+        later.setattr(archive, "VERSION", 3)
         npurig.open_device(record=tmp_path / "r").close()
     with pytest.raises(npurig.InputError, match="of version 3; this npurig reads up to 2"):
         replay(tmp_path / "r")
@@ -165,8 +165,8 @@ def test_a_replay_is_not_recorded_over_the_card_s_own_results(recording):
 @pytest.mark.parametrize("hardware", [False, True])
 def test_a_replay_says_whether_a_card_made_it(tmp_path, hardware):
     info = msgspec.structs.replace(Emulator().info, hardware=hardware)
-    _archive.ArchiveWriter(tmp_path / "r", origin_of(info, seed=0, size="default")).add(
-        _archive.Take(_archive.Case("", []), {})
+    archive.ArchiveWriter(tmp_path / "r", origin_of(info, seed=0, size="default")).add(
+        archive.Take(archive.Case("", []), {})
     )
     assert describe_backend(f"replay:{tmp_path / 'r'}").hardware == hardware
 

@@ -12,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from npurig.cli import main
-from npurig.plugin._evidence import heat_map
+from npurig.plugin.evidence import heat_map
 from npurig.report import write_report
 
 HOSTILE = "</script><img src=x onerror=\"document.title='hacked'\">"

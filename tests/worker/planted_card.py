@@ -9,7 +9,7 @@ import msgspec
 
 import npurig
 from npurig.device import commands
-from npurig.device._worker import Card, Host
+from npurig.runtime.worker import Card, Host
 from npurig_emulator import Emulator
 
 

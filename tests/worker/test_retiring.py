@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 import npurig
-from npurig.device._worker import Card, Pool, open_cards
-from npurig.device._worker._blame import Suspects
+from npurig.runtime.worker import Card, Pool, open_cards
+from npurig.runtime.worker.blame import Suspects
 
 
 def one_test(backend):

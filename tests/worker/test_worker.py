@@ -12,9 +12,9 @@ import pytest
 
 import npurig
 from npurig.device import commands
-from npurig.device._worker import Card, Pool, call_isolated, open_cards
-from npurig.device._worker._process import Process
 from npurig.device.lockstep import Lockstep
+from npurig.runtime.worker import Card, Pool, call_isolated, open_cards
+from npurig.runtime.worker.process import Process
 from npurig_emulator import Emulator
 
 MIB = 1 << 20
@@ -100,7 +100,7 @@ def test_a_card_that_fails_its_probe_is_retired_and_tests_move_then_block(plante
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_or_killed_parent_leaves_nothing_behind(planted, tmp_path, ending):
     script = (
-        "import npurig, planted_card, signal, sys; from npurig.device._worker import open_cards\n"
+        "import npurig, planted_card, signal, sys; from npurig.runtime.worker import open_cards\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "with npurig.Device(open_cards(planted_card.host(sys.argv[1]))[0]) as device: device.allocate(1, label='hang')"
     )

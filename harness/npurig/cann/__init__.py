@@ -1,6 +1,6 @@
 """The card, through CANN's C libraries. Open it by name, as `npurig.open_device("cann")`."""
 
-from npurig.cann._host import provider, this_host
+from npurig.cann.host import provider, this_host
 
 __all__ = ["PROVIDER"]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from npurig.cli import _commands
+from npurig.cli import commands
 from npurig.device.errors import InputError, RigError
 
 __all__ = ["main"]
@@ -23,7 +23,7 @@ class _LazyGroup(click.Group):
         self._package = package
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(found.name for found in pkgutil.iter_modules(self._package.__path__) if found.name[0] != "_")
+        return sorted(found.name for found in pkgutil.iter_modules(self._package.__path__))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
@@ -47,7 +47,7 @@ class _LazyGroup(click.Group):
 main = click.version_option(package_name="npurig")(
     _LazyGroup(
         "npurig",
-        _commands,
+        commands,
         help="Test Ascend NPU code on an emulator or a card.",
         context_settings={"help_option_names": ["-h", "--help"]},
     )

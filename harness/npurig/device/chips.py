@@ -43,7 +43,7 @@ class Chip(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def operators(self) -> frozenset[str]:
         """The names of the built-in operators that this chip has."""
-        from npurig.device._builtins import BUILTIN_OPERATORS  # they name chip families, so they import this module
+        from npurig.runtime.operators import BUILTIN_OPERATORS  # they name chip families, so they import this module
 
         return frozenset(name for name, operator in BUILTIN_OPERATORS.items() if self.family in operator.chips)
 

@@ -6,7 +6,7 @@ import difflib
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal
 
-from npurig.device._acl_codes import explain
+from npurig.device.acl_codes import explain
 
 if TYPE_CHECKING:
     from npurig.compare import Mismatch

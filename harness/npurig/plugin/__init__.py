@@ -10,13 +10,13 @@ from typing import Any
 
 import pytest
 
-from npurig.plugin._cases import pytest_runtest_call, pytest_runtest_makereport, pytest_runtest_setup
-from npurig.plugin._ending import LocalWorkers, pytest_cmdline_main, red_if_it_fails
-from npurig.plugin._fixtures import _npurig_backends, _npurig_devices, device, devices, npu_depth, rng
-from npurig.plugin._recording import Recording
-from npurig.plugin._rig import CARDS_MARKER, MARKER, PROFILE_INPUT, RIG, SUITE_MARKERS, Rig, pytest_addoption
-from npurig.plugin._summary import Summary
-from npurig.plugin._tally import Tally
+from npurig.plugin.cases import pytest_runtest_call, pytest_runtest_makereport, pytest_runtest_setup
+from npurig.plugin.ending import LocalWorkers, pytest_cmdline_main, red_if_it_fails
+from npurig.plugin.fixtures import _npurig_backends, _npurig_devices, device, devices, npu_depth, rng
+from npurig.plugin.recording import Recording
+from npurig.plugin.rig import CARDS_MARKER, MARKER, PROFILE_INPUT, RIG, SUITE_MARKERS, Rig, pytest_addoption
+from npurig.plugin.summary import Summary
+from npurig.plugin.tally import Tally
 
 __all__ = ["device", "devices", "npu_depth", "rng"]
 
@@ -25,7 +25,7 @@ __all__ = ["device", "devices", "npu_depth", "rng"]
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
     options = early_config.known_args_namespace
     if options.npu_target and options.inifilename == os.devnull:
-        from npurig.plugin._runner import suites_root
+        from npurig.plugin.runner import suites_root
 
         options.confcutdir = str(suites_root())  # as for a local run, but only this host knows the path
     with red_if_it_fails(options):
@@ -41,27 +41,27 @@ def pytest_configure(config: pytest.Config) -> None:
         config.addinivalue_line("markers", f"{name}: a case of npurig's own suites that {meaning}")
     rig = config.stash[RIG] = Rig(config)
     if targets := config.getoption("npu_target"):
-        from npurig.plugin._hosts import Targets
+        from npurig.plugin.hosts import Targets
 
         config.pluginmanager.register(Targets(config, targets), "npurig-targets")
     named_workers = config.getoption("tx", None) and not config.getoption("numprocesses", None)
     if named_workers and rig.requested and not hasattr(config, "workerinput"):
-        from npurig.plugin._hosts import LostHosts
+        from npurig.plugin.hosts import LostHosts
 
         config.pluginmanager.register(LostHosts(config), "npurig-lost-hosts")
     if rig.requested:
-        from npurig.plugin._left_out import LeftOut
-        from npurig.plugin._own_devices import OwnDevices
+        from npurig.plugin.left_out import LeftOut
+        from npurig.plugin.own_devices import OwnDevices
 
         config.pluginmanager.register(LeftOut(config), "npurig-left-out")
         config.pluginmanager.register(OwnDevices(config), "npurig-own-devices")
         config.pluginmanager.register(LocalWorkers(), "npurig-local-workers")
     if rig.profile is not None:
-        from npurig.plugin._patterns import SkippedModules
+        from npurig.plugin.patterns import SkippedModules
 
         config.pluginmanager.register(SkippedModules(rig.profile), "npurig-skipped-modules")
     if rig.replays:
-        from npurig.plugin._replay import Replay
+        from npurig.plugin.replay import Replay
 
         config.pluginmanager.register(Replay(config), "npurig-replay")
     if not hasattr(config, "workerinput"):

@@ -10,7 +10,7 @@ import npurig
 from npurig.device import commands
 from npurig.device.dtypes import DTYPES
 from npurig.profiling import read_profile
-from npurig_suites._corpus import corpus_cases
+from npurig_suites.corpus import corpus_cases
 
 
 @contextmanager

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig_suites._atc import SHAPE, compile_add_model
-from npurig_suites.embedding._operators import numbered
+from npurig_suites.atc import SHAPE, compile_add_model
+from npurig_suites.embedding.operators import numbered
 
 pytestmark = pytest.mark.npu_assumption
 

@@ -7,7 +7,7 @@ import pytest
 
 import npurig
 from npurig.device.dtypes import resolve_dtype
-from npurig_suites.embedding._inputs import FLOATS, assert_same_bits
+from npurig_suites.embedding.inputs import FLOATS, assert_same_bits
 
 needs_gelu = pytest.mark.npu_needs("fast_gelu", "fast_gelu_backward")
 

@@ -12,8 +12,8 @@ from npurig.embedding import (
     load_checkpoint,
     save_checkpoint,
 )
-from npurig_suites.embedding import _model
-from npurig_suites.embedding._inputs import assert_same_bits, assert_same_state, random_bits
+from npurig_suites.embedding import references
+from npurig_suites.embedding.inputs import assert_same_bits, assert_same_state, random_bits
 
 POLICIES = {"min_used_times": 2, "max_cold_secs": 60, "clock": lambda: 1000}
 STATE = {
@@ -47,7 +47,9 @@ def test_a_file_of_version_1_means_what_it_says(device, tmp_path, ranks):
     assert table.evict_cold().tolist() == [2**32 + 1]
     assert table.lookup([5, 78]).tolist() == [[1, 1], [0, 0]]
     AdamW().apply(table, [-(2**63), 5], np.ones((2, 2)))
-    expected = _model.adamw([[1, 2], [1, 1]], [[0.5, -0.5], [1, 1]], [[4, 9], [1, 1]], 1, (0.5 * 0.9, 0.75 * 0.999))[0]
+    expected = references.adamw(
+        [[1, 2], [1, 1]], [[0.5, -0.5], [1, 1]], [[4, 9], [1, 1]], 1, (0.5 * 0.9, 0.75 * 0.999)
+    )[0]
     npurig.assert_close(table.lookup([-(2**63), 5]), expected, rtol=1e-6)
 
 
@@ -79,7 +81,7 @@ def test_a_saved_file_has_the_documented_members(device, tmp_path):
 
 @pytest.mark.parametrize(("saved", "loaded"), [(1, 3), (3, 2)])
 def test_training_resumes_under_another_number_of_ranks(device, rng, tmp_path, saved, loaded):
-    keys, gradients = _model.distinct_keys(rng, 20), rng.standard_normal((2, 20, 3))
+    keys, gradients = references.distinct_keys(rng, 20), rng.standard_normal((2, 20, 3))
     first, second = HashTable(device, 60, 3, ranks=saved), HashTable(device, 71, 3, ranks=loaded)
     optimizer = AdamW(start="recsdk")
     first.lookup(keys[:15])
@@ -94,7 +96,7 @@ def test_training_resumes_under_another_number_of_ranks(device, rng, tmp_path, s
 
 
 def test_every_bit_of_a_full_table_survives(device, rng, tmp_path):
-    keys, rows = _model.distinct_keys(rng, 20), random_bits(rng, (20, 7), "float32")
+    keys, rows = references.distinct_keys(rng, 20), random_bits(rng, (20, 7), "float32")
     first, second = HashTable(device, 20, 7), HashTable(device, 20, 7)
     first.assign(keys, rows)
     first.save(tmp_path / "table.npz")
@@ -109,7 +111,7 @@ def test_an_empty_checkpoint_takes_the_keys_and_the_training_away(device, tmp_pa
     table.load(tmp_path / "empty.npz")
     assert (len(table), 1 in table) == (0, False)
     AdamW().apply(table, [1], table.lookup([1]))
-    npurig.assert_close(table.lookup(1), _model.adamw([1], 0, 0, [1], (0.9, 0.999))[0], rtol=1e-6)
+    npurig.assert_close(table.lookup(1), references.adamw([1], 0, 0, [1], (0.9, 0.999))[0], rtol=1e-6)
 
 
 def test_bare_rows_load_as_admitted_and_just_used(device):

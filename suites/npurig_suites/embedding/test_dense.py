@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from npurig_suites.embedding._inputs import ELEMENT_TYPES, assert_same_bits, random_bits, zipf_ids
+from npurig_suites.embedding.inputs import ELEMENT_TYPES, assert_same_bits, random_bits, zipf_ids
 
 # Rows just below, at and above 32 and 256 bytes for each element size, and the 123 floats that faulted a real card.
 WIDTHS = [1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 123, 127, 128, 129, 255, 256, 257, 512]

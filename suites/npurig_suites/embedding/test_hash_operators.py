@@ -8,9 +8,9 @@ import pytest
 
 import npurig
 from npurig.embedding import DeviceTable, handles_of
-from npurig_suites.embedding import _model
-from npurig_suites.embedding._inputs import assert_same_bits, random_bits
-from npurig_suites.embedding._operators import Table, numbered
+from npurig_suites.embedding import references
+from npurig_suites.embedding.inputs import assert_same_bits, random_bits
+from npurig_suites.embedding.operators import Table, numbered
 
 pytestmark = pytest.mark.npu_needs("hash-table-operators")
 needs_evict = pytest.mark.npu_needs("hash_table_evict")
@@ -31,7 +31,7 @@ def check_lookup(table, keys, earlier=()):
     rows, contents, places = table.lookup(keys), table.inspect(), table.places()
     counts = Counter([*np.ravel(earlier).tolist(), *np.ravel(keys).tolist()])
     assert contents.problems() == []
-    assert contents.buckets.tolist() == _model.occupied_buckets(list(counts), table.capacity)
+    assert contents.buckets.tolist() == references.occupied_buckets(list(counts), table.capacity)
     assert dict(zip(contents.keys.tolist(), contents.counters.tolist(), strict=True)) == counts
     assert (table.size(), table.size("new")) == (len(counts), len(counts))
     free = np.delete(contents.data[:, :24], contents.buckets, axis=0)
@@ -42,7 +42,7 @@ def check_lookup(table, keys, earlier=()):
 @pytest.mark.parametrize("capacity", [8, 1000])
 @pytest.mark.parametrize("key", HASHES)
 def test_a_key_lands_in_the_bucket_of_its_known_hash(device, key, capacity):
-    assert _model.murmur3(key) == HASHES[key]
+    assert references.murmur3(key) == HASHES[key]
     assert numbered(device, capacity).lookup([key]).item() == HASHES[key] % capacity
 
 
@@ -81,32 +81,32 @@ def test_known_adamw_step(device, moment, power, bits):
 @pytest.mark.parametrize("kind", ["uniform", "zipf", "one-key", "extreme"])
 def test_lookup_inserts_and_counts(device, rng, kind, npu_depth):
     table = Table(device, random_bits(rng, (331 * npu_depth, 5), "float32"))
-    keys = _model.drawn_keys(rng, kind, 400 * npu_depth, 200 * npu_depth).reshape(2, -1, 4)
+    keys = references.drawn_keys(rng, kind, 400 * npu_depth, 200 * npu_depth).reshape(2, -1, 4)
     check_lookup(table, keys[0])
     check_lookup(table, keys[1], earlier=keys[0])
 
 
 @pytest.mark.parametrize("dim", [1, 2, 3, 7, 8, 9, 16, 31, 32, 33, 64, 123, 128, 257, 512])
 def test_lookup_at_each_width(device, rng, dim):
-    check_lookup(Table(device, random_bits(rng, (23, dim), "float32")), _model.drawn_keys(rng, "uniform", 30, 15))
+    check_lookup(Table(device, random_bits(rng, (23, dim), "float32")), references.drawn_keys(rng, "uniform", 30, 15))
 
 
 @pytest.mark.parametrize("home", [0, 30, 60])
 def test_keys_that_all_collide(device, rng, home):
-    check_lookup(numbered(device, 61), rng.permutation(np.tile(_model.colliding_keys(40, home, 61), 2)))
+    check_lookup(numbered(device, 61), rng.permutation(np.tile(references.colliding_keys(40, home, 61), 2)))
 
 
 @pytest.mark.parametrize(("capacity", "count"), [(1, 1), (2, 2), (64, 64), (257, 256), (1000, 990)])
 def test_a_table_that_is_full_or_nearly(device, rng, capacity, count):
-    table, keys = numbered(device, capacity), _model.distinct_keys(rng, count)
+    table, keys = numbered(device, capacity), references.distinct_keys(rng, count)
     check_lookup(table, keys[: count // 2 + 1])
     check_lookup(table, keys, earlier=keys[: count // 2 + 1])
 
 
 @pytest.mark.parametrize(("capacity", "dim"), [(1000, 11), (600, 9)])
 def test_batches_of_tens_of_thousands(device, rng, capacity, dim):
-    table, keys = Table(device, random_bits(rng, (capacity, dim), "float32")), _model.distinct_keys(rng, 560)
-    keys[: len(_model.EXTREME_KEYS)] = _model.EXTREME_KEYS
+    table, keys = Table(device, random_bits(rng, (capacity, dim), "float32")), references.distinct_keys(rng, 560)
+    keys[: len(references.EXTREME_KEYS)] = references.EXTREME_KEYS
     first, second = keys[rng.integers(0, 400, 33_000)], keys[rng.integers(0, 560, 33_000)]
     rows = table.lookup(first)
     held = rows.copy()
@@ -143,7 +143,7 @@ def test_keys_that_differ_in_few_bits_stay_apart(device, step):
 
 
 def test_a_probe_goes_all_the_way_round(device):
-    table, keys = numbered(device, 13), _model.colliding_keys(13, 5, 13)
+    table, keys = numbered(device, 13), references.colliding_keys(13, 5, 13)
     assert [table.lookup([key]).item() for key in keys] == [*range(5, 13), *range(5)]
     check_lookup(table, keys, earlier=keys)
 
@@ -181,15 +181,15 @@ def test_the_inspector_tells_a_misplaced_key_and_a_doubled_one(device):
 def test_a_small_batch_in_a_large_table(device, rng):
     table = DeviceTable(device, 40_009, 2)
     device.ops.hash_table_init(table.handle, None, 40_009, 2, "constant", -1.5)
-    keys = _model.distinct_keys(rng, 20)
+    keys = references.distinct_keys(rng, 20)
     assert (device.ops.hash_table_lookup_or_insert(table.handle, keys, 40_009, 2) == -1.5).all()
-    assert table.inspect().buckets.tolist() == _model.occupied_buckets(keys, 40_009)
+    assert table.inspect().buckets.tolist() == references.occupied_buckets(keys, 40_009)
 
 
 def test_a_race_round_the_end_of_a_large_table(device):
     """Lockstep reads only the buckets that a call on so large a table can have changed."""
     table = numbered(device, 8200)
-    keys = [key for key in range(12_000) if _model.murmur3(key) % 8200 >= 8190]
+    keys = [key for key in range(12_000) if references.murmur3(key) % 8200 >= 8190]
     assert len(keys) > 10
     check_lookup(table, keys)
     check_lookup(table, keys[::2], earlier=keys)
@@ -224,7 +224,7 @@ def test_nothing_is_filtered_without_the_flag(device):
 
 @pytest.mark.parametrize("dim", [1, 6, 123])
 def test_export_returns_what_was_imported_in_bucket_order(device, rng, dim):
-    table, keys = Table(device, np.zeros((50, dim), np.float32)), _model.distinct_keys(rng, 45)
+    table, keys = Table(device, np.zeros((50, dim), np.float32)), references.distinct_keys(rng, 45)
     rows, counters = random_bits(rng, (45, dim), "float32"), random_bits(rng, (45,), "uint64")
     table.put(keys, rows, counters)
     places = table.places()
@@ -308,7 +308,7 @@ def test_importing_or_exporting_twice_counts_once(device):
 @pytest.mark.parametrize("dim", [1, 33])
 def test_adamw_moves_only_the_rows_of_present_keys(device, rng, dim, option):
     dtype = np.float16 if option == "float16" else np.float32
-    table, keys = Table(device, rng.standard_normal((29, dim), np.float32)), _model.distinct_keys(rng, 24)
+    table, keys = Table(device, rng.standard_normal((29, dim), np.float32)), references.distinct_keys(rng, 24)
     table.lookup([*keys[:20], -1])
     places = [table.places()[key] for key in keys[:12].tolist()]
     m, v, largest_v = (rng.uniform(0.1, 1, (29, dim)).astype(dtype) for _ in range(3))
@@ -320,7 +320,7 @@ def test_adamw_moves_only_the_rows_of_present_keys(device, rng, dim, option):
     betas = float(dtype(0.9)), float(dtype(0.999))
     powers = 0.5 * betas[0], 0.75 * betas[1]
     rows, m, v, largest_v = (each.astype(np.float64) for each in (table.samples, m, v, largest_v))
-    rows[places], m[places], v[places] = _model.adamw(
+    rows[places], m[places], v[places] = references.adamw(
         rows[places],
         m[places],
         v[places],

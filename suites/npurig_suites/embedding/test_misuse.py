@@ -8,8 +8,8 @@ import pytest
 
 import npurig
 from npurig.embedding import AdamW, DeviceTable, HashTable, model_parallel_lookup
-from npurig_suites.embedding._inputs import assert_same_bits
-from npurig_suites.embedding._operators import numbered
+from npurig_suites.embedding.inputs import assert_same_bits
+from npurig_suites.embedding.operators import numbered
 
 WEIGHT = np.arange(12, dtype=np.float32).reshape(4, 3)
 TAKING_IDS = {

@@ -10,7 +10,7 @@ from npurig.embedding import (
     embedding_lookup,
     table_of,
 )
-from npurig_suites.embedding import _model
+from npurig_suites.embedding import references
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_each_setting_over_several_steps(device, rng, name, start):
     for gradient in rng.integers(-8, 9, (3, 2, 3)) / 4:
         AdamW(**SETTINGS[name], start=start).apply(table, keys, gradient)
         powers = powers * betas
-        row, m, v = _model.adamw(row, m, v, gradient, powers, lr=lr, decay=decay, betas=betas, epsilon=epsilon)
+        row, m, v = references.adamw(row, m, v, gradient, powers, lr=lr, decay=decay, betas=betas, epsilon=epsilon)
     npurig.assert_close(table.lookup(keys), row, atol=2e-5)
 
 
@@ -78,7 +78,7 @@ def test_a_late_key_has_the_starting_moments_and_the_tables_powers(device, newco
         table.load_state(table.state())
     table.lookup([2])
     optimizer.apply(table, [2], [[3]])
-    npurig.assert_close(table.lookup(2), _model.adamw([1], 1, 1, [3], (0.9**3, 0.9 * 0.999**2))[0], rtol=1e-6)
+    npurig.assert_close(table.lookup(2), references.adamw([1], 1, 1, [3], (0.9**3, 0.9 * 0.999**2))[0], rtol=1e-6)
 
 
 def test_gradients_of_one_key_are_summed_without_losing_the_small_ones(device):
@@ -95,7 +95,7 @@ def test_each_table_takes_one_step_for_all_its_local_embeddings(device):
     ids[:] = 7  # a loader reuses its buffer
     assert [table_of(rows) for rows in (first, other, second)] == [users, ads, users]
     AdamW(start="recsdk").apply_gradients([([[1], [2]], first), ([[[-4]]], other), ([8], second)])
-    expected = _model.adamw(1, 1, 1, [[9], [2], [-4]], (0.9 * 0.9, 0.9 * 0.999))[0]
+    expected = references.adamw(1, 1, 1, [[9], [2], [-4]], (0.9 * 0.9, 0.9 * 0.999))[0]
     npurig.assert_close(np.concatenate([users.lookup([5, 6]), ads.lookup([5])]), expected, rtol=1e-6)
 
 
@@ -109,8 +109,8 @@ def test_rows_that_no_lookup_returned_belong_to_no_table(device):
 
 
 def test_a_small_step_in_a_large_table(device, rng):
-    table, keys = HashTable(device, 9001, 8, init_range=(1, 1)), _model.distinct_keys(rng, 6)
+    table, keys = HashTable(device, 9001, 8, init_range=(1, 1)), references.distinct_keys(rng, 6)
     gradient = rng.integers(-8, 9, (6, 8)) / 4
     table.lookup(keys)
     AdamW().apply(table, keys, gradient)
-    npurig.assert_close(table.lookup(keys), _model.adamw(1, 0, 0, gradient, (0.9, 0.999))[0], rtol=1e-6)
+    npurig.assert_close(table.lookup(keys), references.adamw(1, 0, 0, gradient, (0.9, 0.999))[0], rtol=1e-6)

@@ -9,8 +9,8 @@ from npurig.embedding import (
     AdamW,
     HashTable,
 )
-from npurig_suites.embedding import _model
-from npurig_suites.embedding._inputs import assert_same_bits
+from npurig_suites.embedding import references
+from npurig_suites.embedding.inputs import assert_same_bits
 
 
 class Clock:
@@ -84,14 +84,14 @@ def test_a_limit_of_zero_seconds_is_a_limit(device, limit, evicted):
 
 @pytest.mark.parametrize("ranks", [1, 3])
 def test_random_traffic_matches_two_dicts(device, rng, ranks, npu_depth):
-    clock, uses, last_used, pool = Clock(), Counter(), {}, np.array(_model.EXTREME_KEYS)
+    clock, uses, last_used, pool = Clock(), Counter(), {}, np.array(references.EXTREME_KEYS)
     clock.now = 1_800_000_000  # too large for float32 to tell seconds apart
     table = HashTable(device, 13 * ranks, 1, ranks=ranks, min_used_times=3, max_cold_secs=2, clock=clock, seed=1)
     for _ in range(12 * npu_depth):
         keys = pool[rng.integers(0, len(pool), 9)].tolist()
         uses.update(keys)
         last_used |= dict.fromkeys(keys, int(clock.now))
-        expected = [_model.first_row(key, 1, 1) if uses[key] >= 3 else [0] for key in keys]
+        expected = [references.first_row(key, 1, 1) if uses[key] >= 3 else [0] for key in keys]
         assert_same_bits(table.lookup(keys), np.float32(expected))
         clock.now += rng.integers(0, 8) / 4
         cold = [key for key, used in last_used.items() if int(clock.now) - used > 2]

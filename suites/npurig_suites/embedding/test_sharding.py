@@ -11,8 +11,8 @@ from npurig.embedding import (
     embedding_lookup,
     model_parallel_lookup,
 )
-from npurig_suites.embedding import _model
-from npurig_suites.embedding._inputs import assert_same_bits, assert_same_state, random_bits
+from npurig_suites.embedding import references
+from npurig_suites.embedding.inputs import assert_same_bits, assert_same_state, random_bits
 
 
 def train_on_ranks(table, batches, optimizer):
@@ -27,7 +27,7 @@ def train_on_ranks(table, batches, optimizer):
 
 def check_ranks_match_one(device, many, rng, kind, **options):
     one, optimizer = HashTable(device, 60, 3, **options), AdamW(learning_rate=0.1)
-    batches = np.array_split(_model.drawn_keys(rng, kind, 50, 30), many.ranks)
+    batches = np.array_split(references.drawn_keys(rng, kind, 50, 30), many.ranks)
     losses = [[train_on_ranks(table, batches, optimizer) for _ in range(3)] for table in (one, many)]
     assert losses[0] == losses[1]
     assert losses[0][-1] < losses[0][0]
@@ -61,7 +61,7 @@ def test_more_ranks_than_a_byte_can_count(device):
 @pytest.mark.npu_needs("hash-table-operators")
 @pytest.mark.parametrize("how", ["lookup", "load"])
 def test_a_key_is_in_the_buckets_of_its_floor_modulo(device, how):
-    table, keys = HashTable(device, 30, 1, ranks=3), _model.EXTREME_KEYS
+    table, keys = HashTable(device, 30, 1, ranks=3), references.EXTREME_KEYS
     table.lookup(keys) if how == "lookup" else table.load_state({"keys": keys, "rows": np.ones((len(keys), 1))})
     for rank in range(3):
         owned, handle = sorted(key for key in keys if key % 3 == rank), EmbeddingResource(device, table.id, rank).handle
@@ -69,7 +69,7 @@ def test_a_key_is_in_the_buckets_of_its_floor_modulo(device, how):
 
 
 def test_each_rank_gets_the_rows_of_its_own_batch(device, rng):
-    table, keys = HashTable(device, 80, 2, ranks=4), _model.distinct_keys(rng, 20)
+    table, keys = HashTable(device, 80, 2, ranks=4), references.distinct_keys(rng, 20)
     rows = random_bits(rng, (20, 2), "float32")
     table.assign(keys, rows)
     picks = [rng.integers(0, 20, shape) for shape in [(3, 9), (0,), (), (11,)]]

@@ -7,15 +7,15 @@ import pytest
 
 import npurig
 from npurig.embedding import AdamW, EmbeddingResource, HashTable, get_embedding_table, get_existing_tables
-from npurig_suites.embedding import _model
-from npurig_suites.embedding._inputs import assert_same_bits, random_bits
+from npurig_suites.embedding import references
+from npurig_suites.embedding.inputs import assert_same_bits, random_bits
 
 KINDS = ["uniform", "zipf", "one-key", "extreme"]
 
 
 @pytest.mark.parametrize("dim", [1, 2, 7, 8, 9, 16, 63, 64, 65, 123, 512])
 def test_lookup_returns_the_assigned_bits(device, rng, dim):
-    table, keys = HashTable(device, 64, dim), _model.distinct_keys(rng, 40)
+    table, keys = HashTable(device, 64, dim), references.distinct_keys(rng, 40)
     rows, picks = random_bits(rng, (40, dim), "float32"), rng.integers(0, 40, (3, 9))
     table.assign(keys, rows)
     assert_same_bits(table.lookup(keys[picks]), rows[picks])
@@ -23,7 +23,7 @@ def test_lookup_returns_the_assigned_bits(device, rng, dim):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_new_row_depends_only_on_the_seed_and_the_key(device, rng, kind, npu_depth):
-    keys = _model.drawn_keys(rng, kind, 300 * npu_depth, 100 * npu_depth)
+    keys = references.drawn_keys(rng, kind, 300 * npu_depth, 100 * npu_depth)
     table, other = HashTable(device, 101 * npu_depth, 4, seed=5), HashTable(device, 400 * npu_depth, 4, seed=5, ranks=2)
     rows = table.lookup(keys)
     assert_same_bits(other.lookup(keys[::-1])[::-1], rows)
@@ -41,7 +41,7 @@ def test_result_has_the_shape_of_the_keys(device, rng, shape):
 
 
 def test_a_table_fills_to_its_last_bucket_and_eviction_makes_room(device, rng):
-    table, keys = HashTable(device, 50, 2), _model.distinct_keys(rng, 60)
+    table, keys = HashTable(device, 50, 2), references.distinct_keys(rng, 60)
     rows = table.lookup(keys[:50])
     assert table.evict(keys[:10]) == 10
     table.lookup(keys[50:])
@@ -52,13 +52,13 @@ def test_a_table_fills_to_its_last_bucket_and_eviction_makes_room(device, rng):
 @pytest.mark.parametrize(("seed", "low", "high"), [(0, -0.05, 0.05), (2**32, 1, 3), (2**64 - 1, -8, -4)])
 def test_new_rows_are_the_draws_that_checkpoints_rely_on(device, seed, low, high):
     table = HashTable(device, 16, 5, **({"seed": seed, "init_range": (low, high)} if seed else {}))
-    expected = np.array([_model.first_row(key, seed, 5, low, high) for key in _model.EXTREME_KEYS])
-    assert_same_bits(table.lookup(_model.EXTREME_KEYS), expected)
+    expected = np.array([references.first_row(key, seed, 5, low, high) for key in references.EXTREME_KEYS])
+    assert_same_bits(table.lookup(references.EXTREME_KEYS), expected)
 
 
 def test_thousands_of_new_rows_at_once(device, rng):
-    keys = _model.distinct_keys(rng, 2100)
-    expected = np.array([_model.first_row(key, 0, 1) for key in keys])
+    keys = references.distinct_keys(rng, 2100)
+    expected = np.array([references.first_row(key, 0, 1) for key in keys])
     assert_same_bits(HashTable(device, 2200, 1).lookup(keys), expected)
 
 
@@ -66,7 +66,9 @@ def test_a_lookup_without_insertion_stores_nothing(device):
     table = HashTable(device, 4, 2, seed=3, ranks=2)
     table.assign([1, 3], [[1, 2], [3, 4]])
     rows = table.lookup([[3, 5], [-2, 1]], insert=False)
-    assert_same_bits(rows, np.float32([[[3, 4], _model.first_row(5, 3, 2)], [_model.first_row(-2, 3, 2), [1, 2]]]))
+    assert_same_bits(
+        rows, np.float32([[[3, 4], references.first_row(5, 3, 2)], [references.first_row(-2, 3, 2), [1, 2]]])
+    )
     assert (len(table), 3 in table, 5 in table) == (2, True, False)
 
 
@@ -140,7 +142,7 @@ class DictTable:
         for key in set(keys) & set(self.rows):
             gradient = sum(each for owner, each in zip(keys, gradients, strict=True) if owner == key)
             powers = 0.9**self.steps, 0.999**self.steps
-            self.rows[key], *self.moments[key] = _model.adamw(
+            self.rows[key], *self.moments[key] = references.adamw(
                 self.rows[key], *self.moments.get(key, (0, 0)), gradient, powers
             )
 
@@ -148,7 +150,7 @@ class DictTable:
 @pytest.mark.parametrize("ranks", [1, 2])
 @pytest.mark.parametrize("trial", range(3))
 def test_random_histories_match_a_dict(device, rng, trial, ranks, npu_depth):
-    pool = np.array([*_model.EXTREME_KEYS, *_model.colliding_keys(12, 23, 24)[2:]])
+    pool = np.array([*references.EXTREME_KEYS, *references.colliding_keys(12, 23, 24)[2:]])
     table, model = HashTable(device, 24 * ranks, 3, ranks=ranks, init_range=(0.5, 0.5)), DictTable(3)
     for action in rng.choice(["lookup", "lookup", "assign", "train", "train", "evict", "reload"], 14 * npu_depth):
         keys = rng.choice(pool, rng.integers(0, 16))

@@ -8,8 +8,8 @@ import pytest
 
 import npurig
 from npurig.embedding import AdamW, HashTable
-from npurig_suites.embedding import _model
-from npurig_suites.embedding._inputs import assert_same_bits, zipf_ids
+from npurig_suites.embedding import references
+from npurig_suites.embedding.inputs import assert_same_bits, zipf_ids
 
 MODES = ["eager", "function", "v1"]
 EXTREME_KEYS = [0, 1, -2, 2**31, 2**32, 2**63 - 1, -(2**63)]
@@ -153,7 +153,7 @@ def test_a_step_against_the_rows_of_several_lookups(device, tf, npu, staged, mod
         return tf.concat([npu.embedding_lookup(table, ids, insert=False) for table in (users, ads)], 0)
 
     rows = staged(mode, train, tf.TensorSpec([2], tf.int32))(np.int32([-5, 6]))
-    stepped = _model.adamw(1, 1, 1, [9, 2, -4], (0.9 * 0.9, 0.9 * 0.999), lr=0.5)[0]
+    stepped = references.adamw(1, 1, 1, [9, 2, -4], (0.9 * 0.9, 0.9 * 0.999), lr=0.5)[0]
     npurig.assert_close(rows.ravel(), np.insert(stepped, 2, 1), rtol=1e-5)
     assert (len(users), len(ads)) == (2, 1)
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig_suites.embedding import _model
-from npurig_suites.embedding._inputs import assert_same_bits
+from npurig_suites.embedding import references
+from npurig_suites.embedding.inputs import assert_same_bits
 
 IDS = np.int64([[1, 2**62 + 1], [-5, 1]])
 
@@ -24,7 +24,7 @@ def train(model):
 def test_a_keras_file_holds_the_table_and_loads_under_other_ranks(device, rng, npu, keras, tmp_path):
     with npu.use_device(device):
         model = keras.Sequential([keras.Input((2,), dtype="int64"), npu.HashEmbedding(32, 5, seed=0)])
-    keys, rows = np.int64(_model.EXTREME_KEYS[-6:]).reshape(3, 2), rng.normal(size=(3, 2, 5)).astype(np.float32)
+    keys, rows = np.int64(references.EXTREME_KEYS[-6:]).reshape(3, 2), rng.normal(size=(3, 2, 5)).astype(np.float32)
     model.layers[0].table.assign(keys, rows)
     model.save(tmp_path / "model.keras")
     with npu.use_device(device, ranks=3):
@@ -36,7 +36,7 @@ def test_a_keras_file_holds_the_table_and_loads_under_other_ranks(device, rng, n
 def test_only_training_inserts(device, npu, keras):
     with npu.use_device(device):
         model, table = embedding_model(npu, keras, seed=9, init_range=(1, 2))
-    expected = np.reshape([_model.first_row(key, 9, 1, 1, 2) for key in IDS.ravel()], (2, 2, 1))
+    expected = np.reshape([references.first_row(key, 9, 1, 1, 2) for key in IDS.ravel()], (2, 2, 1))
     for options in {}, {"training": False}:
         assert_same_bits(model(IDS, **options).numpy(), expected)
     model.trainable = False
@@ -70,10 +70,12 @@ def test_training_follows_the_schedule_through_a_save(device, npu, keras, tmp_pa
     train(loaded)
     assert loaded.layers[0].table.config == table.config
     assert loaded.optimizer.get_config()["start"] == "recsdk"
-    row, m, v, powers = [_model.first_row(key, 2**40, 1, 1, 2) for key in (1, -5)], 1, 1, np.full(2, 0.9)
+    row, m, v, powers = [references.first_row(key, 2**40, 1, 1, 2) for key in (1, -5)], 1, 1, np.full(2, 0.9)
     for rate in 0.5, 0.25:
         powers = powers * betas
-        row, m, v = _model.adamw(row, m, v, [[0.5], [0.25]], powers, lr=rate, decay=0.125, betas=betas, epsilon=0.25)
+        row, m, v = references.adamw(
+            row, m, v, [[0.5], [0.25]], powers, lr=rate, decay=0.125, betas=betas, epsilon=0.25
+        )
     npurig.assert_close(loaded.layers[0].table.lookup([1, -5]), row, rtol=1e-5)
 
 
@@ -112,7 +114,7 @@ def test_a_trained_table_and_its_seed_go_with_the_model(device, tf, npu, keras, 
     else:
         model.export(tmp_path, verbose=False)
         other = keras.layers.TFSMLayer(str(tmp_path))
-    [unseen] = _model.first_row(2**62 + 1, 1, 1, -0.05, 0.05)
+    [unseen] = references.first_row(2**62 + 1, 1, 1, -0.05, 0.05)
     assert_same_bits(other(IDS).numpy(), np.float32([[[10], [unseen]], [[20], [10]]]))
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import npurig
 from npurig.device.dtypes import resolve_dtype
-from npurig_suites.embedding._inputs import FLOATS, assert_same_bits, random_bits, zipf_ids
+from npurig_suites.embedding.inputs import FLOATS, assert_same_bits, random_bits, zipf_ids
 
 SUM, MEAN, MAX = range(3)
 LONG = 3072  # a sum of ones stops growing at 2,048 in float16, and at 256 in bfloat16

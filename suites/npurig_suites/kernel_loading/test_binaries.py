@@ -8,8 +8,8 @@ import pytest
 import npurig
 from npurig.device.chips import find_chip
 from npurig.kernels import BinaryError, Op, SubmodelSpec, build_model, find_binaries, read_binary, read_model
-from npurig_suites.kernel_loading._by_hand import Symbol, argument_sizes, elf, record
-from npurig_suites.kernel_loading._checks import kinds, refusal
+from npurig_suites.kernel_loading.by_hand import Symbol, argument_sizes, elf, record
+from npurig_suites.kernel_loading.checks import kinds, refusal
 
 HALVES = "Op_1_mix_aic", "Op_1_mix_aiv"
 CODE = elf(*HALVES, "Op_2")

@@ -10,8 +10,8 @@ import pytest
 import npurig
 from npurig.device import commands
 from npurig.kernels import StandIn, Task, read_model
-from npurig_suites.kernel_loading._checks import finding, kinds, refusal, skip_on_a_card
-from npurig_suites.kernel_loading._nets import Net, fused
+from npurig_suites.kernel_loading.checks import finding, kinds, refusal, skip_on_a_card
+from npurig_suites.kernel_loading.nets import Net, fused
 
 NZ = "FRACTAL_NZ"
 DIFFERENCE = StandIn("te_sub", lambda a, b: a.astype(np.float64) - b)

@@ -7,9 +7,9 @@ import pytest
 
 import npurig
 from npurig.kernels import ModelError, Op, SubmodelSpec, build_model, read_model
-from npurig_suites.kernel_loading import _by_hand as hand
-from npurig_suites.kernel_loading._by_hand import GRAPH, KERNELS, TASKS, WEIGHTS, model_file, store, table
-from npurig_suites.kernel_loading._checks import kinds
+from npurig_suites.kernel_loading import by_hand as hand
+from npurig_suites.kernel_loading.by_hand import GRAPH, KERNELS, TASKS, WEIGHTS, model_file, store, table
+from npurig_suites.kernel_loading.checks import kinds
 
 ADD = GRAPH, hand.graph({1: "add", 2: "Add"})
 LAUNCH = TASKS, hand.message({10: {20: {1: {1: 2}}}})

@@ -19,9 +19,9 @@ from npurig.kernels import (
     extract_model,
     read_model,
 )
-from npurig_suites.kernel_loading import _by_hand as hand
-from npurig_suites.kernel_loading._by_hand import GRAPH, KERNELS, TASKS, WEIGHTS, attributes, model_file, packed, table
-from npurig_suites.kernel_loading._checks import kinds
+from npurig_suites.kernel_loading import by_hand as hand
+from npurig_suites.kernel_loading.by_hand import GRAPH, KERNELS, TASKS, WEIGHTS, attributes, model_file, packed, table
+from npurig_suites.kernel_loading.checks import kinds
 
 
 def read(*ops, tasks=(), weights=b"", kernels=b"", **options):

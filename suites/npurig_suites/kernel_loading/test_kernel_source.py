@@ -5,9 +5,9 @@ import pytest
 
 import npurig
 from npurig import Out
-from npurig_suites._queue_kernels import branches
-from npurig_suites._queue_kernels import load_without_vector_calls as load
-from npurig_suites.kernel_loading._checks import refusal
+from npurig_suites.kernel_loading.checks import refusal
+from npurig_suites.queue_kernels import branches
+from npurig_suites.queue_kernels import load_without_vector_calls as load
 
 NAMES = """
 #include "kernel_operator.h"

@@ -9,8 +9,8 @@ import pytest
 import npurig
 from npurig import InOut, Out
 from npurig.kernels import StandIn
-from npurig_suites.kernel_loading._by_hand import argument_sizes, elf
-from npurig_suites.kernel_loading._checks import finding, refusal, skip_on_a_card
+from npurig_suites.kernel_loading.by_hand import argument_sizes, elf
+from npurig_suites.kernel_loading.checks import finding, refusal, skip_on_a_card
 
 SIZES = {"Scale_1": 24, "Scale_2": 24, "Echo_3": 48, "Accumulate_4": 32, "Split_5": 32}
 CODE = elf(*SIZES, sections=argument_sizes(*SIZES.values()))

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig._files import files_under, user_path
+from npurig.files.paths import files_under, user_path
 from npurig.kernels import find_binaries, read_binary, read_model
-from npurig_suites.kernel_loading._checks import check_kernel_loads, skip_on_another_chip
+from npurig_suites.kernel_loading.checks import check_kernel_loads, skip_on_another_chip
 
 pytestmark = pytest.mark.npu_own_files
 

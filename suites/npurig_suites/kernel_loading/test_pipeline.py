@@ -6,8 +6,8 @@ import pytest
 import npurig
 from npurig.device import commands
 from npurig.kernels import Op, SubmodelSpec, Task, build_binary, build_model, read_model
-from npurig_suites.kernel_loading._by_hand import GRAPH, graph, model_file, table
-from npurig_suites.kernel_loading._checks import refusal
+from npurig_suites.kernel_loading.by_hand import GRAPH, graph, model_file, table
+from npurig_suites.kernel_loading.checks import refusal
 
 KERNEL = """
 extern "C" __global__ __vector__ void {name}(__gm__ int32_t* x, __gm__ int32_t* y, uint32_t count) {{

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from npurig.kernels import find_binaries, read_binary, read_model
-from npurig_suites._corpus import corpus_cases
-from npurig_suites.kernel_loading._checks import check_kernel_loads
+from npurig_suites.corpus import corpus_cases
+from npurig_suites.kernel_loading.checks import check_kernel_loads
 
 VARIABLE = "NPURIG_KERNEL_WHEELS"
 

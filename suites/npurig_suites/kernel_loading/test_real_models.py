@@ -6,7 +6,7 @@ import json
 import pytest
 
 from npurig.kernels import ModelError, read_model
-from npurig_suites._corpus import corpus_cases
+from npurig_suites.corpus import corpus_cases
 
 MODELS = [case for case in corpus_cases("models/*.om") if "encrypted" not in case.id]
 

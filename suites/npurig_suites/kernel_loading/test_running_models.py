@@ -5,9 +5,9 @@ import pytest
 
 import npurig
 from npurig.kernels import read_model
-from npurig_suites._atc import compile_add_model
-from npurig_suites._corpus import corpus_cases
-from npurig_suites.kernel_loading._checks import refusal, skip_on_another_chip
+from npurig_suites.atc import compile_add_model
+from npurig_suites.corpus import corpus_cases
+from npurig_suites.kernel_loading.checks import refusal, skip_on_another_chip
 
 MODELS = [case for case in corpus_cases("models/*.om") if case.id.startswith(("add_", "relu_", "gemm_", "no-corpus"))]
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig_suites._queue_kernels import branches, load
-from npurig_suites.kernel_loading._checks import finding
+from npurig_suites.kernel_loading.checks import finding
+from npurig_suites.queue_kernels import branches, load
 
 BYTES = 2048
 SOURCE = """

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from npurig.microapi import Graph, generate
-from npurig_suites.microapi._data import (
+from npurig_suites.microapi.data import (
     as_tuple,
     beside_whole_numbers,
     check,
@@ -14,7 +14,7 @@ from npurig_suites.microapi._data import (
     sample,
     with_neighbours,
 )
-from npurig_suites.microapi._reference import CASTS, ROUNDINGS, expect, is_float
+from npurig_suites.microapi.reference import CASTS, ROUNDINGS, expect, is_float
 
 pytestmark = pytest.mark.npu_needs("register-api")
 

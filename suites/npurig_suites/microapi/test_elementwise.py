@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from npurig.microapi import Graph, generate
-from npurig_suites.microapi._data import (
+from npurig_suites.microapi.data import (
     as_tuple,
     beside_whole_numbers,
     between,
@@ -19,7 +19,7 @@ from npurig_suites.microapi._data import (
     sample,
     special_values,
 )
-from npurig_suites.microapi._reference import (
+from npurig_suites.microapi.reference import (
     APPROXIMATE,
     BINARY,
     COMPARISONS,

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig_suites.microapi._by_hand import one_of, run, source_of, trait, written
+from npurig_suites.microapi.by_hand import one_of, run, source_of, trait, written
 
 pytestmark = pytest.mark.npu_needs("register-api")
 

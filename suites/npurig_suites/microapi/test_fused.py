@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from npurig.microapi import Graph, generate
-from npurig_suites.microapi._data import between, check
-from npurig_suites.microapi._reference import FLOATS
+from npurig_suites.microapi.data import between, check
+from npurig_suites.microapi.reference import FLOATS
 
 pytestmark = [pytest.mark.npu_needs("register-api"), pytest.mark.parametrize("dtype", FLOATS)]
 

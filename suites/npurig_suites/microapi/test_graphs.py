@@ -9,8 +9,8 @@ import pytest
 import npurig
 from npurig.device import commands
 from npurig.microapi import Graph, generate, load_graph, parse_graph
-from npurig_suites.microapi._data import check, check_all, sample, special_values
-from npurig_suites.microapi._reference import BINARY, CASTS, NUMBERS, REDUCTIONS, UNARY, expect
+from npurig_suites.microapi.data import check, check_all, sample, special_values
+from npurig_suites.microapi.reference import BINARY, CASTS, NUMBERS, REDUCTIONS, UNARY, expect
 
 needs_registers = pytest.mark.npu_needs("register-api")
 

@@ -7,8 +7,8 @@ import pytest
 
 import npurig
 from npurig.microapi import Graph, generate
-from npurig_suites.microapi._data import check, sample
-from npurig_suites.microapi._reference import expect
+from npurig_suites.microapi.data import check, sample
+from npurig_suites.microapi.reference import expect
 
 pytestmark = pytest.mark.npu_needs("register-api")
 

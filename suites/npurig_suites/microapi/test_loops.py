@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from npurig_suites.microapi._by_hand import one_of, run, written
-from npurig_suites.microapi._data import check
+from npurig_suites.microapi.by_hand import one_of, run, written
+from npurig_suites.microapi.data import check
 
 pytestmark = pytest.mark.npu_needs("register-api")
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig_suites._queue_kernels import load
-from npurig_suites.microapi._by_hand import one_of
-from npurig_suites.microapi._data import between
-from npurig_suites.microapi._reference import pairwise
+from npurig_suites.microapi.by_hand import one_of
+from npurig_suites.microapi.data import between
+from npurig_suites.microapi.reference import pairwise
+from npurig_suites.queue_kernels import load
 
 SOURCE = """
 extern "C" __global__ __vector__ void calls(__gm__ IN* x, __gm__ IN* y, __gm__ OUT* z, uint32_t n, uint32_t which)

@@ -5,7 +5,7 @@ import pytest
 
 import npurig
 from npurig.microapi import Graph, generate
-from npurig_suites.microapi._by_hand import one_of
+from npurig_suites.microapi.by_hand import one_of
 
 pytestmark = pytest.mark.npu_needs("register-api")
 

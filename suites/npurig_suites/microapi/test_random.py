@@ -2,7 +2,7 @@
 
 import pytest
 
-from npurig_suites.microapi._random_graphs import check_or_shrink, random_case
+from npurig_suites.microapi.random_graphs import check_or_shrink, random_case
 
 pytestmark = pytest.mark.npu_needs("register-api")
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from npurig.microapi import Graph, generate
-from npurig_suites.microapi._data import check, sample, special_values
-from npurig_suites.microapi._reference import PLAIN_FLOATS, REDUCTIONS, expect
+from npurig_suites.microapi.data import check, sample, special_values
+from npurig_suites.microapi.reference import PLAIN_FLOATS, REDUCTIONS, expect
 
 pytestmark = pytest.mark.npu_needs("register-api")
 

@@ -5,9 +5,9 @@ import operator
 import numpy as np
 import pytest
 
-from npurig_suites.microapi._by_hand import TURNS, alternating, check_lines, lanes, masked, turns, zeroed
-from npurig_suites.microapi._data import between, special_values
-from npurig_suites.microapi._reference import FLOATS, PLAIN_FLOATS, expect, to_float, widen, wrap
+from npurig_suites.microapi.by_hand import TURNS, alternating, check_lines, lanes, masked, turns, zeroed
+from npurig_suites.microapi.data import between, special_values
+from npurig_suites.microapi.reference import FLOATS, PLAIN_FLOATS, expect, to_float, widen, wrap
 
 pytestmark = pytest.mark.npu_needs("register-api")
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from npurig_suites.microapi._by_hand import TURNS, alternating, check_lines, lanes, masked, trait, turns, zeroed
-from npurig_suites.microapi._data import special_values
-from npurig_suites.microapi._reference import expect, is_float, widen, wrap
+from npurig_suites.microapi.by_hand import TURNS, alternating, check_lines, lanes, masked, trait, turns, zeroed
+from npurig_suites.microapi.data import special_values
+from npurig_suites.microapi.reference import expect, is_float, widen, wrap
 
 pytestmark = pytest.mark.npu_needs("register-api")
 

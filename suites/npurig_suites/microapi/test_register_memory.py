@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from npurig_suites.microapi._by_hand import (
+from npurig_suites.microapi.by_hand import (
     TURNS,
     UNTOUCHED,
     alternating,
@@ -15,7 +15,7 @@ from npurig_suites.microapi._by_hand import (
     written,
     zeroed,
 )
-from npurig_suites.microapi._data import check
+from npurig_suites.microapi.data import check
 
 pytestmark = pytest.mark.npu_needs("register-api")
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from npurig_suites.microapi._by_hand import TURNS, alternating, check_lines, lanes, random_bytes, turns
+from npurig_suites.microapi.by_hand import TURNS, alternating, check_lines, lanes, random_bytes, turns
 
 pytestmark = pytest.mark.npu_needs("register-api")
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from npurig_suites.microapi._by_hand import TURNS, check_lines, lanes, turns, zeroed
-from npurig_suites.microapi._reference import PLAIN_FLOATS, pairwise, widen, wrap
+from npurig_suites.microapi.by_hand import TURNS, check_lines, lanes, turns, zeroed
+from npurig_suites.microapi.reference import PLAIN_FLOATS, pairwise, widen, wrap
 
 pytestmark = pytest.mark.npu_needs("register-api")
 

@@ -5,9 +5,9 @@ from math import floor
 
 import pytest
 
-from npurig_suites.profiling import _records as records
-from npurig_suites.profiling._outputs import cells
-from npurig_suites.profiling._packed import BEGAN_NS, PackedCapture, kinds
+from npurig_suites.profiling import records
+from npurig_suites.profiling.outputs import cells
+from npurig_suites.profiling.packed import BEGAN_NS, PackedCapture, kinds
 
 YEAR_US = 365 * 86400 * 10**6
 

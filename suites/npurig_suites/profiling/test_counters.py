@@ -2,9 +2,9 @@
 
 import pytest
 
-from npurig_suites.profiling import _records as records
-from npurig_suites.profiling._outputs import cells, csv_rows
-from npurig_suites.profiling._packed import THREAD, PackedCapture, Run, kinds
+from npurig_suites.profiling import records
+from npurig_suites.profiling.outputs import cells, csv_rows
+from npurig_suites.profiling.packed import THREAD, PackedCapture, Run, kinds
 
 CYCLES = 50_000  # over 10 blocks, so 4 us for each: 12 us in three rounds on cube cores, 8 us in two on vector cores
 COUNTS = (20_011, 15_013, 9001, 7001, 30_011, 5003, 2003, 101, 1009)

@@ -6,10 +6,10 @@ import pytest
 
 from npurig.device.errors import InputError
 from npurig.profiling import read_profile
-from npurig_suites.profiling import _records as records
-from npurig_suites.profiling._outputs import prof, prof_json
-from npurig_suites.profiling._packed import THREAD, PackedCapture, kinds, places
-from npurig_suites.profiling._records import END, START
+from npurig_suites.profiling import records
+from npurig_suites.profiling.outputs import prof, prof_json
+from npurig_suites.profiling.packed import THREAD, PackedCapture, kinds, places
+from npurig_suites.profiling.records import END, START
 
 NAMES = [f"k{index}" for index in range(8)]
 LOG = "device_0/data/stars_soc.data.0"

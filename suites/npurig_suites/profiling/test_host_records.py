@@ -2,10 +2,10 @@
 
 import pytest
 
-from npurig_suites.profiling import _records as records
-from npurig_suites.profiling._outputs import cells, csv_rows
-from npurig_suites.profiling._packed import BEGAN_NS, THREAD, PackedCapture, kinds
-from npurig_suites.profiling._records import ACL, COMMUNICATION, MODEL, RUNTIME, tensor
+from npurig_suites.profiling import records
+from npurig_suites.profiling.outputs import cells, csv_rows
+from npurig_suites.profiling.packed import BEGAN_NS, THREAD, PackedCapture, kinds
+from npurig_suites.profiling.records import ACL, COMMUNICATION, MODEL, RUNTIME, tensor
 
 CORES = "AI_CORE AI_CPU AI_VECTOR_CORE - MIX_AIC MIX_AIV FFTS_PLUS DSA_SQE DVPP HCCL FUSION - 12"
 NAMES = ["scope/a:0:b", "卷积_1", "with, comma", 'a "quote"', " spaced ", "x" * 3000]

@@ -4,7 +4,7 @@ import numpy as np
 
 import npurig
 from npurig.profiling import read_profile
-from npurig.profiling._writer import ChipRecord, KernelRecord, write_capture
+from npurig.profiling.writer import ChipRecord, KernelRecord, write_capture
 
 # The recorded names of the element types that every chip can hold.
 DTYPES = {"float16": "FLOAT16", "float32": "FLOAT", "float64": "DOUBLE", "bool": "BOOL", "complex64": "COMPLEX64"}

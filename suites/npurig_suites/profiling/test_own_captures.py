@@ -2,11 +2,11 @@
 
 import pytest
 
-from npurig._files import user_path
 from npurig.device.errors import InputError
+from npurig.files.paths import user_path
 from npurig.profiling import read_profile
-from npurig.profiling._folder import find_captures
-from npurig_suites.profiling._tables import TABLES, differences
+from npurig.profiling.folder import find_captures
+from npurig_suites.profiling.tables import TABLES, differences
 
 pytestmark = pytest.mark.npu_own_files
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from npurig.profiling import read_profile
-from npurig_suites._atc import SHAPE, compile_add_model
-from npurig_suites.kernel_loading._nets import Net
+from npurig_suites.atc import SHAPE, compile_add_model
+from npurig_suites.kernel_loading.nets import Net
 
 ONES = np.ones((8, 16), np.float32)
 TRANSFERS = {

@@ -2,8 +2,8 @@
 
 import pytest
 
-from npurig_suites.profiling._packed import BEGAN_NS, CHIPS
-from npurig_suites.profiling._workloads import random_workload
+from npurig_suites.profiling.packed import BEGAN_NS, CHIPS
+from npurig_suites.profiling.workloads import random_workload
 
 
 @pytest.mark.parametrize("chip", CHIPS)

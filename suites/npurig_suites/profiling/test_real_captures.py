@@ -3,8 +3,8 @@
 import pytest
 
 from npurig.profiling import read_profile, to_csv
-from npurig_suites._corpus import corpus_cases
-from npurig_suites.profiling._tables import TABLES, differences
+from npurig_suites.corpus import corpus_cases
+from npurig_suites.profiling.tables import TABLES, differences
 
 
 @pytest.mark.parametrize("case", corpus_cases("profiles/*"))

@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 
 from npurig.profiling import read_profile, to_csv
-from npurig_suites.profiling._outputs import cells, csv_rows, prof, prof_json
-from npurig_suites.profiling._packed import BEGAN_NS, THREAD, PackedCapture, Run
-from npurig_suites.profiling._records import OUTPUT, stars, tensor
+from npurig_suites.profiling.outputs import cells, csv_rows, prof, prof_json
+from npurig_suites.profiling.packed import BEGAN_NS, THREAD, PackedCapture, Run
+from npurig_suites.profiling.records import OUTPUT, stars, tensor
 
 OP_SUMMARY = (
     "Device_id,Model ID,Task ID,Stream ID,Op Name,OP Type,OP State,Task Type,Task Start Time(us),Task Duration(us),"

@@ -2,10 +2,10 @@
 
 import pytest
 
-from npurig_suites.profiling import _records as records
-from npurig_suites.profiling._outputs import cells
-from npurig_suites.profiling._packed import BEGAN_NS, THREAD, PackedCapture, kinds
-from npurig_suites.profiling._records import END, START, SUBTASK_END, SUBTASK_START
+from npurig_suites.profiling import records
+from npurig_suites.profiling.outputs import cells
+from npurig_suites.profiling.packed import BEGAN_NS, THREAD, PackedCapture, kinds
+from npurig_suites.profiling.records import END, START, SUBTASK_END, SUBTASK_START
 
 # The stream word and the task word of a record, then the stream and the task that they stand for.
 NARROW = [

@@ -2,10 +2,10 @@
 
 import pytest
 
-from npurig_suites.profiling import _records as records
-from npurig_suites.profiling._outputs import cells
-from npurig_suites.profiling._packed import THREAD, PackedCapture, kinds
-from npurig_suites.profiling._records import ALL_ONES, OUTPUT, tensor
+from npurig_suites.profiling import records
+from npurig_suites.profiling.outputs import cells
+from npurig_suites.profiling.packed import THREAD, PackedCapture, kinds
+from npurig_suites.profiling.records import ALL_ONES, OUTPUT, tensor
 
 DTYPES = """0=FLOAT 1=FLOAT16 2=INT8 3=INT32 4=UINT8 6=INT16 7=UINT16 8=UINT32 9=INT64 10=UINT64 11=DOUBLE 12=BOOL
     13=STRING 14=DUAL_SUB_INT8 15=DUAL_SUB_UINT8 16=COMPLEX64 17=COMPLEX128 18=QINT8 19=QINT16 20=QINT32 21=QUINT8

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from npurig.device.errors import CompileError, Finding
-from npurig_emulator.ascendc._machine import arithmetic
+from npurig_emulator.ascendc.hardware import arithmetic
 
 BF16 = ml_dtypes.bfloat16
 FLOATS = [np.float16, np.float32]

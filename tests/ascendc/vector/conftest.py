@@ -4,9 +4,9 @@ import pytest
 from npurig.device.chips import find_chip
 from npurig.device.commands import Source
 from npurig.device.errors import RigError
-from npurig_emulator.ascendc._kernel import Kernel
-from npurig_emulator.ascendc._machine.memory import Buffer
-from npurig_emulator.ascendc._program import Program
+from npurig_emulator.ascendc.hardware.memory import Buffer
+from npurig_emulator.ascendc.kernel import Kernel
+from npurig_emulator.ascendc.program import Program
 
 CHIP = find_chip("Ascend950PR_9599")
 # The body is the start of the file, so its line numbers are the findings'.

@@ -6,8 +6,8 @@ import random
 import numpy as np
 import pytest
 
-from npurig_emulator.ascendc._batched.state import Guess
-from npurig_emulator.ascendc._machine.turns import Affine, Batch, Split, Sweep, Unbatchable
+from npurig_emulator.ascendc.batched.state import Guess
+from npurig_emulator.ascendc.hardware.iterations import Affine, Batch, Split, Sweep, Unbatchable
 
 EXAMPLES = int(os.environ.get("NPURIG_EXAMPLES", "40"))
 PRELUDE = """__simd_callee__ void twice(RegTensor<T>& to, RegTensor<T> from, MaskReg& m) { Add(to, from, from, m); }

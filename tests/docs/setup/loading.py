@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from npurig.kernels import build_binary
-from npurig_suites.kernel_loading._nets import Net
+from npurig_suites.kernel_loading.nets import Net
 
 ones, net = np.ones(4, np.float16), Net()
 total = net.op("Add", [net.input(ones), net.input(ones)], "float16", ones.shape)

@@ -5,7 +5,7 @@
   first: tests/kernels/test_binding.py
   what: The atomic kernel is looked up only for ops that have no prefixes.
   edits:
-    - file: harness/npurig/kernels/_binding.py
+    - file: harness/npurig/kernels/binding.py
       old: '    if atomic := text_attr(op.attrs, _ATOMIC_NAME):'
       new: '    if not prefixes and (atomic := text_attr(op.attrs, _ATOMIC_NAME)):'
 
@@ -14,7 +14,7 @@
   first: tests/kernels/test_binding.py
   what: The atomic kernel is bound to the first of its two slots only.
   edits:
-    - file: harness/npurig/kernels/_binding.py
+    - file: harness/npurig/kernels/binding.py
       old: 'for slot in ATOMIC_SLOTS:'
       new: 'for slot in ATOMIC_SLOTS[:1]:'
 
@@ -23,7 +23,7 @@
   first: tests/kernels/test_binding.py
   what: An empty kernel name is taken for an absent one, so the next route is tried.
   edits:
-    - file: harness/npurig/kernels/_binding.py
+    - file: harness/npurig/kernels/binding.py
       old: attr) is not None), None)
       new: attr)), None)
 
@@ -32,7 +32,7 @@
   first: tests/kernels/test_binding.py
   what: The last item of a repeated name wins, as it does in memory and not in a file.
   edits:
-    - file: harness/npurig/kernels/_store.py
+    - file: harness/npurig/kernels/store.py
       old: 'if kernels.setdefault(name, kernel) is not kernel:'
       new: "repeated, kernels[name] = name in kernels, kernel\n        if repeated:"
 
@@ -41,10 +41,10 @@
   first: test_container.py
   what: Reader and writer both put the length of the binary before that of the name.
   edits:
-    - file: harness/npurig/kernels/_store.py
+    - file: harness/npurig/kernels/store.py
       old: magic, name_size, size =
       new: magic, size, name_size =
-    - file: harness/npurig/kernels/_store.py
+    - file: harness/npurig/kernels/store.py
       old: len(name), len(binary))
       new: len(binary), len(name))
 
@@ -53,7 +53,7 @@
   first: test_container.py
   what: The next item is sought after as many bytes as the name has characters.
   edits:
-    - file: harness/npurig/kernels/_store.py
+    - file: harness/npurig/kernels/store.py
       old: position = start + name_size + size
       new: position = start + len(name) + size
 
@@ -62,7 +62,7 @@
   first: test_container.py
   what: A table offset that falls short of the sizes before it goes unreported.
   edits:
-    - file: harness/npurig/kernels/_container.py
+    - file: harness/npurig/kernels/container.py
       old: 'if partition.stated_offset != offset:'
       new: 'if partition.stated_offset > offset:'
 
@@ -71,7 +71,7 @@
   first: test_container.py
   what: Reader and writer both leave out the padding after the count of a 64-bit table.
   edits:
-    - file: harness/npurig/kernels/_container.py
+    - file: harness/npurig/kernels/container.py
       old: 'struct.Struct("<I4x"), '
       new: 'struct.Struct("<I"), '
 
@@ -80,7 +80,7 @@
   first: test_container.py
   what: The platform text of a version 1 header is read as a count of submodels.
   edits:
-    - file: harness/npurig/kernels/_container.py
+    - file: harness/npurig/kernels/container.py
       old: fields.version >= VERSION_2 and (
       new: fields.version >= VERSION_1 and (
 
@@ -89,7 +89,7 @@
   first: test_container.py
   what: The type numbers of the task list and the kernel store are exchanged.
   edits:
-    - file: harness/npurig/kernels/_container.py
+    - file: harness/npurig/kernels/container.py
       old: "2: \"tasks\",\n    3: \"kernels\","
       new: "3: \"tasks\",\n    2: \"kernels\","
 
@@ -98,7 +98,7 @@
   first: test_container.py
   what: The last partition of a type is used, and GE uses the first.
   edits:
-    - file: harness/npurig/kernels/_model.py
+    - file: harness/npurig/kernels/model.py
       old: for partition in self.partitions if partition.kind == kind
       new: for partition in self.partitions[::-1] if partition.kind == kind
 
@@ -107,7 +107,7 @@
   first: test_graph.py
   what: Compressed attribute keys are counted in base 128, which goes wrong from the 128th name.
   edits:
-    - file: harness/npurig/kernels/_compression.py
+    - file: harness/npurig/kernels/compression.py
       old: _BASE = 127
       new: _BASE = 128
 
@@ -116,10 +116,10 @@
   first: test_graph.py
   what: The field numbers of input and output offsets are exchanged in the schema.
   edits:
-    - file: harness/npurig/kernels/_schema.py
+    - file: harness/npurig/kernels/schema.py
       old: '"input_offsets": (28'
       new: '"input_offsets": (29'
-    - file: harness/npurig/kernels/_schema.py
+    - file: harness/npurig/kernels/schema.py
       old: '"output_offsets": (29'
       new: '"output_offsets": (28'
 
@@ -128,7 +128,7 @@
   first: test_graph.py
   what: Two neighbours are exchanged in the table of dtype numbers.
   edits:
-    - file: harness/npurig/kernels/_graph.py
+    - file: harness/npurig/kernels/graph.py
       old: '"int16", "uint16"'
       new: '"uint16", "int16"'
 
@@ -137,7 +137,7 @@
   first: test_graph.py
   what: A launch by handle has its block count and argument size exchanged.
   edits:
-    - file: harness/npurig/kernels/_schema.py
+    - file: harness/npurig/kernels/schema.py
       old: "\"blocks\": (12, \"uint32\"),\n        \"args_size\": (13"
       new: "\"blocks\": (13, \"uint32\"),\n        \"args_size\": (12"
 
@@ -146,7 +146,7 @@
   first: test_built_models.py
   what: The inputs of a model are listed in graph order and not by their index.
   edits:
-    - file: harness/npurig/kernels/_io.py
+    - file: harness/npurig/kernels/ports.py
       old: 'key=lambda op: op.attrs["index"]) if numbered'
       new: 'key=lambda op: op.id) if numbered'
 
@@ -155,7 +155,7 @@
   first: test_container.py
   what: The second dims and ranges of a described tensor are not skipped.
   edits:
-    - file: harness/npurig/kernels/_io.py
+    - file: harness/npurig/kernels/ports.py
       old: ' + dims_bytes + sum(rest)'
       new: ' + dims_bytes'
 
@@ -166,7 +166,7 @@
   first: test_binaries.py
   what: A model is accepted if the chip's name starts with the one that it records.
   edits:
-    - file: harness/npurig/kernels/_model.py
+    - file: harness/npurig/kernels/model.py
       old: return not self.soc or instruction_set
       new: return not self.soc or chip.name.startswith(self.soc) or instruction_set
 
@@ -185,7 +185,7 @@
   first: test_binaries.py
   what: One of the ELF flag values of the 910B is missing, so such a kernel loads on any chip.
   edits:
-    - file: harness/npurig/kernels/_binary.py
+    - file: harness/npurig/kernels/binary.py
       old: "    0x940000: 2201,\n"
       new: ''
 
@@ -194,7 +194,7 @@
   first: test_binaries.py
   what: A kernel that fails the checksum in its .json is loaded.
   edits:
-    - file: harness/npurig/device/_loading.py
+    - file: harness/npurig/runtime/loading.py
       old: 'if problem.kind == "checksum":'
       new: 'if problem.kind == "bad-checksum":'
 
@@ -203,7 +203,7 @@
   first: test_binaries.py
   what: A .json that starts with a byte-order mark is not read.
   edits:
-    - file: harness/npurig/kernels/_binary.py
+    - file: harness/npurig/kernels/binary.py
       old: '"utf-8-sig"'
       new: '"utf-8"'
 
@@ -212,7 +212,7 @@
   first: test_binaries.py
   what: A tiling key in a symbol is cut to 32 bits.
   edits:
-    - file: harness/npurig/kernels/_elf.py
+    - file: harness/npurig/kernels/elf.py
       old: return int(match[1]) if match
       new: return int(match[1]) & 0xFFFFFFFF if match
 
@@ -221,7 +221,7 @@
   first: test_binaries.py
   what: Hidden functions count as entry points.
   edits:
-    - file: harness/npurig/kernels/_elf.py
+    - file: harness/npurig/kernels/elf.py
       old: ' and symbol["st_other"]["visibility"] != "STV_HIDDEN"'
       new: ''
 
@@ -230,7 +230,7 @@
   first: test_binaries.py
   what: Argument sizes are paired with symbols in table order and not by address.
   edits:
-    - file: harness/npurig/kernels/_elf.py
+    - file: harness/npurig/kernels/elf.py
       old: (each["st_shndx"], each["st_value"])
       new: each["st_shndx"]
 
@@ -239,7 +239,7 @@
   first: test_binaries.py
   what: The address for synchronisation is counted among the arguments on the 950 too.
   edits:
-    - file: harness/npurig/kernels/_binary.py
+    - file: harness/npurig/kernels/binary.py
       old: chip.arch == _ARCH_WITH_SYNC_ADDRESS
       new: chip.arch >= _ARCH_WITH_SYNC_ADDRESS
 
@@ -248,7 +248,7 @@
   first: test_binaries.py
   what: The ratio of cube to vector cores is read the wrong way round.
   edits:
-    - file: harness/npurig/kernels/_elf.py
+    - file: harness/npurig/kernels/elf.py
       old: '"{}:{}".format'
       new: '"{1}:{0}".format'
 
@@ -257,7 +257,7 @@
   first: test_machine_code.py
   what: A launch of machine code may pass more bytes of arguments than the binary records.
   edits:
-    - file: emulator/npurig_emulator/_machine_code.py
+    - file: emulator/npurig_emulator/machine_code.py
       old: size + from_runtime != _aligned
       new: size + from_runtime < _aligned
 
@@ -266,7 +266,7 @@
   first: test_machine_code.py
   what: The stand-in for a whole binary is preferred to a function's own.
   edits:
-    - file: emulator/npurig_emulator/_machine_code.py
+    - file: emulator/npurig_emulator/machine_code.py
       old: (function.name, binary.sha256, binary.name)
       new: (binary.sha256, function.name, binary.name)
 
@@ -277,7 +277,7 @@
   first: test_built_models.py
   what: A fused add and cast keeps its sum in float32 and never rounds it to float16.
   edits:
-    - file: emulator/npurig_emulator/_models/_ops.py
+    - file: emulator/npurig_emulator/models/ops.py
       old: dtype = output.dtype if member == "cast" else dtype
       new: dtype = output.dtype
 
@@ -286,10 +286,10 @@
   first: test_built_models.py
   what: FRACTAL_NZ stores rows of tiles and not columns, in both directions alike.
   edits:
-    - file: emulator/npurig_emulator/_models/_ops.py
+    - file: emulator/npurig_emulator/models/ops.py
       old: np.moveaxis(padded.reshape(*batch, down, _TILE, across, _TILE), -2, -4)
       new: padded.reshape(*batch, down, _TILE, across, _TILE).swapaxes(-2, -3).reshape(*batch, across, down, _TILE, _TILE)
-    - file: emulator/npurig_emulator/_models/_ops.py
+    - file: emulator/npurig_emulator/models/ops.py
       old: np.moveaxis(tiles, -4, -2).reshape
       new: tiles.reshape(*batch, down, across, _TILE, _TILE).swapaxes(-2, -3).reshape
 
@@ -298,7 +298,7 @@
   first: test_built_models.py
   what: GEMM takes its two scalars in the wrong order.
   edits:
-    - file: emulator/npurig_emulator/_models/_ops.py
+    - file: emulator/npurig_emulator/models/ops.py
       old: wide[3].item() * product + wide[4].item()
       new: wide[4].item() * product + wide[3].item()
 
@@ -307,7 +307,7 @@
   first: test_built_models.py
   what: Transpose applies the inverse of its order of axes.
   edits:
-    - file: emulator/npurig_emulator/_models/_ops.py
+    - file: emulator/npurig_emulator/models/ops.py
       old: values.transpose(order)
       new: values.transpose(np.argsort(order))
 
@@ -317,7 +317,7 @@
   what: Only float32 results saturate on the chips that have no infinity.
   soc: 310P
   edits:
-    - file: emulator/npurig_emulator/_models/_ops.py
+    - file: emulator/npurig_emulator/models/ops.py
       old: '"saturate" and dtype in _FLOATS'
       new: '"saturate" and dtype == "float32"'
 
@@ -326,7 +326,7 @@
   first: test_built_models.py
   what: Every constant is read from the start of the weights.
   edits:
-    - file: emulator/npurig_emulator/_models/_plan.py
+    - file: emulator/npurig_emulator/models/plan.py
       old: weights.part(place.offset, place.nbytes)
       new: weights.part(0, place.nbytes)
 
@@ -335,7 +335,7 @@
   first: test_built_models.py
   what: A kernel that adds to its output overwrites it, so a missing MemSet goes unseen.
   edits:
-    - file: emulator/npurig_emulator/_models/_run.py
+    - file: emulator/npurig_emulator/models/run.py
       old: 'if index in step.atomic:'
       new: 'if index + 1 in step.atomic:'
 
@@ -347,7 +347,7 @@
   what: Every argument of machine code is put at a multiple of 8 bytes.
   device: loopback
   edits:
-    - file: harness/npurig/cann/_programs.py
+    - file: harness/npurig/cann/programs.py
       old: (4 if len(value) % 8 else 8)
       new: '8'
 
@@ -357,7 +357,7 @@
   what: Scalars of 1 and 2 bytes are packed at their own alignment and not at 4.
   device: loopback
   edits:
-    - file: harness/npurig/cann/_programs.py
+    - file: harness/npurig/cann/programs.py
       old: (4 if len(value) % 8 else 8)
       new: min(len(value), 8)
 
@@ -367,7 +367,7 @@
   what: A kernel gets the address of a whole buffer in place of its slice.
   device: loopback
   edits:
-    - file: harness/npurig/cann/_programs.py
+    - file: harness/npurig/cann/programs.py
       old: address(argument.tensor).to_bytes
       new: address(msgspec.structs.replace(argument.tensor, offset=0)).to_bytes
 
@@ -377,7 +377,7 @@
   what: The .json is saved under a name at which the runtime does not look.
   device: loopback
   edits:
-    - file: harness/npurig/cann/_programs.py
+    - file: harness/npurig/cann/programs.py
       old: path.with_suffix(".json")
       new: Path(f"{path}.json")
 
@@ -387,7 +387,7 @@
   what: A model is always queued on the default stream.
   device: loopback
   edits:
-    - file: harness/npurig/cann/_models.py
+    - file: harness/npurig/cann/models.py
       old: streams.handle(command.stream)
       new: streams.handle(0)
 
@@ -397,7 +397,7 @@
   what: A module is unloaded at once, while its launch may still be queued.
   device: loopback
   edits:
-    - file: harness/npurig/cann/_programs.py
+    - file: harness/npurig/cann/programs.py
       old: 'self._session.streams.after_all_work(self._acl.release, '
       new: self._acl.release(
 
@@ -408,7 +408,7 @@
   first: test_streams.py
   what: An event also stands for work that is queued after it was recorded.
   edits:
-    - file: emulator/npurig_emulator/_streams.py
+    - file: emulator/npurig_emulator/streams.py
       old: dict(self._clock(command.stream))
       new: self._clock(command.stream)
 
@@ -417,7 +417,7 @@
   first: test_streams.py
   what: Overwriting what another stream may still be reading is not reported.
   edits:
-    - file: emulator/npurig_emulator/_streams.py
+    - file: emulator/npurig_emulator/streams.py
       old: (writes or access.writes)
       new: access.writes
 
@@ -426,7 +426,7 @@
   first: test_streams.py
   what: Waiting for one stream counts as waiting for all of them.
   edits:
-    - file: emulator/npurig_emulator/_streams.py
+    - file: emulator/npurig_emulator/streams.py
       old: self._clocks.values() if command.stream is None
       new: self._clocks.values() if not command.stream
 
@@ -438,7 +438,7 @@
   what: The gaps between the rows of a DataCopy count bytes and not blocks.
   soc: 310P
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/copies.py
+    - file: emulator/npurig_emulator/ascendc/library/memory/copies.py
       old: 'size + target_gap, size + source_gap):'
       new: 'size + target_gap // BLOCK_BYTES, size + source_gap // BLOCK_BYTES):'
 
@@ -448,7 +448,7 @@
   what: The gap on the UB side of an outward DataCopyPad counts bytes and not blocks.
   soc: 910B
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/copies.py
+    - file: emulator/npurig_emulator/ascendc/library/memory/copies.py
       old: (size) + gap_blocks * BLOCK_BYTES
       new: (size) + gap_blocks
 
@@ -457,7 +457,7 @@
   first: test_copies.py
   what: DataCopy moves the elements that do not fill a block, which a card drops.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/copies.py
+    - file: emulator/npurig_emulator/ascendc/library/memory/copies.py
       old: count * width // BLOCK_BYTES * BLOCK_BYTES
       new: count * width
 
@@ -466,7 +466,7 @@
   first: test_copies.py
   what: The padding of a DataCopyPad counts bytes and not elements.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/copies.py
+    - file: emulator/npurig_emulator/ascendc/library/memory/copies.py
       old: elements * dtype.itemsize for elements
       new: elements for elements
 
@@ -475,7 +475,7 @@
   first: test_copies.py
   what: SetAtomicNone leaves later copies atomic.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/copies.py
+    - file: emulator/npurig_emulator/ascendc/library/memory/copies.py
       old: Settings).atomic = ""
       new: Settings).atomic_type = np.dtype(np.float32)
 
@@ -484,7 +484,7 @@
   first: test_pipes.py
   what: Each UB tensor has bytes of its own, so tensors at one address do not alias.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_machine/memory.py
+    - file: emulator/npurig_emulator/ascendc/hardware/memory.py
       old: self.whole.data[start:stop], self.whole.defined[start:stop]
       new: self.whole.data[start:stop].copy(), self.whole.defined[start:stop].copy()
 
@@ -493,7 +493,7 @@
   first: test_pipes.py
   what: A buffer only has to start inside the UB.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_machine/memory.py
+    - file: emulator/npurig_emulator/ascendc/hardware/memory.py
       old: 'if stop > capacity:'
       new: 'if start > capacity:'
 
@@ -512,7 +512,7 @@
   first: test_pipes.py
   what: A copy that overwrites what another pipe may still be reading is not reported.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_machine/hazards.py
+    - file: emulator/npurig_emulator/ascendc/hardware/hazards.py
       old: self._follow(core, span.reads.values(), use, address)
       new: pass
 
@@ -521,7 +521,7 @@
   first: test_pipes.py
   what: Waiting for a flag orders all pipes, so the wrong flag passes for the right one.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/flags.py
+    - file: emulator/npurig_emulator/ascendc/library/core/flags.py
       old: core.clocks.wait(target, found[0])
       new: core.clocks.drain()
 
@@ -530,7 +530,7 @@
   first: test_pipes.py
   what: A flag that is set twice before its wait is not reported.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/flags.py
+    - file: emulator/npurig_emulator/ascendc/library/core/flags.py
       old: 'if flag in raised:'
       new: 'if event in raised:'
 
@@ -539,7 +539,7 @@
   first: test_queues.py
   what: DeQue gives the newest tensor and not the oldest.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/queues.py
+    - file: emulator/npurig_emulator/ascendc/library/core/queues.py
       old: else queue.waiting[0]
       new: else queue.waiting[-1]
 
@@ -548,7 +548,7 @@
   first: test_queues.py
   what: InitBuffer does not round its size up to whole blocks.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/queues.py
+    - file: emulator/npurig_emulator/ascendc/library/core/queues.py
       old: "size = whole_blocks(size)\n        if len"
       new: "size += -size % 4\n        if len"
 
@@ -558,7 +558,7 @@
   what: SetVectorMask takes its high and low words in the wrong order.
   soc: 910B
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/vector_masks.py
+    - file: emulator/npurig_emulator/ascendc/library/memory/masks.py
       old: high << 64 | low
       new: low << 64 | high
 
@@ -568,7 +568,7 @@
   what: FusedMulAdd adds the product to its destination, as MulAddDst does.
   soc: 910B
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/vector_math.py
+    - file: emulator/npurig_emulator/ascendc/library/memory/lanewise.py
       old: '_Call(lambda do, a, b, old: do("fma", a, old, b)'
       new: '_Call(lambda do, a, b, old: do("fma", a, b, old)'
 
@@ -577,7 +577,7 @@
   first: test_vector_calls.py
   what: The numbers of two comparison modes are exchanged.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/vector_select.py
+    - file: emulator/npurig_emulator/ascendc/library/memory/selection.py
       old: '"EQ", "LE", "GE"'
       new: '"EQ", "GE", "LE"'
 
@@ -586,7 +586,7 @@
   first: test_vector_calls.py
   what: Gather and Scatter leave out their base address.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/vector_layout.py
+    - file: emulator/npurig_emulator/ascendc/library/memory/layout.py
       old: .astype(np.int64) + base, unit)
       new: .astype(np.int64), unit)
 
@@ -595,7 +595,7 @@
   first: test_vector_calls.py
   what: ReduceMax and its kin put the index before the value.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/vector_reduce.py
+    - file: emulator/npurig_emulator/ascendc/library/memory/reductions.py
       old: columns[::-1] if order == _INDEX_VALUE
       new: columns[::-1] if order == _VALUE_INDEX
 
@@ -605,6 +605,6 @@
   what: ReduceSum on a 910B adds its repeats in the order of the 950.
   soc: 910B
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/vector_reduce.py
+    - file: emulator/npurig_emulator/ascendc/library/memory/reductions.py
       old: 'if count and core.chip.arch == 2201:'
       new: 'if count and core.chip.arch == 2002:'

@@ -3,7 +3,7 @@
   first: test_casts.py
   what: The generated tail mask enables one element too few.
   edits:
-    - file: harness/npurig/microapi/_vector_function.py
+    - file: harness/npurig/microapi/vector_function.py
       old: sreg_{last} = element_count;
       new: sreg_{last} = element_count - 1;
 
@@ -12,7 +12,7 @@
   first: test_casts.py
   what: The generated loop count rounds down, so a partly filled register is never computed.
   edits:
-    - file: harness/npurig/microapi/_vector_function.py
+    - file: harness/npurig/microapi/vector_function.py
       old: (element_count + ELEMENT_PER_VECTOR_LENGTH - 1) /
       new: element_count /
 
@@ -21,7 +21,7 @@
   first: test_elementwise.py
   what: Select is given its two values in the wrong order.
   edits:
-    - file: harness/npurig/microapi/_calls.py
+    - file: harness/npurig/microapi/calls.py
       old: '*node.operands[1:], node.operands[0])'
       new: '*node.operands[:0:-1], node.operands[0])'
 
@@ -30,7 +30,7 @@
   first: test_casts.py
   what: A cast to an integer with no stated rounding goes to the nearest, where GE truncates.
   edits:
-    - file: harness/npurig/microapi/_casts.py
+    - file: harness/npurig/microapi/casts.py
       old: '"trunc" if target in INTEGERS else "rint"'
       new: '"rint"'
 
@@ -39,7 +39,7 @@
   first: test_elementwise.py
   what: Float constants are printed with six decimals, as GE prints a slope.
   edits:
-    - file: harness/npurig/microapi/_tensors.py
+    - file: harness/npurig/microapi/tensors.py
       old: '{float(np.format_float_scientific(np.float32(self.number)))!r}f'
       new: '{self.number:f}f'
 
@@ -48,7 +48,7 @@
   first: test_casts.py
   what: The generated kernel copies a result out without waiting for the vector unit.
   edits:
-    - file: harness/npurig/microapi/_text.py
+    - file: harness/npurig/microapi/text.py
       old: '*_handover("V_MTE3"), '
       new: ''
 
@@ -57,7 +57,7 @@
   first: test_fused.py
   what: The next tile's input may overwrite what the last tile still reads.
   edits:
-    - file: harness/npurig/microapi/_text.py
+    - file: harness/npurig/microapi/text.py
       old: ', *_handover("MTE3_MTE2")]'
       new: ']'
 
@@ -66,7 +66,7 @@
   first: test_fused.py
   what: A pass that only reduces does not wait before its next tile is copied in.
   edits:
-    - file: harness/npurig/microapi/_text.py
+    - file: harness/npurig/microapi/text.py
       old: '[*lines, *_handover("V_MTE2")]'
       new: lines
 
@@ -75,7 +75,7 @@
   first: test_fused.py
   what: A reduction accumulates in the default mode, so the tail mask clears its other lanes.
   edits:
-    - file: harness/npurig/microapi/_calls.py
+    - file: harness/npurig/microapi/calls.py
       old: MaskMergeMode::MERGING>
       new: MaskMergeMode::ZEROING>
 
@@ -84,7 +84,7 @@
   first: test_graphs.py
   what: A later pass reloads a row only if it is longer than two tiles.
   edits:
-    - file: harness/npurig/microapi/_text.py
+    - file: harness/npurig/microapi/text.py
       old: '> TILE)'
       new: '> 2 * TILE)'
 
@@ -93,7 +93,7 @@
   first: test_casts.py
   what: The kernel leaves CTRL bit 60 set, so a cast's own saturation is ignored.
   edits:
-    - file: harness/npurig/microapi/_text.py
+    - file: harness/npurig/microapi/text.py
       old: SetCtrlSpr<60, 60>(0)
       new: SetCtrlSpr<60, 60>(1)
 
@@ -102,7 +102,7 @@
   first: test_casts.py
   what: A saturating cast's trait gets the name of the plain one.
   edits:
-    - file: harness/npurig/microapi/_casts.py
+    - file: harness/npurig/microapi/casts.py
       old: (f"{name}_sat", "SAT")
       new: (name, "SAT")
 
@@ -111,7 +111,7 @@
   first: test_casts.py
   what: Narrow values in 64-bit lanes are stored under the unpacked mask.
   edits:
-    - file: harness/npurig/microapi/_vector_function.py
+    - file: harness/npurig/microapi/vector_function.py
       old: "packed, f\"{local.name}_mask\"\n"
       new: "packed, mask\n"
 
@@ -120,7 +120,7 @@
   first: test_graphs.py
   what: A tile's rows are counted as if the narrowest tensor were padded like the widest.
   edits:
-    - file: harness/npurig/microapi/_plan.py
+    - file: harness/npurig/microapi/plan.py
       old: BLOCK_BYTES // min(local.width
       new: BLOCK_BYTES // max(local.width
 
@@ -129,7 +129,7 @@
   first: test_elementwise.py
   what: An integer argument is turned into a float, and loses its digits past 2^53.
   edits:
-    - file: harness/npurig/microapi/_graph.py
+    - file: harness/npurig/microapi/graph.py
       old: return int(argument)
       new: return float(argument)
 
@@ -138,7 +138,7 @@
   first: test_graphs.py
   what: The argument -0 in a graph file becomes +0.
   edits:
-    - file: harness/npurig/microapi/_yaml.py
+    - file: harness/npurig/microapi/graph_file.py
       old: -0.0 if number == 0 and text.startswith("-") else number
       new: number
 
@@ -147,7 +147,7 @@
   first: test_graphs.py
   what: A bool input holds only where its byte is exactly 1.
   edits:
-    - file: harness/npurig/microapi/_vector_function.py
+    - file: harness/npurig/microapi/vector_function.py
       old: CMPMODE::NE>", value, data, Constant(0,
       new: CMPMODE::EQ>", value, data, Constant(1,
 
@@ -156,7 +156,7 @@
   first: test_graphs.py
   what: A pass that uses only some scalars is handed the first ones.
   edits:
-    - file: harness/npurig/microapi/_text.py
+    - file: harness/npurig/microapi/text.py
       old: '[value.variable for value in step.scalars]'
       new: '[value.variable for value in plan.scalars[: len(step.scalars)]]'
 
@@ -165,7 +165,7 @@
   first: test_graphs.py
   what: A broadcast row value keeps the shape of a row value.
   edits:
-    - file: harness/npurig/microapi/_graph.py
+    - file: harness/npurig/microapi/graph.py
       old: "            varies = Varies.BY_ELEMENT\n        self"
       new: "            varies = max(varies, Varies.BY_ROW)\n        self"
 
@@ -174,7 +174,7 @@
   first: test_graphs.py
   what: A float16 division is not marked as approximate, so lockstep would hold a card to the emulator's bits.
   edits:
-    - file: harness/npurig/microapi/_calls.py
+    - file: harness/npurig/microapi/calls.py
       old: return node.result.dtype == "float16"
       new: return False
 
@@ -183,7 +183,7 @@
   first: test_graphs.py
   what: A float32 division is emitted without the precise mode, which only a card would show.
   edits:
-    - file: harness/npurig/microapi/_calls.py
+    - file: harness/npurig/microapi/calls.py
       old: MaskMergeMode::ZEROING, true}}
       new: MaskMergeMode::ZEROING, false}}
 
@@ -192,7 +192,7 @@
   first: test_memory_calls.py
   what: Floats are summed in numpy's order, not in pairs of neighbours.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_machine/reduction.py
+    - file: emulator/npurig_emulator/ascendc/hardware/reduction.py
       old: if not is_float(values.dtype) and not control
       new: if not control
 
@@ -201,7 +201,7 @@
   first: test_casts.py
   what: CAST_ROUND takes a tie to even, not away from zero.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_machine/conversion.py
+    - file: emulator/npurig_emulator/ascendc/hardware/conversion.py
       old: '"CAST_ROUND": _ties_away'
       new: '"CAST_ROUND": np.rint'
 
@@ -210,7 +210,7 @@
   first: test_register_arithmetic.py
   what: A fused multiply-add rounds its product first.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_machine/arithmetic.py
+    - file: emulator/npurig_emulator/ascendc/hardware/arithmetic.py
       old: 'if not is_float(left.dtype) or left.dtype == np.float64:'
       new: 'if left.dtype != np.float16:'
 
@@ -219,7 +219,7 @@
   first: test_elementwise.py
   what: Integers divide as in Python, towards minus infinity.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_machine/arithmetic.py
+    - file: emulator/npurig_emulator/ascendc/hardware/arithmetic.py
       old: "    quotient = quotient + ((remainder != 0) & ((left < 0) != (divisor < 0)))\n"
       new: ''
 
@@ -228,7 +228,7 @@
   first: test_elementwise.py
   what: Sqrt does not flush a subnormal input.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_machine/arithmetic.py
+    - file: emulator/npurig_emulator/ascendc/hardware/arithmetic.py
       old: Operation(np.sqrt, flushes_inputs=True)
       new: Operation(np.sqrt)
 
@@ -237,7 +237,7 @@
   first: test_casts.py
   what: An int64 goes to float through a double, and is rounded twice.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_machine/conversion.py
+    - file: emulator/npurig_emulator/ascendc/hardware/conversion.py
       old: < 2.0**53, values, sticky)
       new: < 2.0**64, values, sticky)
 
@@ -246,7 +246,7 @@
   first: test_register_arithmetic.py
   what: CTRL bit 53 clamps sums and products, but not differences.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_machine/arithmetic.py
+    - file: emulator/npurig_emulator/ascendc/hardware/arithmetic.py
       old: Operation(np.subtract, overflows=True)
       new: Operation(np.subtract)
 
@@ -255,7 +255,7 @@
   first: test_register_casts.py
   what: With bit 60 set, bit 48 governs casts to integers and bit 59 casts to floats.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_machine/arithmetic.py
+    - file: emulator/npurig_emulator/ascendc/hardware/arithmetic.py
       old: 48 if to_float else 59
       new: 59 if to_float else 48
 
@@ -264,7 +264,7 @@
   first: test_register_arithmetic.py
   what: The real part of a complex product adds where it should subtract.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_machine/complex_numbers.py
+    - file: emulator/npurig_emulator/ascendc/hardware/complex_numbers.py
       old: sub(mul(a, c), mul(b, d))
       new: add(mul(a, c), mul(b, d))
 
@@ -273,7 +273,7 @@
   first: test_register_casts.py
   what: The high half of a byte is taken for the first 4-bit element.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_machine/small_formats.py
+    - file: emulator/npurig_emulator/ascendc/hardware/small_formats.py
       old: '[packed & np.uint8(15), packed >> np.uint8(4)]'
       new: '[packed >> np.uint8(4), packed & np.uint8(15)]'
 
@@ -282,7 +282,7 @@
   first: test_casts.py
   what: A tie goes away from zero in a cast to fp8.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_machine/small_formats.py
+    - file: emulator/npurig_emulator/ascendc/hardware/small_formats.py
       old: (rounding == "CAST_ROUND"))
       new: (rounding == "CAST_RINT"))
 
@@ -291,7 +291,7 @@
   first: test_register_arithmetic.py
   what: A pair of registers is split with its high words first.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_machine/registers.py
+    - file: emulator/npurig_emulator/ascendc/hardware/registers.py
       old: enumerate((self, self.upper))
       new: enumerate((self.upper, self))
 
@@ -300,7 +300,7 @@
   first: test_register_arithmetic.py
   what: A narrowing cast always writes the lanes of RegLayout::ZERO.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/register_casts.py
+    - file: emulator/npurig_emulator/ascendc/library/register/casts.py
       old: self.count, self.narrow)
       new: self.count, slice(0, None, self.narrow.step))
 
@@ -309,7 +309,7 @@
   first: test_register_arithmetic.py
   what: Compare leaves a result in disabled lanes.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/register_masks.py
+    - file: emulator/npurig_emulator/ascendc/library/register/masks.py
       old: "        holds = holds if enabled is None else holds & enabled\n"
       new: ''
 
@@ -318,7 +318,7 @@
   first: test_register_movement.py
   what: Not on a mask sets the bits that its own mask disables.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/register_masks.py
+    - file: emulator/npurig_emulator/ascendc/library/register/masks.py
       old: 'lambda a, mask: ~a & mask'
       new: 'lambda a, mask: ~a'
 
@@ -327,7 +327,7 @@
   first: test_register_movement.py
   what: Pack always fills the low half of its register.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/register_moves.py
+    - file: emulator/npurig_emulator/ascendc/library/register/moves.py
       old: half = half_of(site, count)
       new: 'half = np.s_[: count // 2]'
 
@@ -336,7 +336,7 @@
   first: test_register_arithmetic.py
   what: A subtraction with a carry out forgets the 1 of the two's complement.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/register_math.py
+    - file: emulator/npurig_emulator/ascendc/library/register/lanewise.py
       old: else subtracts)
       new: else 0)
 
@@ -345,7 +345,7 @@
   first: test_register_reductions.py
   what: Histograms counts the lanes that its mask disables.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/register_reductions.py
+    - file: emulator/npurig_emulator/ascendc/library/register/reductions.py
       old: "        values = values if enabled is None else np.where(enabled, values, ignored)\n"
       new: ''
 
@@ -354,7 +354,7 @@
   first: test_register_memory.py
   what: The post-update stride of a block copy counts elements, not 32-byte blocks.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/register_memory.py
+    - file: emulator/npurig_emulator/ascendc/library/register/aligned.py
       old: unit or site.element().size,
       new: site.element().size,
 
@@ -363,7 +363,7 @@
   first: test_register_memory.py
   what: A store after Squeeze does not add its count to those before it.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/register_streams.py
+    - file: emulator/npurig_emulator/ascendc/library/register/unaligned.py
       old: control.ar + updates * control.squeezed
       new: updates * control.squeezed
 
@@ -372,7 +372,7 @@
   first: test_findings.py
   what: A gather keeps its indices in too narrow a type.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/register_indexed.py
+    - file: emulator/npurig_emulator/ascendc/library/register/indexed.py
       old: .astype(np.uint32)
       new: .astype(np.uint8)
 
@@ -381,7 +381,7 @@
   first: test_register_memory.py
   what: UpdateMask lowers its count by a whole register, and does not stop at 0.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/register_types.py
+    - file: emulator/npurig_emulator/ascendc/library/register/creation.py
       old: remaining.set(count - enabled)
       new: remaining.set(count - lanes & 0xFFFFFFFF)
 
@@ -390,7 +390,7 @@
   first: test_findings.py
   what: Every load must be aligned to 32 bytes, even of one element.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/register_memory.py
+    - file: emulator/npurig_emulator/ascendc/library/register/aligned.py
       old: alignment = min(size, BLOCK_BYTES)
       new: alignment = BLOCK_BYTES
 
@@ -399,7 +399,7 @@
   first: test_loops.py
   what: After a batch, registers hold the first turn's values, not the last's.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_batched/state.py
+    - file: emulator/npurig_emulator/ascendc/batched/state.py
       old: else value[-1]
       new: else value[0]
 
@@ -408,7 +408,7 @@
   first: test_loops.py
   what: After a batch, counters and pointers are those of the turn before the last.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_batched/state.py
+    - file: emulator/npurig_emulator/ascendc/batched/state.py
       old: value.at(batch.turns - 1)
       new: value.at(batch.turns - 2)
 
@@ -417,7 +417,7 @@
   first: test_loops.py
   what: A register that one turn leaves for the next is batched as if it never changed.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_batched/state.py
+    - file: emulator/npurig_emulator/ascendc/batched/state.py
       old: "            attributes.update(stale)\n"
       new: "            attributes.update({})\n"
 
@@ -426,7 +426,7 @@
   first: test_loops.py
   what: A batch does not check that its integers really grew by a fixed step.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_batched/state.py
+    - file: emulator/npurig_emulator/ascendc/batched/state.py
       old: 'if not _follows(kept[key], value, step):'
       new: 'if _position(kept[key], value) is None:'
 
@@ -435,7 +435,7 @@
   first: test_loops.py
   what: Turns are batched although one loads what the one before it stored.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_machine/turns.py
+    - file: emulator/npurig_emulator/ascendc/hardware/iterations.py
       old: 'if not self._independent(earlier, sweep):'
       new: 'if earlier.step != sweep.step:'
 
@@ -444,7 +444,7 @@
   first: test_pipes.py
   what: The accesses of batched turns never reach the check between pipes.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_batched/loop.py
+    - file: emulator/npurig_emulator/ascendc/batched/loop.py
       old: 'for access in batch.accesses:'
       new: 'for access in batch.accesses[:0]:'
 
@@ -453,7 +453,7 @@
   first: test_findings.py
   what: A LocalMemBar of any kind is taken for a full one, so a wrong barrier is not reported.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/register_memory.py
+    - file: emulator/npurig_emulator/ascendc/library/register/aligned.py
       old: ordering.barrier(first, second)
       new: ordering.barrier("VEC_ALL", "VEC_ALL")
 
@@ -462,7 +462,7 @@
   first: test_findings.py
   what: LocalMemBar orders nothing, so correct code is reported.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_machine/ordering.py
+    - file: emulator/npurig_emulator/ascendc/hardware/ordering.py
       old: self._floor[kind] |= waited
       new: self._floor[kind] |= NOTHING
 
@@ -471,7 +471,7 @@
   first: test_findings.py
   what: A store that may overtake an earlier load is no longer reported.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_machine/ordering.py
+    - file: emulator/npurig_emulator/ascendc/hardware/ordering.py
       old: "for loads in self._loads.values():"
       new: "for loads in ():"
 
@@ -480,7 +480,7 @@
   first: test_findings.py
   what: Reduce no longer reports an undefined lane.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/register_reductions.py
+    - file: emulator/npurig_emulator/ascendc/library/register/reductions.py
       old: used_flaws((source,), mask, enabled, width)
       new: used_flaws((), mask, enabled, width)
 
@@ -489,7 +489,7 @@
   first: test_findings.py
   what: Only the first operand's undefined lanes reach a result.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_machine/registers.py
+    - file: emulator/npurig_emulator/ascendc/hardware/registers.py
       old: "            if source.flaws is not None:\n                suspects"
       new: "            if source.flaws is not None and source is sources[0]:\n                suspects"
 
@@ -498,7 +498,7 @@
   first: test_findings.py
   what: A store at a multiple of 16 bytes is no longer reported as misaligned.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/register_memory.py
+    - file: emulator/npurig_emulator/ascendc/library/register/aligned.py
       old: pack(source.data), BLOCK_BYTES,
       new: pack(source.data), BLOCK_BYTES // 2,
 
@@ -507,7 +507,7 @@
   first: test_findings.py
   what: A scatter is checked against the end of the UB, not of its own buffer.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_machine/vector_unit.py
+    - file: emulator/npurig_emulator/ascendc/hardware/vector_unit.py
       old: (addresses >= buffer.address + buffer.data.size)
       new: (addresses >= self._ub.data.size)
 
@@ -516,7 +516,7 @@
   first: test_findings.py
   what: A stream of unaligned stores that is never flushed is no longer reported.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/register_streams.py
+    - file: emulator/npurig_emulator/ascendc/library/register/unaligned.py
       old: "    unit.carries[carry] = None\n"
       new: ''
 
@@ -525,7 +525,7 @@
   first: test_pipes.py
   what: The check between pipes forgets reads, so a copy may overwrite what the vector unit still needs.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_machine/hazards.py
+    - file: emulator/npurig_emulator/ascendc/hardware/hazards.py
       old: self._follow(core, span.reads.values(), use, address)
       new: pass
 
@@ -534,7 +534,7 @@
   first: test_memory_calls.py
   what: FusedMulAdd on tensors multiplies its two sources, like MulAddDst.
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/vector_math.py
+    - file: emulator/npurig_emulator/ascendc/library/memory/lanewise.py
       old: '"FusedMulAdd": _Call(lambda do, a, b, old: do("fma", a, old, b)'
       new: '"FusedMulAdd": _Call(lambda do, a, b, old: do("fma", a, b, old)'
 
@@ -544,7 +544,7 @@
   what: A 910B's ReduceSum adds its repeats in the order of a 950.
   soc: 910B
   edits:
-    - file: emulator/npurig_emulator/ascendc/_library/vector_reduce.py
+    - file: emulator/npurig_emulator/ascendc/library/memory/reductions.py
       old: 'if count and core.chip.arch == 2201:'
       new: 'if count and core.chip.arch == 2002:'
 
@@ -554,7 +554,7 @@
   what: The CANN backend packs a bfloat16 scalar as a float16.
   device: loopback
   edits:
-    - file: harness/npurig/cann/_programs.py
+    - file: harness/npurig/cann/programs.py
       old: DTYPES[argument.dtype]).tobytes()
       new: DTYPES[argument.dtype.replace("bfloat", "float")]).tobytes()
 
@@ -564,7 +564,7 @@
   what: The CANN backend turns every scalar into a float first, so 64-bit ones lose digits.
   device: loopback
   edits:
-    - file: harness/npurig/cann/_programs.py
+    - file: harness/npurig/cann/programs.py
       old: np.array(argument.value, DTYPES[argument.dtype])
       new: np.array(float(argument.value)).astype(DTYPES[argument.dtype])
 
@@ -574,7 +574,7 @@
   what: The CANN backend packs any scalar that equals zero as zero bytes.
   device: loopback
   edits:
-    - file: harness/npurig/cann/_programs.py
+    - file: harness/npurig/cann/programs.py
       old: 'np.array(argument.value, '
       new: 'np.array(argument.value or 0, '
 
@@ -584,7 +584,7 @@
   what: The CANN backend hands aclrtc only the first of the user's options.
   device: loopback
   edits:
-    - file: harness/npurig/cann/_compiler.py
+    - file: harness/npurig/cann/compiler.py
       old: '{chip.arch}", *source.options]'
       new: '{chip.arch}", *source.options[:1]]'
 
@@ -593,6 +593,6 @@
   first: test_graphs.py
   what: An output whose last step is approximate gets the rule ulp:1, although an earlier step is approximate too.
   edits:
-    - file: harness/npurig/microapi/_plan.py
+    - file: harness/npurig/microapi/plan.py
       old: only_last = all(
       new: only_last = any(

@@ -3,7 +3,7 @@
 Buffers, streams, events, programs, modules and models are named by ids that the `Device` hands out, never by address.
 """
 
-from npurig.device.commands._base import (
+from npurig.device.commands.base import (
     Access,
     Argument,
     Command,
@@ -15,12 +15,12 @@ from npurig.device.commands._base import (
     Value,
     Work,
 )
-from npurig.device.commands._lifecycle import Begin, End, Outcome
-from npurig.device.commands._memory import Allocate, Contents, Copy, Fill, Free, Observe, Read, Write, WritePointer
-from npurig.device.commands._models import ExecuteModel, LoadModel, UnloadModel
-from npurig.device.commands._operators import CallOperator, CodeRef, Definition, Parameter
-from npurig.device.commands._profiling import StartProfiling, StopProfiling
-from npurig.device.commands._programs import (
+from npurig.device.commands.lifecycle import Begin, End, Outcome
+from npurig.device.commands.memory import Allocate, Contents, Copy, Fill, Free, Observe, Read, Write, WritePointer
+from npurig.device.commands.models import ExecuteModel, LoadModel, UnloadModel
+from npurig.device.commands.operators import CallOperator, CodeRef, Definition, Parameter
+from npurig.device.commands.profiling import StartProfiling, StopProfiling
+from npurig.device.commands.programs import (
     Compile,
     FindFunction,
     Launch,
@@ -31,7 +31,7 @@ from npurig.device.commands._programs import (
     StandInRef,
     Unload,
 )
-from npurig.device.commands._streams import (
+from npurig.device.commands.streams import (
     CreateStream,
     DestroyStream,
     RecordEvent,

@@ -1,0 +1,123 @@
+"""Guess, run, verify.
+
+One turn that runs alone shows what a turn adds to each integer and pointer. Later turns then run at once, on the guess
+that each adds the same. If every turn ends with what the next was guessed to start with, and none used a register or
+UB byte of another, then by induction the result is that of running them in order. If anything else happens, a finding
+included, it is all taken back, and the turns run one at a time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from npurig_emulator.ascendc.batched.state import Guess, Habit, Snapshot
+from npurig_emulator.ascendc.hardware.core import Core
+from npurig_emulator.ascendc.hardware.iterations import Batch, Split, Unbatchable
+from npurig_emulator.ascendc.hardware.memory import Running
+from npurig_emulator.ascendc.hardware.registers import VECTOR_BYTES
+from npurig_emulator.ascendc.hardware.vector_unit import VectorUnit
+
+Turn = Callable[[Core, list[Any]], bool]
+"""Runs one turn on the variables in the list, or says that the loop is over."""
+
+MIN_TURNS, MAX_TURNS = 3, 1024
+_PATIENCE = 8
+"""How many turns go by before a loop that gained nothing last time is tried again."""
+
+# glibc keeps freed memory only up to twice the largest block that it has seen freed. Without this it would hand a
+# batch's arrays back to the system after each one, and the page faults would cost as much as the arithmetic.
+np.empty(32 * MAX_TURNS * VECTOR_BYTES, np.uint8)
+
+
+class _Plan(NamedTuple):
+    """What to try. A wrong plan costs only time."""
+
+    habit: Habit
+    least: int
+    """The fewest turns that are worth a batch."""
+    turns: int = MAX_TURNS
+    left: int = MAX_TURNS
+    """How many turns seem to follow those."""
+
+
+class Loop:
+    def __init__(self, constants: list[Any], *, has_barrier: bool) -> None:
+        self._constants = [each for each in constants if not isinstance(each, int | float)]
+        # A barrier orders one turn before the next. A batch cannot record that, so a like turn must follow it alone.
+        self._lookahead = int(has_barrier)
+        self._last: _Plan | None = None
+        """What worked in the last run, which is likely to suit the next."""
+        self._first_try = 0
+
+    def run(self, core: Core, turn: Turn, held: list[Any]) -> list[Any]:
+        unit = core.state(Running).unit
+        if not unit or unit.batch:
+            while turn(core, held):
+                pass
+            return held
+        plan, wait, failures, tries = self._last, self._first_try, 0, 0
+        last = None
+        while not wait or all(turn(core, held) for _ in range(wait)):
+            if not plan:
+                plan, failures, tries = self._watch(core, unit, turn, held), failures + 1, tries + 1
+                if not plan:
+                    break
+            kept, tries = self._batch(core, unit, turn, held, plan), tries + 1
+            if kept:
+                plan, failures = _Plan(kept.habit, kept.least), 0
+                wait = kept.left + 1 if kept.left < kept.least else self._lookahead
+                last = kept
+            else:
+                plan, wait = None, 4 ** max(failures - 1, 0) - 1
+        # A batch's size is worth keeping only if it did the whole job.
+        self._last = _Plan(last.habit, last.least) if last and tries > 1 else last
+        self._first_try = 0 if last else _PATIENCE
+        return held
+
+    def _watch(self, core: Core, unit: VectorUnit, turn: Turn, held: list[Any]) -> _Plan | None:
+        """Run one turn alone, unless the loop is over."""
+        before, steps, skipped = Snapshot([held, *self._constants]), core.steps, unit.skipped_steps
+        if not turn(core, held):
+            return None
+        # Inner loops lose their own batches when this one has one.
+        whole = steps - core.steps
+        return _Plan(Habit(before), max(MIN_TURNS, 2 * whole // max(whole - (unit.skipped_steps - skipped), 1)))
+
+    def _batch(self, core: Core, unit: VectorUnit, turn: Turn, held: list[Any], plan: _Plan) -> _Plan | None:
+        """Run as many of the plan's turns as behave alike, and say what was done."""
+        now = Snapshot([held, *self._constants])
+        if not now.complete:
+            return None
+        guess, turns, total = Guess(plan.habit, now), plan.turns, 0
+        steps, carries, restore = core.steps, unit.carries, unit.ordering.checkpoint()
+        while turns >= plan.least:
+            batch = unit.ordering.batch = Batch(turns, self._lookahead)
+            unit.carries = {}
+            try:
+                guess.install(batch)
+                if not turn(core, held):
+                    raise Unbatchable
+                each = steps - core.steps
+                if each * turns > steps or any(carry.stored and carry not in carries for carry in unit.carries):
+                    raise Unbatchable
+                guess.settle(batch)
+            except Exception as reason:  # whatever it is, the turn that really meets it will raise it again
+                alike = reason.turns if isinstance(reason, Split) else 0
+                turns, total = min(alike - self._lookahead, turns - 1), total or alike  # the loop's own test is first
+                batch.undo()
+                restore()
+                core.steps = steps
+                continue
+            finally:
+                unit.ordering.batch, unit.carries = None, carries
+            batch.commit()
+            core.steps = steps - each * turns
+            unit.skipped_steps += each * (turns - 1)
+            for access in batch.accesses:
+                unit.report(access)
+            return _Plan(plan.habit, plan.least, turns, total - turns if total else plan.left)
+        guess.withdraw()
+        return None

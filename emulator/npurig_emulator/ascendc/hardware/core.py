@@ -1,0 +1,155 @@
+"""One vector core running one block. Every access to memory but a register's passes through `Core.touch`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Literal, NamedTuple
+
+from npurig.device.chips import Chip
+from npurig.device.dtypes import Bytes
+from npurig.device.errors import RigError
+from npurig_emulator.ascendc.hardware.arithmetic import Control
+from npurig_emulator.ascendc.hardware.clocks import Clocks
+from npurig_emulator.ascendc.hardware.memory import (
+    Address,
+    Buffer,
+    Flags,
+    Pointer,
+    UnifiedBuffer,
+    misaligned,
+    require_reachable,
+)
+from npurig_emulator.ascendc.hardware.scheduler import Scheduler
+from npurig_emulator.ascendc.hardware.states import HoldsStates
+from npurig_emulator.ascendc.place import AICORE_TIMEOUT, Place
+from npurig_emulator.ascendc.typed.types import Space
+
+Pipe = Literal["S", "V", "MTE2", "MTE3"]
+Mode = Literal["", "atomic", "poll", "uncached"]
+"""How global memory is reached: `poll` reads a flag that another core writes, and `uncached` skips the data cache."""
+
+
+class Access(NamedTuple):
+    pointer: Pointer
+    size: int
+    writes: bool
+    pipe: Pipe
+    place: Place
+    enabled: Flags | None
+    """For a masked or strided access, which of the bytes it touches."""
+    mode: Mode = ""
+    data: Bytes | None = None
+    """What a write is about to store, where the writer gives it."""
+    operation: str = ""
+    """What an atomic copy does, such as `Add float32`. Only copies that do the same commute."""
+
+
+class Observer:
+    """A check that follows a whole launch. It overrides what it needs, and raises a `Finding`."""
+
+    def access(self, core: Core, access: Access) -> None: ...
+    def enter_vector_scope(self, core: Core, place: Place) -> None: ...
+    def leave_vector_scope(self, core: Core, place: Place) -> None: ...
+
+
+class Meter:
+    """The work that code may still do. Loops and calls count it down."""
+
+    def __init__(self, steps: int) -> None:
+        self.steps = self._limit = steps
+
+    def runaway(self, place: Place) -> RigError:
+        return place.fault(f"still running after {self._limit:,} steps; does this loop end?", AICORE_TIMEOUT)
+
+
+class Core(Meter, HoldsStates):
+    def __init__(
+        self,
+        chip: Chip,
+        block: int,
+        blocks: int,
+        tensors: Sequence[Buffer],
+        observers: Sequence[Observer],
+        steps: int,
+        *,
+        scheduler: Scheduler | None = None,
+        auto_sync: bool = True,
+    ) -> None:
+        Meter.__init__(self, steps)
+        HoldsStates.__init__(self)
+        self.chip, self.block, self.blocks = chip, block, blocks
+        self.ub = UnifiedBuffer(chip.ub_bytes)
+        self.control = Control()
+        self.clocks = Clocks()
+        self.auto_sync = auto_sync
+        """Whether the compiler orders the scalar unit against the other pipes, and the vector unit against itself."""
+        self.scheduler = scheduler or Scheduler(blocks, chip.vector_cores)
+        self.in_vector_scope = False
+        self.observers = observers
+        self.tensors = tensors
+
+    @contextmanager
+    def vector_scope(self, place: Place) -> Iterator[None]:
+        if self.in_vector_scope:
+            yield
+            return
+        self.in_vector_scope = True
+        for observer in self.observers:
+            observer.enter_vector_scope(self, place)
+        yield
+        for observer in self.observers:
+            observer.leave_vector_scope(self, place)
+        self.in_vector_scope = False
+
+    def finish(self) -> None:
+        """The block has ended. State that has an `at_end` method may now object."""
+        for state in self._states.values():
+            if hasattr(state, "at_end"):
+                state.at_end()
+
+    def pointer(self, space: Space, address: int, place: Place) -> Pointer | int:
+        """An integer as a pointer."""
+        if isinstance(address, Address) and address.pointer.buffer.space == space:
+            return address.pointer
+        for buffer in reversed(self.ub.buffers.values()) if space == "ub" else self.tensors:
+            if 0 <= address - buffer.address < buffer.data.size:
+                return Pointer(buffer, address - buffer.address)
+        if space == "gm" and address:
+            raise place.refuse(f"a pointer to {address:#x}, which lies in none of the kernel's arguments")
+        return Pointer(self.ub.whole, address) if space == "ub" else 0
+
+    def read(self, pointer: Pointer, size: int, pipe: Pipe, place: Place, *, alignment: int = 1) -> tuple[Bytes, Flags]:
+        """Views of the bytes and of whether each is defined."""
+        span = self.touch(Access(pointer, size, False, pipe, place, None), alignment)
+        return pointer.buffer.data[span], pointer.buffer.defined[span]
+
+    def write(
+        self,
+        pointer: Pointer,
+        data: Bytes,
+        pipe: Pipe,
+        place: Place,
+        *,
+        alignment: int = 1,
+        defined: Flags | bool = True,
+        mode: Mode = "",
+    ) -> None:
+        span = self.touch(Access(pointer, data.size, True, pipe, place, None, mode, data), alignment)
+        pointer.buffer.data[span], pointer.buffer.defined[span] = data, defined
+
+    def touch(self, access: Access, alignment: int = 1) -> slice:
+        """Check an access and tell the observers. The result is where it lies in its buffer."""
+        pointer, size, writes, pipe, place = access[:5]
+        verb = "write" if writes else "read"
+        if self.in_vector_scope and pipe in ("MTE2", "MTE3"):
+            raise place.reject("global memory cannot be copied inside a vector function")
+        require_reachable(pointer, writes and size > 0, place)
+        buffer, offset = pointer
+        if (buffer.address + offset) % alignment:
+            raise misaligned(pointer, verb, alignment, place)
+        if size and not 0 <= offset <= buffer.data.size - size:
+            raise place.finding("out-of-bounds", f"a {verb} of {size} bytes at {pointer}")
+        for observer in self.observers:
+            observer.access(self, access)
+        return slice(offset, offset + size)

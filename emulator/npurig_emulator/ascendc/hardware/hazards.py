@@ -1,0 +1,321 @@
+"""The happens-before check: two accesses to the same bytes, one a write, must be ordered by flags or barriers."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from npurig.device.errors import Finding
+from npurig_emulator.ascendc.hardware.clocks import PIPES, SCALAR, VECTOR, Mark
+from npurig_emulator.ascendc.hardware.core import Access, Core, Observer
+from npurig_emulator.ascendc.hardware.memory import Buffer, Pointer
+from npurig_emulator.ascendc.place import Place
+
+CACHE_LINE_BYTES = 64
+_OVERREAD_BYTES = 255
+_PIPE_NUMBERS = {name: number for number, name in enumerate(PIPES)}
+
+
+class _Use(NamedTuple):
+    block: int
+    pipe: int
+    time: int
+    access: Access
+    after: Mark
+    """What had finished before it."""
+
+
+_Uses = dict[tuple[int, int, str, str], _Use]
+"""By block, pipe, mode and operation. A use stands for earlier ones of its kind: whatever follows it follows them."""
+
+
+@dataclass(slots=True)
+class _Span:
+    """What a later access may have to wait for. It grows with the number of blocks, and not with their accesses."""
+
+    write: _Use | None = None
+    reads: _Uses = field(default_factory=dict)
+    atomics: _Uses = field(default_factory=dict)
+    echoes: _Uses = field(default_factory=dict)
+    """Unordered writes of the values that `write` wrote too. They matter only to a write of other values."""
+    operations: frozenset[str] = frozenset()
+    """Those of its atomic copies."""
+
+    def copy(self) -> _Span:
+        return _Span(self.write, self.reads.copy(), self.atomics.copy(), self.echoes.copy(), self.operations)
+
+
+def _enter(uses: _Uses, use: _Use) -> None:
+    key = use.block, use.pipe, use.access.mode, use.access.operation
+    uses.pop(key, None)  # so that they stay in the order in which they ran
+    uses[key] = use
+
+
+class _History:
+    """The last uses of each byte of an address space, as runs of bytes that have been used alike."""
+
+    def __init__(self) -> None:
+        self.starts = [0]
+        self.spans = [_Span()]
+
+    def cut(self, start: int, stop: int) -> range:
+        """The runs that make up exactly these bytes."""
+        return range(self._split(start), self._split(stop))
+
+    def touching(self, start: int, stop: int) -> range:
+        return range(bisect_right(self.starts, start) - 1, bisect_left(self.starts, stop))
+
+    def stop(self, index: int) -> int:
+        return self.starts[index + 1] if index + 1 < len(self.starts) else 1 << 64
+
+    def overwrite(self, found: range, write: _Use) -> None:
+        """Make these runs one, except where they have echoes to keep."""
+        starts: list[int] = []
+        spans: list[_Span] = []
+        for index in found:
+            echoes = self.spans[index].echoes
+            if not spans or echoes or spans[-1].echoes:
+                starts.append(self.starts[index])
+                spans.append(_Span(write, echoes=echoes))
+        self.starts[found.start : found.stop], self.spans[found.start : found.stop] = starts, spans
+
+    def _split(self, address: int) -> int:
+        index = bisect_left(self.starts, address)
+        if index == len(self.starts) or self.starts[index] != address:
+            self.starts.insert(index, address)
+            self.spans.insert(index, self.spans[index - 1].copy())
+        return index
+
+
+class _CoreState:
+    def __init__(self) -> None:
+        self.ub = _History()
+        self.deferred: dict[tuple[Place, bool, Buffer], list[tuple[int, int, Access]]] = {}
+
+
+def _runs(access: Access) -> Iterable[tuple[int, int]]:
+    start = access.pointer.address
+    if access.enabled is None or access.enabled.all():
+        return ((start, start + access.size),)
+    edges = (np.flatnonzero(np.diff(access.enabled, prepend=False, append=False)) + start).tolist()
+    return zip(edges[::2], edges[1::2], strict=True)
+
+
+def _merged(runs: list[tuple[int, int, Access]]) -> list[tuple[int, int, Access]]:
+    joined: list[tuple[int, int, Access]] = []
+    for start, stop, access in sorted(runs, key=lambda run: run[0]):
+        _extend(joined, start, stop, access)
+    return joined
+
+
+def _extend(runs: list[tuple[int, int, Access]], start: int, stop: int, access: Access) -> None:
+    if runs and runs[-1][0] <= start <= runs[-1][1]:
+        runs[-1] = runs[-1][0], max(stop, runs[-1][1]), access
+    else:
+        runs.append((start, stop, access))
+
+
+class _Line:
+    """The scalar writes to one cache line."""
+
+    def __init__(self) -> None:
+        self.addresses: set[int] = set()
+        self.by_block: dict[int, dict[int, _Use]] = {}
+
+
+class Hazards(Observer):
+    def __init__(self) -> None:
+        self._global = _History()
+        self._cache_lines: defaultdict[int, _Line] = defaultdict(_Line)
+        self._can_change: dict[Buffer, bool] = {}
+
+    def leave_vector_scope(self, core: Core, place: Place) -> None:
+        state = core.state(_CoreState)
+        deferred, state.deferred = state.deferred, {}
+        for key in sorted(deferred, key=lambda key: (key[0], key[1], key[2].address)):
+            for start, stop, access in _merged(deferred[key]):
+                # A load has no mask, so only the first byte of the last one is sure to be wanted.
+                sure = stop if access.writes else max(start + 1, stop - _OVERREAD_BYTES)
+                self._use(core, state.ub, VECTOR, access, ((start, sure),))
+
+    def access(self, core: Core, access: Access) -> None:
+        if not access.size:
+            return
+        buffer, pipe = access.pointer.buffer, _PIPE_NUMBERS[access.pipe]
+        if buffer.space == "gm":
+            if self._may_change(core, buffer):
+                self._use(core, self._global, pipe, access, _runs(access))
+                if pipe == SCALAR and access.writes and not access.mode:
+                    self._dirty_line(core, access)
+        elif core.in_vector_scope:
+            # No flag falls inside a vector function, so its accesses are joined into runs and judged at its end.
+            runs = core.state(_CoreState).deferred.setdefault((access.place, access.writes, buffer), [])
+            for start, stop in _runs(access):
+                _extend(runs, start, stop, access)
+        else:
+            self._use(core, core.state(_CoreState).ub, pipe, access, _runs(access))
+
+    def _may_change(self, core: Core, buffer: Buffer) -> bool:
+        if buffer not in self._can_change:
+            self._can_change[buffer] = buffer.writable or any(
+                other.writable and np.may_share_memory(other.data, buffer.data) for other in core.tensors
+            )
+        return self._can_change[buffer]
+
+    def _use(self, core: Core, history: _History, pipe: int, access: Access, runs: Iterable[tuple[int, int]]) -> None:
+        clocks, writes, spans = core.clocks, access.writes, history.spans
+        clocks.now += 1
+        kept = Access(*access[:5], None, access.mode, operation=access.operation)
+        use = _Use(core.block, pipe, clocks.now, kept, clocks.marks[pipe])
+        # The scalar unit finishes a read before it goes on, and the compiler orders its writes.
+        local = pipe == SCALAR and history is not self._global
+        forgotten = access.mode == "poll" or (local and (core.auto_sync or not writes))
+        for start, stop in runs:
+            found = history.touching(start, stop) if forgotten else history.cut(start, stop)
+            for index in found:
+                span, first = spans[index], max(start, history.starts[index])
+                if not writes:
+                    self._check_read(core, span, use, first)
+                    if not forgotten:
+                        _enter(span.reads, use)
+                elif access.mode == "atomic":
+                    self._add_atomic(core, span, use, first)
+                else:
+                    self._check_write(
+                        core, span, use, first, partial(_changes_nothing, access, first, history.stop(index))
+                    )
+            if writes and not forgotten and access.mode != "atomic":
+                history.overwrite(found, use)
+
+    def _check_read(self, core: Core, span: _Span, use: _Use, address: int) -> None:
+        if span.write:
+            self._follow(core, (span.write,), use, address)
+        if span.atomics:
+            self._follow(core, reversed(span.atomics.values()), use, address)
+
+    def _check_write(
+        self, core: Core, span: _Span, use: _Use, address: int, changes_nothing: Callable[[], bool] = lambda: False
+    ) -> None:
+        self._follow(core, span.reads.values(), use, address)
+        writes = [span.write] if span.write else []
+        if use.access.mode != "atomic":
+            writes += span.atomics.values()
+        unfinished = [each for each in writes if not _finished(core, each, use.pipe)]
+        if not (unfinished or span.echoes):
+            return
+        if changes_nothing():
+            for each in unfinished:
+                _enter(span.echoes, each)
+        else:
+            self._follow(core, (*unfinished, *span.echoes.values()), use, address)
+            span.echoes.clear()
+
+    def _add_atomic(self, core: Core, span: _Span, use: _Use, address: int) -> None:
+        """The scalar unit's atomics also read, so each follows the earlier ones and then stands for them."""
+        self._check_write(core, span, use, address)
+        if use.pipe == SCALAR:
+            self._follow(core, reversed(span.atomics.values()), use, address)
+            span.atomics = {key: each for key, each in span.atomics.items() if not _finished(core, each, SCALAR)}
+            use = use._replace(after=core.clocks.marks[SCALAR])
+        else:
+            span.operations |= {use.access.operation}
+            if len(span.operations) > 1:
+                self._follow(core, span.atomics.values(), use, address)
+        _enter(span.atomics, use)
+
+    def _follow(self, core: Core, uses: Iterable[_Use], use: _Use, address: int) -> None:
+        for earlier in uses:
+            if not _finished(core, earlier, use.pipe):
+                self._require_order(core, earlier, use, address)
+
+    def _require_order(self, core: Core, earlier: _Use, use: _Use, address: int) -> None:
+        operations = {earlier.access.operation, use.access.operation} - {""}
+        commutes = earlier.access.mode == use.access.mode == "atomic" and len(operations) < 2
+        if earlier.block != use.block and use.pipe == SCALAR and (commutes or use.access.mode == "poll"):
+            # A flag in global memory: whoever sees it also sees what came before it.
+            before = earlier.after.reaching(earlier.pipe, earlier.time) if earlier.pipe == SCALAR else earlier.after
+            core.clocks.wait(SCALAR, before.seen_from_outside(earlier.block))
+        elif commutes:
+            return
+        elif earlier.block != use.block:
+            raise _race(earlier, use, address)
+        elif earlier.pipe == use.pipe:
+            ordered = use.pipe == SCALAR or (use.pipe == VECTOR and (core.auto_sync or core.chip.arch == 3510))
+            if not ordered:
+                raise _missing_sync(earlier, use, address, f"PipeBarrier<PIPE_{PIPES[use.pipe]}>()")
+        elif earlier.pipe == SCALAR and not earlier.access.writes:
+            return
+        elif core.auto_sync and (scalar := _scalar_side(earlier, use)) and scalar.access.mode != "atomic":
+            if scalar is use:
+                core.clocks.order(earlier.pipe, SCALAR)
+        else:
+            event = f"{PIPES[earlier.pipe]}_{PIPES[use.pipe]}"
+            raise _missing_sync(earlier, use, address, f"SetFlag and WaitFlag<HardEvent::{event}>, or a queue,")
+
+    def _dirty_line(self, core: Core, access: Access) -> None:
+        address = access.pointer.address
+        line = self._cache_lines[address // CACHE_LINE_BYTES]
+        line.addresses.add(address)
+        line.by_block.setdefault(core.block, {})[address] = _Use(core.block, SCALAR, core.clocks.now, access, Mark())
+        if len(line.addresses) == 1:  # writing other values to the same bytes has already been judged
+            return
+        others = (use for block, uses in line.by_block.items() if block != core.block for use in uses.values())
+        for earlier in others:
+            if earlier.access.pointer.address != address and not _finished(core, earlier, SCALAR):
+                raise access.place.finding(
+                    "race",
+                    f"this scalar write at {access.pointer} is in the same {CACHE_LINE_BYTES}-byte cache line as block "
+                    f"{earlier.block}'s at {earlier.access.place}. Each core writes back its own copy of the whole "
+                    "line, so one value may be lost. Give each core its own line, or write with DataCopyPad",
+                )
+
+
+def _changes_nothing(access: Access, start: int, stop: int) -> bool:
+    """Two writes of the same values to global memory agree in either order. Tails that overlap rely on it."""
+    (buffer, offset), base = access.pointer, access.pointer.address
+    if access.data is None or buffer.space != "gm":
+        return False
+    span = slice(start - base, min(stop - base, access.size))
+    return np.array_equal(access.data[span], buffer.data[offset:][span])
+
+
+def _scalar_side(earlier: _Use, use: _Use) -> _Use | None:
+    return use if use.pipe == SCALAR else earlier if earlier.pipe == SCALAR else None
+
+
+def _finished(core: Core, earlier: _Use, pipe: int) -> bool:
+    own, others = core.clocks.marks[pipe]
+    times = own if earlier.block == core.block else others.get(earlier.block)
+    return times is not None and times[earlier.pipe] >= earlier.time
+
+
+def _verb(use: _Use) -> str:
+    return "write" if use.access.writes else "read"
+
+
+def _where(use: _Use, address: int) -> Pointer:
+    buffer = use.access.pointer.buffer
+    return Pointer(buffer, address - buffer.address)
+
+
+def _missing_sync(earlier: _Use, use: _Use, address: int, remedy: str) -> Finding:
+    return use.access.place.finding(
+        "missing-sync",
+        f"this {_verb(use)} on PIPE_{PIPES[use.pipe]} does not wait for the {_verb(earlier)} on "
+        f"PIPE_{PIPES[earlier.pipe]} at {earlier.access.place}. Both touch {_where(use, address)}. "
+        f"Put {remedy} between them",
+    )
+
+
+def _race(earlier: _Use, use: _Use, address: int) -> Finding:
+    return use.access.place.finding(
+        "race",
+        f"this {_verb(use)} and block {earlier.block}'s {_verb(earlier)} at {earlier.access.place} both touch "
+        f"{_where(use, address)}, and no SyncAll orders the two cores",
+    )

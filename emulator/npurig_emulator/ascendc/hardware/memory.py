@@ -1,0 +1,140 @@
+"""Buffers and pointers, in the Unified Buffer and in global memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from npurig.device.dtypes import POISON_BYTE, Bytes
+from npurig.device.errors import Finding
+from npurig_emulator.ascendc.place import Place
+from npurig_emulator.ascendc.typed.types import Space
+
+if TYPE_CHECKING:
+    from npurig_emulator.ascendc.hardware.core import Core
+    from npurig_emulator.ascendc.hardware.vector_unit import VectorUnit
+
+Flags = npt.NDArray[np.bool_]
+BLOCK_BYTES = 32
+
+
+@dataclass(eq=False)
+class Buffer:
+    """A named window on memory. `data` and `defined` are views, so buffers that overlap share their bytes."""
+
+    name: str
+    address: int
+    data: Bytes
+    defined: Flags
+    writable: bool = True
+    space: Space = "gm"
+
+    def __str__(self) -> str:
+        return f"{self.space.upper()} buffer '{self.name}' ({self.data.size} bytes)"
+
+
+class Pointer(NamedTuple):
+    """It remembers the buffer that it came from, which is how an overrun into a neighbour is caught."""
+
+    buffer: Buffer
+    offset: int
+
+    @property
+    def address(self) -> int:
+        return self.buffer.address + self.offset
+
+    def __str__(self) -> str:
+        return f"offset {self.offset} of {self.buffer}"
+
+
+class Address(int):
+    """A pointer as an integer. It keeps its buffer until arithmetic is done on it."""
+
+    pointer: Pointer
+
+
+def address_of(pointer: Pointer) -> int:
+    if not pointer:
+        return 0
+    address = Address(pointer.address)
+    address.pointer = pointer
+    return address
+
+
+def advance(pointer: Pointer, distance: int) -> Pointer:
+    return pointer and Pointer(pointer.buffer, pointer.offset + distance)
+
+
+def whole_blocks(size: int) -> int:
+    """A size in bytes, rounded up."""
+    return size + -size % BLOCK_BYTES
+
+
+def require_reachable(pointer: Pointer, writes: bool, place: Place) -> None:
+    if not pointer:
+        raise place.finding("out-of-bounds", f"a {'write' if writes else 'read'} goes through a null pointer")
+    if writes and not pointer.buffer.writable:
+        raise place.finding("read-only", f"{pointer} is written, but it was passed as an input; use Out or InOut")
+
+
+def misaligned(pointer: Pointer, verb: str, alignment: int, place: Place) -> Finding:
+    detail = f"a {verb} at {pointer} has the address {pointer.address:#x}, which must be a multiple of {alignment}"
+    return place.finding("misaligned", detail)
+
+
+class UnifiedBuffer:
+    """One core's on-chip memory: a single byte array of the chip's capacity."""
+
+    def __init__(self, capacity: int) -> None:
+        data, defined = np.full(capacity, POISON_BYTE, np.uint8), np.zeros(capacity, np.bool_)
+        self.whole = Buffer("the whole UB", 0, data, defined, space="ub")
+        self.buffers: dict[tuple[int, int], Buffer] = {}
+
+    def carve(self, name: str, start: int, size: int, place: Place) -> Buffer:
+        """Name some bytes. Where they lie is the caller's decision, as on the card."""
+        stop, capacity = start + size, self.whole.data.size
+        if stop > capacity:
+            raise place.finding(
+                "ub-overflow",
+                f"buffer '{name}' needs {size} bytes at offset {start}, and this chip's UB has {capacity}",
+            )
+        buffer = Buffer(name, start, self.whole.data[start:stop], self.whole.defined[start:stop], space="ub")
+        self.buffers.pop((start, size), None)
+        self.buffers[start, size] = buffer
+        return buffer
+
+
+class Running:
+    """The vector function that a core is in, if any."""
+
+    unit: VectorUnit | None = None
+
+
+class Element:
+    """One number in device memory, as the scalar unit reads and writes it. It serves as the cells of a `Slot`."""
+
+    def __init__(self, core: Core, pointer: Pointer, dtype: np.dtype[Any], place: Place) -> None:
+        self._core, self._pointer, self._dtype, self._place = core, pointer, dtype, place
+
+    def __len__(self) -> int:
+        return 1
+
+    def __getitem__(self, _: int) -> Any:
+        size = self._dtype.itemsize
+        unit = self._core.state(Running).unit
+        data, defined = self._core.read(self._pointer, size, "V" if unit else "S", self._place, alignment=size)
+        if unit and self._pointer.buffer.space == "ub":
+            unit.scalar(self._pointer, size, False, self._place)
+        if not defined.all():
+            raise self._place.finding("uninitialized", f"{self._pointer} is read before it is written")
+        return data.view(self._dtype)[0].item()
+
+    def __setitem__(self, _: int, value: Any) -> None:
+        data = np.array([value], self._dtype).view(np.uint8)
+        unit = self._core.state(Running).unit
+        self._core.write(self._pointer, data, "V" if unit else "S", self._place, alignment=data.size)
+        if unit and self._pointer.buffer.space == "ub":
+            unit.scalar(self._pointer, data.size, True, self._place)

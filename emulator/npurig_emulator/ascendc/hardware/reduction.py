@@ -1,0 +1,37 @@
+"""Reductions along the last axis, in the vector unit's order. `enabled` is None where every element counts."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from npurig.device.dtypes import Array, is_float
+from npurig_emulator.ascendc.hardware import conversion
+from npurig_emulator.ascendc.hardware.arithmetic import OPERATIONS, Control, ranks
+
+
+def tree_sum(control: Control, values: Array, enabled: Array | None = None) -> Array:
+    """Neighbours are added in pairs, level by level. An odd one out moves up a level as it is."""
+    if enabled is not None:
+        values = np.where(enabled, values, values.dtype.type(0))
+    if not is_float(values.dtype) and not control.saturates_integers:
+        return np.asarray(values.sum(axis=-1, dtype=values.dtype))
+    while (count := values.shape[-1]) > 1:
+        sums = OPERATIONS["add"](control, values[..., : count - 1 : 2], values[..., 1::2])
+        values = np.concatenate([sums, values[..., -1:]], axis=-1) if count % 2 else sums
+    return values[..., 0]
+
+
+def extreme(kind: str, values: Array, enabled: Array | None = None) -> tuple[Array, Array]:
+    """The "MAX" or "MIN", and the first index that holds it. NaN wins, and -0 is below +0."""
+    dtype, largest = values.dtype, kind == "MAX"
+    if is_float(dtype):
+        rank, nothing = ranks(values), np.array(-np.inf if largest else np.inf, dtype)
+        rank = np.where(conversion.is_nan(values), np.iinfo(rank.dtype).max, rank if largest else ~rank)
+    else:
+        rank, nothing = values if largest else ~values, np.array(np.iinfo(dtype).min, dtype)
+        nothing = nothing if largest else np.asarray(~nothing)
+    if enabled is not None:
+        rank, values = np.where(enabled, rank, np.iinfo(rank.dtype).min), np.where(enabled, values, nothing)
+    index = rank.argmax(axis=-1, keepdims=True)
+    found = np.take_along_axis(values, index, axis=-1)
+    return (conversion.settle_nans(found) if is_float(dtype) else found)[..., 0], index[..., 0]

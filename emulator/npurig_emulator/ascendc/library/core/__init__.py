@@ -1,0 +1,1 @@
+"""What every kernel uses: tensors, queues, flags, the block and scalar helpers."""

@@ -1,0 +1,182 @@
+"""Synchronisation between the pipes of one core. Code runs in program order, so these calls only move the clocks."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from itertools import count, permutations
+
+from npurig_emulator.ascendc.hardware.clocks import PIPES, Mark
+from npurig_emulator.ascendc.hardware.core import Core
+from npurig_emulator.ascendc.library.binding import Library, Run, Site
+from npurig_emulator.ascendc.place import Place
+
+EVENT_IDS = 8
+_MUTEX_IDS = 28
+_CUBE_EVENTS = "MTE2_MTE1 MTE1_MTE2 MTE1_M M_MTE1 M_V V_M MTE3_MTE1 MTE1_MTE3 MTE1_V V_MTE1 M_FIX FIX_M MTE2_M M_MTE2"
+HARD_EVENTS = (*map("_".join, permutations(PIPES, 2)), "V_V", *_CUBE_EVENTS.split())
+_PIPE_T = ("S", "V", "M", "MTE1", "MTE2", "MTE3", "ALL", "FIX")
+
+LIBRARY = Library(
+    "AscendC",
+    f"""
+    enum class HardEvent : uint8_t {{ {", ".join(HARD_EVENTS)} }};
+    enum class MemDsbT {{ ALL, DDR, UB, SEQ }};
+    using TEventID = int8_t;
+    using MutexID = uint8_t;
+    template <pipe_t from, pipe_t to> struct TQueSync {{
+        void SetFlag(TEventID id) {{ set_flag(from, to, id); }}
+        void WaitFlag(TEventID id) {{ wait_flag(from, to, id); }}
+    }};
+    namespace Mutex {{
+        using AscendC::Lock;
+        using AscendC::Unlock;
+    }}
+    """,
+)
+
+
+class Events:
+    """The core's flags and mutexes, and which of their ids are taken."""
+
+    def __init__(self) -> None:
+        self.raised: dict[tuple[int, int, int], tuple[Mark, Place]] = {}
+        self.taken: defaultdict[str, set[int]] = defaultdict(set)
+        self.locked: dict[int, tuple[int, Place]] = {}
+        self.unlocked: dict[int, tuple[int, Mark]] = {}
+
+    def free_id(self, pool: str, place: Place, limit: int = EVENT_IDS) -> int:
+        taken = self.taken[pool]
+        found = next(each for each in count() if each not in taken)
+        if found >= limit:
+            raise place.finding("queue-misuse", f"all {limit} ids of {pool} are in use")
+        return found
+
+    def take_id(self, pool: str, place: Place, limit: int = EVENT_IDS) -> int:
+        self.taken[pool].add(found := self.free_id(pool, place, limit))
+        return found
+
+    def at_end(self) -> None:
+        for flag, (_, place) in self.raised.items():
+            detail = f"nothing waits for SetFlag{_spelled(*flag)}, so the flag stays set and can hang the next kernel"
+            raise place.finding("deadlock", detail)
+        for mutex, (_, place) in self.locked.items():
+            raise place.finding("deadlock", f"mutex {mutex} is never unlocked")
+
+
+def _spelled(source: int, target: int, event: int) -> str:
+    return f"<{PIPES[source]}_{PIPES[target]}>({event})"
+
+
+def pipe_number(name: str, place: Place) -> int:
+    name = name.removeprefix("PIPE_")
+    if name not in PIPES:
+        raise place.refuse(f"cube code (PIPE_{name})" if name != "ALL" else "PIPE_ALL here")
+    return PIPES.index(name)
+
+
+def _set(core: Core, source: int, target: int, event: int, place: Place) -> None:
+    raised, flag = core.state(Events).raised, (source, target, event)
+    if not 0 <= event < EVENT_IDS:
+        raise place.finding("out-of-bounds", f"event id {event} is outside 0 to {EVENT_IDS - 1}")
+    if flag in raised:
+        raise place.finding(
+            "deadlock",
+            f"SetFlag{_spelled(*flag)} is still set from {raised[flag][1]}. A flag is one bit, so a signal is lost",
+        )
+    raised[flag] = core.clocks.signal(source), place
+
+
+def _wait(core: Core, source: int, target: int, event: int, place: Place) -> None:
+    found = core.state(Events).raised.pop((source, target, event), None)
+    if found is None:
+        raise place.finding("deadlock", f"no SetFlag{_spelled(source, target, event)} comes before this wait")
+    core.clocks.wait(target, found[0])
+
+
+@LIBRARY.call("template <HardEvent event> void SetFlag(int32_t id)")
+@LIBRARY.call("template <HardEvent event> void WaitFlag(int32_t id)")
+def _flag(site: Site) -> Run:
+    act, place = _set if site.name == "SetFlag" else _wait, site.place
+    source, target = (pipe_number(name, place) for name in site.value("event").split("_"))
+    return lambda core, event: act(core, source, target, event, place)
+
+
+def bare_flag(site: Site) -> Run:
+    """The compiler's own `set_flag` and `wait_flag`."""
+    act, place = _set if site.name == "set_flag" else _wait, site.place
+    return lambda core, source, target, event: act(
+        core, pipe_number(_PIPE_T[source], place), pipe_number(_PIPE_T[target], place), event, place
+    )
+
+
+def _barrier(core: Core, name: str, place: Place) -> None:
+    if name == "ALL":
+        core.clocks.drain()
+    else:
+        core.clocks.order(pipe := pipe_number(name, place), pipe)
+
+
+@LIBRARY.call("template <pipe_t pipe> void PipeBarrier()")
+def _pipe_barrier(site: Site) -> Run:
+    name = site.value("pipe").removeprefix("PIPE_")
+    return lambda core: _barrier(core, name, site.place)
+
+
+def bare_barrier(site: Site) -> Run:
+    return lambda core, pipe: _barrier(core, _PIPE_T[pipe], site.place)
+
+
+@LIBRARY.call("template <MemDsbT kind> void DataSyncBarrier()")
+@LIBRARY.call("void SetNextTaskStart()")
+@LIBRARY.call("void WaitPreTaskEnd()")
+def _already_ordered(site: Site) -> Run:
+    """Scalar accesses, and the kernels of a stream, run in order here."""
+    return lambda core: None
+
+
+def _require_mutexes(site: Site) -> None:
+    if site.chip.arch != 3510:
+        raise site.place.reject(f"{site.chip.name} has no mutexes ({site.name})")
+
+
+@LIBRARY.call("MutexID AllocMutexID()")
+def _allocate_mutex(site: Site) -> Run:
+    _require_mutexes(site)
+    return lambda core: core.state(Events).take_id("the mutexes", site.place, _MUTEX_IDS)
+
+
+@LIBRARY.call("void ReleaseMutexID(MutexID id)")
+def _release_mutex(site: Site) -> Run:
+    _require_mutexes(site)
+    return lambda core, mutex: core.state(Events).taken["the mutexes"].discard(mutex)
+
+
+@LIBRARY.call("template <pipe_t pipe> void Lock(MutexID id)")
+def _lock(site: Site) -> Run:
+    _require_mutexes(site)
+    pipe = pipe_number(site.value("pipe"), site.place)
+
+    def run(core: Core, mutex: int) -> None:
+        events = core.state(Events)
+        if mutex in events.locked:
+            raise site.place.finding("deadlock", f"mutex {mutex} is still locked from {events.locked[mutex][1]}")
+        events.locked[mutex] = pipe, site.place
+        holder, mark = events.unlocked.get(mutex, (pipe, Mark()))
+        if holder != pipe:  # a pipe does not wait for itself
+            core.clocks.wait(pipe, mark)
+
+    return run
+
+
+@LIBRARY.call("template <pipe_t pipe> void Unlock(MutexID id)")
+def _unlock(site: Site) -> Run:
+    _require_mutexes(site)
+    pipe = pipe_number(site.value("pipe"), site.place)
+
+    def run(core: Core, mutex: int) -> None:
+        events = core.state(Events)
+        if events.locked.pop(mutex, (None,))[0] != pipe:
+            raise site.place.finding("deadlock", f"PIPE_{PIPES[pipe]} does not hold mutex {mutex}")
+        events.unlocked[mutex] = pipe, core.clocks.signal(pipe)
+
+    return run

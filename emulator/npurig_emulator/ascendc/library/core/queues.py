@@ -1,0 +1,376 @@
+"""`TPipe`, `TBufPool`, `TQue`, `TQueBind` and `TBuf`. A queue orders two pipes with the flags that Huawei's sets."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from npurig_emulator.ascendc.hardware.clocks import MTE2, MTE3, PIPES, VECTOR, Mark
+from npurig_emulator.ascendc.hardware.core import Core
+from npurig_emulator.ascendc.hardware.memory import Buffer, Pointer, whole_blocks
+from npurig_emulator.ascendc.library.binding import Library, Run, Site
+from npurig_emulator.ascendc.library.core.flags import HARD_EVENTS, Events
+from npurig_emulator.ascendc.library.core.tensors import Tensor, element_bytes, require_ub
+from npurig_emulator.ascendc.place import Place
+from npurig_emulator.ascendc.typed.values import Native, Slot
+
+LIBRARY = Library("AscendC")
+MAX_BUFFERS = 64
+
+
+class _Signal(NamedTuple):
+    """A flag that a queue has set and not yet waited for."""
+
+    target: int
+    mark: Mark
+    event: str
+    id: int
+
+
+@dataclass(eq=False)
+class _Lease:
+    """One buffer of a queue."""
+
+    buffer: Buffer
+    state: Literal["free", "held", "queued", "released"] = "free"
+    since: Place | None = None
+    signal: _Signal | None = None
+
+
+class Queue(Native):
+    def __init__(self) -> None:
+        self.leases: list[_Lease] = []
+        self.waiting: deque[_Lease] = deque()
+        self.cursor = 0
+
+
+@dataclass
+class _Arena:
+    start: int = 0
+    stop: int | None = None
+    head: int = 0
+    leases: list[_Lease] = field(default_factory=list)
+
+
+class Pool(Native):
+    def __init__(self) -> None:
+        self.arena: _Arena | None = None
+
+
+class Pipe(Native):
+    """Its state is the core's `_Layout`, since a core has one at a time."""
+
+
+class _Layout:
+    def __init__(self) -> None:
+        self.arena = _Arena()
+        self.owner: Pipe | None = None
+        self.replaced: dict[Pipe, Place] = {}
+        self.handle = Pipe()
+
+
+_PIPE = LIBRARY.native("struct TPipe {};", Pipe)
+_POOL = LIBRARY.native("template <TPosition position, uint32_t buffers = 4> struct TBufPool {};", Pool)
+_QUEUE = LIBRARY.native("template <TPosition position, int32_t depth, auto mask = 0> struct TQue {};", Queue)
+_BOUND = LIBRARY.native(
+    "template <TPosition from, TPosition to, int32_t depth, auto mask = 0> struct TQueBind {};", Queue
+)
+_BUFFER = LIBRARY.native("template <TPosition position = TPosition::VECCALC> struct TBuf {};", Queue)
+
+
+def _signal(core: Core, source: int, target: int, place: Place) -> _Signal:
+    event = f"{PIPES[source]}_{PIPES[target]}"
+    return _Signal(target, core.clocks.signal(source), event, core.state(Events).take_id(event, place))
+
+
+def _await(core: Core, lease: _Lease) -> None:
+    if signal := lease.signal:
+        core.clocks.wait(signal.target, signal.mark)
+        core.state(Events).taken[signal.event].discard(signal.id)
+        lease.signal = None
+
+
+def _release(core: Core, arena: _Arena, place: Place) -> None:
+    for lease in arena.leases:
+        if lease.state == "free":
+            _await(core, lease)
+        lease.state, lease.since = "released", place
+    arena.leases, arena.head = [], arena.start
+
+
+def _reset(core: Core, place: Place) -> None:
+    _release(core, core.state(_Layout).arena, place)
+    core.state(Events).taken.clear()
+
+
+def _arena(core: Core, owner: Pipe | Pool, place: Place) -> _Arena:
+    if isinstance(owner, Pool):
+        if owner.arena is None:
+            raise place.finding("queue-misuse", "the pool is used before InitBufPool")
+        return owner.arena
+    layout = core.state(_Layout)
+    if owner in layout.replaced:
+        detail = f"a core has one TPipe at a time, and another has been in use since {layout.replaced[owner]}"
+        raise place.finding("queue-misuse", detail)
+    if owner is not layout.handle and owner is not layout.owner:
+        if layout.owner:  # it has gone out of scope, and its destructor waited for every pipe
+            layout.replaced[layout.owner] = place
+            _reset(core, place)
+            core.clocks.drain()
+        layout.owner = owner
+    return layout.arena
+
+
+def _reserve(arena: _Arena, size: int, place: Place) -> int:
+    start = arena.head
+    arena.head += size
+    if arena.stop is not None and arena.head > arena.stop:
+        raise place.finding("ub-overflow", f"{size} bytes are asked of a pool that has {arena.stop - start} left")
+    return start
+
+
+def _init_buffer(site: Site) -> Run:
+    place, kind = site.place, site.template["Q"]
+    if getattr(kind, "name", "") not in ("TQue", "TQueBind", "TBuf"):
+        raise place.reject(f"InitBuffer takes a TQue, a TQueBind or a TBuf, not {kind}")
+
+    def run(core: Core, owner: Pipe | Pool, queue: Queue, *sizes: int) -> bool:
+        (count, size), arena = (1, *sizes)[-2:], _arena(core, owner, place)
+        size = whole_blocks(size)
+        if len(arena.leases) + count > MAX_BUFFERS:
+            raise place.finding("queue-misuse", f"a kernel may have {MAX_BUFFERS} buffers at most")
+        name = f"made at {place}"
+        queue.leases = [_Lease(core.ub.carve(name, _reserve(arena, size, place), size, place)) for _ in range(count)]
+        queue.waiting, queue.cursor = deque(), 0
+        arena.leases += queue.leases
+        return True
+
+    return run
+
+
+def _init_pool(site: Site) -> Run:
+    def run(core: Core, owner: Pipe | Pool, pool: Pool, size: int, shared: Pool | None = None) -> bool:
+        size = whole_blocks(size)
+        parent = _arena(core, owner, site.place)
+        start = _arena(core, shared, site.place).start if shared else _reserve(parent, size, site.place)
+        core.ub.carve(f"the pool made at {site.place}", start, size, site.place)
+        pool.arena = _Arena(start, start + size, start)
+        return True
+
+    if getattr(site.template["P"], "name", "") != "TBufPool":
+        raise site.place.refuse(f"buffer pools of your own ({site.template['P']})")
+    return run
+
+
+for _owner in (_PIPE, _POOL):
+    LIBRARY.call("template <class Q> bool InitBuffer(Q& queue, uint8_t count, uint32_t size)", of=_owner)(_init_buffer)
+    LIBRARY.call("template <class Q> bool InitBuffer(Q& buffer, uint32_t size)", of=_owner)(_init_buffer)
+    LIBRARY.call("template <class P> bool InitBufPool(P& pool, uint32_t size)", of=_owner)(_init_pool)
+    LIBRARY.call("template <class P, class S> bool InitBufPool(P& pool, uint32_t size, S& as)", of=_owner)(_init_pool)
+
+
+@LIBRARY.call("void Reset()", of=_POOL)
+def _reset_pool(site: Site) -> Run:
+    return lambda core, pool: _release(core, _arena(core, pool, site.place), site.place)
+
+
+@LIBRARY.call("void Init()", of=_PIPE)
+@LIBRARY.call("void Reset()", of=_PIPE)
+@LIBRARY.call("void Destroy()", of=_PIPE)
+@LIBRARY.call("void DestroyWithoutPipeAll()", of=_PIPE)
+def _reset_pipe(site: Site) -> Run:
+    def run(core: Core, pipe: Pipe) -> None:
+        _reset(core, site.place)
+        if site.name == "Destroy":
+            core.clocks.drain()
+        if site.name != "Reset":
+            core.state(_Layout).owner = None
+
+    return run
+
+
+def current_pipe(site: Site) -> Run:
+    return lambda core: Slot([core.state(_Layout).handle], 0)
+
+
+@LIBRARY.call("TEventID FetchEventID(HardEvent event)", of=_PIPE)
+def _fetch_event(site: Site) -> Run:
+    return lambda core, pipe, event: core.state(Events).free_id(HARD_EVENTS[event], site.place)
+
+
+@LIBRARY.call("template <HardEvent event> TEventID FetchEventID()", of=_PIPE)
+@LIBRARY.call("template <HardEvent event> TEventID AllocEventID()", of=_PIPE)
+def _event_id(site: Site) -> Run:
+    find, event = Events.take_id if site.name == "AllocEventID" else Events.free_id, site.value("event")
+    return lambda core, pipe: find(core.state(Events), event, site.place)
+
+
+@LIBRARY.call("template <HardEvent event> void ReleaseEventID(TEventID id)", of=_PIPE)
+def _release_event(site: Site) -> Run:
+    event = site.value("event")
+    return lambda core, pipe, taken: core.state(Events).taken[event].discard(taken)
+
+
+def _pipes(site: Site) -> tuple[int, int]:
+    """The pipe that fills the queue's buffers, and the one that empties them."""
+    if "source" in site.template:
+        ends = site.value("source"), site.value("target")
+    elif "position" in site.template:
+        position = site.value("position")
+        ends = ("VECOUT", "GM") if position == "VECOUT" else ("GM", position)
+    else:
+        ends = site.value("from"), site.value("to")
+    for end in ends:
+        if end != "GM":
+            require_ub(end, site.place)
+    return (MTE2, VECTOR) if ends[0] == "GM" else (VECTOR, MTE3) if ends[1] == "GM" else (MTE2, MTE3)
+
+
+def _leases(queue: Queue, place: Place) -> list[_Lease]:
+    if not queue.leases:
+        raise place.finding("queue-misuse", "InitBuffer has not given this queue or buffer any memory")
+    if queue.leases[0].state == "released":
+        raise place.finding("queue-misuse", f"its memory was released at {queue.leases[0].since}")
+    return queue.leases
+
+
+def _held(queue: Queue, tensor: Tensor, site: Site) -> _Lease:
+    lease: _Lease = tensor.lease
+    if lease not in _leases(queue, site.place):
+        raise site.place.finding("queue-misuse", f"{site.name} is given a tensor that is not from this queue")
+    if lease.state != "held":
+        what = "freed" if lease.state == "free" else "enqueued"
+        raise site.place.finding("queue-misuse", f"{site.name} is given a tensor that was {what} at {lease.since}")
+    return lease
+
+
+def _handed_out(lease: _Lease, site: Site) -> Tensor:
+    lease.state, lease.since = "held", site.place
+    lease.buffer.name = site.destination or lease.buffer.name
+    return Tensor(Pointer(lease.buffer, 0), lease.buffer.data.size, lease)
+
+
+def _allocate(site: Site) -> Run:
+    _pipes(site)
+
+    def run(core: Core, queue: Queue, into: Tensor | None = None) -> Tensor:
+        leases = _leases(queue, site.place)
+        for _ in leases:
+            lease, queue.cursor = leases[queue.cursor], (queue.cursor + 1) % len(leases)
+            if lease.state == "free":
+                _await(core, lease)
+                tensor = _handed_out(lease, site)
+                if into:
+                    into.assign(tensor)
+                return tensor
+        raise site.place.finding(
+            "queue-misuse",
+            f"AllocTensor would wait for ever: the queue has {len(leases)} buffer(s), and the one "
+            f"{'taken' if lease.state == 'held' else 'enqueued'} at {lease.since} has had no FreeTensor",
+        )
+
+    return run
+
+
+def _enqueue(site: Site) -> Run:
+    (source, target), depth = _pipes(site), site.value("depth")
+
+    def run(core: Core, queue: Queue, tensor: Tensor) -> bool:
+        lease = _held(queue, tensor, site)
+        if depth and len(queue.waiting) >= depth:
+            detail = f"the queue's depth is {depth}, and it still holds the tensor from {queue.waiting[0].since}"
+            raise site.place.finding("queue-misuse", detail)
+        lease.state, lease.since, lease.signal = "queued", site.place, _signal(core, source, target, site.place)
+        queue.waiting.append(lease)
+        return True
+
+    return run
+
+
+def _dequeue(site: Site) -> Run:
+    _pipes(site)
+
+    def run(core: Core, queue: Queue, named: Tensor | None = None) -> Tensor:
+        _leases(queue, site.place)
+        if not queue.waiting or (named and named.lease not in queue.waiting):
+            raise site.place.finding("queue-misuse", "DeQue finds nothing, since no EnQue comes before it")
+        lease = named.lease if named else queue.waiting[0]
+        queue.waiting.remove(lease)
+        _await(core, lease)
+        return _handed_out(lease, site)
+
+    return run
+
+
+def _free(site: Site) -> Run:
+    source, target = _pipes(site)
+
+    def run(core: Core, queue: Queue, tensor: Tensor) -> None:
+        lease = _held(queue, tensor, site)
+        lease.state, lease.since, lease.signal = "free", site.place, _signal(core, target, source, site.place)
+
+    return run
+
+
+def _free_events(site: Site) -> Run:
+    def run(core: Core, queue: Queue) -> None:
+        for lease in queue.leases:
+            if lease.state == "free":
+                _await(core, lease)
+
+    return run
+
+
+def _query(site: Site) -> Run:
+    depth = site.value("depth")
+    answers: dict[str, Run] = {
+        "VacantInQue": lambda core, queue: len(queue.waiting) < depth,
+        "HasTensorInQue": lambda core, queue: bool(queue.waiting),
+        "GetTensorCountInQue": lambda core, queue: len(queue.waiting),
+        "HasIdleBuffer": lambda core, queue: any(lease.state == "free" for lease in queue.leases),
+    }
+    return answers[site.name]
+
+
+_ENDS = "template <TPosition source, TPosition target, class T>"
+for _signature, _binder in {
+    "template <class T> LocalTensor<T> AllocTensor()": _allocate,
+    "template <class T> void AllocTensor(LocalTensor<T>& tensor)": _allocate,
+    "template <class T> bool EnQue(const LocalTensor<T>& tensor)": _enqueue,
+    f"{_ENDS} bool EnQue(const LocalTensor<T>& tensor)": _enqueue,
+    "template <class T> LocalTensor<T> DeQue()": _dequeue,
+    "template <class T> void DeQue(LocalTensor<T>& tensor)": _dequeue,
+    f"{_ENDS} LocalTensor<T> DeQue()": _dequeue,
+    "template <class T> void FreeTensor(const LocalTensor<T>& tensor)": _free,
+    "void FreeAllEvent()": _free_events,
+    "bool VacantInQue()": _query,
+    "bool HasTensorInQue()": _query,
+    "bool HasIdleBuffer()": _query,
+    "int32_t GetTensorCountInQue()": _query,
+}.items():
+    LIBRARY.call(_signature, of=_QUEUE)(_binder)
+    LIBRARY.call(_signature, of=_BOUND)(_binder)
+
+
+@LIBRARY.call("template <class T> LocalTensor<T> Get()", of=_BUFFER)
+@LIBRARY.call("template <class T> LocalTensor<T> AllocTensor()", of=_BUFFER)
+@LIBRARY.call("template <class T> LocalTensor<T> Get(uint32_t count)", of=_BUFFER)
+@LIBRARY.call("template <class T> LocalTensor<T> GetWithOffset(uint32_t count, uint32_t bytes)", of=_BUFFER)
+def _get(site: Site) -> Run:
+    require_ub(site.value("position"), site.place)
+
+    def run(core: Core, holder: Queue, count: int | None = None, offset: int = 0) -> Tensor:
+        buffer = _leases(holder, site.place)[0].buffer
+        buffer.name = site.destination or buffer.name
+        size = buffer.data.size if count is None else count * element_bytes(site)
+        if offset + size > buffer.data.size:
+            raise site.place.finding("out-of-bounds", f"{size} bytes are asked for at {Pointer(buffer, offset)}")
+        return Tensor(Pointer(buffer, offset), size)
+
+    return run
+
+
+@LIBRARY.call("template <class T> void FreeTensor(const LocalTensor<T>& tensor)", of=_BUFFER)
+def _keep(site: Site) -> Run:
+    return lambda core, holder, tensor: None

@@ -1,0 +1,221 @@
+"""`GlobalTensor`, `LocalTensor` and `LocalMemAllocator`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from npurig_emulator.ascendc.hardware import memory
+from npurig_emulator.ascendc.hardware.core import Core
+from npurig_emulator.ascendc.library.binding import Library, Run, Site
+from npurig_emulator.ascendc.library.core import cores
+from npurig_emulator.ascendc.place import Place
+from npurig_emulator.ascendc.typed.values import Native, Slot
+
+POSITIONS = ("GM", "A1", "A2", "B1", "B2", "C1", "C2", "CO1", "CO2", "VECIN", "VECOUT", "VECCALC")
+
+LIBRARY = Library(
+    "AscendC",
+    f"""
+    enum class Hardware : uint8_t {{ GM, UB, L1, L0A, L0B, L0C, BIAS, FIXBUF }};
+    enum class TPosition : uint8_t {{ {", ".join(POSITIONS)}, LCM = VECCALC }};
+    using QuePosition = TPosition;
+    enum class CacheMode {{ CACHE_MODE_DISABLE, CACHE_MODE_NORMAL, CACHE_MODE_LAST, CACHE_MODE_PERSISTENT = 4 }};
+    constexpr int16_t GetDataBlockSizeInBytes() {{ return 32; }}
+    constexpr int32_t CeilDivision(int32_t a, int32_t b) {{ return b ? (a + b - 1) / b : 0; }}
+    constexpr uint32_t DivCeil(uint32_t a, uint32_t b) {{ return (a + b - 1) / b; }}
+    constexpr uint32_t Ceil(uint32_t a, uint32_t b) {{ return (a + b - 1) / b; }}
+    constexpr uint32_t AlignUp(uint32_t a, uint32_t b) {{ return (a + b - 1) / b * b; }}
+    """,
+)
+
+
+class Tensor(Native):
+    """`size` is in bytes. `lease` is the queue's buffer that it came from, if any."""
+
+    def __init__(self, pointer: memory.Pointer | None = None, size: int = 0, lease: Any = None) -> None:
+        self.pointer, self.size, self.lease = pointer, size, lease
+
+    def start(self, place: Place) -> memory.Pointer:
+        if self.pointer is None:
+            raise place.finding("uninitialized", "the tensor is used before it is given a buffer")
+        return self.pointer
+
+
+class Allocator(Native):
+    def __init__(self) -> None:
+        self.head = 0
+
+
+def _is_half_a_byte(site: Site) -> bool:
+    return site.element().name.startswith(("int4", "fp4"))
+
+
+def element_bytes(site: Site) -> int:
+    if _is_half_a_byte(site):
+        raise site.place.refuse(f"{site.name} on {site.element()}", "; use a tensor of bytes and ReinterpretCast")
+    return site.element().size
+
+
+def require_ub(position: str, place: Place) -> None:
+    if not position.startswith("VEC"):
+        raise place.refuse(f"cube memory (TPosition::{position})")
+
+
+_GLOBAL = LIBRARY.native("template <class T> struct GlobalTensor { using PrimType = T; };", Tensor)
+_LOCAL = LIBRARY.native("template <class T> struct LocalTensor { using PrimType = T; };", Tensor)
+_ALLOCATOR = LIBRARY.native("template <Hardware hardware = Hardware::UB> struct LocalMemAllocator {};", Allocator)
+
+
+@LIBRARY.call("void SetGlobalBuffer(__gm__ T* buffer, uint64_t size = 0)", of=_GLOBAL)
+def _set_global_buffer(site: Site) -> Run:
+    width = element_bytes(site)
+
+    def run(core: Core, tensor: Tensor, pointer: memory.Pointer, count: int) -> None:
+        tensor.pointer, tensor.size = pointer, count * width
+
+    return run
+
+
+@LIBRARY.call("LocalTensor(TPosition position, uint32_t address, uint32_t count)", of=_LOCAL)
+def _place_at(site: Site) -> Run:
+    width, name = element_bytes(site), site.destination or f"made at {site.place}"
+
+    def run(core: Core, tensor: Tensor, position: int, address: int, count: int) -> None:
+        require_ub(POSITIONS[position], site.place)
+        tensor.size = count * width
+        tensor.pointer = memory.Pointer(core.ub.carve(name, address, tensor.size, site.place), 0)
+
+    return run
+
+
+@LIBRARY.call("void SetL2CacheHint(CacheMode mode)", of=_GLOBAL)
+def _hint(site: Site) -> Run:
+    return lambda core, tensor, mode: None
+
+
+@LIBRARY.call("GlobalTensor<T> operator[](uint64_t offset)", of=_GLOBAL, batchable=True)
+@LIBRARY.call("LocalTensor<T> operator[](uint32_t offset)", of=_LOCAL, batchable=True)
+def _slice(site: Site) -> Run:
+    bits, place = 4 if site.element().name == "int4b_t" else 8 * element_bytes(site), site.place
+
+    def run(core: Core, tensor: Tensor, offset: int) -> Tensor:
+        skipped = offset * bits // 8
+        return Tensor(memory.advance(tensor.start(place), skipped), tensor.size - skipped, tensor.lease)
+
+    return run
+
+
+@LIBRARY.call("template <class U> GlobalTensor<U> ReinterpretCast()", of=_GLOBAL, batchable=True)
+@LIBRARY.call("template <class U> LocalTensor<U> ReinterpretCast()", of=_LOCAL, batchable=True)
+def _reinterpret(site: Site) -> Run:
+    return lambda core, tensor: tensor.clone()
+
+
+@LIBRARY.call("uint64_t GetSize()", of=_GLOBAL, batchable=True)
+@LIBRARY.call("uint32_t GetSize()", of=_LOCAL, batchable=True)
+@LIBRARY.call("uint32_t GetLength()", of=_LOCAL, batchable=True)
+def _size(site: Site) -> Run:
+    width = element_bytes(site) if site.name == "GetSize" else 1
+    return lambda core, tensor: max(tensor.size, 0) // width
+
+
+@LIBRARY.call("void SetSize(uint32_t count)", of=_LOCAL)
+@LIBRARY.call("void SetBufferLen(uint32_t size)", of=_LOCAL)
+def _set_size(site: Site) -> Run:
+    width = element_bytes(site) if site.name == "SetSize" else 1
+
+    def run(core: Core, tensor: Tensor, count: int) -> None:
+        tensor.size = count * width
+
+    return run
+
+
+@LIBRARY.call("__gm__ T* GetPhyAddr(uint64_t offset = 0)", of=_GLOBAL, batchable=True)
+def _address(site: Site) -> Run:
+    width = element_bytes(site)
+    return lambda core, tensor, offset: memory.advance(tensor.start(site.place), offset * width)
+
+
+@LIBRARY.call("uint64_t GetPhyAddr(uint32_t offset = 0)", of=_LOCAL, batchable=True)
+def _local_address(site: Site) -> Run:
+    pointer = _address(site)
+    return lambda core, tensor, offset: memory.address_of(pointer(core, tensor, offset))
+
+
+@LIBRARY.call("T& operator()(uint64_t index)", of=_GLOBAL)
+@LIBRARY.call("T& operator()(uint32_t index)", of=_LOCAL)
+def _element(site: Site) -> Run:
+    pointer, dtype = _address(site), site.element().dtype
+    return lambda core, tensor, index: Slot(memory.Element(core, pointer(core, tensor, index), dtype, site.place), 0)
+
+
+@LIBRARY.call("T GetValue(uint32_t index)", of=_LOCAL)
+def _get_value(site: Site) -> Run:
+    element = _element(site)
+    return lambda core, tensor, index: element(core, tensor, index).cells[0]
+
+
+@LIBRARY.call("T GetValue(uint64_t index)", of=_GLOBAL)
+def _get_global_value(site: Site) -> Run:
+    pointer, dtype = _address(site), site.element().dtype
+    return lambda core, tensor, index: cores.read_shared(
+        core, pointer(core, tensor, index), dtype, site.place, "poll" if cores.polls(core) else ""
+    )
+
+
+@LIBRARY.call("void SetValue(uint64_t index, T value)", of=_GLOBAL)
+@LIBRARY.call("void SetValue(uint32_t index, T value)", of=_LOCAL)
+def _set_value(site: Site) -> Run:
+    element = _element(site)
+    return lambda core, tensor, index, value: element(core, tensor, index).set(value)
+
+
+@LIBRARY.call("template <class T> LocalTensor<T> Alloc(uint32_t count)", of=_ALLOCATOR)
+def _allocate(site: Site) -> Run:
+    if site.value("hardware") != "UB":
+        raise site.place.refuse(f"cube memory (Hardware::{site.value('hardware')})")
+    width, name = element_bytes(site), site.destination or f"allocated at {site.place}"
+
+    def run(core: Core, allocator: Allocator, count: int) -> Tensor:
+        # Like Huawei's, it does not round up: an odd size leaves the next tensor misaligned.
+        buffer = core.ub.carve(name, allocator.head, count * width, site.place)
+        allocator.head += count * width
+        return Tensor(memory.Pointer(buffer, 0), count * width)
+
+    return run
+
+
+@LIBRARY.call("template <class T, uint32_t count> LocalTensor<T> Alloc()", of=_ALLOCATOR)
+def _allocate_fixed(site: Site) -> Run:
+    allocate, count = _allocate(site), site.value("count")
+    return lambda core, allocator: allocate(core, allocator, count)
+
+
+@LIBRARY.call("template <TPosition position, class T> LocalTensor<T> Alloc(uint32_t count)", of=_ALLOCATOR)
+@LIBRARY.call("template <TPosition position, class T, uint32_t count> LocalTensor<T> Alloc()", of=_ALLOCATOR)
+def _allocate_at(site: Site) -> Run:
+    require_ub(site.value("position"), site.place)
+    return _allocate_fixed(site) if "count" in site.template else _allocate(site)
+
+
+@LIBRARY.call("uint32_t GetCurAddr()", of=_ALLOCATOR)
+def _head(site: Site) -> Run:
+    return lambda core, allocator: allocator.head
+
+
+@LIBRARY.call("uint32_t GetUBSizeInBytes()")
+@LIBRARY.call("uint32_t GetRuntimeUBSize()")
+def _capacity(site: Site) -> Run:
+    return lambda core: site.chip.ub_bytes
+
+
+@LIBRARY.call("template <class T> void DumpTensor(const LocalTensor<T>& tensor, uint32_t label, uint32_t count)")
+@LIBRARY.call("template <class T> void DumpTensor(const GlobalTensor<T>& tensor, uint32_t label, uint32_t count)")
+def _dump(site: Site) -> Run:
+    return lambda core, tensor, label, count: None
+
+
+@LIBRARY.call("uint64_t GetSystemCycle()")
+def _cycle(site: Site) -> Run:
+    """It only grows: time is not modelled."""
+    return lambda core: core.clocks.now

@@ -1,0 +1,1 @@
+"""Copies, and the vector calls that work on tensors in the UB."""

@@ -1,0 +1,320 @@
+"""Copies between global memory and the UB, and inside the UB, in the hardware's units."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from npurig.device.dtypes import POISON_BYTE, as_bytes
+from npurig_emulator.ascendc.hardware import arithmetic
+from npurig_emulator.ascendc.hardware.clocks import MTE3, VECTOR
+from npurig_emulator.ascendc.hardware.core import Access, Core
+from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Pointer, advance, require_reachable, whole_blocks
+from npurig_emulator.ascendc.library.binding import Library, Run, Site
+from npurig_emulator.ascendc.library.core.tensors import Tensor, element_bytes
+from npurig_emulator.ascendc.library.memory.forms import require_950, spelled
+from npurig_emulator.ascendc.place import Place
+from npurig_emulator.ascendc.typed.emit import INTRINSIC_STEPS
+
+LIBRARY = Library(
+    "AscendC",
+    """
+    struct DataCopyParams {
+        uint16_t blockCount = 1, blockLen = 0;
+        union { uint16_t srcGap; uint16_t srcStride; };
+        union { uint16_t dstGap; uint16_t dstStride; };
+        DataCopyParams() { srcGap = 0; dstGap = 0; }
+        DataCopyParams(uint16_t rows, uint16_t size, uint16_t sourceGap, uint16_t targetGap)
+            : blockCount(rows), blockLen(size) { srcGap = sourceGap; dstGap = targetGap; }
+    };
+    struct DataCopyExtParams {
+        uint16_t blockCount = 1; uint32_t blockLen = 0; int64_t srcStride = 0, dstStride = 0; uint32_t rsv = 0;
+        DataCopyExtParams() {}
+        DataCopyExtParams(uint16_t rows, uint32_t size, int64_t sourceGap, int64_t targetGap, uint32_t reserved)
+            : blockCount(rows), blockLen(size), srcStride(sourceGap), dstStride(targetGap) {}
+    };
+    struct DataCopyPadParams {
+        bool isPad = false; uint8_t leftPadding = 0, rightPadding = 0; uint64_t paddingValue = 0; };
+    template <class T> struct DataCopyPadExtParams {
+        bool isPad = false; uint8_t leftPadding = 0, rightPadding = 0; T paddingValue = 0; };
+    enum class PaddingMode : uint8_t { Normal, Compact };
+    enum class DataCopyMVType : uint8_t { UB_TO_OUT, OUT_TO_UB };
+    struct LoopModeParams {
+        uint32_t loop1Size = 0, loop2Size = 0;
+        uint64_t loop1SrcStride = 0, loop1DstStride = 0, loop2SrcStride = 0, loop2DstStride = 0; };
+    """,
+)
+_MAX_ROWS, _MAX_ROW_BYTES = 4095, 2_097_151
+_OUTWARDS, _INWARDS = range(2)
+_GLOBAL, _LOCAL = "const GlobalTensor<T>&", "const LocalTensor<T>&"
+
+
+class CopySettings:
+    """The registers that change what a copy does."""
+
+    def __init__(self) -> None:
+        self.atomic = ""
+        self.atomic_type: np.dtype[Any] = np.dtype(np.float32)
+        self.filler: bytes | None = None
+        self.loops: dict[int, list[int]] = {}
+
+
+def _copy_in(core: Core, to: Pointer, source: Pointer, size: int, place: Place) -> None:
+    data, defined = core.read(source, size, "MTE2", place)
+    core.write(to, data, "MTE2", place, alignment=BLOCK_BYTES, defined=defined)
+
+
+def _copy_within(core: Core, to: Pointer, source: Pointer, size: int, place: Place) -> None:
+    data, defined = core.read(source, size, "V", place, alignment=BLOCK_BYTES)
+    core.write(to, data, "V", place, alignment=BLOCK_BYTES, defined=defined)
+
+
+def _copy_out(
+    core: Core,
+    to: Pointer,
+    source: Pointer,
+    size: int,
+    place: Place,
+    *,
+    alignment: int = BLOCK_BYTES,
+    pads: bool = False,
+) -> None:
+    """With `pads`, undefined bytes may follow defined ones."""
+    require_reachable(to, size > 0, place)
+    data, defined = core.read(source, size, "MTE3", place, alignment=alignment)
+    if not defined.all() and not (pads and defined[0]):
+        first = advance(source, int(defined.argmin()))
+        detail = f"{first} is copied to {to.buffer}, but was never written or comes from bytes that never were"
+        raise place.finding("uninitialized", detail)
+    settings = core.state(CopySettings)
+    if not settings.atomic:
+        core.write(to, data, "MTE3", place, defined=defined)
+        return
+    dtype = settings.atomic_type
+    if size % dtype.itemsize:
+        raise place.finding("misaligned", f"an atomic copy of {size} bytes is not a whole number of {dtype.name}")
+    access = Access(to, size, True, "MTE3", place, None, "atomic", operation=f"{settings.atomic} {dtype.name}")
+    span = core.touch(access, dtype.itemsize)
+    old, known = to.buffer.data[span], to.buffer.defined[span]
+    if not known.all():
+        first = advance(to, int(known.argmin()))
+        detail = f"an atomic {settings.atomic} starts from {first}, which was never written; clear it, or pass an InOut"
+        raise place.finding("uninitialized", detail)
+    old[:] = as_bytes(arithmetic.OPERATIONS[settings.atomic](core.control, old.view(dtype), data.view(dtype)))
+    known &= defined
+
+
+def _copy_blocks_out(core: Core, to: Pointer, source: Pointer, size: int, place: Place) -> None:
+    # DataCopy moves a block at least, so one number, such as a sum, has to take its padding along.
+    _copy_out(core, to, source, size, place, pads=size == BLOCK_BYTES)
+
+
+def _rows(rows: int, size: int, target_pitch: int, source_pitch: int) -> Iterator[tuple[int, int, int]]:
+    """The offsets and size of each copy. Rows with no gaps make one."""
+    if target_pitch == source_pitch == size:
+        yield 0, 0, rows * size
+    elif size:
+        yield from ((row * target_pitch, row * source_pitch, size) for row in range(rows))
+
+
+def _numbers(shape: Sequence[Any]) -> list[int]:
+    """The rows, their length and the two gaps. In `DataCopyParams` each gap is a union of two names."""
+    return [each if isinstance(each, int) else each[0] for each in (shape[index] for index in range(4))]
+
+
+def _check_rows(site: Site, rows: int, size: int) -> None:
+    if rows > _MAX_ROWS or size > _MAX_ROW_BYTES:
+        raise site.place.fault(
+            f"blockCount {rows} or blockLen {size} is past its limit ({_MAX_ROWS}, {_MAX_ROW_BYTES})"
+        )
+    if size % site.element().size:
+        raise site.place.finding("misaligned", f"blockLen is {size} bytes, not a whole number of {site.element()}")
+
+
+def _add_block_copy(ends: str, copy: Any) -> None:
+    @LIBRARY.call(f"template <class T> void DataCopy({ends}, uint32_t count)")
+    def by_count(site: Site) -> Run:
+        place, width = site.place, element_bytes(site)
+        # The hardware moves whole blocks, and drops what is left over.
+        return lambda core, to, source, count: copy(
+            core, to.start(place), source.start(place), count * width // BLOCK_BYTES * BLOCK_BYTES, place
+        )
+
+    @LIBRARY.call(f"template <class T> void DataCopy({ends}, const DataCopyParams& rows)")
+    def by_rows(site: Site) -> Run:
+        place = site.place
+
+        def run(core: Core, to: Tensor, source: Tensor, shape: list[int]) -> None:
+            rows, *blocks = _numbers(shape)
+            size, source_gap, target_gap = (each * BLOCK_BYTES for each in blocks)
+            _check_rows(site, rows, size)
+            for target, origin, length in _rows(rows, size, size + target_gap, size + source_gap):
+                copy(core, advance(to.start(place), target), advance(source.start(place), origin), length, place)
+
+        return run
+
+
+_add_block_copy(f"{_LOCAL}, {_GLOBAL}", _copy_in)
+_add_block_copy(f"{_GLOBAL}, {_LOCAL}", _copy_blocks_out)
+_add_block_copy(f"{_LOCAL}, {_LOCAL}", _copy_within)
+
+
+def _is_compact(site: Site) -> bool:
+    if site.chip.family == "310P":
+        raise site.place.reject(f"{site.chip.name} has no DataCopyPad")
+    if compact := bool(site.value("mode") == "Compact"):
+        require_950(site, "PaddingMode::Compact")
+    return compact
+
+
+def _turns(core: Core, direction: int, to: Pointer, source: Pointer, place: Place) -> Iterator[tuple[Pointer, Pointer]]:
+    """Where each turn of the 950's two outer loops starts."""
+    inner, outer, *strides = core.state(CopySettings).loops.get(direction, (1, 1, 0, 0, 0, 0))
+    core.steps -= INTRINSIC_STEPS * (inner * outer - 1)
+    if core.steps < 0:
+        raise core.runaway(place)
+    for far in range(outer):
+        for near in range(inner):
+            origin, target = (near * strides[side] + far * strides[2 + side] for side in (0, 1))
+            yield advance(to, target), advance(source, origin)
+
+
+def _shape(site: Site, shape: Sequence[int]) -> tuple[int, int, int, int]:
+    rows, size, source_gap, target_gap = _numbers(shape)
+    _check_rows(site, rows, size)
+    if min(source_gap, target_gap) < 0:
+        require_950(site, "negative strides")
+    return rows, size, source_gap, target_gap
+
+
+def _filler(core: Core, dtype: np.dtype[Any], padding: list[Any], as_bits: bool) -> bytes | None:
+    """None where the kernel did not choose the filler, which then counts as undefined."""
+    is_pad, left, right, value = padding
+    if not (left or right or core.chip.arch == 3510):
+        return None
+    if not is_pad:
+        return core.state(CopySettings).filler
+    return arithmetic.scalar(value, np.dtype(f"u{dtype.itemsize}") if as_bits else dtype).tobytes()
+
+
+def _padded_in(site: Site, as_bits: bool = False) -> Run:
+    compact, place, dtype = _is_compact(site), site.place, site.element().dtype
+
+    def run(core: Core, to: Tensor, source: Tensor, shape: list[int], padding: list[Any]) -> None:
+        rows, size, source_gap, gap_blocks = _shape(site, shape)
+        left, right = (elements * dtype.itemsize for elements in padding[1:3])
+        if max(left, right) > BLOCK_BYTES:
+            raise place.fault(f"padding of {max(padding[1:3])} elements is more than {BLOCK_BYTES} bytes")
+        # In compact mode all the rows make one, which is padded at its end.
+        pieces, left, right = (rows, 0, 0) if compact else (1, left, right)
+        pitch, filler = whole_blocks(left + pieces * size + right), _filler(core, dtype, padding, as_bits)
+        if pitch > site.chip.ub_bytes:
+            raise place.finding("out-of-bounds", f"a write of {pitch} bytes at {to.start(place)}")
+        for target, origin in _turns(core, _INWARDS, to.start(place), source.start(place), place):
+            if pitch == pieces * size and not source_gap and (compact or not gap_blocks):
+                _copy_in(core, target, origin, rows * size, place)
+                continue
+            row = np.resize(np.frombuffer(filler or bytes([POISON_BYTE]), np.uint8), pitch)
+            known = np.full(row.size, filler is not None)
+            for index in range(rows if size else 0):
+                at = left + index % pieces * size
+                read = core.read(advance(origin, index * (size + source_gap)), size, "MTE2", place)
+                row[at : at + size], known[at : at + size] = read
+                if (index + 1) % pieces == 0:
+                    start = advance(target, index // pieces * (pitch + gap_blocks * BLOCK_BYTES))
+                    core.write(start, row, "MTE2", place, alignment=BLOCK_BYTES, defined=known)
+
+    return run
+
+
+def _padded_out(site: Site) -> Run:
+    compact, place = _is_compact(site), site.place
+
+    def run(core: Core, to: Tensor, source: Tensor, shape: list[int]) -> None:
+        rows, size, gap_blocks, target_gap = _shape(site, shape)
+        pitch = size if compact else whole_blocks(size) + gap_blocks * BLOCK_BYTES
+        for target, origin in _turns(core, _OUTWARDS, to.start(place), source.start(place), place):
+            for there, here, length in _rows(rows, size, size + target_gap, pitch):
+                alignment = 1 if here else BLOCK_BYTES
+                _copy_out(core, advance(target, there), advance(origin, here), length, place, alignment=alignment)
+
+    return run
+
+
+_PADDED = "template <class T, PaddingMode mode = PaddingMode::Normal> void DataCopyPad"
+LIBRARY.call(f"{_PADDED}({_LOCAL}, {_GLOBAL}, const DataCopyExtParams&, const DataCopyPadExtParams<T>&)")(_padded_in)
+LIBRARY.call(f"{_PADDED}({_GLOBAL}, {_LOCAL}, const DataCopyExtParams&)")(_padded_out)
+LIBRARY.call(f"{_PADDED}({_GLOBAL}, {_LOCAL}, const DataCopyParams&)")(_padded_out)
+
+
+@LIBRARY.call(f"{_PADDED}({_LOCAL}, {_GLOBAL}, const DataCopyParams&, const DataCopyPadParams&)")
+def _padded_in_with_bits(site: Site) -> Run:
+    return _padded_in(site, as_bits=True)
+
+
+@LIBRARY.call("template <class T> void InitOutput(GlobalTensor<T>, uint32_t, typename GlobalTensor<T>::PrimType = 0)")
+@LIBRARY.call("template <class T> void InitGlobalMemory(GlobalTensor<T>& to, uint64_t count, T value)")
+@LIBRARY.call("template <class T> void Fill(GlobalTensor<T>& to, uint64_t count, T value)")
+def _fill(site: Site) -> Run:
+    width, dtype, place = element_bytes(site), site.element().dtype, site.place
+
+    def run(core: Core, to: Tensor, count: int, value: float) -> None:
+        if core.state(CopySettings).atomic:
+            raise place.refuse(f"{site.name} while copies are atomic")
+        core.clocks.order(VECTOR, MTE3)
+        span = core.touch(Access(to.start(place), count * width, True, "MTE3", place, None))
+        buffer = to.start(place).buffer
+        buffer.data[span].view(dtype)[:], buffer.defined[span] = arithmetic.scalar(value, dtype), True
+        if site.name != "InitOutput":
+            core.clocks.order(MTE3, MTE3)
+
+    return run
+
+
+@LIBRARY.call("template <class T, TPosition position = TPosition::VECIN> void SetPadValue(T value)")
+def _set_filler(site: Site) -> Run:
+    dtype = site.element().dtype
+
+    def run(core: Core, value: float) -> None:
+        core.state(CopySettings).filler = arithmetic.scalar(value, dtype).tobytes()
+
+    return run
+
+
+@LIBRARY.call("void SetLoopModePara(const LoopModeParams& loops, DataCopyMVType direction)")
+def _set_loops(site: Site) -> Run:
+    require_950(site)
+    return lambda core, loops, direction: core.state(CopySettings).loops.update({direction: list(loops)})
+
+
+@LIBRARY.call("void ResetLoopModePara(DataCopyMVType direction)")
+def _reset_loops(site: Site) -> Run:
+    require_950(site)
+    return lambda core, direction: core.state(CopySettings).loops.pop(direction, None)
+
+
+@LIBRARY.call("template <class T> void SetAtomicAdd()")
+@LIBRARY.call("template <class T> void SetAtomicMax()")
+@LIBRARY.call("template <class T> void SetAtomicMin()")
+@LIBRARY.call("template <class T> void SetAtomicType()")
+def _set_atomic(site: Site) -> Run:
+    dtype = site.element(allowed=spelled("i8 i16 f16 bf16 i32 f32")).dtype
+
+    def run(core: Core) -> None:
+        settings = core.state(CopySettings)
+        settings.atomic_type = dtype
+        if site.name != "SetAtomicType":
+            settings.atomic = site.name[-3:].lower()
+
+    return run
+
+
+@LIBRARY.call("void SetAtomicNone()")
+@LIBRARY.call("void DisableDmaAtomic()")
+def _clear_atomic(site: Site) -> Run:
+    def run(core: Core) -> None:
+        core.state(CopySettings).atomic = ""
+
+    return run

@@ -1,0 +1,214 @@
+"""Calls that only move the elements of a `LocalTensor`: gather, scatter, broadcast, transpose and interleave."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from npurig.device.dtypes import Array
+from npurig_emulator.ascendc.hardware.core import Core
+from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Pointer
+from npurig_emulator.ascendc.hardware.operands import (
+    REPEAT_BYTES,
+    Extent,
+    Operand,
+    Values,
+    Where,
+    load,
+    load_defined,
+    store,
+)
+from npurig_emulator.ascendc.library.binding import Library, Run, Site
+from npurig_emulator.ascendc.library.core.tensors import Tensor
+from npurig_emulator.ascendc.library.memory import forms as api
+from npurig_emulator.ascendc.typed.values import Slot
+
+LIBRARY = Library(
+    "AscendC",
+    """
+    struct BrcbRepeatParams { uint16_t dstBlkStride = 1, dstRepStride = 8; };
+    struct GatherRepeatParams { uint8_t dstBlkStride = 1; uint16_t dstRepStride = 8; };
+    enum class TransposeType : uint8_t { TRANSPOSE_ND2ND_B16, TRANSPOSE_NCHW2NHWC, TRANSPOSE_NHWC2NCHW };
+    struct TransposeParamsExt {
+        uint16_t nSize = 0, cSize = 0, hSize = 0, wSize = 0;
+        TransposeType transposeType = TransposeType::TRANSPOSE_ND2ND_B16; };
+    struct TransDataTo5HDParams {
+        bool dstHighHalf = false, srcHighHalf = false; uint8_t repeatTimes = 1;
+        uint16_t dstRepStride = 0, srcRepStride = 0; };
+    constexpr int32_t NCHW_CONV_ADDR_LIST_SIZE = 16;
+    """,
+)
+_T, _OFFSETS = "const LocalTensor<T>&", "const LocalTensor<uint32_t>& offsets"
+_SQUARE = 16
+
+
+def _move(core: Core, site: Site, to: Tensor, written: Where, source: Tensor, read: Array) -> None:
+    place, dtype = site.place, site.element().dtype
+    values = load(core, Operand(source.start(place), dtype, read), place)
+    store(core, Operand(to.start(place), dtype, written), values, place)
+
+
+def _indices(core: Core, site: Site, offsets: Tensor, where: Where, base: int, unit: int) -> Array:
+    """Byte offsets as indices of `unit` bytes."""
+    operand = Operand(offsets.start(site.place), np.dtype(np.uint32), where)
+    indices, odd = np.divmod(load_defined(core, operand, "an offset", site.place).astype(np.int64) + base, unit)
+    if odd.any():
+        at = int(odd.argmax())
+        detail = f"offset {at} of {site.name} is {indices[at] * unit + odd[at]} bytes, not a multiple of {unit}"
+        raise site.place.finding("misaligned", detail)
+    return np.asarray(indices)
+
+
+def _gather(site: Site) -> Run:
+    width = api.element_type(site, api.WIDE_TYPES, api.EVERY_TYPE).itemsize
+
+    def run(core: Core, to: Tensor, source: Tensor, offsets: Tensor, base: int, *tail: Any) -> None:
+        extent = api.extent_of(core, site, width, tail)
+        read = _indices(core, site, offsets, extent.where(4, None), base, width)
+        _move(core, site, to, extent.where(width, (1, tail[2]) if tail[1:] else None), source, read)
+
+    return run
+
+
+api.add_forms(LIBRARY, f"template <class T> void Gather({_T}, {_T}, {_OFFSETS}, uint32_t base", "uint16_t", _gather)
+
+
+@LIBRARY.call(f"template <class T> void Scatter({_T}, {_T}, {_OFFSETS}, uint32_t base, int32_t count)")
+def _scatter(site: Site) -> Run:
+    width = api.element_type(site, "", api.EVERY_TYPE).itemsize
+
+    def run(core: Core, to: Tensor, source: Tensor, offsets: Tensor, base: int, count: int) -> None:
+        written = _indices(core, site, offsets, api.counted(core, site, width, count).count, base, width)
+        if np.unique(written).size < count:
+            raise site.place.finding("overlap", "two offsets of Scatter are equal, so which element lands is undefined")
+        _move(core, site, to, written, source, np.arange(count))
+
+    return run
+
+
+def _whole_repeats(width: int, repeats: int, strides: list[int]) -> Where:
+    lanes = REPEAT_BYTES // width
+    return Extent(lanes, lanes * repeats).where(width, (strides[0], strides[1]))
+
+
+@LIBRARY.call(f"template <class T> void Gatherb({_T}, {_T}, {_OFFSETS}, uint8_t, const GatherRepeatParams&)")
+def _gather_blocks(site: Site) -> Run:
+    width = api.element_type(site, "u16 u32", api.EVERY_TYPE).itemsize
+    per_block = BLOCK_BYTES // width
+
+    def run(core: Core, to: Tensor, source: Tensor, offsets: Tensor, repeats: int, strides: list[int]) -> None:
+        read = _indices(core, site, offsets, 8 * repeats, 0, BLOCK_BYTES)[:, None] * per_block + np.arange(per_block)
+        _move(core, site, to, _whole_repeats(width, repeats, strides), source, read.ravel())
+
+    return run
+
+
+@LIBRARY.call(f"template <class T> void Brcb({_T}, {_T}, uint8_t repeats, const BrcbRepeatParams& strides)")
+def _fill_blocks(site: Site) -> Run:
+    width = api.element_type(site, api.WIDE_TYPES, api.EVERY_TYPE).itemsize
+    per_block = BLOCK_BYTES // width
+    return lambda core, to, source, repeats, strides: _move(
+        core, site, to, _whole_repeats(width, repeats, strides), source, np.arange(8 * repeats).repeat(per_block)
+    )
+
+
+def _broadcast(site: Site) -> Run:
+    api.element_type(site, "i8 u8 f16 f32", api.EVERY_TYPE)
+    rank = site.value("rank")
+
+    def run(core: Core, to: Tensor, source: Tensor, wide: Slot, narrow: Slot, scratch: Tensor | None = None) -> None:
+        target, origin = api.items(site, wide, rank), api.items(site, narrow, rank)
+        if any(size not in (1, wanted) for size, wanted in zip(origin, target, strict=True)):
+            shapes = ("x".join(map(str, shape)) for shape in (origin, target))
+            raise site.place.finding("out-of-bounds", "the shape {} cannot be broadcast to {}".format(*shapes))
+        count = api.counted(core, site, 1, int(np.prod(target, dtype=object))).count
+        if count:
+            read = np.broadcast_to(np.arange(np.prod(origin)).reshape(origin), target)
+            _move(core, site, to, count, source, read.ravel())
+
+    return run
+
+
+for _name in ("Broadcast", "BroadCast"):
+    _head = f"template <class T, int32_t rank, int32_t axis, bool reuses = false> void {_name}({_T}, {_T}"
+    for _scratch in ("", ", const LocalTensor<uint8_t>& scratch"):
+        LIBRARY.call(f"{_head}, const uint32_t* to, const uint32_t* from{_scratch})")(_broadcast)
+
+
+@LIBRARY.call(f"template <class T> void Transpose({_T}, {_T})")
+@LIBRARY.call(f"template <class T> void Transpose({_T}, {_T}, const LocalTensor<uint8_t>&, const TransposeParamsExt&)")
+def _transpose(site: Site) -> Run:
+    width = api.element_type(site, "i8 u8 i16 u16 f16 i32 u32 f32", "bf16").itemsize
+
+    def run(core: Core, to: Tensor, source: Tensor, scratch: Any = None, shape: Any = (0,) * 5) -> None:
+        batch, channels, height, across, kind = shape
+        if kind > 2:
+            raise site.place.refuse(f"TransposeType {kind}")
+        if not kind and width != 2:
+            raise site.place.reject(f"a 16 by 16 Transpose takes 16-bit elements, not {site.element()}")
+        sizes = [(1, _SQUARE, _SQUARE), (batch, channels, height * across), (batch, height * across, channels)][kind]
+        count = api.counted(core, site, 1, sizes[0] * sizes[1] * sizes[2]).count
+        _move(core, site, to, count, source, np.arange(count).reshape(sizes).swapaxes(1, 2).ravel())
+
+    return run
+
+
+@LIBRARY.call("template <class T> void TransDataTo5HD(uint64_t* to, uint64_t* from, const TransDataTo5HDParams&)")
+@LIBRARY.call("template <class T> void TransDataTo5HD(LocalTensor<T>*, LocalTensor<T>*, const TransDataTo5HDParams&)")
+def _transpose_blocks(site: Site) -> Run:
+    dtype, place = api.element_type(site, "i8 u8 i16 u16 f16 i32 u32 f32", "bf16"), site.place
+    if dtype.itemsize == 1:
+        raise place.refuse("TransDataTo5HD on bytes")
+    per_block = BLOCK_BYTES // dtype.itemsize
+
+    def rows(core: Core, starts: Slot, repeats: int, stride: int) -> list[Operand]:
+        # With one repeat, the stride is an offset.
+        steps = np.arange(repeats) + (repeats == 1)
+        where = (steps[:, None] * stride * per_block + np.arange(per_block)).ravel()
+        found = []
+        for start in api.items(site, starts, _SQUARE):
+            pointer = start.start(place) if isinstance(start, Tensor) else core.pointer("ub", start, place)
+            assert isinstance(pointer, Pointer)
+            found.append(Operand(pointer, dtype, where))
+        return found
+
+    def turned(parts: list[Array]) -> Array:
+        by_repeat = np.stack(parts).reshape(_SQUARE, -1, per_block).transpose(1, 2, 0)
+        return by_repeat.reshape(-1, _SQUARE, per_block).swapaxes(0, 1).reshape(_SQUARE, -1)
+
+    def run(core: Core, to: Slot, source: Slot, settings: list[int]) -> None:
+        _, _, repeats, target_stride, source_stride = settings
+        if repeats:
+            loaded = [load(core, row, place) for row in rows(core, source, repeats, source_stride)]
+            data, known = turned([each.data for each in loaded]), turned([_flags(each) for each in loaded])
+            for index, row in enumerate(rows(core, to, repeats, target_stride)):
+                store(core, row, Values(data[index], known[index]), place)
+
+    return run
+
+
+def _flags(values: Values) -> Array:
+    return np.ones(values.data.shape, np.bool_) if values.known is None else values.known
+
+
+@LIBRARY.call(f"template <class T> void Interleave({_T}, {_T}, {_T}, {_T}, int32_t count)")
+@LIBRARY.call(f"template <class T> void DeInterleave({_T}, {_T}, {_T}, {_T}, int32_t count)")
+@LIBRARY.call(f"template <class T> void DeInterleave({_T}, {_T}, {_T}, int32_t count)")
+def _interleave(site: Site) -> Run:
+    dtype, place = api.element_type(site, "", api.EVERY_TYPE), site.place
+
+    def shuffled(parts: list[Array]) -> Array:
+        joined = np.concatenate(parts)
+        return (joined.reshape(2, -1) if site.name == "Interleave" else joined.reshape(-1, 2)).T.reshape(2, -1)
+
+    def run(core: Core, first: Tensor, second: Tensor, *arguments: Any) -> None:
+        *sources, count = arguments
+        if api.counted(core, site, dtype.itemsize, count).count % 2:
+            raise place.finding("misaligned", f"{site.name} takes an even number of elements, not {count}")
+        loaded = [load(core, Operand(each.start(place), dtype, count), place) for each in sources]
+        data, known = shuffled([each.data for each in loaded]), shuffled([_flags(each) for each in loaded])
+        for index, to in enumerate((first, second)):
+            store(core, Operand(to.start(place), dtype, data.shape[1]), Values(data[index], known[index]), place)
+
+    return run

@@ -1,0 +1,183 @@
+"""Reductions of a `LocalTensor`: by pair, by block, by repeat and as a whole, each in its chip's order of summation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from npurig.device.dtypes import Array
+from npurig_emulator.ascendc.hardware import arithmetic, reduction
+from npurig_emulator.ascendc.hardware.clocks import SCALAR, VECTOR
+from npurig_emulator.ascendc.hardware.core import Core
+from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Flags
+from npurig_emulator.ascendc.hardware.operands import REPEAT_BYTES, Extent, Operand, Values, load, store
+from npurig_emulator.ascendc.library.binding import Library, Run, Site
+from npurig_emulator.ascendc.library.core.tensors import Tensor
+from npurig_emulator.ascendc.library.memory import forms as api
+
+LIBRARY = Library(
+    "AscendC",
+    "enum class ReduceOrder { ORDER_VALUE_INDEX, ORDER_INDEX_VALUE, ORDER_ONLY_VALUE, ORDER_ONLY_INDEX };",
+)
+_VALUE_INDEX, _INDEX_VALUE, _ONLY_VALUE, _ONLY_INDEX = range(4)
+_MAX_REPEATS = 255
+
+
+class _Accumulator:
+    """The result of the last ReduceSum."""
+
+    total: Values | None = None
+
+
+def _kind(site: Site) -> str:
+    return str(site.value("kind")) if "kind" in site.template else site.name[-3:].upper()
+
+
+def _groups(core: Core, site: Site, extent: Extent, source: Operand, size: int) -> tuple[Array, Flags, Any]:
+    """The lanes in rows of `size`, which of them are enabled, and whether each row is defined."""
+    data, known = load(core, source, site.place)
+    whole = None if known is None else extent.grid(known, True).reshape(-1, size).all(axis=-1)
+    return extent.grid(data).reshape(-1, size), extent.enabled().reshape(-1, size), whole
+
+
+def _with_indices(values: Array, indices: Array, order: int) -> Array:
+    """A row of results for each reduction. An index is an integer in the bits of an element."""
+    bits = f"u{values.dtype.itemsize}"
+    if order == _ONLY_INDEX:
+        return indices.astype(np.uint32)[:, None]
+    columns = [values.view(bits), indices.astype(bits)]
+    return np.stack(columns[:1] if order == _ONLY_VALUE else columns[::-1] if order == _INDEX_VALUE else columns, -1)
+
+
+def _partial(site: Site) -> Run:
+    """By pair, block or repeat."""
+    by_pair, by_block, newer = "Pair" in site.name, "Block" in site.name, api.is_950(site)
+    dtype = api.element_type(site, "f16 f32", "" if by_pair or by_block else "i16 u16 i32 u32")
+    width, kind, place = dtype.itemsize, _kind(site), site.place
+    if site.element("D").dtype != dtype or (kind == "SUM" and dtype.kind != "f" and width == 2):
+        raise place.refuse(f"{site.name} from {site.element()} to {site.element('D')}")
+    if by_pair and kind != "SUM":
+        raise place.reject(f"{site.name} only sums")
+    size = 2 if by_pair else (BLOCK_BYTES if by_block else REPEAT_BYTES) // width
+
+    def run(core: Core, to: Tensor, source: Tensor, *arguments: Any) -> None:
+        mask, repeats, between_results, *strides, order = (*arguments, _VALUE_INDEX)[:6]
+        if site.name.startswith(("Block", "Pair")):  # their older spellings put the repeats first
+            mask, repeats = repeats, mask
+        extent = api.masked(core, site, width, mask, repeats)
+        if repeats > _MAX_REPEATS and not core.state(api.MaskMode).counts:
+            raise place.finding("out-of-bounds", f"{site.name} takes {_MAX_REPEATS} repeats at most, not {repeats}")
+        if not extent.count:
+            return
+        operand = Operand(source.start(place), dtype, extent.where(width, (strides[0], strides[1])))
+        rows, enabled, known = _groups(core, site, extent, operand, size)
+        if kind == "SUM":
+            results = reduction.tree_sum(core.control, rows, enabled)[:, None]
+        else:
+            results = _with_indices(*reduction.extreme(kind, rows, enabled), _ONLY_VALUE if by_block else order)
+        per_repeat = results.size // extent.repeats
+        indices = np.arange(extent.repeats)[:, None] * between_results * per_repeat + np.arange(per_repeat)
+        # Where no lane counts, the 910B leaves the destination alone and the 950 writes the neutral value.
+        fills = newer and not core.state(api.MaskMode).counts
+        written = np.ones(len(rows), np.bool_) if fills else enabled.any(axis=-1)
+        known = None if known is None else known[written].repeat(results.shape[-1])
+        target = Operand(to.start(place), results.dtype, indices.reshape(results.shape)[written].ravel())
+        alignment = min(per_repeat * results.itemsize, BLOCK_BYTES)
+        store(core, target, Values(results[written].ravel(), known), place, alignment)
+
+    return run
+
+
+def _in_sequence(core: Core, rows: Array) -> Array:
+    total = rows[:1]
+    for index in range(1, len(rows)):
+        total = arithmetic.OPERATIONS["add"](core.control, total, rows[index : index + 1])
+    return total
+
+
+def _total(core: Core, rows: Array, count: int | None) -> Array:
+    """`count` is given in the count form. Disabled lanes hold zero."""
+    if count and core.chip.arch == 2201:
+        return _in_sequence(core, reduction.tree_sum(core.control, rows))
+    if rows.dtype.kind != "f" or (count and REPEAT_BYTES < count * rows.itemsize <= 4 * REPEAT_BYTES):
+        return reduction.tree_sum(core.control, _in_sequence(core, rows))
+    return reduction.tree_sum(core.control, reduction.tree_sum(core.control, rows)[None])
+
+
+def _whole(site: Site) -> Run:
+    kind, place, newer = _kind(site), site.place, api.is_950(site)
+    dtype = api.element_type(site, "f16 f32", "i64 u64" if kind == "SUM" else "i16 u16 i32 u32 i64 u64")
+    width = dtype.itemsize
+
+    def run(core: Core, to: Tensor, source: Tensor, scratch: Tensor, *tail: Any) -> None:
+        with_index, count = kind != "SUM" and tail[-1], tail[0] if len(tail) < 3 else None
+        if count is None:
+            extent, strides = api.masked(core, site, width, tail[0], tail[1]), (1, tail[2])
+        elif "setsMask" in site.template and not site.value("setsMask") and not newer:
+            extent, strides = api.masked(core, site, width, None, 1), None
+        else:
+            extent, strides = api.counted(core, site, width, count), None
+        if not extent.count:
+            return
+        operand = Operand(source.start(place), dtype, extent.where(width, strides))
+        rows, enabled, known = _groups(core, site, extent, operand, extent.per_repeat)
+        if kind == "SUM":
+            results = _total(core, rows, count)
+        else:
+            found = reduction.extreme(kind, rows.reshape(1, -1), enabled.reshape(1, -1))
+            results = _with_indices(*found, _VALUE_INDEX if with_index else _ONLY_VALUE).ravel().view(dtype)
+        if not newer and (kind != "SUM" or count is None):
+            used = extent.repeats * (1 if kind == "SUM" else 2)
+            spoiled = Values(np.zeros(used, dtype), np.zeros(used, np.bool_))
+            store(core, Operand(scratch.start(place), dtype, used), spoiled, place)
+        values = Values(results, None if known is None else np.zeros(results.size, np.bool_))
+        store(core, Operand(to.start(place), dtype, results.size), values, place, width)
+        if kind == "SUM":
+            core.state(_Accumulator).total = values
+        if not newer and (with_index or (kind == "SUM" and count)):  # the scalar unit finishes these
+            core.clocks.order(VECTOR, SCALAR)
+
+    return run
+
+
+@LIBRARY.call("template <class T> T GetReduceRepeatSumSpr()")
+@LIBRARY.call("template <class T> T GetAccVal()")
+def _accumulated(site: Site) -> Run:
+    dtype = api.element_type(site, "f16 f32", "")
+
+    def run(core: Core) -> Any:
+        total = core.state(_Accumulator).total
+        if total is None or total.data.dtype != dtype:
+            raise site.place.refuse(f"{site.name} with no ReduceSum of {site.element()} before it")
+        if total.known is not None:
+            raise site.place.finding("uninitialized", "the last ReduceSum added undefined elements")
+        return total.data[0].item()
+
+    return run
+
+
+_T, _D = "const LocalTensor<T>&", "const LocalTensor<D>&"
+_STRIDES = "int32_t resultStride, int32_t blockStride, int32_t repeatStride"
+_ORDER = "ReduceOrder order = ReduceOrder::ORDER_VALUE_INDEX"
+_BY_KIND = "template <ReduceType kind, class D, class T, bool setsMask = true> void"
+_BY_NAME = "template <class T, bool setsMask = true, class D> void"
+for _mask in api.MASKS:
+    _rest = f"{_D}, {_T}, {_mask}, int32_t repeats, {_STRIDES}"
+    for _signature in (
+        f"{_BY_KIND} ReducePairElem({_rest})",
+        f"{_BY_KIND} ReduceDataBlock({_rest})",
+        f"{_BY_KIND} ReduceRepeat({_rest}, {_ORDER})",
+        f"{_BY_NAME} PairReduceSum({_D}, {_T}, int32_t repeats, {_mask}, {_STRIDES})",
+        f"{_BY_NAME} WholeReduceSum({_rest})",
+        *(f"{_BY_NAME} WholeReduce{kind}({_rest}, {_ORDER})" for kind in ("Max", "Min")),
+        *(
+            f"{_BY_NAME} BlockReduce{kind}({_D}, {_T}, int32_t repeats, {_mask}, {_STRIDES})"
+            for kind in ("Sum", "Max", "Min")
+        ),
+    ):
+        LIBRARY.call(_signature)(_partial)
+for _tail in ("int32_t count", *(f"{mask}, int32_t repeats, int32_t repeatStride" for mask in api.MASKS)):
+    LIBRARY.call(f"template <class T, bool setsMask = true> void ReduceSum({_T}, {_T}, {_T}, {_tail})")(_whole)
+    for _name in ("ReduceMax", "ReduceMin"):
+        LIBRARY.call(f"template <class T> void {_name}({_T}, {_T}, {_T}, {_tail}, bool index = false)")(_whole)

@@ -1,0 +1,1 @@
+"""The 950's register API, which vector functions call."""

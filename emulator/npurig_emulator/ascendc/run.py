@@ -1,0 +1,235 @@
+"""Running a function from a file on any device. A vector function gets a kernel around it."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from npurig import Device, InOut, Out, Tensor, Workspace
+from npurig.compare import PartlyWritten
+from npurig.device.commands import Source
+from npurig.device.errors import Finding, InputError
+from npurig_emulator.ascendc.front import calls
+from npurig_emulator.ascendc.front.scope import Lazy, Scope
+from npurig_emulator.ascendc.front.syntax import declared_name, text
+from npurig_emulator.ascendc.hardware.memory import whole_blocks
+from npurig_emulator.ascendc.program import Program
+from npurig_emulator.ascendc.sources import PathLike, read_source
+from npurig_emulator.ascendc.typed import types
+
+_LAUNCHER = "npurig_launcher"
+_LAUNCHER_FILE = f"{_LAUNCHER}.asc"
+_FLAGS = "AscendC::SetFlag<AscendC::HardEvent::{0}>(EVENT_ID0); AscendC::WaitFlag<AscendC::HardEvent::{0}>(EVENT_ID0);"
+
+
+def run_kernel(
+    device: Device,
+    path: PathLike,
+    entry: str,
+    *arguments: Any,
+    blocks: int = 1,
+    defines: Mapping[str, object] | None = None,
+    include_dirs: Sequence[PathLike] = (),
+) -> Any:
+    """Run a `__global__` kernel or a vector function, and return the array that it wrote, or a tuple of them.
+
+    There is one argument for each parameter, as for `Module.run`. A Python number takes its parameter's type.
+    """
+    source = read_source(path, defines, include_dirs)
+    program = Program(source, device.chip)
+    signature = program.signature(entry)
+    node, unit = signature.declaration.node, signature.context.unit
+    place = unit.place(node)
+    written = (
+        declared_name(each.child_by_field_name("declarator")) for each in calls.parameter_nodes(signature.context, node)
+    )
+    names = [text(name) if name else f"parameter{index + 1}" for index, name in enumerate(written)]
+    kinds = [parameter.type for parameter in signature.parameters]
+    if len(arguments) != len(kinds):
+        listed = ", ".join(f"{kind} {name}" for kind, name in zip(kinds, names, strict=True))
+        raise InputError(f"{place}: {entry}({listed}) takes {len(kinds)} arguments, not {len(arguments)}")
+    values = [_fitted(f"{place}: '{name}'", *pair) for name, *pair in zip(names, kinds, arguments, strict=True)]
+    if "__global__" in unit.qualifiers(node):
+        return _run(device, source, _qualified(program, signature, entry), values, blocks)
+    if blocks != 1 or signature.declaration.owner:
+        why = "runs on one block" if blocks != 1 else "needs an object: call it from a kernel"
+        raise InputError(f"{place}: '{entry}' is not __global__, so it {why}")
+    called = _qualified(program, signature, entry)
+    call = f"asc_vf_call<{called}>" if "__simd_vf__" in unit.qualifiers(node) else called
+    kernel = _kernel_text(program, call, list(zip(names, kinds, values, strict=True)))
+    headers = {**source.includes, source.name: source.text}
+    whole = Source(
+        f'#include "kernel_operator.h"\n#include "{source.name}"\n{kernel}', _LAUNCHER_FILE, headers, source.options
+    )
+    try:
+        return _run(device, whole, _LAUNCHER, values, 1)
+    except Finding as found:
+        if found.file != _LAUNCHER_FILE:
+            raise
+        detail = re.sub(r"'npurig_(\d+)'", lambda match: f"'{names[int(match[1])]}'", found.detail)
+        detail = f"while the arguments of '{entry}' are copied: {detail}"
+        raise Finding(found.kind, detail, file=place.file, line=place.line) from None
+
+
+def _run(device: Device, source: Source, entry: str, values: list[Any], blocks: int) -> Any:
+    program = device.compile(
+        source.text, name=source.name, includes=source.includes, options=source.options, entries=[entry]
+    )
+    module = device.load(program)
+    result = module.run(entry, *values, blocks=blocks)
+    module.unload()
+    return result
+
+
+def _element(kind: types.Type) -> types.Type | None:
+    """What a pointer or a `LocalTensor` holds."""
+    if isinstance(kind, types.Record) and kind.name == "LocalTensor":
+        element: types.Type = kind.arguments[0]
+        return element
+    return kind.to if isinstance(kind, types.Pointer) else None
+
+
+def _contents(value: Any) -> tuple[np.dtype[Any], int] | None:
+    """The type and number of a tensor argument's elements."""
+    if isinstance(value, Out):
+        return value._dtype, math.prod(value._shape)
+    target = value._target if isinstance(value, InOut) else value
+    if isinstance(value, InOut | PartlyWritten) and not isinstance(target, Tensor):
+        target = np.asarray(target)
+    return (target.dtype, math.prod(target.shape)) if isinstance(target, Tensor | np.ndarray) else None
+
+
+def _fitted(what: str, kind: types.Type, value: Any) -> Any:
+    contents, element = _contents(value), _element(kind)
+    if element is not None:
+        is_null = value is None or (isinstance(value, int) and value == 0)
+        if is_null and isinstance(kind, types.Pointer) and kind.space == "gm":
+            return None
+        if contents is None:
+            given = value if isinstance(value, numbers.Real) else f"a {type(value).__name__}"
+            raise InputError(f"{what} is a {kind}, so it takes an array, not {given}")
+        # Bytes, and unsigned integers of the same width, may stand for anything.
+        loose = contents[0].kind == "u" and contents[0].itemsize in (1, getattr(element, "size", 0))
+        if (
+            isinstance(element, types.Scalar)
+            and element.size > 1
+            and element.kind != "raw"
+            and not loose
+            and element.dtype.name != contents[0].name
+        ):
+            raise InputError(f"{what} is a {kind}, and is given an array of {contents[0].name}")
+        return value
+    scalar = types.stored_as(kind)
+    if not isinstance(scalar, types.Scalar):
+        if isinstance(scalar, types.Record) and isinstance(value, int | float | Out | InOut | Tensor):
+            raise InputError(
+                f"{what} is a {kind} passed by value, so it takes its bytes: in:FILE, or from Python an array or bytes"
+            )
+        return value.tobytes() if isinstance(value, np.ndarray) else value
+    if not isinstance(value, numbers.Real | np.generic):
+        raise InputError(f"{what} is a {kind}, so it takes a number")
+    number: Any = value
+    if scalar.kind != "float" and not (scalar.limits[0] <= number <= scalar.limits[1] and number == int(number)):
+        raise InputError(f"{what} is a {kind}, which cannot hold {value}")
+    with np.errstate(over="ignore"):
+        result = scalar.dtype.type(float(number) if scalar.kind == "float" else int(number))
+    if math.isfinite(number) and not math.isfinite(result):
+        raise InputError(f"{what} is a {kind}, which cannot hold {value}")
+    return result
+
+
+def _namespaces(scope: Scope, prefix: str = "") -> dict[Scope, str]:
+    found = {scope: prefix}
+    for name, inner in scope.names.items():
+        if isinstance(inner, Scope) and inner.parent is scope:
+            found |= _namespaces(inner, f"{prefix}{name}::")
+    return found
+
+
+def _qualified(program: Program, signature: calls.Signature, entry: str) -> str:
+    spelled_out = "::" in entry.partition("<")[0]
+    return (
+        entry
+        if spelled_out
+        else _namespaces(program.context.scope).get(signature.declaration.context.scope, "") + entry
+    )
+
+
+def _spelling(program: Program, kind: types.Type) -> str:
+    if isinstance(kind, types.Scalar):
+        return kind.name
+    for scope, prefix in _namespaces(program.context.scope).items():
+        found = scope.names.get(str(kind))
+        if isinstance(found, Lazy) and found.get() is kind:
+            return f"{prefix}{kind}"
+    raise InputError(f"a {kind} cannot be passed to a vector function from outside: call it from a kernel")
+
+
+def _result_size(name: str, value: Any, size: int) -> int:
+    """How many of an argument's `size` bytes are copied back from the UB."""
+    if isinstance(value, Workspace) or not isinstance(value, Out | InOut):
+        return 0
+    if isinstance(value, InOut):
+        return size
+    if value._kept[1:] != value._shape[1:]:
+        raise InputError(f"'{name}' belongs to a vector function, so only its first axis may be padded")
+    return math.prod(value._kept) * value._dtype.itemsize
+
+
+def _kernel_text(program: Program, call: str, parameters: list[tuple[str, types.Type, Any]]) -> str:
+    """Each buffer has its parameter's name, for findings, and an output has its exact size."""
+    declared, before, after, passed = [], [], [], []
+    for index, (name, kind, value) in enumerate(parameters):
+        element, contents = _element(kind), _contents(value)
+        if element is None or contents is None:
+            declared.append(f"{_spelling(program, kind)} npurig_{index}")
+            passed.append(f"npurig_{index}")
+            continue
+        if isinstance(kind, types.Pointer) and kind.space != "ub":
+            raise InputError(f"'{name}' is a {kind}, and a vector function takes pointers to the UB")
+        size, spelled = contents[0].itemsize * contents[1], _spelling(program, element)
+        padding, local = whole_blocks(size) - size, f"{name}_" if name in call else name
+        copy = f"AscendC::DataCopyExtParams{{1, {size}, 0, 0, 0}}"
+        declared.append(f"GM_ADDR npurig_{index}")
+        before.append(
+            f"AscendC::GlobalTensor<uint8_t> npurig_gm{index}; npurig_gm{index}.SetGlobalBuffer(npurig_{index});"
+        )
+        if isinstance(value, Out):
+            before.append(
+                f"auto {local} = npurig_ub.Alloc<uint8_t>({size});"
+                + f" npurig_ub.Alloc<uint8_t>({padding});" * bool(padding)
+            )
+        else:
+            before.append(f"auto {local} = npurig_ub.Alloc<uint8_t>({size + padding});")
+            before += [
+                f"AscendC::DataCopyPad({local}, npurig_gm{index}, {copy}, AscendC::DataCopyPadExtParams<uint8_t>{{}});"
+            ] * bool(size)
+        if result_size := _result_size(name, value, size):
+            copy = f"AscendC::DataCopyExtParams{{1, {result_size}, 0, 0, 0}}"
+            after.append(f"AscendC::DataCopyPad(npurig_gm{index}, {local}, {copy});")
+        view = (
+            f"(__ubuf__ {spelled}*){local}.GetPhyAddr()"
+            if isinstance(kind, types.Pointer)
+            else f"{local}.ReinterpretCast<{spelled}>()"
+        )
+        before.append(f"auto npurig_view{index} = {view};")
+        passed.append(f"npurig_view{index}")
+    lines = [
+        "AscendC::InitSocState();",
+        "AscendC::LocalMemAllocator<AscendC::Hardware::UB> npurig_ub;",
+        *before,
+        _FLAGS.format("MTE2_V"),
+        _FLAGS.format("MTE2_S"),
+        f"{call}({', '.join(passed)});",
+        _FLAGS.format("V_MTE3"),
+        _FLAGS.format("S_MTE3"),
+        *after,
+        "AscendC::PipeBarrier<PIPE_ALL>();",
+    ]
+    body = "".join(f"    {line}\n" for line in lines)
+    return f'extern "C" __global__ __vector__ void {_LAUNCHER}({", ".join(declared)})\n{{\n{body}}}\n'

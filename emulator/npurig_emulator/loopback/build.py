@@ -1,0 +1,146 @@
+"""Building the stand-in installation: C functions with CANN's signatures, which pass their arguments to Python."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shlex
+import subprocess
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+import filelock
+
+from npurig.cann.declarations import ENUMS, FUNCTIONS, HANDLES, STATUSES, Declaration, ctype_of, operator_declarations
+from npurig.device.commands import Definition
+from npurig.device.errors import BackendUnavailableError
+from npurig.runtime.operators import BUILTIN_OPERATORS
+
+CORE = "driver/lib64/driver/libnpurig_loopback.so"
+"""It stands where the driver would, so the others load only if the worker's environment is right."""
+
+_CORE_SOURCE = """
+#include <stdint.h>
+int64_t (*npurig_loopback_dispatch)(const char *name, const void *arguments, int count);
+"""
+
+# The C compiler, and not the backend's table of ctypes, decides how each argument is read from its register.
+_PRELUDE = """
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+extern int64_t (*npurig_loopback_dispatch)(const char *name, const void *arguments, int count);
+typedef struct { int64_t letter; union { int64_t i; uint64_t u; double d; } as; } slot;
+static inline slot from_signed(int64_t x) { return (slot){'q', {.i = x}}; }
+static inline slot from_unsigned(uint64_t x) { return (slot){'Q', {.u = x}}; }
+static inline slot from_real(double x) { return (slot){'d', {.d = x}}; }
+static inline slot from_pointer(void *x) { return from_unsigned((uintptr_t)x); }
+#define SLOT(x) _Generic((x), void *: from_pointer, float: from_real, double: from_real, int8_t: from_signed, \\
+    int16_t: from_signed, int32_t: from_signed, int64_t: from_signed, default: from_unsigned)(x)
+"""
+_STUB_STATUS = 100039  # with no emulator attached, these libraries are what CANN calls stubs
+
+_COMPILER = '#!/bin/sh\nexec "$_NPURIG_LOOPBACK_PYTHON" -m npurig_emulator.loopback.toolchain "$@"\n'
+_LINKER = """#!/bin/sh
+# Byte 16 of an ELF file is 2 once it is linked.
+[ "$1 $2 $6" = "-m aicorelinux -o" ] && { head -c 16 "$4"; printf '\\002'; tail -c +18 "$4"; } > "$7"
+"""
+
+
+def signature(definition: Definition) -> tuple[str, tuple[str, ...]]:
+    return definition.symbol, tuple(parameter.ctype for parameter in definition.parameters)
+
+
+def builtin_signatures() -> set[tuple[str, tuple[str, ...]]]:
+    definitions = (operator._definition for operator in BUILTIN_OPERATORS.values())
+    return {signature(each) for each in definitions if each.route == "aclnn"}
+
+
+def installation_root(version: str) -> Path:
+    """The folder that ASCEND_HOME_PATH would name, laid out as this version of CANN does."""
+    old = version == "8.1"
+    root = "ascend-toolkit/latest" if old else "cann"
+    libraries: defaultdict[str, list[Declaration]] = defaultdict(list)
+    for declaration in FUNCTIONS.values():
+        if declaration.since <= version:
+            libraries[declaration.libraries[-1 if old else 0]].append(declaration)
+    for builtin in sorted(builtin_signatures()):
+        libraries["libopapi.so" if old else "libopapi_nn.so"] += operator_declarations(*builtin)
+    files = {CORE: _CORE_SOURCE, "driver/version.info": "Version=loopback\n"}
+    files[f"{root}/any-linux/ascend_toolkit_install.info"] = f"version={version}.loopback\n"
+    files |= {f"{root}/lib64/{name}": _library(declarations) for name, declarations in libraries.items()}
+    tools, compiler = ("compiler/ccec_compiler/bin", "ccec") if old else ("tools/bisheng_compiler/bin", "bisheng")
+    files |= {f"{root}/{tools}/{compiler}": _COMPILER, f"{root}/{tools}/ld.lld": _LINKER}
+    if not old:  # a real one has this too, and loading it beside its successors is a mistake
+        files[f"{root}/lib64/libopapi.so"] = ""
+        files[f"{root}/python/site-packages/ge/__init__.py"] = (
+            f"from npurig_emulator.loopback.ge import install\ninstall({version!r})\n"
+        )
+    return _cached(files, None) / root
+
+
+def custom_package(definition: Definition, core: Path) -> Path:
+    """A custom operator package that holds this one operator."""
+    return _cached({"op_api/lib/libcust_opapi.so": _library(operator_declarations(*signature(definition)))}, core)
+
+
+def _c_type(spelling: str) -> str:
+    ctype_of(spelling)  # refuses what is not a type, before it becomes C
+    if "*" in spelling or spelling in HANDLES:
+        return "void *"
+    return "int32_t" if spelling in (*ENUMS, *STATUSES) else spelling
+
+
+def _library(declarations: Iterable[Declaration]) -> str:
+    lines = [_PRELUDE]
+    for each in declarations:
+        count, result = len(each.parameters), _c_type(each.result)
+        parameters = ", ".join(f"{_c_type(spelling)} a{index}" for index, spelling in enumerate(each.parameters))
+        lines += [
+            f"{result} {each.name}({parameters or 'void'}) {{",
+            f"    slot slots[] = {{{''.join(f'SLOT(a{index}), ' for index in range(count))}{{0}}}};",
+            f"    if (!npurig_loopback_dispatch) return {_STUB_STATUS if each.result in STATUSES else 0};",
+            f'    return ({result})npurig_loopback_dispatch("{each.name}", slots, {count});',
+            "}",
+        ]
+    return "\n".join(lines)
+
+
+def _cached(files: dict[str, str], core: Path | None) -> Path:
+    """A folder with these files, each `.so` compiled from its text. It appears whole, or not at all."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "npurig/loopback"
+    folder = cache / hashlib.sha256(repr((os.uname().machine, files)).encode()).hexdigest()[:16]
+    if folder.exists():
+        return folder
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(cache / "lock"), tempfile.TemporaryDirectory(dir=cache) as scratch:
+            if not folder.exists():
+                draft = Path(scratch, "draft")
+                for name, text in files.items():
+                    _make(draft / name, text, core or draft / CORE)
+                draft.rename(folder)
+    except OSError as error:
+        raise BackendUnavailableError(f"loopback cannot build in {cache}: {error}. Set XDG_CACHE_HOME") from None
+    return folder
+
+
+def _make(path: Path, text: str, core: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix != ".so" or not text:
+        path.write_text(text)
+        path.chmod(0o755)
+        return
+    compiler = shlex.split(os.environ.get("CC") or "cc")
+    linked = [] if path == core else ["-x", "none", str(core)]
+    command = [*compiler, "-shared", "-fPIC", f"-Wl,-soname,{path.name}", "-o", str(path), "-x", "c", "-", *linked]
+    try:
+        done = subprocess.run(command, input=text, capture_output=True, text=True)
+    except FileNotFoundError:
+        raise BackendUnavailableError(
+            f"loopback needs a C compiler, and there is no {compiler[0]!r}. Install gcc or clang, or set CC"
+        ) from None
+    if done.returncode:
+        raise BackendUnavailableError(f"{compiler[0]} could not build loopback's {path.name}:\n{done.stderr}")

@@ -1,0 +1,92 @@
+"""The stand-in compiler. Its binary is an ELF file with the source in place of code. As a program, it is `ccec`."""
+
+from __future__ import annotations
+
+import struct
+import sys
+from pathlib import Path
+
+import msgspec
+
+from npurig.device import commands
+from npurig.device.chips import find_chip
+from npurig.device.errors import NotModelledError, RigError
+from npurig.kernels.elf import MAGIC, META
+from npurig.kernels.elf_writer import LOCAL_OBJECT, WEAK_FUNCTION, WEAK_OBJECT, Symbol, write_elf
+from npurig_emulator.programs import compiled_program
+
+_HEADER = b"\0loopback kernel "
+_CHIP_OF = {"dav-m200": "310P", "dav-m300": "310B", "dav-c220-vec": "910B", "dav-c310-vec": "950"}
+_VECTOR_TYPE_RECORD = struct.pack("<HHI", 1, 4, 3)
+_PARAMETER_TABLE_RECORD = struct.pack("<HH12x", 16, 12)  # left empty: a launch takes the sizes from its command
+
+
+class Built(msgspec.Struct, frozen=True):
+    source: commands.Source
+    soc: str
+    symbols: dict[str, str]
+    """The symbol of each kernel, by its name in the source."""
+    modelled: bool
+    """If not, the source may have kernels that `symbols` lacks."""
+    has_parameter_table: bool
+
+    def encode(self, *, by_aclrtc: bool) -> bytes:
+        """aclrtc links, and describes each kernel. The installed compiler stands for an old one, which does neither."""
+        symbols, sections = [], {".loopback": b"%b%b\n" % (_HEADER, msgspec.json.encode(self))}
+        for name in self.symbols.values():
+            # As in real binaries, other symbols hold the kernel's name too.
+            symbols += [Symbol(name), Symbol(f"{name}__", WEAK_OBJECT), Symbol(f"{name}.vector", WEAK_FUNCTION)]
+            if by_aclrtc:
+                sections[META + name] = _VECTOR_TYPE_RECORD
+            if self.has_parameter_table:
+                symbols.append(Symbol(f".ParamInfo_{name}_0", LOCAL_OBJECT))
+                sections[META + name] += _PARAMETER_TABLE_RECORD
+        return write_elf(symbols, sections, self.soc, linked=by_aclrtc)
+
+    @staticmethod
+    def decode(data: bytes) -> Built | None:
+        """None for anything else, such as real machine code."""
+        _, found, rest = data.partition(_HEADER)
+        if not (found and data.startswith(MAGIC)):
+            return None
+        return msgspec.json.decode(rest.partition(b"\n")[0], type=Built)
+
+
+def build(source: commands.Source, soc: str, *, parameter_table: bool = False) -> Built:
+    """Source that the emulator does not model is taken on trust, as a real compiler might accept it."""
+    soc = find_chip(soc).name
+    try:
+        exported, modelled = compiled_program(msgspec.json.encode(source), soc).exported(), True
+    except NotModelledError:
+        exported, modelled = {}, False
+    symbols = {name: _symbol(name, c_linkage) for name, c_linkage in exported.items()}
+    symbols |= {entry: f"_Z5entryI{entry.encode().hex()}E" for entry in source.entries if entry not in symbols}
+    return Built(source, soc, symbols, modelled, parameter_table)
+
+
+def _symbol(name: str, c_linkage: bool) -> str:
+    """Mangled as if the kernel took one GM_ADDR."""
+    path = name.split("::")
+    if c_linkage:
+        return path[-1]
+    parts = "".join(f"{len(part.encode())}{part}" for part in path)
+    return f"_ZN{parts}EPh" if len(path) > 1 else f"_Z{parts}Ph"
+
+
+def main(arguments: list[str]) -> str | None:
+    """Returns the message to fail with."""
+    *options, main_file, _, output = arguments
+    arch = next(option.partition("=")[2] for option in options if option.startswith("--cce-aicore-arch="))
+    own = ("-c", "-O", "-std=", "-xcce", "--cce-", "-mllvm", "-I", "-DTILING_KEY_VAR=", "-D__vector__=")
+    files = {str(path): path.read_text("utf-8") for path in sorted(Path().rglob("*")) if path.is_file()}
+    name = Path(main_file).name
+    source = commands.Source(files.pop(name), name, files, tuple(each for each in options if not each.startswith(own)))
+    try:
+        Path(output).write_bytes(build(source, _CHIP_OF[arch]).encode(by_aclrtc=False))
+    except RigError as error:
+        return str(error)
+    return None
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,197 @@
+"""Compiling, loading and launching kernels."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import msgspec
+import numpy as np
+
+from npurig.device import commands
+from npurig.device.backend import Handlers
+from npurig.device.chips import Chip, find_chip
+from npurig.device.dtypes import DTYPES
+from npurig.device.errors import (
+    AclError,
+    CompileError,
+    DeviceFaultError,
+    InputError,
+    NotModelledError,
+    StaleHandleError,
+)
+from npurig_emulator import streams
+from npurig_emulator.machine import Machine
+from npurig_emulator.memory import Allocation, Flags, Region
+
+if TYPE_CHECKING:
+    from npurig_emulator.ascendc.kernel import Argument, Kernel
+    from npurig_emulator.ascendc.program import Program
+    from npurig_emulator.machine_code import MachineCode
+
+_BINARY_MARK = b"npurig: source for the emulator, not machine code\n"
+_ON_VECTOR_CORES = {507014: 507034, 507015: 507035}  # a timeout, and a fault
+
+
+def has_separate_vector_cores(chip: Chip) -> bool:
+    return chip.arch in (2201, 3510)
+
+
+def fault_status(chip: Chip, on_ai_core: int = 507015) -> int:
+    """The runtime reports the failure of a vector task by statuses of its own."""
+    return _ON_VECTOR_CORES.get(on_ai_core, on_ai_core) if has_separate_vector_cores(chip) else on_ai_core
+
+
+def check_some_blocks(blocks: int) -> None:
+    """ACL checks this itself, before the runtime sees the launch."""
+    if blocks == 0:
+        raise AclError(100000, "aclrtLaunchKernel", "a launch needs at least 1 block")
+
+
+@lru_cache(maxsize=64)
+def compiled_program(encoded_source: bytes, soc: str) -> Program:
+    """A program holds no device state, so tests that compile the same source share one."""
+    from npurig_emulator.ascendc.program import Program  # most users of the emulator never need the parser
+
+    source = msgspec.json.decode(encoded_source, type=commands.Source)
+    program = Program(source, find_chip(soc))
+    program.check(source.entries)
+    return program
+
+
+class Programs:
+    """Handles the commands on programs and modules.
+
+    Lockstep carries on with the subject alone when a program is not modelled, so its Load and Launch are refused too.
+    """
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._programs: dict[int, commands.Compile] = {}
+        self._modules: dict[int, commands.Compile | MachineCode] = {}
+
+    def handlers(self) -> Handlers:
+        return {
+            commands.Compile: self._compile,
+            commands.ReadBinary: lambda command: _BINARY_MARK + msgspec.json.encode(self._source(command.program)),
+            commands.Load: self._load,
+            commands.LoadBinary: self._load_binary,
+            commands.FindFunction: self._find_function,
+            commands.Unload: self._unload,
+            commands.Launch: self._launch,
+        }
+
+    @staticmethod
+    def _program(command: commands.Compile) -> Program:
+        return compiled_program(msgspec.json.encode(command.source), command.soc)
+
+    def _compile(self, command: commands.Compile) -> None:
+        try:
+            self._program(command)
+        except NotModelledError:
+            self._programs[command.program] = command
+            raise
+        self._programs[command.program] = command
+
+    def _source(self, program: int) -> commands.Compile:
+        if program not in self._programs:
+            raise InputError(f"program {program} was never compiled")
+        return self._programs[program]
+
+    def _load_binary(self, command: commands.LoadBinary) -> None:
+        from npurig_emulator.machine_code import MachineCode  # its package is slow to import
+
+        self._modules[command.module] = MachineCode(self._machine, command)
+
+    def _load(self, command: commands.Load) -> None:
+        compiled, chip = self._source(command.program), self._machine.chip
+        if find_chip(compiled.soc).arch != chip.arch:
+            raise InputError(f"{compiled.source.name} was compiled for {compiled.soc}, and this is {chip.name}")
+        self._modules[command.module] = compiled
+        self._program(compiled)
+
+    def _loaded(self, module: int) -> commands.Compile | MachineCode:
+        if module not in self._modules:
+            raise StaleHandleError(f"module {module} has been unloaded, or was never loaded")
+        return self._modules[module]
+
+    def _unload(self, command: commands.Unload) -> None:
+        self._loaded(command.module)
+        del self._modules[command.module]
+
+    def _find_function(self, command: commands.FindFunction) -> None:
+        module = self._loaded(command.module)
+        if isinstance(module, commands.Compile):
+            self._kernel(module, command.function)
+        else:
+            module.find(command.function)
+
+    def _kernel(self, compiled: commands.Compile, wanted: str | int) -> tuple[str, Kernel]:
+        program = self._program(compiled)
+        name = wanted if isinstance(wanted, str) else _with_key(wanted, program)
+        try:
+            kernel = program.kernel(name)
+        except CompileError:
+            raise
+        except InputError as error:
+            raise AclError(107000, "aclrtBinaryGetFunction", str(error)) from None
+        if "<" in name and name not in compiled.source.entries:
+            raise InputError(f"a compiler must know a template's instances: compile with entries=[{name!r}]")
+        return name, kernel
+
+    def _launch(self, command: commands.Launch) -> None:
+        module = self._loaded(command.module)
+        if not isinstance(module, commands.Compile):
+            module.launch(command)
+            return
+        name, kernel = self._kernel(module, command.function)
+        check_some_blocks(command.blocks)
+        kernel.check(self._arguments(command, {}), command.blocks)
+
+        def run() -> None:
+            flags: dict[Allocation, Flags] = {}
+            try:
+                kernel.launch(self._arguments(command, flags), command.blocks)
+            except DeviceFaultError as fault:
+                raise DeviceFaultError(fault_status(self._machine.chip, fault.code), fault.call, fault.detail) from None
+            finally:
+                for allocation, defined in flags.items():
+                    allocation.define(0, allocation.nbytes, defined)
+
+        self._machine.streams.submit(command, run, streams.Kernel(name, kernel.name, command.blocks))
+
+    def _arguments(self, command: commands.Launch, flags: dict[Allocation, Flags]) -> list[Argument]:
+        """`flags` gets one array for each allocation, so that arguments which overlap see each other's writes."""
+        from npurig_emulator.ascendc.hardware.memory import Buffer
+
+        arguments: list[Argument] = []
+        for argument in command.arguments:
+            if isinstance(argument, commands.Operand):
+                region = self._machine.memory.region(argument.tensor, command)
+                defined = _flags_of(region, flags)
+                arguments.append(Buffer(argument.name, region.address, region.data, defined, argument.writes))
+            elif isinstance(argument, commands.RawValue):
+                arguments.append(argument.data)
+            else:
+                arguments.append(DTYPES[argument.dtype].type(argument.value))
+        return arguments
+
+
+def _with_key(key: int, program: Program) -> str:
+    from npurig.kernels.elf import tiling_key  # its package is slow to import
+    from npurig_emulator.machine_code import no_such_function
+
+    # The key ends the symbol, and a mangled symbol ends with the types of the parameters.
+    keys = {name: tiling_key(name) for name, c_linkage in program.exported().items() if c_linkage}
+    for name in keys:
+        if keys[name] == key:
+            return name
+    raise no_such_function(key, keys)
+
+
+def _flags_of(region: Region, flags: dict[Allocation, Flags]) -> Flags:
+    allocation = region.allocation
+    if allocation not in flags:
+        known = allocation.defined(0, allocation.nbytes)
+        flags[allocation] = np.ones(allocation.nbytes, np.bool_) if known is None else known
+    return flags[allocation][region.start : region.stop]

@@ -1,5 +1,0 @@
-"""A run on a card as a file, and that file as the subject of a lockstep on a machine with no card."""
-
-from npurig.device._recording._replay import PROVIDER
-
-__all__ = ["PROVIDER"]

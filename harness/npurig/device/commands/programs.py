@@ -1,0 +1,89 @@
+"""Kernels. A program is its source, of which each backend keeps its own binary, or machine code from a file."""
+
+from __future__ import annotations
+
+import msgspec
+
+from npurig.device.commands.base import Command, Operand, RawValue, Value, Work
+from npurig.device.commands.operators import CodeRef
+
+
+class Source(msgspec.Struct, frozen=True):
+    text: str
+    name: str = "kernel.asc"
+    """The file name that messages use."""
+    includes: dict[str, str] = {}
+    """The text of each local header, by the name that `#include` uses."""
+    options: tuple[str, ...] = ()
+    """Compiler options, such as `-DTILE=128`. The backend adds the one for the chip."""
+    entries: tuple[str, ...] = ()
+    """Kernel templates to instantiate, such as `add<half>`. A compiler must know them before it runs."""
+
+
+class Compile(Command, frozen=True):
+    program: int
+    source: Source
+    soc: str
+
+    def __str__(self) -> str:
+        return f"compile {self.source.name} for {self.soc}"
+
+
+class ReadBinary(Command, frozen=True):
+    """Returns the `bytes` that the backend's compiler made of a program."""
+
+    program: int
+
+
+class Load(Command, frozen=True):
+    module: int
+    program: int
+
+
+class StandInRef(msgspec.Struct, frozen=True):
+    """The numpy function that an emulator runs in place of machine code. A card ignores it."""
+
+    target: str
+    """The name of a function or a kernel, or the SHA-256 of a binary."""
+    body: CodeRef
+
+
+class LoadBinary(Command, frozen=True):
+    """Load a kernel's ELF file. It becomes a module like one from `Load`."""
+
+    module: int
+    name: str
+    """The file's name, with no folder."""
+    data: memoryview
+    metadata: bytes | None = None
+    """The `.json` that lay beside it."""
+    stand_ins: tuple[StandInRef, ...] = ()
+
+    def __str__(self) -> str:
+        return f"load the binary {self.name}"
+
+
+class FindFunction(Command, frozen=True):
+    """Fails with 107000 unless the module has a function with this name, or this tiling key."""
+
+    module: int
+    function: str | int
+
+
+class Unload(Command, frozen=True):
+    module: int
+
+
+class Launch(Work, frozen=True):
+    module: int
+    function: str | int
+    """A name, or a tiling key."""
+    blocks: int
+    arguments: tuple[Operand | Value | RawValue, ...]
+
+    @property
+    def operands(self) -> tuple[Operand, ...]:
+        return tuple(argument for argument in self.arguments if isinstance(argument, Operand))
+
+    def __str__(self) -> str:
+        return f"launch {self.function}<<<{self.blocks}>>>({', '.join(map(str, self.arguments))})"

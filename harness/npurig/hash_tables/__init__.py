@@ -1,0 +1,1 @@
+"""What an Ascend hash table is, for every layer that must know: its bytes, its probing and its optimizer."""

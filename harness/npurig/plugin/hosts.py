@@ -1,0 +1,153 @@
+"""A run spread over other hosts through xdist's remote workers. The controller needs no card."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import execnet
+import msgspec
+import pytest
+from xdist.scheduler import LoadScheduling  # type: ignore[import-untyped]
+
+from npurig.config import names_case
+from npurig.device.backend import BackendInfo
+from npurig.device.errors import BackendUnavailableError, RigError
+from npurig.plugin.names import case_name, suite_path
+from npurig.plugin.rig import as_usage_error, set_unless_set
+from npurig.plugin.runner import locate, suites_root
+from npurig.runtime.opening import describe_backend
+
+_ANSWER_SECONDS = 300
+_RESTARTS_PER_WORKER = 4
+_ASK = "from npurig.plugin.hosts import answer; channel.send(answer(*channel.receive()))"
+_UNREACHABLE = (OSError, EOFError, execnet.HostNotFound)
+
+
+def describe_hosts(
+    specs: list[str], device: str, soc: str | None, lockstep: bool | None, variables: dict[str, str]
+) -> BackendInfo:
+    """Ask each host what it has, so that one that cannot run stops the run before it starts."""
+    infos = {}
+    for spec in specs:
+        group = execnet.Group()
+        try:
+            channel = group.makegateway(spec).remote_exec(_ASK)
+            channel.send((device, soc, lockstep, variables))
+            info, error = channel.receive(_ANSWER_SECONDS)
+        except (*_UNREACHABLE, ValueError, execnet.RemoteError) as failure:
+            info, error = None, f"no answer from an npurig there: {_cause(failure)}"
+        finally:
+            group.terminate(timeout=5)
+        if error:
+            raise BackendUnavailableError(f"host {spec}: {error}")
+        infos[spec] = msgspec.json.decode(info, type=BackendInfo)
+    if len({_kind(info) for info in infos.values()}) > 1:
+        chips = "; ".join(f"{spec} has {_kind(info)}" for spec, info in infos.items())
+        raise BackendUnavailableError(
+            f"one run takes hosts of one kind, and {chips}. Run each, then `npurig report merge`"
+        )
+    names = dict.fromkeys(name for info in infos.values() for name in info.versions)
+    versions = {
+        name: " and ".join(sorted({info.versions.get(name, "none") for info in infos.values()})) for name in names
+    }
+    return msgspec.structs.replace(infos[specs[0]], versions=versions)
+
+
+def _kind(info: BackendInfo) -> str:
+    """What decides a test's commands, of which a recording holds one set."""
+    return f"{info.chip.name} without {', '.join(sorted(info.lacks))}" if info.lacks else info.chip.name
+
+
+def _cause(failure: object) -> str:
+    if isinstance(failure, execnet.HostNotFound):  # its text is only the host's name
+        return "the host cannot be reached"
+    return str(failure).strip().rpartition("\n")[2] or type(failure).__name__
+
+
+def answer(device: str, soc: str | None, lockstep: bool | None, variables: dict[str, str]) -> tuple[bytes, str]:
+    """Runs on the other host."""
+    with pytest.MonkeyPatch.context() as patch:
+        set_unless_set(patch, variables)
+        try:
+            return msgspec.json.encode(describe_backend(device, soc=soc, lockstep=lockstep)), ""
+        except RigError as error:
+            return b"", str(error)
+
+
+class LostHosts:
+    """xdist replaces a lost worker on the same host, without end, and ends the whole run if that host has gone."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._workers = sum(int(spec.partition("*")[0]) if re.match(r"\d+\*", spec) else 1 for spec in config.option.tx)
+        self._losses = 0
+        if config.option.maxworkerrestart is None:  # xdist sets a limit only for -n
+            config.option.maxworkerrestart = str(_RESTARTS_PER_WORKER * self._workers)
+
+    @property
+    def _session(self) -> Any:
+        return self._config.pluginmanager.getplugin("dsession")
+
+    def pytest_sessionstart(self) -> None:
+        if self._session is None:
+            return
+        # No hook can decline one replacement, so this wraps a private method. A test pins it.
+        replace: Callable[[Any], Any] = self._session._clone_node
+
+        def replace_if_reachable(node: Any) -> None:
+            try:
+                replace(node)
+            except _UNREACHABLE as error:
+                self._give_up_worker(f"host {node.gateway.spec} is unreachable ({_cause(error)})")
+
+        self._session._clone_node = replace_if_reachable
+
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        if error is None:
+            return
+        if self._awaits_collections():  # so that only living workers count towards the start
+            self._session.sched.node2collection.pop(node, None)
+        self._losses += 1
+        if self._losses == int(self._config.option.maxworkerrestart) + 1:  # xdist would stop, and call it a success
+            where = f"the last on host {node.gateway.spec}"
+            self._session.shouldstop = f"{self._losses} workers were lost, {where}: {_cause(error)}"
+
+    def _awaits_collections(self) -> bool:
+        scheduler = self._session.sched
+        return isinstance(scheduler, LoadScheduling) and not scheduler.collection_is_completed
+
+    def _give_up_worker(self, why: str) -> None:
+        session, scheduler = self._session, self._session.sched
+        self._workers -= 1
+        if not self._workers:
+            session.shouldstop = f"{why}, and no host is left"
+        elif scheduler.collection_is_completed or self._awaits_collections():
+            session.report_line(f"{why}, so the run goes on without it")
+            if self._awaits_collections():
+                scheduler.numnodes -= 1
+                if scheduler.collection_is_completed:
+                    scheduler.schedule()
+        else:
+            session.shouldstop = f"{why}, and only --dist=load can start without it"
+
+
+class Targets:
+    """Each host has the suites at a path of its own, so its workers find the targets themselves."""
+
+    def __init__(self, config: pytest.Config, targets: list[str]) -> None:
+        root = suites_root()
+        with as_usage_error():
+            paths = [locate(root, target) for target in targets]
+        own = [path for path in paths if not Path(path).is_relative_to(root)]
+        self._patterns = [path.removeprefix(f"{root}/") for path in paths if path not in own]
+        # Collecting from the suites' root gives their cases the same ids on every host.
+        config.args[:] = [*own, *([str(root)] if self._patterns else [])]
+
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        def wanted(item: pytest.Item) -> bool:
+            return not suite_path(item) or any(names_case(pattern, case_name(item)) for pattern in self._patterns)
+
+        items[:] = filter(wanted, items)

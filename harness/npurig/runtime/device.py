@@ -1,0 +1,327 @@
+"""The device that a test sees: conveniences written once, above the commands."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import os
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+import numpy.typing as npt
+
+from npurig.device import commands
+from npurig.device.backend import Backend, BackendInfo
+from npurig.device.chips import Chip
+from npurig.device.dtypes import resolve_dtype
+from npurig.device.errors import Finding, InputError, RigError, StaleHandleError, UnsupportedError, unknown_name
+from npurig.files.paths import user_path
+from npurig.runtime.capture import Capture
+from npurig.runtime.handles import (
+    Buffer,
+    Handle,
+    ShapeLike,
+    Stream,
+    Tensor,
+    as_host_array,
+    as_integer,
+    as_shape,
+    several,
+)
+from npurig.runtime.kernels import Module, Program
+from npurig.runtime.needs import missing
+from npurig.runtime.operator import Operator
+from npurig.runtime.operators import BUILTIN_OPERATORS
+from npurig.runtime.staging import Staging
+
+if TYPE_CHECKING:
+    from npurig.kernels import Binary, Kernel, Model, StandIn
+    from npurig.runtime.loading import FileLike, LoadedModel
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+_Owned = TypeVar("_Owned", bound=Handle | Tensor)
+
+
+class Device:
+    """One test's use of a backend. It is safe to share between threads.
+
+    Everything on it lasts until `close`, after which it and its handles raise `StaleHandleError`.
+
+    :param keep_backend: leave the backend open at `close`, for the next test's `Device`.
+    """
+
+    def __init__(self, backend: Backend, *, case: str = "", seed: int = 0, keep_backend: bool = False) -> None:
+        self._backend = backend
+        self._case = case
+        self._keep_backend = keep_backend
+        self._lock = threading.RLock()
+        self._ids: defaultdict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
+        self._closed = False
+        self._binaries: dict[bytes, Program] = {}
+        self.seed = seed
+        self.ops = _Builtins(self)
+        """CANN's own operators by name, numpy in and numpy out: `device.ops.embedding(weight, ids)`."""
+        self.default_stream = Stream(self, 0)
+        self.callback_error: Exception | None = None
+        """The first error that left a function wrapped by `callback`."""
+        self.outcome = commands.Outcome()
+        """What the backend reported at `close`."""
+        backend.execute(commands.Begin(case, seed))
+
+    @property
+    def info(self) -> BackendInfo:
+        return self._backend.info
+
+    @property
+    def chip(self) -> Chip:
+        return self._backend.info.chip
+
+    @property
+    def closed(self) -> bool:
+        return self._closed
+
+    def supports(self, *needs: Any) -> bool:
+        """Whether all of these features, dtypes and operators run here. The `npu_needs` marker takes the same."""
+        return not missing(self.info, needs)
+
+    def __repr__(self) -> str:
+        return f"<Device {self.info.name} {self.chip.name}{', closed' if self._closed else ''}>"
+
+    def execute(self, command: commands.Command) -> Any:
+        """Run one command. Everything else here is built on this."""
+        with self._lock:
+            self._check_open()
+            return self._backend.execute(command)
+
+    # Memory and streams
+
+    def allocate(self, nbytes: int, *, label: str = "") -> Buffer:
+        """Raw memory that must be freed. `label` names it in findings."""
+        return self._allocate(as_integer("a size", nbytes), label, must_free=True)
+
+    def empty(self, shape: ShapeLike, dtype: npt.DTypeLike, *, label: str = "") -> Tensor:
+        """An unwritten tensor. It lasts until the test ends, unless it is freed before."""
+        nbytes = math.prod(as_shape(shape)) * resolve_dtype(dtype).itemsize
+        return self._allocate(max(nbytes, 1), label, must_free=False).view(shape, dtype)  # a card refuses 0 bytes
+
+    def tensor(self, array: npt.ArrayLike, *, label: str = "") -> Tensor:
+        """Like `empty`, holding a copy of `array`."""
+        host = as_host_array(array)
+        tensor = self.empty(host.shape, host.dtype, label=label)
+        tensor.write(host)
+        return tensor
+
+    def stream(self) -> Stream:
+        stream = Stream(self, self._next_id("stream"))
+        self.execute(commands.CreateStream(stream.id))
+        return stream
+
+    def synchronize(self) -> None:
+        """Wait for every stream. An error in queued work is raised here."""
+        self.execute(commands.Synchronize())
+
+    # Operators
+
+    def call(self, op: Operator | str, /, *args: Any, **kwargs: Any) -> Any:
+        """Run an operator and wait. Returns the array that it wrote, or a tuple in signature order."""
+        return Staging(self).run(lambda staging: _find(op)._command(staging, args, kwargs, 0))
+
+    def enqueue(self, op: Operator | str, /, *args: Any, stream: Stream | None = None, **kwargs: Any) -> Any:
+        """Queue an operator. Returns the `Tensor` or tensors that it writes; pass one by its name to reuse it."""
+        return Staging(self).enqueue(lambda staging: _find(op)._command(staging, args, kwargs, self._stream_id(stream)))
+
+    # Kernels
+
+    def compile(
+        self,
+        source: str,
+        *,
+        name: str = "kernel.asc",
+        includes: Mapping[str, str] | None = None,
+        options: Iterable[str] = (),
+        entries: Iterable[str] = (),
+    ) -> Program:
+        """Compile Ascend C text for this device's chip. `commands.Source` describes the arguments."""
+        is_name = isinstance(source, str) and re.fullmatch(
+            r"(?i)(?!\s*//)[^\n;{}#]+\.(asc|cce|cpp|cc|cxx|h|hpp)", source
+        )
+        if is_name or isinstance(source, os.PathLike):
+            raise InputError(
+                f"{source}: compile takes the text of a kernel, not the name of a file. "
+                "Use read_source or run_kernel, from npurig_emulator.ascendc"
+            )
+        if not isinstance(source, str):
+            raise InputError(f"compile takes the text of a kernel, not {type(source).__name__}")
+        self._need_later_chip("compile Ascend C")
+        program = Program(self, self._next_id("program"))
+        headers = {_encodable(header): _encodable(text) for header, text in (includes or {}).items()}
+        whole = commands.Source(_encodable(source), _encodable(name), headers, several(options), several(entries))
+        self.execute(commands.Compile(program.id, whole, self.chip.name))
+        return program
+
+    def load(self, program: Program) -> Module:
+        module = Module(self, self._next_id("module"))
+        self.execute(commands.Load(module.id, self._own(program, Program).id))
+        return module
+
+    def load_binary(self, source: FileLike | Binary | Kernel, *, stand_ins: Iterable[StandIn] = ()) -> Module:
+        """Load machine code: a `.o` file with its `.json`, its bytes, or a kernel from a model's store."""
+        from npurig.runtime.loading import load_binary  # protobuf is slow to import
+
+        return load_binary(self, source, stand_ins)
+
+    def load_model(self, source: FileLike | Model, *, stand_ins: Iterable[StandIn] = ()) -> LoadedModel:
+        """Load an `.om` file. One for another chip, or with a kernel missing, is refused before it reaches a card."""
+        from npurig.runtime.loading import load_model
+
+        return load_model(self, source, stand_ins)
+
+    # Profiling
+
+    @contextmanager
+    def profile(self, folder: str | os.PathLike[str]) -> Iterator[Capture]:
+        """Capture the block's work in a new `PROF_*` folder inside `folder`. It waits for all streams at both ends."""
+        self._need_later_chip("profile")
+        parent = user_path(folder).resolve()
+        try:
+            parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot profile into {parent}: {error.strerror}") from None
+        capture = Capture()
+        self.synchronize()
+        self.execute(commands.StartProfiling(str(parent)))
+        try:
+            yield capture
+            self.synchronize()
+        except BaseException as error:
+            with self._cleanup(after=error):
+                self.execute(commands.StopProfiling())
+            raise
+        capture._path = Path(self.execute(commands.StopProfiling()))
+
+    # Lifetime
+
+    def callback(self, function: Callable[_P, _R]) -> Callable[_P, _R]:
+        """Wrap a function for a framework that calls it on its own threads and replaces its errors with vague ones."""
+
+        @functools.wraps(function)
+        def remembering(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+            try:
+                return function(*args, **kwargs)
+            except Exception as error:
+                with self._lock:
+                    self.callback_error = self.callback_error or error
+                raise
+
+        return remembering
+
+    def close(self) -> None:
+        """Finish queued work and release everything. Raises an error that the work ended in, or a `leak` finding."""
+        with self._lock:
+            if self._closed:
+                return
+            try:
+                self.synchronize()
+            finally:
+                self._end()
+        if self.outcome.leaks:
+            raise Finding("leak", f"never freed: {'; '.join(self.outcome.leaks)}")
+
+    def __enter__(self) -> Device:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            self.close()
+        else:
+            self._abandon()
+
+    def _abandon(self) -> None:
+        """Close after a failure, which explains whatever is left queued or allocated."""
+        with self._lock, suppress(RigError):
+            if not self._closed:
+                self._end()
+
+    def _end(self) -> None:
+        self._closed = True
+        try:
+            self.outcome = self._backend.execute(commands.End())
+        finally:
+            if not self._keep_backend:
+                self._backend.close()
+
+    # For handles
+
+    def _check_open(self) -> None:
+        if self._closed:
+            owner = f"the test {self._case}" if self._case else "a device that has been closed"
+            raise StaleHandleError(f"this belongs to {owner}. Device state lasts one test: make it again in this one")
+
+    def _need_later_chip(self, action: str) -> None:
+        if self.chip.models_only:
+            raise UnsupportedError(f"on {self.chip.name} npurig runs offline models only, and cannot {action}")
+
+    def _next_id(self, kind: str) -> int:
+        with self._lock:
+            return next(self._ids[kind])
+
+    def _allocate(self, nbytes: int, label: str, *, must_free: bool) -> Buffer:
+        buffer = Buffer(self, self._next_id("buffer"))
+        self.execute(commands.Allocate(buffer.id, nbytes, label, must_free))
+        return buffer
+
+    def _own(self, handle: _Owned, kind: type[_Owned]) -> _Owned:
+        """Ids repeat from device to device, so a stranger's would name something else here."""
+        if not isinstance(handle, kind):
+            raise InputError(f"expected some {kind.__name__} of this device, and got {type(handle).__name__}")
+        if handle.device is not self:
+            handle.device._check_open()
+            raise InputError(f"{handle!r} belongs to another device")
+        return handle
+
+    def _stream_id(self, stream: Stream | None) -> int:
+        return 0 if stream is None else self._own(stream, Stream).id
+
+    def _cleanup(self, *, after: BaseException | None) -> AbstractContextManager[None]:
+        """While cleaning up after an error, a second one must not take its place."""
+        return nullcontext() if after is None else suppress(RigError)
+
+
+def _encodable(text: str) -> str:
+    """A path that is not UTF-8, or a file read with `surrogateescape`, has characters that no command can carry."""
+    return re.sub("[\ud800-\udfff]", "\ufffd", str(text))
+
+
+def _find(op: Operator | str) -> Operator:
+    if isinstance(op, Operator):
+        return op
+    if op not in BUILTIN_OPERATORS:
+        raise _unknown_operator(op)
+    return BUILTIN_OPERATORS[op]
+
+
+class _NoSuchOperatorError(InputError, AttributeError):
+    """Also an `AttributeError`, so that `hasattr(device.ops, name)` works."""
+
+
+def _unknown_operator(name: str) -> InputError:
+    return _NoSuchOperatorError(str(unknown_name("operator", str(name), BUILTIN_OPERATORS)))
+
+
+class _Builtins:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        op = _find(name)
+        return functools.partial(self._device.call, op)
+
+    def __dir__(self) -> list[str]:
+        return list(BUILTIN_OPERATORS)

@@ -1,0 +1,165 @@
+"""Compiled programs, loaded modules, and the arguments of a launch."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from npurig.compare import PartlyWritten, parse_rule
+from npurig.device import commands
+from npurig.device.dtypes import resolve_dtype
+from npurig.device.errors import InputError
+from npurig.runtime.handles import Handle, ShapeLike, Stream, Tensor, as_integer, as_shape
+from npurig.runtime.staging import Staging
+
+
+class Out:
+    """A kernel argument that is only written: `Out(shape, dtype)` for a new tensor, or `Out(tensor)`.
+
+    :param padding: elements that follow the last axis, or each axis, of a new tensor. The kernel may write them or
+        not, and `run` leaves them out of its result.
+    """
+
+    def __init__(
+        self,
+        target: Tensor | ShapeLike,
+        dtype: npt.DTypeLike | None = None,
+        *,
+        rule: str = "exact",
+        padding: ShapeLike = (),
+    ) -> None:
+        if isinstance(target, Tensor) != (dtype is None):
+            raise InputError("Out takes either a device tensor, or a shape and a dtype")
+        self._rule, self._tensor = str(parse_rule(rule)), target if isinstance(target, Tensor) else None
+        if isinstance(target, Tensor):
+            self._kept, self._dtype = target.shape, target.dtype
+        else:
+            assert dtype is not None
+            self._kept, self._dtype = as_shape(target), resolve_dtype(dtype)
+        extra = as_shape(padding)
+        if extra and self._tensor:
+            raise InputError("padding is for a new tensor. Of one of your own, read the rows that you want")
+        if len(extra) not in (0, len(self._kept)) and (np.ndim(padding) or not self._kept):
+            raise InputError(f"the padding {padding!r} is not one number, or one for each axis of {list(self._kept)}")
+        extra = (0,) * (len(self._kept) - len(extra)) + extra
+        self._shape = tuple(map(operator.add, self._kept, extra))
+
+    def _operand(self, staging: Staging, name: str) -> commands.Operand:
+        tensor = self._tensor or staging.empty(name, self._shape, self._dtype)
+        if self._shape != self._kept:
+            return staging.padded(name, tensor, self._kept, self._rule)
+        return staging.operand(name, tensor, "out", self._rule)
+
+
+class Workspace(Out):
+    """Scratch memory for a kernel: `Workspace(nbytes)` or `Workspace(shape, dtype)`. It is not among the results.
+
+    Lockstep compares what the kernel leaves there under `rule`.
+    """
+
+    def __init__(self, shape: ShapeLike, dtype: npt.DTypeLike = "uint8", *, rule: str = "exact") -> None:
+        super().__init__(shape, dtype, rule=rule)
+
+    def _operand(self, staging: Staging, name: str) -> commands.Operand:
+        return commands.Operand(name, staging.empty(name, self._shape, self._dtype).ref, "out", self._rule)
+
+
+class InOut:
+    """A kernel argument that is read and written. A numpy array is uploaded, and is itself left as it was."""
+
+    def __init__(self, target: Tensor | npt.ArrayLike, *, rule: str = "exact") -> None:
+        self._target, self._rule = target, str(parse_rule(rule))
+
+    def _operand(self, staging: Staging, name: str) -> commands.Operand:
+        return staging.operand(name, self._target, "inout", self._rule)
+
+
+class Program(Handle):
+    """Compiled source. `device.load` makes it launchable."""
+
+    def binary(self) -> bytes:
+        """What the compiler made of it, to put in a kernel store. `load_binary` on this device takes it back."""
+        data = bytes(self.device.execute(commands.ReadBinary(self.id)))
+        self.device._binaries[data] = self
+        return data
+
+
+@dataclass(frozen=True)
+class Function:
+    """A kernel that `Module.function` has found. `launch` and `run` are the module's, without the name."""
+
+    module: Module
+    name: str | int
+
+    def launch(self, *arguments: Any, blocks: int = 1, stream: Stream | None = None) -> Any:
+        return self.module.launch(self.name, *arguments, blocks=blocks, stream=stream)
+
+    def run(self, *arguments: Any, blocks: int = 1) -> Any:
+        return self.module.run(self.name, *arguments, blocks=blocks)
+
+
+class Module(Handle):
+    """A program or a binary on the device. A function is given by its name or its tiling key.
+
+    A kernel's arguments are, in order: an array or a `Tensor` that it only reads, an `Out`, an `InOut`, a
+    `Workspace`, a numpy scalar of the parameter's type, a struct by value (`bytes`, or a scalar of a numpy structured
+    type), or None for a null pointer.
+    """
+
+    def function(self, function: str | int) -> Function:
+        """Fails with 107000 if the module has no such function."""
+        self.device.execute(commands.FindFunction(self.id, _name_or_key(function)))
+        return Function(self, function)
+
+    def launch(self, function: str | int, *arguments: Any, blocks: int = 1, stream: Stream | None = None) -> Any:
+        """Queue the kernel. Returns the `Tensor` that it writes, or a tuple if there are several."""
+        stream_id = self.device._stream_id(stream)
+        return Staging(self.device).enqueue(
+            lambda staging: self._command(staging, function, arguments, blocks, stream_id)
+        )
+
+    def run(self, function: str | int, *arguments: Any, blocks: int = 1) -> Any:
+        """Launch the kernel and wait. Returns the array that it wrote, or a tuple if there are several."""
+        return Staging(self.device).run(lambda staging: self._command(staging, function, arguments, blocks, 0))
+
+    def unload(self) -> None:
+        self.device.execute(commands.Unload(self.id))
+
+    def _command(
+        self, staging: Staging, function: str | int, values: Sequence[Any], blocks: int, stream: int
+    ) -> commands.Launch:
+        arguments = tuple(_argument(staging, f"arg{index}", value) for index, value in enumerate(values))
+        return commands.Launch(self.id, _name_or_key(function), as_integer("blocks", blocks), arguments, stream=stream)
+
+
+def _name_or_key(function: str | int) -> str | int:
+    if isinstance(function, str):
+        return function
+    key = as_integer("a tiling key", function)
+    if not 0 <= key < 2**64:
+        raise InputError(f"a tiling key is an unsigned 64-bit number, not {key}")
+    return key
+
+
+def _argument(staging: Staging, name: str, value: Any) -> commands.Operand | commands.Value | commands.RawValue:
+    if isinstance(value, Out | InOut):
+        return value._operand(staging, name)
+    if isinstance(value, np.ndarray | np.void) and value.dtype.names and value.ndim == 0:
+        return commands.RawValue(name, value.tobytes())
+    if value is None:
+        return commands.Value(name, "uint64", 0)
+    if isinstance(value, bytes):
+        return commands.RawValue(name, value)
+    if isinstance(value, Tensor | np.ndarray | PartlyWritten):
+        return staging.operand(name, value)
+    if isinstance(value, np.generic) and value.dtype.kind != "c":
+        return commands.Value(name, resolve_dtype(value.dtype).name, value.item())
+    raise InputError(
+        f"{name} is {value!r}, which has no C type. A card cannot check a kernel's parameters, "
+        "so pass a numpy scalar such as np.uint32(8), an array, a Tensor, an Out or an InOut"
+    )

@@ -1,0 +1,40 @@
+"""What a case needs of a chip and its backend."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from npurig.device.backend import BackendInfo
+from npurig.device.chips import FAMILIES, FEATURES
+from npurig.device.dtypes import DTYPES, resolve_dtype
+from npurig.device.errors import InputError, unknown_name
+from npurig.runtime.operator import Operator
+from npurig.runtime.operators import BUILTIN_OPERATORS
+
+
+def missing(info: BackendInfo, needs: Iterable[Any]) -> list[str]:
+    """In words, the needs that are not met. Each is a feature, a dtype, an operator or a chip family."""
+    return list(dict.fromkeys(words for met, words in (_judge(info, need) for need in needs) if not met))
+
+
+def _judge(info: BackendInfo, need: Any) -> tuple[bool, str]:
+    chip = info.chip
+    if isinstance(need, str):
+        if need in FEATURES:
+            return _if_installed(info, need, FEATURES[need]) if need in chip.features else (False, FEATURES[need])
+        if need.upper() in FAMILIES:
+            return need.upper() == chip.family, f"the hardware of the {need.upper()} family"
+        need = BUILTIN_OPERATORS.get(need, need)
+    if isinstance(need, Operator):
+        words = f"the operator {need.name}"
+        return _if_installed(info, need.name, words) if chip.family in need.chips else (False, words)
+    if need is not None:  # which numpy would take for float64
+        with suppress(InputError):
+            return resolve_dtype(need).name in chip.dtypes, f"the dtype {resolve_dtype(need).name}"
+    raise unknown_name("need", str(need), [*FEATURES, *BUILTIN_OPERATORS, *FAMILIES, *DTYPES])
+
+
+def _if_installed(info: BackendInfo, name: str, words: str) -> tuple[bool, str]:
+    return (False, f"{words} in this installation ({info.lacks[name]})") if name in info.lacks else (True, words)
