@@ -160,7 +160,7 @@ def test_progress_rises_to_one(write):
 
 def test_the_bar_is_drawn_on_a_terminal(write):
     script = (
-        "from npurig.cli.commands.prof import _output; _output._LONG_BYTES = 0; from npurig.cli import main; main()"
+        "from npurig.cli import profile_output; profile_output._LONG_BYTES = 0; from npurig.cli import main; main()"
     )
     ours, theirs = os.openpty()
     command = [sys.executable, "-c", script, "prof", "summary", write(runs(a=[1])), "--format", "json"]
