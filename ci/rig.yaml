@@ -1,4 +1,4 @@
-# How the suites run in each place. docs/configuration.md explains the keys.
+# How the suites run in each place. docs/reference/configuration.md explains the keys.
 version: 2
 default: dev
 profiles:

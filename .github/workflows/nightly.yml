@@ -1,4 +1,4 @@
-# docs/nightly.md sets this up. It does nothing until the repository variable NPURIG_NIGHTLY lists the runners.
+# docs/guides/nightly.md sets this up. It does nothing until the repository variable NPURIG_NIGHTLY lists the runners.
 name: Nightly
 
 on:

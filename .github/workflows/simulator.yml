@@ -1,4 +1,4 @@
-# The CANN backend on Huawei's simulator and compiler, with no card. docs/cann.md explains it.
+# The CANN backend on Huawei's simulator and compiler, with no card. docs/reference/cann.md explains it.
 name: Simulator
 
 on:

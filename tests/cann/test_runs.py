@@ -89,7 +89,7 @@ def test_with_no_cann_a_run_fails_once_and_says_what_it_looked_for(tmp_path, mon
 
 
 def test_the_first_night_checklist_names_tests_that_exist():
-    named = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/first-night.md").read_text("utf-8")))
+    named = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/guides/first-night.md").read_text("utf-8")))
     sources = [*ROOT.glob("suites/**/test_*.py"), *ROOT.glob("tests/**/test_*.py")]
     defined = {name for path in sources for name in re.findall(r"def (test_\w+)", path.read_text("utf-8"))}
     assert named

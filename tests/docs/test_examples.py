@@ -1,4 +1,4 @@
-"""Each page of the manual is followed from top to bottom in an empty folder. docs/developing.md has the conventions."""
+"""Follows each page from top to bottom in an empty folder. docs/internals/developing.md has the conventions."""
 
 import os
 import re
@@ -11,7 +11,7 @@ import pytest
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 FENCE = re.compile(r"(?:^<!-- ([^\n]*) -->\n+)?^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 # A forgotten `not run` must not reach another host, a card, an engine or the system.
 REACHES_OUT = re.compile(

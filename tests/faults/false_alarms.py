@@ -1,5 +1,5 @@
 """Run the shipped suites with no fault planted, under many seeds, orders and worker counts. Each run must pass,
-and may skip only what docs/suites.md justifies for its chip."""
+and may skip only what docs/reference/suites.md justifies for its chip."""
 
 import re
 import subprocess
@@ -14,7 +14,7 @@ import click
 from npurig.plugin.runner import SUITES
 from npurig.report.junit import read_runs
 
-PAGE = Path(__file__).resolve().parents[2] / "docs" / "suites.md"
+PAGE = Path(__file__).resolve().parents[2] / "docs/reference/suites.md"
 CHIPS = ("950", "910B", "310P")
 WORKERS = (0, 2, 3, 1, 4)
 ORDERS = ("global", "module", "global", "none")  # how far pytest-random-order moves a case
@@ -58,7 +58,7 @@ def main(chips, runs, first_seed):
             problems += runs - green
             for reason, count in most_skips.most_common():
                 justified = any(text in reason for text in justified_skips(chip))
-                click.echo(f"{count:6}  {reason}{'' if justified else f'   <- NOT JUSTIFIED in docs/{PAGE.name}'}")
+                click.echo(f"{count:6}  {reason}{'' if justified else f'   <- NOT JUSTIFIED in {PAGE.name}'}")
                 problems += not justified
     sys.exit(problems > 0)
 

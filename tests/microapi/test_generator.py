@@ -9,7 +9,7 @@ import npurig
 from npurig.cli import main
 from npurig.microapi import Graph, generate, load_graph, parse_graph
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "microapi.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs/guides/microapi.md").read_text(encoding="utf-8")
 SWISH, SOFTMAX = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
 
 

@@ -68,7 +68,7 @@ def test_each_assumption_gets_a_verdict(project):
 
 
 def test_the_first_night_page_lists_the_contract_s_assumptions(project):
-    page = (ROOT / "docs/first-night.md").read_text("utf-8")
+    page = (ROOT / "docs/guides/first-night.md").read_text("utf-8")
     tables = re.findall(r"^\| Assumption \| Settled by .*\n.*\n((?:\|.*\n)+)", page, re.MULTILINE)
     cells = [row.split(" | ")[1] for table in tables for row in table.splitlines()]
     assert [cell for cell in cells if "`test_" not in cell] == [], "each assumption needs a case"

@@ -1,4 +1,4 @@
-"""An interpreter for Ascend C. docs/interpreter.md says how it is built."""
+"""An interpreter for Ascend C. docs/internals/interpreter.md says how it is built."""
 
 from npurig_emulator.ascendc.check import Verdict, check_kernels
 from npurig_emulator.ascendc.run import run_kernel

@@ -1,4 +1,4 @@
-"""The model, inputs and compiled kernels that docs/loading.md expects a user to bring."""
+"""The model, inputs and compiled kernels that docs/guides/loading.md expects a user to bring."""
 
 from pathlib import Path
 

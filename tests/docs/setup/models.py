@@ -1,4 +1,4 @@
-"""The models and compiled kernels that docs/kernels.md expects a user to bring."""
+"""The models and compiled kernels that docs/guides/models.md expects a user to bring."""
 
 from pathlib import Path
 
