@@ -10,8 +10,8 @@ from npurig.device import commands
 from npurig.device.dtypes import DTYPES, as_bytes
 from npurig.device.errors import AclError, Finding, InputError, NotModelledError, UnsupportedError, unknown_name
 from npurig.kernels import BinaryError, Function, read_binary
+from npurig_emulator.launch_checks import check_some_blocks
 from npurig_emulator.machine import Machine
-from npurig_emulator.programs import check_some_blocks
 from npurig_emulator.stand_ins import FoundStandIn, Output, find_stand_in
 from npurig_emulator.streams import Kernel
 

@@ -21,6 +21,7 @@ from npurig.device.errors import (
     StaleHandleError,
 )
 from npurig_emulator import streams
+from npurig_emulator.launch_checks import check_some_blocks
 from npurig_emulator.machine import Machine
 from npurig_emulator.memory import Allocation, Flags, Region
 
@@ -40,12 +41,6 @@ def has_separate_vector_cores(chip: Chip) -> bool:
 def fault_status(chip: Chip, on_ai_core: int = 507015) -> int:
     """The runtime reports the failure of a vector task by statuses of its own."""
     return _ON_VECTOR_CORES.get(on_ai_core, on_ai_core) if has_separate_vector_cores(chip) else on_ai_core
-
-
-def check_some_blocks(blocks: int) -> None:
-    """ACL checks this itself, before the runtime sees the launch."""
-    if blocks == 0:
-        raise AclError(100000, "aclrtLaunchKernel", "a launch needs at least 1 block")
 
 
 @lru_cache(maxsize=64)

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from npurig import code_refs
 from npurig.device.commands import StandInRef
 from npurig.device.dtypes import DTYPES, Array, is_float
 from npurig.device.errors import InputError, RigError
-from npurig.runtime import code
-from npurig.runtime.values import results_of
+from npurig.values import results_of
 
 
 class Output(NamedTuple):
@@ -52,4 +52,4 @@ class FoundStandIn(NamedTuple):
 def find_stand_in(given: Iterable[StandInRef], names: Iterable[str]) -> FoundStandIn | None:
     """The stand-in for the first of `names` that has one."""
     by_target = {each.target: each.body for each in given}
-    return next((FoundStandIn(name, code.resolve(by_target[name])) for name in names if name in by_target), None)
+    return next((FoundStandIn(name, code_refs.resolve(by_target[name])) for name in names if name in by_target), None)

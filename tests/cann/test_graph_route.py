@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig.cann.doctor import examine
 from npurig.device.backend import BackendOptions
+from npurig.doctor.examination import examine
 from npurig.embedding import DeviceTable, HashTable
 from npurig_emulator.loopback.site import loopback_site
 

@@ -10,11 +10,11 @@ from click.testing import CliRunner
 
 import npurig
 from npurig.cann import install
-from npurig.cann.doctor import examine
 from npurig.cann.host import Site, Survey, count_cards, visible_cards
 from npurig.cann.install import find_installation
 from npurig.cli import main
 from npurig.device.backend import BackendOptions
+from npurig.doctor.examination import examine
 from npurig_emulator.loopback.dispatch import Library
 from npurig_emulator.loopback.site import loopback_site
 from npurig_emulator.loopback.state import store

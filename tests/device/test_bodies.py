@@ -40,7 +40,7 @@ def test_a_worker_finds_each_body_or_says_that_it_cannot(operators):
                 npurig.assert_close(device.call(operator, X), X * factor)
         with pytest.raises(npurig.RigError, match="cannot tell them apart"):
             device.call(operators["ALIKE"][2], X)
-        device._abandon()
+        device.context.abandon()
 
 
 def test_namesakes_are_never_confused_in_their_own_process(operators):

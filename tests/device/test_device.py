@@ -8,6 +8,7 @@ import pytest
 import npurig
 from npurig.device.chips import CHIPS, FAMILIES, find_chip
 from npurig.runtime.opening import _check_chip
+from npurig.runtime.operators import BUILTIN_OPERATORS
 from npurig_emulator import Emulator
 
 
@@ -132,7 +133,7 @@ def test_what_each_family_has():
 
     assert families(lambda chip: "bfloat16" in chip.dtypes) == {"910B", "910_93", "950"}
     assert families(lambda chip: "register-api" in chip.features) == {"950"}
-    assert families(lambda chip: "gather" in chip.operators) == set(FAMILIES) - {"310B"}
+    assert families(lambda chip: chip.family in BUILTIN_OPERATORS["gather"].chips) == set(FAMILIES) - {"310B"}
 
 
 @pytest.mark.parametrize(("name", "message"), [("Ascend910B", "first-generation"), ("Ascend910B9", "did you mean")])

@@ -164,8 +164,8 @@ def test_another_process_finds_a_body_from_the_command_alone(tmp_path):
     )
     send = "import msgspec, ops.triple as m; print(msgspec.json.encode(m.TRIPLE._definition.body).decode())"
     receive = (
-        "import sys, msgspec; from npurig.device import commands; from npurig.runtime import code\n"
-        "print(code.resolve(msgspec.json.decode(sys.stdin.read(), type=commands.CodeRef))(5))"
+        "import sys, msgspec; from npurig.device import commands; from npurig import code_refs\n"
+        "print(code_refs.resolve(msgspec.json.decode(sys.stdin.read(), type=commands.CodeRef))(5))"
     )
     ref = subprocess.check_output([sys.executable, "-c", send], cwd=package.parent)
     assert subprocess.check_output([sys.executable, "-c", receive], cwd=tmp_path, input=ref).strip() == b"15"

@@ -46,7 +46,7 @@ def device(request):
         backend = Lockstep(Card(EmulatorOptions(address_base=1 << 40)), backend)
     opened = npurig.Device(backend)
     yield opened
-    opened._abandon()
+    opened.context.abandon()
 
 
 def run(device, *arguments):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig.runtime import code
+from npurig import code_refs
 from npurig.runtime.operators import BUILTIN_OPERATORS
 
 WEIGHT = np.arange(12, dtype=np.float32).reshape(4, 3)
@@ -74,6 +74,6 @@ def test_an_output_may_overlap_only_exactly_the_input_of_an_elementwise_operator
     ],
 )
 def test_the_reference_that_judges_a_divergence_agrees_with_the_body(emulator, name, inputs):
-    reference = code.resolve(BUILTIN_OPERATORS[name]._definition.reference)
+    reference = code_refs.resolve(BUILTIN_OPERATORS[name]._definition.reference)
     wide = [each.astype(float) if np.asarray(each).dtype == np.float32 else each for each in inputs]
     npurig.assert_close(emulator.call(name, *inputs), reference(*wide), rtol=1e-5, atol=1e-6)

@@ -8,7 +8,7 @@ import pytest
 
 import npurig
 from npurig.config import load_profile, names_case
-from npurig.plugin.rig import set_unless_set
+from npurig.plugin.environment import set_unless_set
 
 RIG = """\
 version: 1

@@ -17,9 +17,10 @@ from npurig.device.chips import CHIPS, find_chip
 from npurig.device.dtypes import DTYPES
 from npurig.device.errors import NotModelledError, RigError
 from npurig.kernels import BinaryError, read_binary
+from npurig_emulator.launch_checks import check_some_blocks
 from npurig_emulator.loopback.state import State, host_bytes, load, refusal, store, text_at
 from npurig_emulator.loopback.toolchain import Built, build
-from npurig_emulator.programs import check_some_blocks, has_separate_vector_cores
+from npurig_emulator.programs import has_separate_vector_cores
 
 if TYPE_CHECKING:
     _KernelArgument = commands.Operand | commands.Value | commands.RawValue

@@ -54,6 +54,6 @@ def loopback_site(options: BackendOptions) -> Site:
         caveat="the CANN backend on stand-in libraries, no card involved",
         hardware=False,
         device_files=root,
-        surveyor=f"{__package__}._worker:count_cards",
-        factory=f"{__package__}._worker:Watcher",
+        surveyor=f"{__package__}.worker:count_cards",
+        factory=f"{__package__}.worker:Watcher",
     )

@@ -10,13 +10,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from npurig import code_refs
 from npurig.device.backend import Handlers
 from npurig.device.commands import CallOperator, Operand
 from npurig.device.commands.control import RowTrace, TraceRows
 from npurig.device.dtypes import DTYPES, Array, Bytes, as_bytes, is_float
 from npurig.device.errors import AclError, Finding, InputError, NotModelledError, RigError
-from npurig.runtime import code
-from npurig.runtime.values import input_values, results_of
+from npurig.values import input_values, results_of
 from npurig_emulator.machine import Machine
 from npurig_emulator.memory import Region
 from npurig_emulator.operators import arithmetic, hash_tables, lookup
@@ -63,7 +63,7 @@ class Operators:
 
     def _find_body(self, call: CallOperator) -> Callable[..., Any]:
         if call.operator.body is not None:
-            return code.resolve(call.operator.body)
+            return code_refs.resolve(call.operator.body)
         if call.operator.symbol in hash_tables.BODIES:
             return functools.partial(hash_tables.BODIES[call.operator.symbol], self._tables)
         if call.operator.symbol not in _BODIES:

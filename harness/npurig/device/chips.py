@@ -40,13 +40,6 @@ class Chip(msgspec.Struct, frozen=True, kw_only=True):
         """True for the first generation, on which npurig runs offline models and no operators or Ascend C."""
         return self.family not in FAMILIES
 
-    @property
-    def operators(self) -> frozenset[str]:
-        """The names of the built-in operators that this chip has."""
-        from npurig.runtime.operators import BUILTIN_OPERATORS  # they name chip families, so they import this module
-
-        return frozenset(name for name, operator in BUILTIN_OPERATORS.items() if self.family in operator.chips)
-
 
 _KIB, _GIB = 1 << 10, 1 << 30
 _FP8 = frozenset({"float8_e4m3fn", "float8_e5m2"})

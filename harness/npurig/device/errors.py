@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from npurig.device.acl_codes import explain
-
-if TYPE_CHECKING:
-    from npurig.compare import Mismatch
 
 __all__ = [
     "AclError",
@@ -146,13 +143,14 @@ class Divergence(RigError):
     exit_code = 1
 
     def __init__(
-        self, step: int, command: str, detail: str, *, output: str | None = None, mismatch: Mismatch | None = None
+        self, step: int, command: str, detail: str, *, output: str | None = None, mismatch: Any = None
     ) -> None:
         self.step = step
         self.command = command
         self.detail = detail
         self.output = output
         self.mismatch = mismatch
+        """An `npurig.compare.Mismatch` if arrays differ, or else None."""
         subject = f"output '{output}' diverges" if output else "the two sides diverge"
         super().__init__(f"step {step}, {command}: {subject}\n{detail}")
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
@@ -16,10 +16,23 @@ from npurig.device.dtypes import Array
 from npurig.device.errors import InputError, unknown_name
 from npurig.files.paths import atomic_path, user_path
 
-if TYPE_CHECKING:
-    from npurig.embedding.hash_table import HashTable
-
 _FORMAT, _VERSION = "npurig-embedding", 1
+
+
+class Saveable(Protocol):
+    """What a checkpoint needs of a `HashTable`."""
+
+    name: str | None
+    dim: int
+    config: dict[str, Any]
+    _label: str
+    _seed_given: bool
+
+    def evict_cold(self) -> object: ...
+
+    def state(self) -> dict[str, Array]: ...
+
+    def _prepare_load(self, state: Mapping[str, Array], seed: Any, /) -> Callable[[], None]: ...
 
 
 class _Stamp(msgspec.Struct):
@@ -37,7 +50,7 @@ class _Manifest(_Stamp):
     tables: list[_Table]
 
 
-def save(path: str | os.PathLike[str], tables: Sequence[HashTable]) -> None:
+def save(path: str | os.PathLike[str], tables: Sequence[Saveable]) -> None:
     _check_path(path)
     names = [table.name for table in tables]
     if len(tables) > 1 and (None in names or len(set(names)) < len(names)):
@@ -57,7 +70,7 @@ def save(path: str | os.PathLike[str], tables: Sequence[HashTable]) -> None:
         raise InputError(f"{path}: cannot write it: {error}") from None
 
 
-def load(path: str | os.PathLike[str], tables: Sequence[HashTable]) -> None:
+def load(path: str | os.PathLike[str], tables: Sequence[Saveable]) -> None:
     _check_path(path)
     try:
         loads = [
@@ -75,7 +88,7 @@ def _check_path(path: object) -> None:
         raise InputError(f"a checkpoint needs the path of a file, not a {type(path).__name__}")
 
 
-def _read(path: Path, tables: Sequence[HashTable]) -> list[tuple[dict[str, Array], Any]]:
+def _read(path: Path, tables: Sequence[Saveable]) -> list[tuple[dict[str, Array], Any]]:
     """The state and the seed that were saved of each table."""
     try:
         with zipfile.ZipFile(path) as archive:
@@ -103,7 +116,7 @@ def _array(archive: zipfile.ZipFile, name: str) -> Array:
     return array
 
 
-def _place_of(table: HashTable, saved: list[_Table], *, alone: bool) -> int:
+def _place_of(table: Saveable, saved: list[_Table], *, alone: bool) -> int:
     names = [each.name for each in saved]
     if table.name in names:
         place = names.index(table.name)

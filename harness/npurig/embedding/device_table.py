@@ -11,7 +11,7 @@ from npurig.device.dtypes import Bytes
 from npurig.device.errors import InputError, UnsupportedError, unknown_name
 from npurig.embedding.inputs import MAX_CAPACITY, MAX_DIM, integer_in
 from npurig.hash_tables import buckets
-from npurig.runtime.pointer import TableHandles, TableMemory
+from npurig.runtime.table_handles import TableHandles, TableMemory
 
 if TYPE_CHECKING:
     from npurig.runtime.device import Device

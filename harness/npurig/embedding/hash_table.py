@@ -27,8 +27,11 @@ _MAX_NAME, _MAX_RANKS = 128, 4096
 
 def tables_on(device: Device) -> list[HashTable | None]:
     """By id. The device holds the list, so the two are collected together."""
-    tables: list[HashTable | None] = vars(device).setdefault("_embedding_tables", [])
-    return tables
+    return device.context.attachment(_no_tables)
+
+
+def _no_tables() -> list[HashTable | None]:
+    return []
 
 
 class HashTable:
@@ -75,7 +78,7 @@ class HashTable:
         self._uses, self._last_used = Tally(), Tally()
         self._training: table_state.Training | None = None
         self._shards: list[OperatorShard | HostShard] = []
-        with self.device._lock:
+        with self.device.context.lock:
             self._check_name()
             for rank in range(self.ranks):
                 owner = devices[rank % len(devices)]
@@ -245,7 +248,7 @@ class HashTable:
     @contextmanager
     def _in_use(self) -> Iterator[None]:
         with self._lock:
-            self.device._check_open()
+            self.device.context.check_open()
             if not self._shards:
                 raise StaleHandleError(f"{self._label} has been destroyed")
             yield

@@ -23,7 +23,7 @@ def get_existing_tables(device: Device) -> list[HashTable]:
 
 def _tables_by_id(who: str, device: Device) -> list[HashTable | None]:
     first = as_devices(who, device)[0]
-    first._check_open()
+    first.context.check_open()
     return tables_on(first)
 
 
@@ -37,7 +37,7 @@ def get_embedding_table(
     for option in options:
         if option not in _OPTIONS:
             raise unknown_name("option", option, _OPTIONS)
-    with first._lock:
+    with first.context.lock:
         table = next((table for table in get_existing_tables(first) if table.name == name), None)
         if table is None:
             return HashTable(device, device_vocabulary_size, dimension, name=name, **options)

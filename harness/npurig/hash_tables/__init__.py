@@ -1,1 +1,4 @@
-"""What an Ascend hash table is, for every layer that must know: its bytes, its probing and its optimizer."""
+"""What an Ascend hash table is: its bytes, its probing, its optimizer, and when two copies of it agree.
+
+The emulator's operators, lockstep and `npurig.embedding` all take that knowledge from here.
+"""

@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from npurig import code_refs
 from npurig.device.commands import StandInRef
 from npurig.device.errors import InputError
-from npurig.runtime import code
 
 
 class StandIn:
@@ -24,7 +24,7 @@ class StandIn:
         target = target.strip()
         self.target = target.lower() if re.fullmatch(r"[0-9a-fA-F]{64}", target) else target
         self.body = body
-        self._ref = StandInRef(self.target, code.publish(f"the stand-in for {self.target}", body))
+        self._ref = StandInRef(self.target, code_refs.publish(f"the stand-in for {self.target}", body))
 
     def __repr__(self) -> str:
         return f"<StandIn for {self.target}>"

@@ -41,7 +41,7 @@ def _npurig_backends(pytestconfig: pytest.Config) -> Iterator[Callable[[int], li
 def _npurig_devices(
     request: pytest.FixtureRequest, _npurig_backends: Callable[[int], list[Backend]]
 ) -> Iterator[list[Device]]:
-    from npurig.plugin.usage import Watcher
+    from npurig.plugin.watcher import Watcher
     from npurig.runtime.device import Device
 
     item: pytest.Item = request.node
@@ -82,7 +82,7 @@ def cards_needed(item: pytest.Item) -> int:
 
 def _finish(item: pytest.Item, device: Device) -> None:
     if item.stash[CUT_SHORT]:
-        device._abandon()
+        device.context.abandon()
     else:
         device.close()
 

@@ -11,7 +11,7 @@ from npurig.device.backend import Backend
 from npurig.device.chips import Chip
 from npurig.plugin.names import case_name
 from npurig.plugin.rig import RIG
-from npurig.plugin.usage import Watcher
+from npurig.plugin.watcher import Watcher
 from npurig.runtime import opening
 from npurig.runtime.device import Device
 
@@ -79,4 +79,4 @@ class OwnDevices:
         finally:
             self._case = None
             while self._of_this_case:
-                self._of_this_case.pop()._abandon()  # one that was left open would keep its card
+                self._of_this_case.pop().context.abandon()  # one that was left open would keep its card

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,10 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from npurig.plugin.environment import set_unless_set
+
 if TYPE_CHECKING:
     from npurig.config import Profile
     from npurig.device.backend import Backend, BackendInfo
-    from npurig.plugin.usage import Usage, Watcher
+    from npurig.plugin.usage import Usage
     from npurig.runtime.recording.archive import Archive, Take
 
 MARKER = "npu_needs"
@@ -73,13 +74,6 @@ def as_usage_error() -> Iterator[None]:
         raise pytest.UsageError(f"npurig: {error}") from None
 
 
-def set_unless_set(patch: pytest.MonkeyPatch, variables: dict[str, str]) -> None:
-    for name, value in variables.items():
-        # To npurig an empty variable is unset. To CANN an empty list of cards hides them all.
-        if name not in os.environ or (name.startswith("NPURIG_") and not os.environ[name]):
-            patch.setenv(name, value)
-
-
 class Rig:
     def __init__(self, config: pytest.Config) -> None:
         self._flags = {name: config.getoption(f"npu_{name}") for name in _FLAGS}
@@ -89,7 +83,7 @@ class Rig:
         self.replays = self.device.partition(":")[0].strip().lower() == "replay"
         self.stale = ""
         """While a case of a replay runs again on the emulator alone, why it does."""
-        self.in_use: set[Watcher] = set()
+        self.in_use: set[Backend] = set()
         """One for each device of the run that is open in this process."""
         self.problems: list[str] = []
         """What fails the run apart from its cases."""
@@ -130,7 +124,7 @@ class Rig:
         lockstep = True if self.record else None
         with as_usage_error():
             if self.hosts:
-                from npurig.plugin.hosts import describe_hosts
+                from npurig.plugin.host_info import describe_hosts
 
                 variables = self.profile.environment() if self.profile else {}
                 info = describe_hosts(self.hosts, self.device, self.soc, lockstep, variables)

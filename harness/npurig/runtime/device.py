@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 import os
 import re
-import threading
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
@@ -20,21 +17,22 @@ from npurig.device import commands
 from npurig.device.backend import Backend, BackendInfo
 from npurig.device.chips import Chip
 from npurig.device.dtypes import resolve_dtype
-from npurig.device.errors import Finding, InputError, RigError, StaleHandleError, UnsupportedError, unknown_name
+from npurig.device.errors import Finding, InputError, UnsupportedError, unknown_name
 from npurig.files.paths import user_path
 from npurig.runtime.capture import Capture
+from npurig.runtime.context import Context, cleaning_up
 from npurig.runtime.handles import (
     Buffer,
-    Handle,
     ShapeLike,
     Stream,
     Tensor,
     as_host_array,
     as_integer,
     as_shape,
+    id_of_stream,
     several,
 )
-from npurig.runtime.kernels import Module, Program
+from npurig.runtime.kernels import Module, Program, load_program
 from npurig.runtime.needs import missing
 from npurig.runtime.operator import Operator
 from npurig.runtime.operators import BUILTIN_OPERATORS
@@ -46,7 +44,6 @@ if TYPE_CHECKING:
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
-_Owned = TypeVar("_Owned", bound=Handle | Tensor)
 
 
 class Device:
@@ -58,47 +55,42 @@ class Device:
     """
 
     def __init__(self, backend: Backend, *, case: str = "", seed: int = 0, keep_backend: bool = False) -> None:
-        self._backend = backend
-        self._case = case
-        self._keep_backend = keep_backend
-        self._lock = threading.RLock()
-        self._ids: defaultdict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
-        self._closed = False
-        self._binaries: dict[bytes, Program] = {}
+        self.context = Context(backend, case, keep_backend=keep_backend)
         self.seed = seed
         self.ops = _Builtins(self)
         """CANN's own operators by name, numpy in and numpy out: `device.ops.embedding(weight, ids)`."""
         self.default_stream = Stream(self, 0)
         self.callback_error: Exception | None = None
         """The first error that left a function wrapped by `callback`."""
-        self.outcome = commands.Outcome()
-        """What the backend reported at `close`."""
         backend.execute(commands.Begin(case, seed))
 
     @property
     def info(self) -> BackendInfo:
-        return self._backend.info
+        return self.context.backend.info
 
     @property
     def chip(self) -> Chip:
-        return self._backend.info.chip
+        return self.context.backend.info.chip
 
     @property
     def closed(self) -> bool:
-        return self._closed
+        return self.context.closed
+
+    @property
+    def outcome(self) -> commands.Outcome:
+        """What the backend reported at `close`."""
+        return self.context.outcome
 
     def supports(self, *needs: Any) -> bool:
         """Whether all of these features, dtypes and operators run here. The `npu_needs` marker takes the same."""
         return not missing(self.info, needs)
 
     def __repr__(self) -> str:
-        return f"<Device {self.info.name} {self.chip.name}{', closed' if self._closed else ''}>"
+        return f"<Device {self.info.name} {self.chip.name}{', closed' if self.context.closed else ''}>"
 
     def execute(self, command: commands.Command) -> Any:
         """Run one command. Everything else here is built on this."""
-        with self._lock:
-            self._check_open()
-            return self._backend.execute(command)
+        return self.context.execute(command)
 
     # Memory and streams
 
@@ -135,7 +127,9 @@ class Device:
 
     def enqueue(self, op: Operator | str, /, *args: Any, stream: Stream | None = None, **kwargs: Any) -> Any:
         """Queue an operator. Returns the `Tensor` or tensors that it writes; pass one by its name to reuse it."""
-        return Staging(self).enqueue(lambda staging: _find(op)._command(staging, args, kwargs, self._stream_id(stream)))
+        return Staging(self).enqueue(
+            lambda staging: _find(op)._command(staging, args, kwargs, id_of_stream(self, stream))
+        )
 
     # Kernels
 
@@ -167,9 +161,7 @@ class Device:
         return program
 
     def load(self, program: Program) -> Module:
-        module = Module(self, self._next_id("module"))
-        self.execute(commands.Load(module.id, self._own(program, Program).id))
-        return module
+        return load_program(self, program)
 
     def load_binary(self, source: FileLike | Binary | Kernel, *, stand_ins: Iterable[StandIn] = ()) -> Module:
         """Load machine code: a `.o` file with its `.json`, its bytes, or a kernel from a model's store."""
@@ -201,7 +193,7 @@ class Device:
             yield capture
             self.synchronize()
         except BaseException as error:
-            with self._cleanup(after=error):
+            with cleaning_up(after=error):
                 self.execute(commands.StopProfiling())
             raise
         capture._path = Path(self.execute(commands.StopProfiling()))
@@ -216,7 +208,7 @@ class Device:
             try:
                 return function(*args, **kwargs)
             except Exception as error:
-                with self._lock:
+                with self.context.lock:
                     self.callback_error = self.callback_error or error
                 raise
 
@@ -224,13 +216,13 @@ class Device:
 
     def close(self) -> None:
         """Finish queued work and release everything. Raises an error that the work ended in, or a `leak` finding."""
-        with self._lock:
-            if self._closed:
+        with self.context.lock:
+            if self.context.closed:
                 return
             try:
                 self.synchronize()
             finally:
-                self._end()
+                self.context.end()
         if self.outcome.leaks:
             raise Finding("leak", f"never freed: {'; '.join(self.outcome.leaks)}")
 
@@ -241,57 +233,19 @@ class Device:
         if error is None:
             self.close()
         else:
-            self._abandon()
-
-    def _abandon(self) -> None:
-        """Close after a failure, which explains whatever is left queued or allocated."""
-        with self._lock, suppress(RigError):
-            if not self._closed:
-                self._end()
-
-    def _end(self) -> None:
-        self._closed = True
-        try:
-            self.outcome = self._backend.execute(commands.End())
-        finally:
-            if not self._keep_backend:
-                self._backend.close()
-
-    # For handles
-
-    def _check_open(self) -> None:
-        if self._closed:
-            owner = f"the test {self._case}" if self._case else "a device that has been closed"
-            raise StaleHandleError(f"this belongs to {owner}. Device state lasts one test: make it again in this one")
+            self.context.abandon()
 
     def _need_later_chip(self, action: str) -> None:
         if self.chip.models_only:
             raise UnsupportedError(f"on {self.chip.name} npurig runs offline models only, and cannot {action}")
 
     def _next_id(self, kind: str) -> int:
-        with self._lock:
-            return next(self._ids[kind])
+        return self.context.next_id(kind)
 
     def _allocate(self, nbytes: int, label: str, *, must_free: bool) -> Buffer:
         buffer = Buffer(self, self._next_id("buffer"))
         self.execute(commands.Allocate(buffer.id, nbytes, label, must_free))
         return buffer
-
-    def _own(self, handle: _Owned, kind: type[_Owned]) -> _Owned:
-        """Ids repeat from device to device, so a stranger's would name something else here."""
-        if not isinstance(handle, kind):
-            raise InputError(f"expected some {kind.__name__} of this device, and got {type(handle).__name__}")
-        if handle.device is not self:
-            handle.device._check_open()
-            raise InputError(f"{handle!r} belongs to another device")
-        return handle
-
-    def _stream_id(self, stream: Stream | None) -> int:
-        return 0 if stream is None else self._own(stream, Stream).id
-
-    def _cleanup(self, *, after: BaseException | None) -> AbstractContextManager[None]:
-        """While cleaning up after an error, a second one must not take its place."""
-        return nullcontext() if after is None else suppress(RigError)
 
 
 def _encodable(text: str) -> str:

@@ -6,18 +6,18 @@ import math
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
 from npurig.device import commands
+from npurig.device.backend import BackendInfo
+from npurig.device.chips import Chip
 from npurig.device.dtypes import Array, as_bytes, resolve_dtype
 from npurig.device.errors import InputError
-from npurig.runtime.values import array_read
-
-if TYPE_CHECKING:
-    from npurig.runtime.device import Device
+from npurig.runtime.context import Context, cleaning_up
+from npurig.values import array_read
 
 ShapeLike: TypeAlias = int | Sequence[int]
 
@@ -52,9 +52,28 @@ def as_host_array(value: npt.ArrayLike) -> Array:
     return array.astype(resolve_dtype(array.dtype), copy=False)
 
 
+class Owner(Protocol):
+    """What a handle, and a call that is being staged, need of their `Device`."""
+
+    context: Context
+    default_stream: Stream
+
+    @property
+    def info(self) -> BackendInfo: ...
+
+    @property
+    def chip(self) -> Chip: ...
+
+    def execute(self, command: commands.Command) -> Any: ...
+
+    def empty(self, shape: ShapeLike, dtype: npt.DTypeLike, *, label: str = "") -> Tensor: ...
+
+    def tensor(self, array: npt.ArrayLike, *, label: str = "") -> Tensor: ...
+
+
 @dataclass(frozen=True)
 class Handle:
-    device: Device = field(repr=False)
+    device: Owner = field(repr=False)
     id: int
 
 
@@ -72,7 +91,7 @@ class Buffer(Handle):
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        with self.device._cleanup(after=error):
+        with cleaning_up(after=error):
             self.free()
 
 
@@ -86,7 +105,7 @@ class Tensor:
     offset: int = 0
 
     @property
-    def device(self) -> Device:
+    def device(self) -> Owner:
         return self.buffer.device
 
     @property
@@ -132,19 +151,19 @@ class Tensor:
         """Store the device address of `target` in this tensor, which must be eight bytes long."""
         if self.nbytes != 8:
             raise InputError(f"a pointer takes 8 bytes, and {self.ref} has {self.nbytes}")
-        self.device.execute(commands.WritePointer(self.ref, self.device._own(target, Tensor).ref))
+        self.device.execute(commands.WritePointer(self.ref, owned_by(self.device, target, Tensor).ref))
 
     def copy_from(self, source: Tensor, *, stream: Stream | None = None) -> None:
         """Queue a copy within the device."""
-        if self.device._own(source, Tensor).nbytes != self.nbytes:
+        if owned_by(self.device, source, Tensor).nbytes != self.nbytes:
             raise InputError(f"cannot copy {source.ref} ({source.nbytes} bytes) to {self.ref} ({self.nbytes} bytes)")
-        self.device.execute(commands.Copy(source.ref, self.ref, stream=self.device._stream_id(stream)))
+        self.device.execute(commands.Copy(source.ref, self.ref, stream=id_of_stream(self.device, stream)))
 
     def fill_bytes(self, byte: int = 0, *, stream: Stream | None = None) -> None:
         """Queue a memset."""
         if byte not in range(256):
             raise InputError(f"{byte!r} is not a byte")
-        self.device.execute(commands.Fill(self.ref, int(byte), stream=self.device._stream_id(stream)))
+        self.device.execute(commands.Fill(self.ref, int(byte), stream=id_of_stream(self.device, stream)))
 
     def free(self) -> None:
         """Free the whole buffer that the tensor lies in."""
@@ -164,12 +183,29 @@ class Stream(Handle):
 
     def record(self) -> Event:
         """An event that completes when the work queued so far has."""
-        event = Event(self.device, self.device._next_id("event"))
+        event = Event(self.device, self.device.context.next_id("event"))
         self.device.execute(commands.RecordEvent(event.id, self.id))
         return event
 
     def wait(self, event: Event) -> None:
-        self.device.execute(commands.WaitEvent(self.id, self.device._own(event, Event).id))
+        self.device.execute(commands.WaitEvent(self.id, owned_by(self.device, event, Event).id))
 
     def destroy(self) -> None:
         self.device.execute(commands.DestroyStream(self.id))
+
+
+_Owned = TypeVar("_Owned", bound=Handle | Tensor)
+
+
+def owned_by(device: Owner, handle: _Owned, kind: type[_Owned]) -> _Owned:
+    """Ids repeat from device to device, so a stranger's would name something else here."""
+    if not isinstance(handle, kind):
+        raise InputError(f"expected some {kind.__name__} of this device, and got {type(handle).__name__}")
+    if handle.device is not device:
+        handle.device.context.check_open()
+        raise InputError(f"{handle!r} belongs to another device")
+    return handle
+
+
+def id_of_stream(device: Owner, stream: Stream | None) -> int:
+    return 0 if stream is None else owned_by(device, stream, Stream).id

@@ -14,7 +14,17 @@ from npurig.compare import PartlyWritten, parse_rule
 from npurig.device import commands
 from npurig.device.dtypes import resolve_dtype
 from npurig.device.errors import InputError
-from npurig.runtime.handles import Handle, ShapeLike, Stream, Tensor, as_integer, as_shape
+from npurig.runtime.handles import (
+    Handle,
+    Owner,
+    ShapeLike,
+    Stream,
+    Tensor,
+    as_integer,
+    as_shape,
+    id_of_stream,
+    owned_by,
+)
 from npurig.runtime.staging import Staging
 
 
@@ -85,7 +95,7 @@ class Program(Handle):
     def binary(self) -> bytes:
         """What the compiler made of it, to put in a kernel store. `load_binary` on this device takes it back."""
         data = bytes(self.device.execute(commands.ReadBinary(self.id)))
-        self.device._binaries[data] = self
+        self.device.context.programs_by_binary[data] = self.id
         return data
 
 
@@ -118,7 +128,7 @@ class Module(Handle):
 
     def launch(self, function: str | int, *arguments: Any, blocks: int = 1, stream: Stream | None = None) -> Any:
         """Queue the kernel. Returns the `Tensor` that it writes, or a tuple if there are several."""
-        stream_id = self.device._stream_id(stream)
+        stream_id = id_of_stream(self.device, stream)
         return Staging(self.device).enqueue(
             lambda staging: self._command(staging, function, arguments, blocks, stream_id)
         )
@@ -135,6 +145,12 @@ class Module(Handle):
     ) -> commands.Launch:
         arguments = tuple(_argument(staging, f"arg{index}", value) for index, value in enumerate(values))
         return commands.Launch(self.id, _name_or_key(function), as_integer("blocks", blocks), arguments, stream=stream)
+
+
+def load_program(device: Owner, program: Program) -> Module:
+    module = Module(device, device.context.next_id("module"))
+    device.execute(commands.Load(module.id, owned_by(device, program, Program).id))
+    return module
 
 
 def _name_or_key(function: str | int) -> str | int:

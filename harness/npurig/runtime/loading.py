@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy.typing as npt
 
@@ -17,12 +17,9 @@ from npurig.device.errors import AclError, InputError, NotModelledError
 from npurig.kernels import Binary, Kernel, Model, ModelError, Port, StandIn, read_binary, read_model
 from npurig.kernels.ports import check_no_settings
 from npurig.kernels.precision import Precision, output_precisions
-from npurig.runtime.handles import Handle, Stream, Tensor, as_host_array
-from npurig.runtime.kernels import Module
+from npurig.runtime.handles import Handle, Owner, Stream, Tensor, as_host_array, id_of_stream
+from npurig.runtime.kernels import Module, Program, load_program
 from npurig.runtime.staging import Staging
-
-if TYPE_CHECKING:
-    from npurig.runtime.device import Device
 
 FileLike: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
@@ -44,7 +41,7 @@ class LoadedModel(Handle):
 
     def enqueue(self, *inputs: Tensor | npt.ArrayLike, rule: str | None = None, stream: Stream | None = None) -> Any:
         """Queue it. Returns the `Tensor` that it writes, or a tuple if there are several."""
-        stream_id = self.device._stream_id(stream)
+        stream_id = id_of_stream(self.device, stream)
         return Staging(self.device).enqueue(lambda staging: self._command(staging, inputs, rule, stream_id))
 
     def unload(self) -> None:
@@ -83,7 +80,7 @@ def _checked(index: int, port: Port, value: Any) -> Any:
     return given
 
 
-def load_model(device: Device, source: FileLike | Model, stand_ins: Iterable[StandIn]) -> LoadedModel:
+def load_model(device: Owner, source: FileLike | Model, stand_ins: Iterable[StandIn]) -> LoadedModel:
     try:
         model = source if isinstance(source, Model) else read_model(source)
         model.check_loadable(device.chip)
@@ -91,18 +88,22 @@ def load_model(device: Device, source: FileLike | Model, stand_ins: Iterable[Sta
         if error.acl_code is None:
             raise
         raise AclError(error.acl_code, "loading a model", str(error), own=True) from None
-    loaded = LoadedModel(device, device._next_id("model"), model.inputs, model.outputs, tuple(output_precisions(model)))
+    loaded = LoadedModel(
+        device, device.context.next_id("model"), model.inputs, model.outputs, tuple(output_precisions(model))
+    )
     name = Path(model.file.origin).name
     device.execute(commands.LoadModel(loaded.id, name, memoryview(model.file.read()), _references(stand_ins)))
     return loaded
 
 
-def load_binary(device: Device, source: FileLike | Binary | Kernel, stand_ins: Iterable[StandIn]) -> Module:
+def load_binary(device: Owner, source: FileLike | Binary | Kernel, stand_ins: Iterable[StandIn]) -> Module:
     name = ""
     if isinstance(source, Kernel):
         name, source = f"{source.name}.o", source.data.read()
-    if isinstance(source, bytes | bytearray | memoryview) and bytes(source) in device._binaries:
-        return device.load(device._binaries[bytes(source)])  # in lockstep, each side has its own binary of it
+    compiled = device.context.programs_by_binary
+    if isinstance(source, bytes | bytearray | memoryview) and bytes(source) in compiled:
+        # In lockstep, each side has its own binary of it.
+        return load_program(device, Program(device, compiled[bytes(source)]))
     binary = source if isinstance(source, Binary) else read_binary(source, name=name or "kernel.o")
     binary.check_chip(device.chip)
     for problem in binary.problems:
@@ -110,7 +111,7 @@ def load_binary(device: Device, source: FileLike | Binary | Kernel, stand_ins: I
             raise InputError(f"{binary.origin} is damaged, or is not the file that its .json describes: {problem}")
         if problem.kind in ("bad-json", "unknown-magic"):
             raise InputError(f"{binary.origin}: {problem}. CANN might refuse it, or guess the kind of core")
-    module = Module(device, device._next_id("module"))
+    module = Module(device, device.context.next_id("module"))
     file = Path(binary.origin).name
     device.execute(commands.LoadBinary(module.id, file, memoryview(binary.data), binary.json, _references(stand_ins)))
     return module

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy.typing as npt
 
+from npurig import code_refs
 from npurig.compare import parse_rule
 from npurig.device.chips import FAMILIES, find_chip
 from npurig.device.commands import (
@@ -18,14 +19,12 @@ from npurig.device.commands import (
     Operand,
     OperandList,
     Parameter,
-    TableLayout,
 )
 from npurig.device.dtypes import resolve_dtype
 from npurig.device.errors import InputError, UnsupportedError, unknown_name
-from npurig.runtime import code
 from npurig.runtime.handles import ShapeLike, Tensor, as_host_array, as_shape, several
-from npurig.runtime.pointer import TableHandles
 from npurig.runtime.signature import TENSOR, TENSOR_LIST, host_value, not_of_type, parse_signature
+from npurig.runtime.table_handles import TableHandles
 
 if TYPE_CHECKING:
     from npurig.runtime.staging import Staging
@@ -95,8 +94,8 @@ class Operator:
             name,
             self._symbol,
             parameters,
-            body=None if body is None else code.publish(f"the body of {name}", body),
-            reference=None if reference is None else code.publish(f"the reference of {name}", reference),
+            body=None if body is None else code_refs.publish(f"the body of {name}", body),
+            reference=None if reference is None else code_refs.publish(f"the reference of {name}", reference),
             route=route,
         )
         self._shaped_by_chip = {key for key, layout in self._outputs.items() if _takes_chip(layout)}
@@ -140,10 +139,7 @@ class Operator:
     def _reached(self, name: str, handles: Any, rule: str) -> Iterable[Operand]:
         if not isinstance(handles, TableHandles) or handles.shape != (len(handles.tables),):
             raise InputError(f"{self.name}: {name} must be the `handle` of an npurig.embedding.DeviceTable")
-        for index, table in enumerate(handles.tables):
-            layout = TableLayout(table.dim, self._tables[name])
-            yield Operand(f"{name}[{index}].record", table.record.ref, "inout")
-            yield Operand(f"{name}[{index}].buckets", table.buckets.ref, "inout", rule, layout)
+        return handles.reached(name, self._tables[name], rule)
 
     def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         given = dict(zip(self._inputs, args, strict=False))

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy.typing as npt
 
 from npurig.device.commands import Access, Operand, Read, Work
-from npurig.runtime.handles import ShapeLike, Tensor
-from npurig.runtime.values import array_read
-
-if TYPE_CHECKING:
-    from npurig.runtime.device import Device
+from npurig.runtime.context import cleaning_up
+from npurig.runtime.handles import Owner, ShapeLike, Tensor, owned_by
+from npurig.values import array_read
 
 _T = TypeVar("_T")
 
@@ -27,7 +25,7 @@ class _Result(NamedTuple):
 class Staging:
     """The tensors of one operator call or kernel launch."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Owner) -> None:
         self.device = device
         self._temporaries: list[Tensor] = []
         self._results: list[_Result] = []
@@ -35,7 +33,7 @@ class Staging:
     def operand(self, name: str, value: Tensor | npt.ArrayLike, access: Access = "in", rule: str = "exact") -> Operand:
         """Use a tensor where it is, or upload an array."""
         if isinstance(value, Tensor):
-            tensor = self.device._own(value, Tensor)
+            tensor = owned_by(self.device, value, Tensor)
         else:
             tensor = self.device.tensor(value, label=name)
             self._temporaries.append(tensor)
@@ -54,7 +52,7 @@ class Staging:
 
     def enqueue(self, build: Callable[[Staging], Work]) -> Any:
         """Queue the work and return the tensors that it writes. What was staged lasts until the test ends."""
-        with self.device._lock:
+        with self.device.context.lock:
             self.device.execute(build(self))
         return _one_or_all([each.tensor for each in self._results])
 
@@ -64,7 +62,7 @@ class Staging:
         :param fetch_resident: whether to return tensors that the caller keeps on the device, too.
         """
         failure = None
-        with self.device._lock:
+        with self.device.context.lock:
             try:
                 self.device.execute(build(self))
                 self.device.default_stream.synchronize()
@@ -74,7 +72,7 @@ class Staging:
                 failure = error
                 raise
             finally:
-                with self.device._cleanup(after=failure):
+                with cleaning_up(after=failure):
                     for tensor in self._temporaries:
                         tensor.free()
 

@@ -39,7 +39,7 @@ def exporting() -> bool:
 
 def run_on(device: Device, work: Callable[..., Any], inputs: Sequence[tf.Tensor], dtype: tf.DType, name: str) -> Any:
     """`work` takes arrays and returns a fresh one, since the tensor may share its memory."""
-    device._check_open()
+    device.context.check_open()
     work = device.callback(work)  # Keras replaces errors in eager mode too
     if tf.executing_eagerly():
         return tf.convert_to_tensor(work(*(np.asarray(each) for each in inputs)), dtype)
@@ -74,10 +74,13 @@ def _take_turn(device: Device, graph: tf.Graph) -> list[tf.Operation]:
         return []
     if _derives_control_flow(graph):
         return []  # the gradient of a branch or a loop cannot capture a variable
-    with tf.init_scope(), device._lock:
-        if "_tensorflow_turn" not in vars(device):  # a tf.function allows a tf.Variable only in its first trace
-            vars(device)["_tensorflow_turn"] = ResourceVariable(False, trainable=False, name="turn")
-    return [tf.raw_ops.AssignVariableOp(resource=vars(device)["_tensorflow_turn"].handle, value=True)]
+    with tf.init_scope(), device.context.lock:
+        variable = device.context.attachment(_order_variable)  # a tf.function may make one only in its first trace
+    return [tf.raw_ops.AssignVariableOp(resource=variable.handle, value=True)]
+
+
+def _order_variable() -> ResourceVariable:
+    return ResourceVariable(False, trainable=False, name="turn")
 
 
 def _derives_control_flow(graph: tf.Graph) -> bool:

@@ -222,7 +222,7 @@ class _Trials:
 
     def fails(self, case):
         if isinstance(self._latest, npurig.Divergence):  # nothing more runs on that device
-            self._device._abandon()
+            self._device.context.abandon()
             try:
                 self._device = self._open_fresh()
             except npurig.BackendUnavailableError as error:
@@ -237,7 +237,7 @@ class _Trials:
         return True
 
     def close(self):
-        self._device._abandon()
+        self._device.context.abandon()
 
 
 def check_or_shrink(case, device, open_fresh=npurig.open_device):

@@ -436,6 +436,6 @@
   what: Lockstep compares a lookup's rows as if both sides had placed their keys alike.
   device: loopback
   edits:
-    - file: harness/npurig/device/lockstep/tables.py
+    - file: harness/npurig/hash_tables/comparison.py
       old: self._control.rows_at(self._place[sources])
       new: self._control.rows_at(sources)

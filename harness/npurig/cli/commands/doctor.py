@@ -8,12 +8,13 @@ from collections.abc import Iterator
 
 import click
 
-from npurig.cann.doctor import Check, examine, try_adding
 from npurig.cann.host import this_host
 from npurig.cann.simulator import simulator_site
 from npurig.device.backend import BackendOptions
 from npurig.device.chips import find_chip
 from npurig.device.errors import RigError
+from npurig.doctor.examination import examine
+from npurig.doctor.trials import Check, try_adding
 from npurig.runtime.opening import open_device
 from npurig_emulator.loopback.site import loopback_site
 

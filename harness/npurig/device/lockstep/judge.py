@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from npurig import code_refs
 from npurig.compare import Mismatch, find_mismatch
 from npurig.device import commands as cmd
 from npurig.device.backend import Backend
 from npurig.device.commands.control import RowTrace, TraceRows
 from npurig.device.dtypes import Array, as_bytes, is_float
 from npurig.device.errors import Divergence
-from npurig.device.lockstep.tables import TablePair, windows
-from npurig.runtime import code
-from npurig.runtime.values import input_values, results_of
+from npurig.hash_tables.comparison import TablePair, windows
+from npurig.values import input_values, results_of
 
 
 def observe(backend: Backend, operands: Iterable[cmd.Operand]) -> dict[cmd.Operand, cmd.Contents]:
@@ -97,7 +97,7 @@ class Expectation:
         inputs = observe(self.control, (operand for operand in call.operands if operand.reads)) | self.lost_inputs
         values = input_values(call, lambda operand: _widened(operand.tensor.view(inputs[operand].data)))
         with np.errstate(all="ignore"):
-            return results_of(code.resolve(call.operator.reference)(*values))
+            return results_of(code_refs.resolve(call.operator.reference)(*values))
 
 
 def expect(control: Backend, command: cmd.Command) -> Expectation:

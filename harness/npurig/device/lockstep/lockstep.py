@@ -19,7 +19,7 @@ from npurig.device.faults import CLEANUP, is_fault
 from npurig.device.lockstep.allowances import Allowance, Tolerate, allowance_for
 from npurig.device.lockstep.journal import Doubts, Entry, Journal
 from npurig.device.lockstep.judge import Expectation, expect, observe, read_divergences
-from npurig.runtime.values import array_read
+from npurig.values import array_read
 
 # Errors that a card raises too, without harm. The subject must then refuse the command in the same way.
 _REFUSALS = (AclError, CompileError)

@@ -23,7 +23,7 @@ from npurig.kernels import Model, Port, StandIn, read_model
 from npurig.kernels.precision import output_precisions
 from npurig.runtime.loading import check_static
 from npurig.runtime.opening import EMULATOR, open_device
-from npurig.runtime.values import results_of
+from npurig.values import results_of
 
 _FILE = UserPath()
 _SHOWN_VALUES = 6

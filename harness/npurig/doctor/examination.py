@@ -3,32 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
-from typing import Literal, NamedTuple
-
-import numpy as np
 
 from npurig.cann.abi import check_abi
 from npurig.cann.host import Site
 from npurig.cann.install import Installation
-from npurig.device.backend import Backend
-from npurig.device.errors import NotSimulatedError, RigError
-from npurig.embedding import HashTable
-from npurig.runtime.device import Device
+from npurig.device.errors import RigError
+from npurig.doctor.trials import Check, Trial, attempt, try_adding, try_compiling, try_hash_table
 from npurig.runtime.worker import open_cards
-
-_KERNEL = '#include "kernel_operator.h"\nextern "C" __global__ __vector__ void nothing(GM_ADDR unused) {}\n'
-
-
-class Check(NamedTuple):
-    subject: str
-    status: Literal["ok", "note", "gap"]
-    """A note is something that is missing, and that fails no test."""
-    detail: str
-
-
-_Trial = Callable[[str, Device], Check]
 
 
 def examine(site: Site) -> Iterator[Check]:
@@ -51,18 +34,18 @@ def examine(site: Site) -> Iterator[Check]:
         return
     yield Check("cards", "ok", f"{len(host.cards)} of {host.info.chip.name}")
     chip = host.info.chip
-    untried: dict[str, _Trial] = {}
+    untried: dict[str, Trial] = {}
     if compiler.status == "ok" and not chip.models_only:
-        untried["kernels"] = _try_compiling
+        untried["kernels"] = try_compiling
     if "hash-table-operators" in chip.features:
-        untried["hash tables"] = _try_hash_table
+        untried["hash tables"] = try_hash_table
     for card in host.cards:
         subject = f"card {card.physical_id}"
         try:
             with closing(open_cards(dataclasses.replace(host, cards=(card,)))[0]) as backend:
-                yield (check := _attempt(backend, subject, try_adding))
+                yield (check := attempt(backend, subject, try_adding))
                 if check.status == "ok":  # the rest depends on the installation, so one healthy card settles it
-                    yield from (_attempt(backend, *each) for each in untried.items())
+                    yield from (attempt(backend, *each) for each in untried.items())
                     untried = {}
         except RigError as error:
             yield Check(subject, "gap", f"it did not close: {error}")
@@ -104,39 +87,3 @@ def _abi(installation: Installation) -> Check:
         return Check("ABI", "gap", f"the headers say that {'; '.join(report.wrong)}. {advice}")
     absent = f"; they do not declare {', '.join(report.uncovered)}" if report.uncovered else ""
     return Check("ABI", "ok", f"{len(report.checked)} declarations agree with the installed headers{absent}")
-
-
-def try_adding(subject: str, device: Device) -> Check:
-    if device.chip.models_only:
-        return Check(subject, "ok", "it opens and copies; on this chip npurig runs offline models only")
-    (total,) = device.ops.add(np.array([1], np.float32), np.array([2], np.float32))
-    return Check(subject, "ok" if total == 3 else "gap", f"1 + 2 = {total:g}")
-
-
-def _try_compiling(subject: str, device: Device) -> Check:
-    device.load(device.compile(_KERNEL))
-    return Check(subject, "ok", "a kernel compiles and loads")
-
-
-def _try_hash_table(subject: str, device: Device) -> Check:
-    """Init and import return nothing, so only the rows show that they ran."""
-    table = HashTable(device, capacity=4, dim=2, init_range=(1, 2))
-    table.assign([1], np.array([[3, 4]], np.float32))
-    assigned, new = table.lookup([1, 2]).tolist()
-    if assigned != [3, 4] or not all(1 <= value <= 2 for value in new):
-        found = f"a row set to [3, 4] reads {assigned}, and a new row between 1 and 2 reads {new}"
-        return Check(subject, "gap", f"{found}. Do not trust hash tables on this CANN")
-    works = f"a table on the {table.route} keeps its rows"
-    if reasons := dict.fromkeys(device.info.lacks.values()):
-        return Check(subject, "note", f"{works}. Some cases will be skipped: {'; '.join(reasons)}")
-    return Check(subject, "ok", works)
-
-
-def _attempt(backend: Backend, subject: str, trial: _Trial) -> Check:
-    try:
-        with Device(backend, case="npurig doctor", keep_backend=True) as device:
-            return trial(subject, device)
-    except NotSimulatedError as error:
-        return Check(subject, "note", str(error))
-    except RigError as error:
-        return Check(subject, "gap", str(error))
