@@ -81,7 +81,8 @@ def load_profile(path: Path, name: str | None) -> Profile:
         raise document.error(str(unknown_name("profile", file.default, profiles)), "default")
     name = name or file.default or (next(iter(profiles)) if len(profiles) == 1 else None)
     if name is None:
-        raise document.error(f"choose one of {', '.join(profiles)} with --profile, or name a `default`", "profiles")
+        how = "with --profile (in pytest, --npu-config-profile), or name a `default`"
+        raise document.error(f"choose one of {', '.join(profiles)} {how}", "profiles")
     if name not in profiles:
         raise InputError(f"{path}: {unknown_name('profile', name, profiles)}")
     return profiles[name]

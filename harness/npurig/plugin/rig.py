@@ -32,6 +32,7 @@ SUITE_MARKERS = {
 }
 PROFILE_INPUT = "npurig_profile"
 _FILE_OPTIONS = {"model": "an .om file", "kernels": "a folder of kernel binaries", "profile": "a capture"}
+_NOT_A_CAPTURE = ". It should be a profiler's capture: choose a profile of rig.yaml with --npu-config-profile"
 _FLAGS = ("device", "soc", "seed", "size", "record", "config", "config_profile")
 _DEPTHS = {"default": 1, "nightly": 10}
 
@@ -78,6 +79,8 @@ class Rig:
     def __init__(self, config: pytest.Config) -> None:
         self._flags = {name: config.getoption(f"npu_{name}") for name in _FLAGS}
         self.requested = is_requested(config.option)
+        self.own_files = [(name, path) for name in _FILE_OPTIONS for path in config.getoption(f"npu_{name}")]
+        self._check()
         self.profile = self._load_profile(config)
         self.device: str = self._setting("device") or "emulator"
         self.replays = self.device.partition(":")[0].strip().lower() == "replay"
@@ -94,12 +97,10 @@ class Rig:
         self.record: Path | None = self._flags["record"]
         self.takes: list[bytes] = []
         """What has been recorded since the last report."""
-        self.own_files = [(name, path) for name in _FILE_OPTIONS for path in config.getoption(f"npu_{name}")]
         specs = [] if hasattr(config, "workerinput") else config.getoption("tx", None) or []
         distinct = dict.fromkeys(re.sub(r"^\d+\*", "", spec) for spec in specs)
         self.hosts = [spec for spec in distinct if not spec.startswith("popen")]
         """The xdist workers that run elsewhere."""
-        self._check()
 
     @cached_property
     def usage(self) -> Usage:
@@ -216,7 +217,8 @@ class Rig:
             raise pytest.UsageError(f"npurig: the seed must be from 0 to 2**63 - 1, and is {seed}")
         for name, path in self.own_files:
             if not path.exists():
-                raise pytest.UsageError(f"npurig: the {name} path {path} does not exist")
+                hint = _NOT_A_CAPTURE if name == "profile" else ""
+                raise pytest.UsageError(f"npurig: the {name} path {path} does not exist{hint}")
 
 
 RIG = pytest.StashKey[Rig]()
