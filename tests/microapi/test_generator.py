@@ -84,7 +84,7 @@ def test_a_constant_is_spelled_alike_under_every_numpy(number, text):
         ("name: swish", "name: swish\nname: other", ":3: the key 'name' is given twice"),
         ("outputs:", "output:", ":13: unknown key 'output'; did you mean outputs"),
         ("op: exp,", "opp: exp,", ":10: unknown key 'opp'; did you mean op?"),
-        ("[negated]", "negated", ":10: args: Expected a list, as in [a, b], got text"),
+        ("[negated]", "negated", ":10: args: Expected a list, as in [a, b], got 'negated'"),
         ("x, dtype: float32", "x, dtype: flaot32", ":4: input 'x': unknown dtype 'flaot32'"),
         ("outputs: [y]", "outputs:\n  - y\n  - z", ":15: unknown value 'z'"),
         ("  - {name: power", "\t- {name: power", ":10: YAML takes spaces here, not a tab"),

@@ -84,8 +84,8 @@ def test_as_windows_saves_it(tmp_path, encoding):
         ("default:", "Default:", ":2: unknown key 'Default'; did you mean default?"),
         ("310P]", "310Q]", ":7: unknown chip '310Q'"),
         ("[950, 310P]", "950", ":7: chips: Expected a list, as in [a, b]"),
-        ("size: nightly", "size: huge", ":12: size: "),
-        ("command: 30", "command: 0", ":15: command: "),
+        ("size: nightly", "size: huge", ":12: size: Expected 'default' or 'nightly', got 'huge'"),
+        ("command: 30", "command: 0", ":15: command: Expected a number above 0 up to 604800, got '0'"),
         ("cards: [3, 1]", "known_divergences: [{case: x}]", ":13: known_divergences: it lacks the key `reason`"),
         ("cards: [3, 1]", "size: default", ":13: the key 'size' is given twice"),
         ("    seed", "\tseed", ":9: YAML takes spaces here, not a tab"),
@@ -137,6 +137,12 @@ def test_several_merges_and_the_first_wins(tmp_path):
     assert (profile.seed, profile.workers) == (1, 3)
 
 
+def test_a_profile_that_overrides_a_merge_may_be_merged_in_turn(tmp_path):
+    merges = "".join(f"  p{n + 1}: &p{n + 1} {{<<: [*p{n}, *p{n}], seed: {n}}}\n" for n in range(60))
+    profile = load(tmp_path, f"version: 1\nprofiles:\n  p0: &p0 {{workers: 3}}\n{merges}", "p60")
+    assert (profile.seed, profile.workers) == (59, 3)
+
+
 def test_a_key_whose_entries_are_all_commented_out_has_its_default(tmp_path):
     assert load(tmp_path, RIG.replace("      - test_mine", "      # - test_mine")).may_not_skip == []
     assert load(tmp_path, RIG.replace("size: nightly", "device: ~")).device is None
@@ -151,6 +157,11 @@ def test_a_key_whose_entries_are_all_commented_out_has_its_default(tmp_path):
         ("cards: [3, 1]", "hosts: [ssh=npu1]", ":13: workers and hosts exclude each other"),
         ("seed: 4", "device: can", ":9: unknown backend 'can'; did you mean cann?"),
         ("cards: [3, 1]", "known_divergences: [{case: x, reason: y, command: z}]", ":13: command needs 'version: 2'"),
+        ("[3, 1]", "\n      - 3\n      - -1", ":15: cards: Expected a whole number from 0, got '-1'"),
+        ("workers: auto", "workers: [2]", ":14: workers: Expected a whole number from 0 or 'auto', got a list"),
+        ("{command: 30}", "30", ":15: timeouts: Expected a mapping, got '30'"),
+        ("<<: *ci", "<<: ci", ":11: .*expected a mapping or list of mappings for merging"),
+        ("<<: *ci", "<<: {seed: 1, seed: 2}", ":11: the key 'seed' is given twice"),
         ("    seed: 4", "    sed:", ":9: unknown key 'sed'"),
     ],
 )
@@ -165,3 +176,11 @@ def test_an_empty_timeout_is_unset_and_an_empty_list_of_cards_is_not(monkeypatch
         monkeypatch.setenv(name, value)
     set_unless_set(monkeypatch, dict.fromkeys(variables, "1"))
     assert [os.environ[name] for name in variables] == ["1", "5", ""]
+
+
+@pytest.mark.parametrize("options", [[], ["--npu-config=rig.yaml"]])
+def test_a_profile_s_name_in_place_of_a_capture_gets_the_right_option(pytester, options):
+    (pytester.path / "rig.yaml").write_text(RIG.replace("default: dev", ""), "utf-8")
+    result = pytester.runpytest(*options, "--npu-profile", "nightly")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["*nightly does not exist*--npu-config-profile"])

@@ -9,27 +9,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-import msgspec
 import yaml
+from yaml.constructor import ConstructorError, SafeConstructor
 
-from npurig.device.errors import InputError, unknown_name
+from npurig.device.errors import InputError
+from npurig.files.conversion import ConversionError, Place, convert
 from npurig.files.paths import user_path
 
 _MAX_BYTES = 1_000_000
-_MAX_VALUES = 200_000  # aliases can multiply a small file
+_MAX_VALUES = 400_000  # keys included; aliases can multiply a small file
 _NULLS = ("", "~", "null", "Null", "NULL")
 _LOOK_ALIKES = re.compile("[\\u00a0\\u3000\\uff0c\\uff1a]")
-_PLAIN_WORDS = {
-    "Object missing required field": "it lacks the key",
-    "Expected `str` matching regex '\\\\S'": "it is empty",
-    "`null`": "nothing",
-    "`str`": "text",
-    "`object`": "a mapping",
-    "`array`": "a list, as in [a, b]",
-    "Invalid enum value": "there is no such choice as",
-}
 _T = TypeVar("_T")
-_Place = tuple[str | int, ...]
 
 
 class YamlFile:
@@ -41,8 +32,8 @@ class YamlFile:
 
     def __init__(self, path: Path, version: int, text: str | None = None) -> None:
         self._path = path
-        self._count = 0
-        self._lines: dict[_Place, int] = {(): 1}
+        self._mappings = _Mappings()
+        self._lines: dict[Place, int] = {(): 1}
         try:
             data = _first_bytes(path) if text is None else text.encode(errors="surrogatepass")
             if len(data) > _MAX_BYTES:
@@ -62,25 +53,13 @@ class YamlFile:
             raise self.error(f"this npurig reads files that start with 'version: {version}'", "version")
 
     def convert(self, kind: type[_T], *place: str | int) -> _T:
-        """A key of `kind` that has no value, as when its entries are commented out, takes its default."""
         value: Any = self._content
         for key in place:
             value = value[key]
-        if isinstance(value, dict):
-            optional = [field.name for field in _fields_at(kind, []) if not field.required]
-            value = {key: each for key, each in value.items() if each is not None or key not in optional}
         try:
-            return msgspec.convert(value or {}, kind, strict=False)
-        except msgspec.ValidationError as error:
-            cause, _, where = str(error).partition(" - at `$")
-            inside = [key or int(index) for key, index in re.findall(r"\.(\w+)|\[(\d+)\]", where)]
-            if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
-                hint = unknown_name("key", unknown[1], [field.name for field in _fields_at(kind, inside)])
-                raise self.error(str(hint), *place, *inside, unknown[1]) from None
-            for theirs, ours in _PLAIN_WORDS.items():
-                cause = cause.replace(theirs, ours)
-            name = next((key for key in reversed([*place, *inside]) if isinstance(key, str)), None)
-            raise self.error(f"{name}: {cause}" if name else cause, *place, *inside) from None
+            return convert(value or {}, kind, place)
+        except ConversionError as error:
+            raise self.error(error.cause, *error.place) from None
 
     def error(self, cause: str, *place: str | int) -> InputError:
         while place not in self._lines:
@@ -97,32 +76,43 @@ class YamlFile:
         except InputError as error:
             raise self.error(f"{what}: {error}" if what else str(error), *place) from None
 
-    def _plain(self, node: yaml.Node, place: _Place) -> Any:
-        self._count += 1
-        if self._count > _MAX_VALUES:
-            raise InputError(f"{self._path}: it has more than {_MAX_VALUES:,} values")
+    def _plain(self, node: yaml.Node, place: Place) -> Any:
+        self._mappings.count(1, node)
         self._lines.setdefault(place, node.start_mark.line + 1)
         if isinstance(node, yaml.SequenceNode):
             return [self._plain(each, (*place, index)) for index, each in enumerate(node.value)]
-        if not isinstance(node, yaml.MappingNode):
-            return None if node.value in _NULLS and not getattr(node, "style", None) else node.value
-        merged: dict[str, Any] = {}
-        own: dict[str, Any] = {}
-        # Merges come first, so that a mapping's own keys have the last word on their lines.
-        for key_node, value_node in sorted(node.value, key=lambda pair: pair[0].value != "<<"):
-            key, line = key_node.value, key_node.start_mark.line + 1
-            if not isinstance(key, str):
-                raise InputError(f"{self._path}:{line}: a key must be text")
-            if key in own:
-                raise InputError(f"{self._path}:{line}: the key {key!r} is given twice")
-            sources = value_node.value if isinstance(value_node, yaml.SequenceNode) else [value_node]
-            if key == "<<" and all(isinstance(each, yaml.MappingNode) for each in sources):
-                for source in reversed(sources):
-                    merged |= self._plain(source, place)
+        if isinstance(node, yaml.MappingNode):
+            self._mappings.flatten_mapping(node)
+            self._lines |= {(*place, key.value): key.start_mark.line + 1 for key, _ in node.value}
+            return {key.value: self._plain(value, (*place, key.value)) for key, value in node.value}
+        return None if node.value in _NULLS and not getattr(node, "style", None) else node.value
+
+
+class _Mappings(SafeConstructor):
+    """PyYAML's merging of `<<`, with the checks that it lacks."""
+
+    _values = 0
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        keys: set[str] = set()
+        for key, _ in node.value:
+            if not isinstance(key.value, str):
+                raise ConstructorError(problem="a key must be text", problem_mark=key.start_mark)
+            if key.value in keys:
+                raise ConstructorError(problem=f"the key {key.value!r} is given twice", problem_mark=key.start_mark)
+            if key.value == "<<":
+                key.tag = "tag:yaml.org,2002:merge"
             else:
-                self._lines[(*place, key)] = line
-                own[key] = self._plain(value_node, (*place, key))
-        return merged | own
+                keys.add(key.value)
+        super().flatten_mapping(node)
+        # Only the last of each key counts, and an alias may bring this node here again.
+        node.value = list({key.value: (key, value) for key, value in node.value}.values())
+        self.count(len(node.value), node)
+
+    def count(self, values: int, node: yaml.Node) -> None:
+        self._values += values
+        if self._values > _MAX_VALUES:
+            raise ConstructorError(problem=f"it has more than {_MAX_VALUES:,} values", problem_mark=node.start_mark)
 
 
 def _first_bytes(path: Path) -> bytes:
@@ -148,11 +138,3 @@ def _unreadable(data: bytes, error: yaml.reader.ReaderError) -> str:
         return f"{data.count(10, 0, error.position) + 1}: this line is not {error.encoding.upper()} text"
     line = data.decode(errors="replace").count("\n", 0, error.position) + 1
     return f"{line}: YAML does not allow the character U+{error.character:04X}"
-
-
-def _fields_at(kind: Any, place: list[str | int]) -> list[msgspec.inspect.Field]:
-    described: Any = msgspec.inspect.type_info(kind)
-    for key in place:
-        fields = {field.name: field.type for field in getattr(described, "fields", ())}
-        described = described.item_type if isinstance(key, int) else fields[key]
-    return list(described.fields)
