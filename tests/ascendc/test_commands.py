@@ -83,7 +83,19 @@ def test_an_unused_pointer_may_be_null(device, null):
     assert (result.exit_code, np.load("y.npy").tolist()) == (0, [1]), result.output
 
 
-@pytest.mark.parametrize("options", [[], ["--device", "loopback"]])
+@pytest.mark.parametrize("device", ["emulator", "loopback"])
+def test_with_strict_a_warning_fails_the_run_and_nothing_is_saved(device):
+    source = f"// {device}\n%s int seven() {{ return 7; }}\n__global__ void k(__gm__ int* y) {{ *y = seven(); }}"
+    arguments = "run", "k.asc", "--entry", "k", "--device", device, "--strict", "out:y.npy:int32:1"
+    write("k.asc", source % "")
+    result = kernel(*arguments)
+    assert (result.exit_code, Path("y.npy").exists()) == (1, False), result.output
+    assert "k.asc:3: seven lacks __aicore__" in result.output
+    write("k.asc", source % "__aicore__")
+    assert (kernel(*arguments).exit_code, np.load("y.npy").tolist()) == (0, [7])
+
+
+@pytest.mark.parametrize("options", [[], ["--strict"], ["--device", "loopback"]])
 def test_unwritten_output_is_a_finding_and_nothing_is_saved(options):
     write("k.asc", "__global__ void k(__gm__ int* x, __gm__ int* y) { *x = *y = -1; }")
     result = kernel("run", "k.asc", "--entry", "k", *options, "out:w.npy:int32:1", "out:y.npy:int32:2")

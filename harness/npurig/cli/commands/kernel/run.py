@@ -2,6 +2,9 @@ from __future__ import annotations
 
 import math
 import re
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,6 +46,7 @@ class _Argument(NamedTuple):
     "--device", "backend", default="emulator", show_default=True, help="emulator, cann, simulator or loopback."
 )
 @click.option("--rule", default="exact", show_default=True, help="How a card's outputs must agree with the emulator's.")
+@click.option("--strict", is_flag=True, help="A warning fails the run, as a finding does.")
 def command(
     file: Path,
     written: tuple[str, ...],
@@ -53,6 +57,7 @@ def command(
     soc: str | None,
     backend: str,
     rule: str,
+    strict: bool,
 ) -> None:
     """Run a __global__ kernel or a __simd_vf__ function of FILE, with every check on.
 
@@ -64,21 +69,37 @@ def command(
     outputs = [each.writes for each in arguments if each.writes]
     headers = map(Path, read_source(file, defines, include_dirs).includes)
     _check_outputs(outputs, [file, *headers, *(each.reads for each in arguments if each.reads and not each.writes)])
-    with npurig.open_device(backend, soc=soc) as device:
+    with _failing_on_warnings() if strict else nullcontext(), npurig.open_device(backend, soc=soc) as device:
         values = [each.value for each in arguments]
         result = run_kernel(device, file, entry, *values, blocks=blocks, defines=defines, include_dirs=include_dirs)
     arrays = dict(zip(outputs, [result] if len(outputs) == 1 else result or (), strict=True))
-    _review(device, arrays)
+    _review(device, arrays, strict)
     click.echo(f"{entry} ran on {backend} ({device.chip.name})")
     save_arrays(arrays)
     for path, array in arrays.items():
         click.echo(f"wrote {path}: {array.dtype.name}{list(array.shape)}")
 
 
-def _review(device: npurig.Device, arrays: dict[Path, Any]) -> None:
+@contextmanager
+def _failing_on_warnings() -> Iterator[None]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("default", UserWarning)
+        yield
+    if caught:
+        raise _strict_failure(f"{each.filename}:{each.lineno}: {each.message}" for each in caught)
+
+
+def _strict_failure(reasons: Iterable[str]) -> click.ClickException:
+    return click.ClickException("\n".join(["with --strict, a warning fails the run:", *dict.fromkeys(reasons)]))
+
+
+def _review(device: npurig.Device, arrays: dict[Path, Any], strict: bool) -> None:
     for reason in device.outcome.not_compared:
         if not device.info.runs_machine_code:  # then nothing has computed the outputs
             raise NotModelledError(reason)
+        if strict:
+            raise _strict_failure([f"not compared with the emulator: {reason}"])
         click.echo(f"warning: not compared with the emulator: {reason}", err=True)
     for path, array in arrays.items():
         if isinstance(array, PartlyWritten):
