@@ -8,12 +8,12 @@ from npurig.plugin.runner import suites_root
 
 COMPARISONS = {
     "([*range(200)], ()) == ([*range(150), 0, *range(151, 200)], ())": "at [0][150]: 150 != 0",
-    "[*range(200)] == [*range(203)]": "at [200]: the left ends, with 200 items against 203",
-    "[*range(200)] == []": "at [0]: the right ends, with 0 items against 200",
-    "[*range(200)] == (*range(200),)": "at the top: a list != a tuple",
+    "[*range(200)] == [*range(203)]": "at [200]: only the right has it",
+    "[*range(200)] == []": "at [0]: only the left has it",
+    "[*range(200)] == (*range(200),)": f"at the top: {[*range(200)]!r:.60} != {(*range(200),)!r:.60}",
     "{k: [k] for k in range(99)} == {k: [k % 70] for k in range(99)}": "at [70][0]: 70 != 0",
-    "dict.fromkeys(range(99)) == dict.fromkeys(range(1, 99))": "at the top: only the left has 0",
-    "{*range(200)} == {*range(201)}": "at the top: only the right has 200",
+    "dict.fromkeys(range(99)) == dict.fromkeys(range(1, 99))": "at [0]: only the left has it",
+    "{*range(200)} == {*range(201)}": "at [200]: only the right has it",
     "bytes(900) + b'ab' == bytes(900) + b'ac'": "at [901:]: b'b' != b'c'",
     "'row\\n' * 200 + 'end' == 'row\\n' * 200": "at [800:]: 'end' != ''",
     "[1.0] * 99 + [3.0] == [pytest.approx(1.0)] * 100": "at [99]: 3.0 != 1.0 ± 1.0e-06",

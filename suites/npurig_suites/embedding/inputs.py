@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig.device.dtypes import resolve_dtype
+from npurig.device.dtypes import DTYPES
 
 ELEMENT_TYPES = [
     pytest.param(name, marks=pytest.mark.npu_needs(name))
@@ -29,7 +29,7 @@ FLOATS = [pytest.param(name, marks=pytest.mark.npu_needs(name)) for name in ("fl
 
 def random_bits(rng, shape, dtype):
     """Every bit pattern, so NaN payloads, subnormals and -0 too: a lookup that computes with its rows changes them."""
-    dtype = resolve_dtype(dtype)
+    dtype = DTYPES[dtype]
     if dtype.kind == "b":
         return rng.integers(0, 2, shape).astype(dtype)
     return rng.integers(0, 256, math.prod(shape) * dtype.itemsize, np.uint8).view(dtype).reshape(shape)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig.device.dtypes import resolve_dtype
+from npurig.device.dtypes import DTYPES
 from npurig_suites.embedding.inputs import FLOATS, assert_same_bits
 
 needs_gelu = pytest.mark.npu_needs("fast_gelu", "fast_gelu_backward")
@@ -15,7 +15,7 @@ needs_gelu = pytest.mark.npu_needs("fast_gelu", "fast_gelu_backward")
 @pytest.mark.parametrize("alpha", [1, -1, -1.0], ids=["plus", "minus", "minus-as-a-double"])
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_add_of_floats(device, rng, dtype, alpha):
-    left, right = ((rng.integers(-2000, 2000, 123) / 64).astype(resolve_dtype(dtype)) for _ in range(2))
+    left, right = ((rng.integers(-2000, 2000, 123) / 64).astype(DTYPES[dtype]) for _ in range(2))
     expected = [x + alpha * y for x, y in zip(left.astype(float), right.astype(float), strict=True)]
     npurig.assert_close(device.ops.add(left, right, alpha), np.array(expected), rule="ulp:1")
 
@@ -57,7 +57,7 @@ def test_known_values_of_fast_gelu(device):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("count", [1, 63, 257])
 def test_fast_gelu_and_its_slope(device, rng, count, dtype):
-    x, grad = (rng.uniform(-limit, limit, count).astype(resolve_dtype(dtype)) for limit in (12, 2))
+    x, grad = (rng.uniform(-limit, limit, count).astype(DTYPES[dtype]) for limit in (12, 2))
     points, rtol = x.astype(float).tolist(), {"float32": 1e-5, "float16": 2**-10, "bfloat16": 2**-7}[dtype]
     slopes = np.array([(fast_gelu(point + 1e-6) - fast_gelu(point - 1e-6)) / 2e-6 for point in points])
     npurig.assert_close(device.ops.fast_gelu(x), np.array(list(map(fast_gelu, points))), rtol=rtol, atol=1e-7)
@@ -67,7 +67,7 @@ def test_fast_gelu_and_its_slope(device, rng, count, dtype):
 @needs_gelu
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_fast_gelu_far_from_zero(device, dtype):
-    x = np.array([-16384, -64, 0, 64, 16384], resolve_dtype(dtype))
+    x = np.array([-16384, -64, 0, 64, 16384], DTYPES[dtype])
     npurig.assert_close(device.ops.fast_gelu(x), np.array([0.0, 0, 0, 64, 16384]), rtol=1e-6, atol=1e-6)
     slopes = device.ops.fast_gelu_backward(np.ones_like(x), x)
     npurig.assert_close(slopes, np.array([0, 0, 0.5, 1, 1]), rtol=1e-6, atol=1e-6)

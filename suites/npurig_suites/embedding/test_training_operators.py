@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig.device.dtypes import resolve_dtype
+from npurig.device.dtypes import DTYPES
 from npurig_suites.embedding.inputs import FLOATS, assert_same_bits, random_bits, zipf_ids
 
 SUM, MEAN, MAX = range(3)
@@ -15,7 +15,7 @@ needs_backward = pytest.mark.npu_needs("embedding_dense_backward")
 
 def small_integers(rng, shape, dtype):
     """Their sums are exact in any order, so a lost or doubled row cannot hide in a tolerance."""
-    return rng.integers(-4, 5, shape).astype(resolve_dtype(dtype))
+    return rng.integers(-4, 5, shape).astype(DTYPES[dtype])
 
 
 def pooled(rows, bags, mode):
@@ -99,7 +99,7 @@ def test_the_side_outputs_of_bags_have_the_chips_shapes(device, mode):
 @needs_bag
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_a_long_bag_is_summed_in_float32(device, dtype):
-    weight = np.array([[1, 0.25, -3]], resolve_dtype(dtype))
+    weight = np.array([[1, 0.25, -3]], DTYPES[dtype])
     output = device.ops.embedding_bag(weight, np.zeros(LONG, np.int64), np.array([0]))[0]
     npurig.assert_close(output, LONG * weight.astype(float), rule="ulp:1")
 
@@ -131,7 +131,7 @@ def test_backward_with_a_padding_row_and_scaled_by_frequency(device, rng, paddin
 @needs_backward
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_the_gradient_of_a_popular_id_is_summed_in_float32(device, dtype):
-    actual = device.ops.embedding_dense_backward(np.ones((LONG, 2), resolve_dtype(dtype)), np.full(LONG, 2), 3)
+    actual = device.ops.embedding_dense_backward(np.ones((LONG, 2), DTYPES[dtype]), np.full(LONG, 2), 3)
     npurig.assert_close(actual, np.array([[0.0, 0], [0, 0], [LONG, LONG]]), rule="ulp:1")
 
 

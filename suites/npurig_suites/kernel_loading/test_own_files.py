@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig.files.paths import files_under, user_path
+from npurig.files.paths import files_under
 from npurig.kernels import find_binaries, read_binary, read_model
 from npurig_suites.kernel_loading.checks import check_kernel_loads, skip_on_another_chip
 
@@ -17,7 +17,7 @@ def pytest_generate_tests(metafunc):
     for argument, flag, expand in (("model_path", "model", _models), ("kernel_path", "kernels", _kernels)):
         if argument in metafunc.fixturenames:
             given = metafunc.config.getoption(f"npu_{flag}", None) or []
-            paths = list(dict.fromkeys(path for each in given for path in expand(user_path(each))))
+            paths = list(dict.fromkeys(path for each in given for path in expand(each)))
             skip = pytest.mark.skip(reason=f"give your own files with --{flag} (in pytest, --npu-{flag})")
             metafunc.parametrize(argument, list(_cases(paths)) or [pytest.param(None, id="none", marks=skip)])
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from npurig.device.errors import InputError
+from npurig import InputError
 from npurig.profiling import read_profile
 from npurig_suites.profiling import records
 from npurig_suites.profiling.outputs import prof, prof_json

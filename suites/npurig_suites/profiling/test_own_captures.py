@@ -2,8 +2,7 @@
 
 import pytest
 
-from npurig.device.errors import InputError
-from npurig.files.paths import user_path
+from npurig import InputError
 from npurig.profiling import read_profile
 from npurig.profiling.folder import find_captures
 from npurig_suites.profiling.tables import TABLES, differences
@@ -13,7 +12,7 @@ pytestmark = pytest.mark.npu_own_files
 
 def pytest_generate_tests(metafunc):
     given = metafunc.config.getoption("npu_profile", None) or []
-    paths = dict.fromkeys(path for each in given for path in _captures(user_path(each)))
+    paths = dict.fromkeys(path for each in given for path in _captures(each))
     skip = pytest.mark.skip(reason="give your own captures with --capture (in pytest, --npu-profile)")
     cases = [pytest.param(path, id=path.name) for path in paths]
     metafunc.parametrize("folder", cases or [pytest.param(None, id="none", marks=skip)])

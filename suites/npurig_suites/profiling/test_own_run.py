@@ -6,7 +6,7 @@ A card picks its own kernels, so what depends on that is asserted only of a synt
 import numpy as np
 import pytest
 
-from npurig.device.errors import InputError
+from npurig import InputError
 from npurig.profiling import read_profile
 
 ONES = np.ones((8, 16), np.float32)
