@@ -1,6 +1,7 @@
 """The verdicts of a replay."""
 
 import base64
+import re
 from pathlib import Path
 
 import pytest
@@ -66,6 +67,27 @@ def test_with_no_path_the_recorded_cases_run(project):
     assert "test_new" not in project.verdicts()
     assert "embedding/test_a.py::test_gone had failed on the card, and is not here" in project.page()
     assert project.run("--device=replay:../night", "--", "-k", "not test_gone", folder="embedding")[0] == 0
+
+
+def test_a_deleted_case_that_failed_on_the_card_is_missed_where_the_paths_cover_it(project):
+    bad = "def test_bad(device): assert device.tensor([1]).read() == 3"
+    for name in "one/test_a.py", "one/test_b.py":
+        project.write(name, READ.format("test_kept") + bad)
+    project.write("other/test_c.py", READ.format("test_other"))
+    project.run("one", "other", "--record=night")
+    project.write("one/test_a.py", READ.format("test_kept"))
+    (project.path / "one/test_b.py").unlink()
+    project.profile("{suites: [one]}")
+
+    def missed(*arguments):
+        status, output = project.run("--device=replay:night", *arguments)
+        files = re.findall(r"one/(\w+).py::test_bad had failed on the card, and is not here", output)
+        assert status == (1 if files else 0), output
+        return files
+
+    assert missed("one/test_a.py") == ["test_a"]
+    assert missed("--config=rig.yaml") == missed(".") == ["test_a", "test_b"]
+    assert missed("other", "one/test_a.py::test_kept") == []
 
 
 def test_a_change_to_a_case_that_failed_on_the_card_does_not_make_the_replay_green(project):

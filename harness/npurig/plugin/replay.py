@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import os
 from functools import cached_property
+from pathlib import Path
 
 import pytest
 from _pytest.runner import runtestprotocol
 
-from npurig.plugin.names import case_name
+from npurig.config import names_case
+from npurig.plugin.names import case_name, file_name
 from npurig.plugin.rig import RIG
+from npurig.plugin.runner import locate, suites_root
 from npurig.runtime.recording.archive import Archive
 
 
@@ -61,3 +65,19 @@ class Replay:
         was_stopped = self._archive.version == 1 or "npu.failed_on_card" in dict(properties)
         ends_early = was_stopped and first.known_divergences and not any(report.failed for report in replayed)
         return replayed if ends_early and not any(report.failed for report in alone) else alone
+
+
+def selected_cases(config: pytest.Config, archive: Archive) -> set[str]:
+    """The recorded cases that the run's paths cover, whether or not they still exist."""
+    if config.getoption("npu_recorded_only"):
+        return set(archive.tests)
+    root = suites_root()
+    shipped = {name for name, verdict in archive.verdicts.items() if verdict.target.startswith("suite:")}
+    selected = set()
+    for argument in [locate(root, target) for target in config.getoption("npu_target")] or config.args:
+        written, separator, case = argument.partition("::")
+        path = Path(os.path.normpath(config.invocation_params.dir / written))
+        pattern = file_name(path / "*", config) if path.is_dir() else file_name(path, config) + separator + case
+        candidates = shipped if path.is_relative_to(root) else archive.verdicts.keys() - shipped
+        selected |= {name for name in candidates if names_case(pattern, name)}
+    return selected & set(archive.tests)

@@ -64,11 +64,12 @@ class Summary:
         properties = [*rig.properties().items(), ("exit_status", str(int(session.exitstatus)))]
         properties += [("left_out", str(rig.left_out))] if rig.left_out else []
         properties += [("warning", warning) for warning in self._warnings]
-        # pytest's fixture for these does nothing under xdist, so go to the JUnit writer itself.
-        for plugin in self._config.pluginmanager.get_plugins():
-            if type(plugin).__name__ == "LogXML":
-                for name, value in properties:
-                    plugin.add_global_property(f"npu.{name}", value)
+        if self._config.getoption("xmlpath", None):
+            # pytest's public fixture for these does nothing under xdist, so go to the JUnit writer itself.
+            from _pytest.junitxml import xml_key
+
+            for name, value in properties:
+                self._config.stash[xml_key].add_global_property(f"npu.{name}", value)
 
     def _judge(self, session: pytest.Session) -> list[str]:
         """What fails a run that came to its end, though no case may have failed."""
@@ -85,7 +86,7 @@ class Summary:
             complaints += patterns.idle_patterns(config, tally)
             idle = (text for text in self._rig.info.named_cases if not any(text in case for case in tally.cases))
             problems += [f"the backend's settings name the case {text!r}, and this run has none" for text in idle]
-            if config.getoption("npu_recorded_only") and not patterns.is_filtered(config):
+            if self._has_recording and not patterns.is_filtered(config):
                 problems += self._judge_missing_cases()
         return problems + self._unreplayed_failures()
 
@@ -99,10 +100,19 @@ class Summary:
             return f"nothing on {self._rig.info.name} was compared, by lockstep or by assert_close"
         return None
 
+    @property
+    def _has_recording(self) -> bool:
+        """Other hosts have their own copies of it, and this one may have none."""
+        from npurig.files.paths import user_path
+
+        return self._rig.replays and user_path(self._rig.device.partition(":")[2]).is_file()
+
     def _judge_missing_cases(self) -> list[str]:
+        from npurig.plugin.replay import selected_cases
+
         archive = self._rig.archive()
         failed = {name for name, verdict in archive.verdicts.items() if verdict.status == "failed"}
-        missing = set(archive.tests) - set(self._tally.cases)
+        missing = selected_cases(self._config, archive) - set(self._tally.cases)
         if others := sorted(missing - failed):
             names = ", ".join(_first_few(others))
             self._warnings.append(f"{len(others)} recorded case(s) are not here to replay: {names}")
