@@ -90,7 +90,7 @@ def test_with_strict_a_warning_fails_the_run_and_nothing_is_saved(device):
     write("k.asc", source % "")
     result = kernel(*arguments)
     assert (result.exit_code, Path("y.npy").exists()) == (1, False), result.output
-    assert "k.asc:3: seven lacks __aicore__" in result.output
+    assert "k.asc:2: 'seven' lacks __aicore__" in result.output
     write("k.asc", source % "__aicore__")
     assert (kernel(*arguments).exit_code, np.load("y.npy").tolist()) == (0, [7])
 

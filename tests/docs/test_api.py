@@ -1,5 +1,6 @@
 """docs/api.md is the whole public surface: each module that it lists exports just those names."""
 
+import ast
 import importlib
 import pkgutil
 import re
@@ -38,6 +39,22 @@ def test_names(name):
     assert set(module.__all__) == rows("Python")[name]
     files = {each.name for each in pkgutil.iter_modules(getattr(module, "__path__", []))}
     assert not files & set(module.__all__), "importing such a file would hide the name"
+
+
+def test_the_suites_import_only_public_names():
+    """Users copy them. The exceptions find a user's files, or test the writer of captures itself."""
+    public, private = rows("Python"), {}
+    for path in (ROOT / "suites").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.ImportFrom) and re.match(r"npurig(_emulator)?\b", node.module or ""):
+                for name in {each.name for each in node.names} - public.get(node.module, set()):
+                    if f"{node.module}.{name}" not in public:
+                        private.setdefault(path.name, set()).add(name)
+    assert private == {
+        "test_own_files.py": {"files_under"},
+        "test_own_captures.py": {"find_captures"},
+        "test_launches.py": {"ChipRecord", "KernelRecord", "write_capture"},
+    }
 
 
 def test_commands():

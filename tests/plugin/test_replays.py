@@ -142,11 +142,16 @@ def test_a_replay_lacks_what_the_recorded_installation_lacked(project):
         @pytest.mark.npu_needs("hash_table_init")
         def test_operator(device):
             raise AssertionError
+
+        @pytest.mark.npu_needs("hash_table_init", "hash_table_evict")
+        def test_two_operators(device):
+            raise AssertionError
         """,
     )
     night = project.run("test_tables.py", "--device=loopback", "--record=night", NPURIG_LOOPBACK_CANN="9.0")
     assert night[0] == 0, night[1]
     recorded = project.verdicts()
     assert "lacks the operator hash_table_init in this installation" in recorded["test_operator"]
+    assert recorded["test_two_operators"].count("in this installation") == 1
     status, output = project.run("test_tables.py", "--device=replay:night")
     assert (status, project.verdicts()) == (0, recorded), output
