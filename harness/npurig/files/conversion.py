@@ -13,7 +13,7 @@ from npurig.device.errors import unknown_name
 
 Place = tuple[str | int, ...]
 """The keys and indices that lead to a value."""
-_T = TypeVar("_T")
+_T = TypeVar("_T", bound=msgspec.Struct)
 
 
 class ConversionError(Exception):
@@ -25,7 +25,7 @@ class ConversionError(Exception):
 def convert(value: Any, kind: type[_T], place: Place) -> _T:
     """A key of `kind` that has no value, as when its entries are commented out, takes its default."""
     if isinstance(value, dict):
-        optional = [field.name for field in msgspec.structs.fields(kind) if not field.required]  # type: ignore[type-var]
+        optional = [field.name for field in msgspec.structs.fields(kind) if not field.required]
         value = {key: each for key, each in value.items() if each is not None or key not in optional}
     converted: _T = _convert(value, kind, place)
     return converted

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+import msgspec
 import yaml
 from yaml.constructor import ConstructorError, SafeConstructor
 
@@ -20,7 +21,7 @@ _MAX_BYTES = 1_000_000
 _MAX_VALUES = 400_000  # keys included; aliases can multiply a small file
 _NULLS = ("", "~", "null", "Null", "NULL")
 _LOOK_ALIKES = re.compile("[\\u00a0\\u3000\\uff0c\\uff1a]")
-_T = TypeVar("_T")
+_T = TypeVar("_T", bound=msgspec.Struct)
 
 
 class YamlFile:
