@@ -11,7 +11,7 @@ import pytest
 
 import npurig
 from npurig.cann import declarations
-from npurig.cann.programs import _argument_block
+from npurig.cann.programs import argument_block
 from npurig.device import commands
 from npurig.device.commands.control import Unmodelled
 from npurig.kernels import StandIn, build_binary
@@ -123,7 +123,7 @@ def test_a_number_too_wide_for_its_parameter_is_not_cut(device):
 
 def test_kernel_arguments_lie_as_in_huawei_s_launchers():
     values = [b"a", b"bb", b"cccc", b"d" * 8, b"e" * 12, b"f"]
-    assert _argument_block(values) == b"a\0\0\0bb\0\0cccc\0\0\0\0" + b"d" * 8 + b"e" * 12 + b"f\0\0\0"
+    assert argument_block(values) == b"a\0\0\0bb\0\0cccc\0\0\0\0" + b"d" * 8 + b"e" * 12 + b"f\0\0\0"
 
 
 def workout(device, folder):

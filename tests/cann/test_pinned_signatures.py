@@ -7,7 +7,7 @@ only against those headers, never to match the table. Nothing here goes through 
 import pytest
 
 from npurig.cann import declarations
-from npurig.cann.abi import _operator_declarations
+from npurig.cann.abi import operator_declarations
 
 TENSOR, EXECUTOR, PROGRAM = "aclTensor*", "aclOpExecutor*", "aclrtcProg"
 
@@ -67,7 +67,7 @@ def declared():
     """Everything that npurig declares outside the libraries whose headers the wheel has."""
     in_the_wheel = {"libascendcl.so"}
     functions = [each for each in declarations.FUNCTIONS.values() if in_the_wheel.isdisjoint(each.libraries)]
-    return {each.name: each for each in (*functions, *_operator_declarations())}
+    return {each.name: each for each in (*functions, *operator_declarations())}
 
 
 def test_every_function_that_the_wheel_lacks_is_pinned(declared):

@@ -7,7 +7,7 @@ import pytest
 
 import npurig
 from npurig.device.chips import CHIPS, FAMILIES, find_chip
-from npurig.runtime.opening import _check_chip
+from npurig.runtime.opening import check_chip
 from npurig.runtime.operators import BUILTIN_OPERATORS
 from npurig_emulator import Emulator
 
@@ -101,10 +101,10 @@ def test_nothing_falls_back_to_the_emulator():
 def test_a_detected_chip_must_agree_with_the_one_asked_for():
     detected = npurig.open_device(soc="Ascend910B3").info
     for agrees in (None, "910b", "Ascend910B3"):
-        _check_chip(detected, agrees)
+        check_chip(detected, agrees)
     for contradicts in ("Ascend910B1", "310P"):
         with pytest.raises(npurig.BackendUnavailableError, match="is Ascend910B3"):
-            _check_chip(detected, contradicts)
+            check_chip(detected, contradicts)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 import npurig
 from npurig.embedding import DeviceTable, HashTable
 from npurig.hash_tables.buckets import Buckets, bucket_bytes
-from npurig_emulator.operators.side_index import _MULTIPLIERS, SideIndex
+from npurig_emulator.operators.side_index import MULTIPLIERS, SideIndex
 
 
 def lookup(table, keys, dim):
@@ -48,7 +48,7 @@ def test_the_side_index_knows_most_keys_and_is_never_wrong(capacity, dim, known,
     assert len(unknown) <= (1 - known) * len(keys)
 
     # The nearest misses are keys whose product differs from a known key's by 1.
-    steps = [sign * pow(factor, -1, 2**64) % 2**64 for factor in map(int, _MULTIPLIERS) for sign in (1, -1)]
+    steps = [sign * pow(factor, -1, 2**64) % 2**64 for factor in map(int, MULTIPLIERS) for sign in (1, -1)]
     strangers = (keys.view(np.uint64) + np.array(steps, np.uint64)[:, None]).view(np.int64).ravel()
     assert len(index.find(strangers)[1]) == len(strangers)
 

@@ -166,7 +166,7 @@ def test_a_replay_is_not_recorded_over_the_card_s_own_results(recording):
 def test_a_replay_says_whether_a_card_made_it(tmp_path, hardware):
     info = msgspec.structs.replace(Emulator().info, hardware=hardware)
     archive.ArchiveWriter(tmp_path / "r", origin_of(info, seed=0, size="default")).add(
-        archive.Take(archive.Case("", []), {})
+        archive.RecordedCase(archive.Case("", []), {})
     )
     assert describe_backend(f"replay:{tmp_path / 'r'}").hardware == hardware
 

@@ -7,7 +7,7 @@ import numpy as np
 from npurig.device.dtypes import Array
 from npurig.hash_tables.buckets import Buckets
 
-_MULTIPLIERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
+MULTIPLIERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 _CHUNK = 1 << 14
 _ATTEMPTS = 5
 
@@ -74,7 +74,7 @@ class SideIndex:
         return (places >= self._buckets_that_fit[choice]).nonzero()[0]
 
     def _slots_and_tags(self, keys: Array, choice: int) -> tuple[Array, Array]:
-        tags: Array = keys.view(np.uint64) * _MULTIPLIERS[choice]
+        tags: Array = keys.view(np.uint64) * MULTIPLIERS[choice]
         slots = tags >> np.uint64(64 - self._bits)
         tags <<= np.uint64(self._bits)
         tags += np.uint64(1 + choice * self._capacity)

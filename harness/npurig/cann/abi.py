@@ -46,7 +46,7 @@ def check_abi(folders: Sequence[Path]) -> AbiReport:
     """`folders` are include folders: one of them holds `acl/acl.h`."""
     if not any((folder / _HEADERS[0]).is_file() for folder in folders):
         raise BackendUnavailableError(f"there is no {_HEADERS[0]} in {', '.join(map(str, folders))}")
-    operators = _operator_declarations()
+    operators = operator_declarations()
     headers = [name for name in _HEADERS if any((folder / name).is_file() for folder in folders)]
     headers += _operator_headers(folders, [each.name for each in operators])
     includes = "".join(f'#include "{header}"\n' for header in headers)
@@ -67,7 +67,7 @@ def check_abi(folders: Sequence[Path]) -> AbiReport:
     )
 
 
-def _operator_declarations() -> list[declarations.Declaration]:
+def operator_declarations() -> list[declarations.Declaration]:
     definitions = (operator._definition for operator in BUILTIN_OPERATORS.values())
     return [
         phase

@@ -132,7 +132,7 @@ class Programs:
         if module.compiled and not values:
             values = [bytes(8)]  # this launch refuses an empty block, and the kernel reads none of it
         arguments = self._acl.aclrtKernelArgsInit(function)
-        if block := _argument_block(values):
+        if block := argument_block(values):
             self._acl.aclrtKernelArgsAppend(arguments, block, len(block))
         self._acl.aclrtKernelArgsFinalize(arguments)
         self._acl.aclrtLaunchKernelWithConfig(function, command.blocks, stream, None, arguments, None)
@@ -156,7 +156,7 @@ def _with_magic(command: commands.LoadBinary) -> bytes | None:
     return msgspec.json.encode({**binary.metadata, "magic": "RT_DEV_BINARY_MAGIC_ELF"})
 
 
-def _argument_block(values: list[bytes]) -> bytes:
+def argument_block(values: list[bytes]) -> bytes:
     """The layout of Huawei's generated launchers: a C struct whose fields are aligned to at least 4 bytes.
 
     Appending the arguments one by one would put each at a multiple of 8. A struct's alignment is guessed from its size.

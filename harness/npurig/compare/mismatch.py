@@ -93,7 +93,7 @@ def explain(scan: Scan, tally: Tally, asked: Rule) -> Mismatch:
     }
     against = "" if dtype == expected.dtype else f" against {expected.dtype.name}"
     headline = (
-        f"{count:,} of {tally.compared:,} elements differ{'s' * (count == 1)} "
+        f"{count:,} of {tally.compared:,} elements {'differs' if count == 1 else 'differ'} "
         f"({100 * count / tally.compared:.3g}%) in {dtype.name}{list(actual.shape)}{against}"
     )
     return Mismatch(

@@ -84,7 +84,7 @@ def _whole_rows(wrong: Array, compared: Array, hit: Array, shape: tuple[int, ...
     if chosen.all() and len(chosen) > 1:
         return None
     spared = int((widths - counts)[whole].sum())
-    but = f" (but for {spared:,} matching element{'s' * (spared > 1)})" if spared else ""
+    but = f" (but for {spared:,} matching element{'s' if spared > 1 else ''})" if spared else ""
     strays = "" if whole.all() else f", and {counts[~whole].sum():,} more elsewhere"
     return f"whole {_runs('row', chosen, shape)}{but}{strays}"
 
@@ -116,4 +116,4 @@ def _runs(noun: str, marked: Array, shape: tuple[int, ...]) -> str:
     count = np.count_nonzero(marked)
     if rest := count - sum(stop - start for start, stop in shown):
         text += f" and {rest:,} more, up to {name(edges[-1, 1] - 1)}"
-    return f"{noun}{'s' * int(count > 1)} {text}"
+    return f"{noun}{'s' if count > 1 else ''} {text}"

@@ -105,7 +105,7 @@ class Tolerance(Rule):
         return Exact() if dtype.kind == "b" else self
 
 
-class _Limits(NamedTuple):
+class Limits(NamedTuple):
     """Huawei's figures for one type. All but `cap` are powers of two, given by their exponents."""
 
     rtol: int
@@ -115,15 +115,15 @@ class _Limits(NamedTuple):
 
 
 _LIMITS = {
-    "float16": _Limits(rtol=-9, atol=-9, cap=0.1, mere=-10),
-    "bfloat16": _Limits(rtol=-6, atol=-6, cap=1.0, mere=-7),
-    "float32": _Limits(rtol=-10, atol=-16, cap=0.01, mere=-13),
-    "float8_e4m3fn": _Limits(rtol=-2, atol=-4, cap=1.0, mere=-3),
-    "float8_e5m2": _Limits(rtol=-1, atol=-3, cap=0.1, mere=-2),
+    "float16": Limits(rtol=-9, atol=-9, cap=0.1, mere=-10),
+    "bfloat16": Limits(rtol=-6, atol=-6, cap=1.0, mere=-7),
+    "float32": Limits(rtol=-10, atol=-16, cap=0.01, mere=-13),
+    "float8_e4m3fn": Limits(rtol=-2, atol=-4, cap=1.0, mere=-3),
+    "float8_e5m2": Limits(rtol=-1, atol=-3, cap=0.1, mere=-2),
 }
 
 
-def _limits(dtype: DType) -> _Limits:
+def limits_of(dtype: DType) -> Limits:
     # As in TTK, a type that the standard does not list takes float32's figures.
     return _LIMITS.get(dtype.name, _LIMITS["float32"])
 
@@ -134,14 +134,14 @@ class Mixed(Rule):
         return "mixed"
 
     def _describe(self, dtype: DType) -> str:
-        limits = _limits(dtype)
+        limits = limits_of(dtype)
         return (
             f"99% of elements within 2^{limits.atol} + 2^{limits.rtol} * |expected|, and none off by more than "
             f"{limits.cap:g} or 32 ULP (Huawei's mixed tolerance: ops-test-kit, mix_tolerance.py)"
         )
 
     def _measure(self, actual: Array, expected: Array) -> tuple[Array, Array]:
-        limits = _limits(actual.dtype)
+        limits = limits_of(actual.dtype)
         error, size = distance(actual, expected), magnitude(expected)
         # TTK takes the ULP at 1.0 alone, and so fails large outputs that are correctly rounded.
         ulps = 32 * epsilon(actual.dtype)
@@ -168,7 +168,7 @@ class MereMare(Rule):
         return "mere-mare"
 
     def _describe(self, dtype: DType) -> str:
-        power = _limits(dtype).mere
+        power = limits_of(dtype).mere
         return (
             f"mean relative error (MERE) below 2^{power}, and the largest (MARE) below 10 * 2^{power} "
             "(Huawei's MERE/MARE: ops-test-kit, stat_rel_err.py)"
@@ -193,7 +193,7 @@ class MereMare(Rule):
 
     @staticmethod
     def _threshold(dtype: DType) -> float:
-        return 2.0 ** _limits(dtype).mere
+        return 2.0 ** limits_of(dtype).mere
 
     @staticmethod
     def _mere(tally: Tally) -> float:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from npurig.compare.rules import _limits
+from npurig.compare.rules import limits_of
 from npurig.device.dtypes import DTYPES, Array, is_float
 from npurig.kernels.graph import Op
 from npurig.kernels.model import Model
@@ -31,7 +31,7 @@ class Precision:
         """
         if not is_float(DTYPES[self.dtype]):
             return "exact"
-        own, inside = _limits(DTYPES[self.dtype]), _limits(DTYPES[self.inside])
+        own, inside = limits_of(DTYPES[self.dtype]), limits_of(DTYPES[self.inside])
         atol = 2.0**inside.atol
         if expected is not None and self.inside != self.dtype:
             largest = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
@@ -45,7 +45,7 @@ def output_precisions(model: Model) -> list[Precision]:
     precisions = []
     for port in model.outputs:
         floats = [port.dtype, *sorted(_float_types_before(port.name, ops))] if _is_float(port.dtype) else []
-        inside = max(floats, key=lambda name: _limits(DTYPES[name]).rtol, default=port.dtype)
+        inside = max(floats, key=lambda name: limits_of(DTYPES[name]).rtol, default=port.dtype)
         precisions.append(Precision(port.dtype, inside))
     return precisions
 

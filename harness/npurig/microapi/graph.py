@@ -91,7 +91,7 @@ class Graph:
 
     def _apply(self, kind: CallKind, arguments: list[Argument], attributes: Attributes, name: str | None) -> Value:
         if len(arguments) != kind.arity:
-            raise InputError(f"it takes {kind.arity} argument{'s' * (kind.arity > 1)}, not {len(arguments)}")
+            raise InputError(f"it takes {kind.arity} argument{'s' if kind.arity > 1 else ''}, not {len(arguments)}")
         for key in attributes:
             if key not in kind.attribute_names:
                 raise InputError(f"it has no attribute {key!r}; it has {', '.join(kind.attribute_names) or 'none'}")

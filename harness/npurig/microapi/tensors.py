@@ -91,7 +91,7 @@ class Constant:
         elif self.number == -(2**63):  # C++ would negate a literal that has no signed type
             digits = f"{self.number + 1} - 1"
         else:
-            digits = f"{self.number}{'ULL' * (self.number >= 2**63)}"
+            digits = f"{self.number}ULL" if self.number >= 2**63 else f"{self.number}"
         return f"static_cast<{C_TYPES[self.dtype]}>({digits})"
 
 

@@ -50,7 +50,8 @@ def _one_tile(plan: Plan, step: Pass, resident: set[Local]) -> list[str]:
     arguments += [value.variable for value in step.scalars]
     arguments += [f"count_{axis}" for axis in range(plan.rank)]
     arguments += [_stride(local, axis) for local, axis in strided_axes(plan, step)]
-    arguments += [f"start_{plan.last} > 0 ? 1 : 0"] * bool(step.reductions)
+    if step.reductions:
+        arguments.append(f"start_{plan.last} > 0 ? 1 : 0")
     inputs = [local for local in step.loads if local in plan.inputs]
     lines = [_copy(local, inwards=True) for local in inputs if local not in resident]
     if again := [_copy(local, inwards=True) for local in inputs if local in resident and plan.last in local.axes]:
@@ -85,7 +86,9 @@ def _tiling(plan: Plan) -> list[str]:
     body = []
     for axis in dealt:
         index = " / ".join(["index", *(f"tiles_{inner}" for inner in dealt[axis + 1 :])])
-        body += [f"const uint64_t start_{axis} = {index}{f' % tiles_{axis}' * (axis > 0)} * tile_{axis};", _count(axis)]
+        if axis > 0:
+            index += f" % tiles_{axis}"
+        body += [f"const uint64_t start_{axis} = {index} * tile_{axis};", _count(axis)]
     body += _whole_rows(plan) if plan.whole_rows else _one_tile(plan, plan.passes[0], set())
     total = " * ".join(f"tiles_{axis}" for axis in dealt) or "1"
     head = f"for (uint64_t index = AscendC::GetBlockIdx(); index < {total}; index += AscendC::GetBlockNum())"

@@ -27,7 +27,8 @@ def vector_function(plan: Plan, step: Pass) -> list[str]:
     parameters += [f"{value.c_type} {value.variable}" for value in step.scalars]
     parameters += [f"uint32_t output_dims_{axis}" for axis in range(plan.rank)]
     parameters += [f"uint32_t {local.name}_stride_{axis}" for local, axis in strided_axes(plan, step)]
-    parameters += ["uint32_t resumes"] * bool(step.reductions)
+    if step.reductions:
+        parameters.append("uint32_t resumes")
     body = [
         "constexpr uint32_t VECTOR_LENGTH = AscendC::GetVecLen();",
         f"constexpr uint32_t SIZE_OF_DTYPE = sizeof({plan.widest.c_type});",
@@ -64,7 +65,7 @@ class _Scope:
             ),
             *declarations([*(local.value for local in step.loads), *(node.result for node in step.nodes)]),
             *self.temporaries,
-            *["uint32_t sreg_resume = resumes;"] * bool(step.reductions),
+            *(["uint32_t sreg_resume = resumes;"] if step.reductions else []),
             *(f"{API}MaskReg {name} = {API}{made};" for name, made in masks.items() if any(name in it for it in body)),
             *body,
         ]

@@ -12,7 +12,7 @@ import pytest
 
 from npurig.plugin.cases import pytest_runtest_call, pytest_runtest_makereport, pytest_runtest_setup
 from npurig.plugin.ending import LocalWorkers, pytest_cmdline_main, red_if_it_fails
-from npurig.plugin.fixtures import _npurig_backends, _npurig_devices, device, devices, npu_depth, rng
+from npurig.plugin.fixtures import backends_of_run, device, devices, devices_of_case, npu_depth, rng
 from npurig.plugin.recording import Recording
 from npurig.plugin.rig import CARDS_MARKER, MARKER, PROFILE_INPUT, RIG, SUITE_MARKERS, Rig, pytest_addoption
 from npurig.plugin.summary import Summary

@@ -10,7 +10,7 @@ import pytest
 
 from npurig.plugin.fixtures import CUT_SHORT, DEVICES, begin_case, cards_needed
 from npurig.plugin.names import rerun_command, suite_path, target_of
-from npurig.plugin.recording import TAKES, TARGET
+from npurig.plugin.recording import RECORDED_CASES, TARGET
 from npurig.plugin.rig import ASSUMPTION_MARKER, MARKER, RIG
 from npurig.plugin.tally import FACTS
 
@@ -86,8 +86,8 @@ def pytest_runtest_makereport(
         _hide_own_frames(call.excinfo.value)
     report = yield
     rig = item.config.stash[RIG]
-    if rig.takes:
-        vars(report)[TAKES], rig.takes = rig.takes, []
+    if rig.recorded_cases:
+        vars(report)[RECORDED_CASES], rig.recorded_cases = rig.recorded_cases, []
     if rig.record is not None and report.when == "setup":
         vars(report)[TARGET] = target_of(item)
     if CUT_SHORT in item.stash:

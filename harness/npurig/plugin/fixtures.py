@@ -24,8 +24,8 @@ CUT_SHORT = pytest.StashKey[bool]()
 """Each of npurig's cases has it: whether it failed or skipped midway, which explains what it left on the device."""
 
 
-@pytest.fixture(scope="session")
-def _npurig_backends(pytestconfig: pytest.Config) -> Iterator[Callable[[int], list[Backend]]]:
+@pytest.fixture(scope="session", name="_npurig_backends")  # the underscore hides it from --fixtures
+def backends_of_run(pytestconfig: pytest.Config) -> Iterator[Callable[[int], list[Backend]]]:
     """The backends for a number of cards. They stay open from test to test."""
     rig = pytestconfig.stash[RIG]
     with ExitStack() as stack:
@@ -37,8 +37,8 @@ def _npurig_backends(pytestconfig: pytest.Config) -> Iterator[Callable[[int], li
         yield lambda count: backends(count, bool(rig.stale))
 
 
-@pytest.fixture
-def _npurig_devices(
+@pytest.fixture(name="_npurig_devices")
+def devices_of_case(
     request: pytest.FixtureRequest, _npurig_backends: Callable[[int], list[Backend]]
 ) -> Iterator[list[Device]]:
     from npurig.plugin.watcher import Watcher

@@ -1,4 +1,4 @@
-"""Recording a run. Each test's take rides on its report to the one process that writes the file."""
+"""Recording a run. Each recorded case rides on its report to the one process that writes the file."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from npurig.plugin.rig import RIG, as_usage_error
 if TYPE_CHECKING:
     from npurig.runtime.recording.archive import ArchiveWriter, Verdict
 
-TAKES = "npurig_takes"
+RECORDED_CASES = "npurig_recorded_cases"
 TARGET = "npurig_target"
 _MAX_MESSAGE = 300
 
@@ -41,14 +41,14 @@ class Recording:
         import msgspec
 
         from npurig.device.errors import InputError
-        from npurig.runtime.recording.archive import Take
+        from npurig.runtime.recording.archive import RecordedCase
 
         if self._writer is None or self._broken:
             return
         self._running.setdefault(report.nodeid, []).append(report)
         try:
-            for take in vars(report).pop(TAKES, ()):  # pytest keeps every report until the end
-                self._writer.add(msgspec.msgpack.decode(take, type=Take))
+            for recorded in vars(report).pop(RECORDED_CASES, ()):  # pytest keeps every report until the end
+                self._writer.add(msgspec.msgpack.decode(recorded, type=RecordedCase))
                 self._count += 1
             if report.when not in ("setup", "call"):  # its teardown, or the loss of its xdist worker
                 self._writer.add_verdict(_verdict(self._running.pop(report.nodeid)))

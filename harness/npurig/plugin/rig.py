@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from npurig.config import Profile
     from npurig.device.backend import Backend, BackendInfo
     from npurig.plugin.usage import Usage
-    from npurig.runtime.recording.archive import Archive, Take
+    from npurig.runtime.recording.archive import Archive, RecordedCase
 
 MARKER = "npu_needs"
 CARDS_MARKER = "npu_cards"
@@ -95,7 +95,7 @@ class Rig:
         self.unfinished = ""
         """Once the run has ended, why it did so early."""
         self.record: Path | None = self._flags["record"]
-        self.takes: list[bytes] = []
+        self.recorded_cases: list[bytes] = []
         """What has been recorded since the last report."""
         specs = [] if hasattr(config, "workerinput") else config.getoption("tx", None) or []
         distinct = dict.fromkeys(re.sub(r"^\d+\*", "", spec) for spec in specs)
@@ -187,10 +187,10 @@ class Rig:
         dictated = getattr(self.info, name) if self.requested else None
         return self._setting(name) if dictated is None else dictated
 
-    def _keep(self, take: Take) -> None:
+    def _keep(self, recorded: RecordedCase) -> None:
         import msgspec
 
-        self.takes.append(msgspec.msgpack.encode(take))
+        self.recorded_cases.append(msgspec.msgpack.encode(recorded))
 
     def _load_profile(self, config: pytest.Config) -> Profile | None:
         if self._flags["config"] is None:

@@ -161,7 +161,7 @@ class Summary:
             for case, value in tally.properties[name][:_LISTED]:
                 yield f"  {words}: {case}: {value}"
         for label, count in sorted(Counter(tally.values("label")).items()):
-            yield f"in {count} case{'s' * (count != 1)}: {label}"
+            yield f"in {count} case{'' if count == 1 else 's'}: {label}"
         if count := self._rig.left_out:
             yield f"left out {count} case(s) that test only npurig: a run on the emulator has them"
         if tally.properties["assumption"]:

@@ -18,7 +18,7 @@ from npurig.device.lockstep import Lockstep
 from npurig.runtime.device import Device
 
 if TYPE_CHECKING:
-    from npurig.runtime.recording.archive import Take
+    from npurig.runtime.recording.archive import RecordedCase
 
 EMULATOR = "emulator"
 
@@ -118,7 +118,7 @@ def _open_for_user(
 
 def _sink(
     record: str | os.PathLike[str] | None, name: str, soc: str | None, seed: int
-) -> Callable[[Take], None] | None:
+) -> Callable[[RecordedCase], None] | None:
     if record is None:
         return None
     from npurig.runtime.recording.archive import ArchiveWriter
@@ -137,7 +137,7 @@ def open_backends(
     *,
     soc: str | None = None,
     lockstep: bool | None = None,
-    sink: Callable[[Take], None] | None = None,
+    sink: Callable[[RecordedCase], None] | None = None,
 ) -> list[Backend]:
     provider, options = _find(name, soc)
     with ExitStack() as unless_opened:
@@ -145,7 +145,7 @@ def open_backends(
             backends = [unless_opened.enter_context(closing(each)) for each in provider.open_group(options, count)]
         else:
             backends = [unless_opened.enter_context(closing(provider.open(options))) for _ in range(count)]
-        _check_chip(backends[0].info, soc)
+        check_chip(backends[0].info, soc)
         if sink is not None:
             from npurig.runtime.recording.recorder import Recorder
 
@@ -160,7 +160,7 @@ def describe_backend(name: str, *, soc: str | None = None, lockstep: bool | None
     """What `open_backend` would give, or the error that it would raise."""
     provider, options = _find(name, soc)
     info = provider.describe(options)
-    _check_chip(info, soc)
+    check_chip(info, soc)
     return msgspec.structs.replace(info, lockstep=_in_lockstep(info, lockstep))
 
 
@@ -186,6 +186,6 @@ def names_chip(name: str, chip: Chip) -> bool:
     return chip.name == named.name or (any_member and chip.family == named.family)
 
 
-def _check_chip(info: BackendInfo, soc: str | None) -> None:
+def check_chip(info: BackendInfo, soc: str | None) -> None:
     if soc is not None and not names_chip(soc, info.chip):
         raise BackendUnavailableError(f"{soc} was asked for, but the chip of backend {info.name} is {info.chip.name}")

@@ -46,10 +46,10 @@ def run_on(device: Device, work: Callable[..., Any], inputs: Sequence[tf.Tensor]
     graph = tf.compat.v1.get_default_graph()
     _keep_out_of_saved_models(graph, name)
     previous = _previous_op(graph)
-    with tf.control_dependencies([*previous, *_take_turn(device, graph)]):
+    with tf.control_dependencies([*previous, *_write_order_variable(device, graph)]):
         output = tf.numpy_function(work, list(inputs), dtype, stateful=True, name=name)
     with tf.control_dependencies([output]):
-        _take_turn(device, graph)
+        _write_order_variable(device, graph)
     previous[:] = [output.op]
     return output
 
@@ -68,7 +68,7 @@ def _keep_out_of_saved_models(graph: tf.Graph, name: str) -> None:
         )
 
 
-def _take_turn(device: Device, graph: tf.Graph) -> list[tf.Operation]:
+def _write_order_variable(device: Device, graph: tf.Graph) -> list[tf.Operation]:
     """Writes a variable of the device's, since a branch or a call is ordered only by the variables that it uses."""
     if not (graph.building_function and tf.compat.v1.executing_eagerly_outside_functions()):
         return []

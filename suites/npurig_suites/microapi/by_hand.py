@@ -55,7 +55,7 @@ extern "C" __global__ __vector__ void by_hand(GM_ADDR input, GM_ADDR output, uin
 }
 """)
 UNTOUCHED = 77
-TURNS = 5
+ITERATIONS = 5
 """Enough for the emulator to run some alone and some as a batch."""
 
 
@@ -105,9 +105,9 @@ def one_of(bodies):
     return "\n".join(f"if (which == {number}) {{ {body} }}" for number, body in enumerate(bodies))
 
 
-def turns(rng, dtype):
-    """What `check_lines` loads into `a`, `b` and `c` on each turn."""
-    return sample(rng, dtype, (3, TURNS, lanes(dtype)))
+def loop_inputs(rng, dtype):
+    """What `check_lines` loads into `a`, `b` and `c` on each iteration."""
+    return sample(rng, dtype, (3, ITERATIONS, lanes(dtype)))
 
 
 def check_lines(device, rng, data, formulas, output=None, *, rule="exact", **options):
@@ -115,20 +115,24 @@ def check_lines(device, rng, data, formulas, output=None, *, rule="exact", **opt
 
     `m` is a random mask, which a formula gets by the lanes of `T`. A short result is followed by zeros.
     """
-    masks = random_bytes(rng, "uint8", 1, TURNS)
+    masks = random_bytes(rng, "uint8", 1, ITERATIONS)
     enabled = np.unpackbits(masks[0, :, :32], axis=-1, bitorder="little")[:, :: data.itemsize].astype(bool)
-    body = [f"for (uint16_t i = 0; i < {TURNS}; i++) {{"]
-    body += [f"LoadAlign({name}, in + ({at * TURNS} + i) * LANES);" for at, name in enumerate("abcm")]
-    body += [f"{line}; StoreAlign(out + ({at * TURNS} + i) * OUT_LANES, d, all);" for at, line in enumerate(formulas)]
+    body = [f"for (uint16_t i = 0; i < {ITERATIONS}; i++) {{"]
+    body += [f"LoadAlign({name}, in + ({at * ITERATIONS} + i) * LANES);" for at, name in enumerate("abcm")]
+    body += [
+        f"{line}; StoreAlign(out + ({at * ITERATIONS} + i) * OUT_LANES, d, all);" for at, line in enumerate(formulas)
+    ]
     given = np.concatenate([data, masks.view(data.dtype)])
-    results = run(device, "\n".join([*body, "}"]), given, output, count=len(formulas) * TURNS, rule=rule, **options)
+    results = run(
+        device, "\n".join([*body, "}"]), given, output, count=len(formulas) * ITERATIONS, rule=rule, **options
+    )
 
     checks = []
-    for (line, formula), result in zip(formulas.items(), results.reshape(len(formulas), TURNS, -1), strict=True):
+    for (line, formula), result in zip(formulas.items(), results.reshape(len(formulas), ITERATIONS, -1), strict=True):
         expected = np.zeros_like(result)
-        for turn, row in enumerate(expected):
+        for iteration, row in enumerate(expected):
             with np.errstate(all="ignore"):
-                values = np.ravel(formula(*data[:, turn], enabled[turn])).astype(row.dtype)
+                values = np.ravel(formula(*data[:, iteration], enabled[iteration])).astype(row.dtype)
             row[: len(values)] = values
         checks.append((result, expected, rule, line))
     check_all(checks)

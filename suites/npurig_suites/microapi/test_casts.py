@@ -32,7 +32,9 @@ def roundings(source, target):
         return list(ROUNDINGS) if is_float(source) else [None]
     if precision(source) <= precision(target) and (source, target) != ("bfloat16", "float16"):
         return [None]
-    return ["rint"] if "float8" in target else [*ROUNDINGS, *["odd"] * ((source, target) == ("float32", "float16"))]
+    if "float8" in target:
+        return ["rint"]
+    return [*ROUNDINGS, "odd"] if (source, target) == ("float32", "float16") else [*ROUNDINGS]
 
 
 def saturates(source, target):

@@ -104,7 +104,8 @@ def test_shifts(check_calls, rng, npu_depth, dtype):
     (x,), bits = operands(rng, dtype, 1, LENGTH * npu_depth), np.iinfo(dtype).bits
     counts = rng.integers(0, bits + 2, len(x)).astype(dtype.removeprefix("u"))
     calls = [("shift_right", "x", "y"), ("shift_right", "x", np.int16(bits - 1))]
-    calls += [("shift_right", "x", np.int16(bits))] * (bits in (8, 32))
+    if bits in (8, 32):
+        calls.append(("shift_right", "x", np.int16(bits)))
     calls += [("shift_left", "small", "by"), ("shift_left", "small", "s")]
     # Huawei's pages disagree on whether a left shift keeps the sign bit, so no signed value overflows here.
     small, by = (x, counts) if dtype[0] == "u" else (x >> (bits // 2), counts % (bits // 2))

@@ -1,4 +1,4 @@
-"""Loops whose turns differ or depend on each other. The emulator may run turns at once, which must not show."""
+"""Loops whose iterations differ or depend on each other. The emulator may run many at once, which must not show."""
 
 import numpy as np
 import pytest

@@ -5,7 +5,7 @@ import operator
 import numpy as np
 import pytest
 
-from npurig_suites.microapi.by_hand import TURNS, alternating, check_lines, lanes, masked, turns, zeroed
+from npurig_suites.microapi.by_hand import ITERATIONS, alternating, check_lines, lanes, loop_inputs, masked, zeroed
 from npurig_suites.microapi.data import between, special_values
 from npurig_suites.microapi.reference import FLOATS, PLAIN_FLOATS, expect, to_float, widen, wrap
 
@@ -19,7 +19,7 @@ def fused(x, y, addend):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_multiply_add_rounds_once(device, rng, dtype):
-    data = between(rng, 1, 2, (3, TURNS, lanes(dtype))).astype(dtype)  # so that float64 holds a * b + c
+    data = between(rng, 1, 2, (3, ITERATIONS, lanes(dtype))).astype(dtype)  # so that float64 holds a * b + c
     data[2] *= np.array(-2, dtype)
     formulas = {
         "Move(d, c); MulAddDst(d, a, b, m)": masked(fused),
@@ -32,8 +32,8 @@ def test_multiply_add_rounds_once(device, rng, dtype):
 
 def test_a_tiny_addend_breaks_the_tie_of_a_product(device, rng):
     """The product of two odd numbers of 13 bits is a tie, and the sum is too long even for float64."""
-    data = 2.0 * rng.integers(2048, 2896, (3, TURNS, 64)) + 1
-    data[2] = np.ldexp(2.0 * rng.integers(0, 2, (TURNS, 64)) - 1, -80)
+    data = 2.0 * rng.integers(2048, 2896, (3, ITERATIONS, 64)) + 1
+    data[2] = np.ldexp(2.0 * rng.integers(0, 2, (ITERATIONS, 64)) - 1, -80)
     formula = masked(lambda a, b, c: widen(a) * b + np.sign(c))
     check_lines(device, rng, data.astype(np.float32), {"Move(d, c); MulAddDst(d, a, b, m)": formula})
 
@@ -43,7 +43,7 @@ def test_multiply_add_of_integers_wraps(device, rng, dtype):
     formulas = {"Move(d, c); Mula(d, a, b, m)": masked(fused)}
     if dtype == "int64":
         formulas["Move(d, c); Axpy(d, a, (T)-9, m)"] = masked(lambda a, b, c: fused(a, np.array([-9]), c))
-    check_lines(device, rng, turns(rng, dtype), formulas)
+    check_lines(device, rng, loop_inputs(rng, dtype), formulas)
 
 
 @pytest.mark.parametrize("dtype", PLAIN_FLOATS)
@@ -54,7 +54,7 @@ def test_abs_sub_prelu_and_not(device, rng, dtype):
         "Not(d, a, m)": masked(lambda a, b, c: (~a.view(f"u{a.itemsize}")).view(dtype)),
         "Truncate<T, RoundMode::CAST_FLOOR>(d, a, m)": masked(lambda a, b, c: expect("floor", a)),
     }
-    check_lines(device, rng, turns(rng, dtype), formulas)
+    check_lines(device, rng, loop_inputs(rng, dtype), formulas)
 
 
 @pytest.mark.parametrize(("dtype", "layout"), [("float32", "ZERO"), ("float16", "ZERO"), ("float16", "ONE")])
@@ -65,7 +65,7 @@ def test_exp_sub(device, rng, dtype, layout):
         return zeroed(expect("exp", expect("sub", a.astype(np.float32), b.astype(np.float32))), m)[part]
 
     line = f"ExpSub<U, T, RegLayout::{layout}>(d, a, b, m)"
-    check_lines(device, rng, turns(rng, dtype), {line: formula}, "float32", rule="ulp:1")
+    check_lines(device, rng, loop_inputs(rng, dtype), {line: formula}, "float32", rule="ulp:1")
 
 
 def test_muls_cast_rounds_ties_away(device, rng):
@@ -76,7 +76,7 @@ def test_muls_cast_rounds_ties_away(device, rng):
         "MulsCast<U, T, T, RegLayout::ZERO>(d, a, 3.0f, m)": lambda a, b, c, m: alternating(halves(a, m), 0),
         "MulsCast<U, T, T, RegLayout::ONE>(d, a, 3.0f, m)": lambda a, b, c, m: alternating(0, halves(a, m)),
     }
-    check_lines(device, rng, rng.integers(-2000, 2000, (3, TURNS, 64)).astype(np.float32), formulas, "float16")
+    check_lines(device, rng, rng.integers(-2000, 2000, (3, ITERATIONS, 64)).astype(np.float32), formulas, "float16")
 
 
 KEEPING = {"Exp": np.exp, "Ln": np.log, "Log2": np.log2, "Log10": np.log10, "Sqrt": np.sqrt, "Div": np.divide}
@@ -84,8 +84,9 @@ KEEPING = {"Exp": np.exp, "Ln": np.log, "Log2": np.log2, "Log10": np.log10, "Sqr
 
 @pytest.mark.parametrize("call", KEEPING)
 def test_a_mode_decides_whether_subnormals_are_kept(device, rng, call):
-    data = between(rng, *((-100, -88) if call == "Exp" else (1e-42, 1e-38)), (3, TURNS, 64)).astype(np.float32)
-    count, start = 1 + (call == "Div"), f"MaskMergeMode::ZEROING, {'false, ' * (call in ('Sqrt', 'Div'))}"
+    data = between(rng, *((-100, -88) if call == "Exp" else (1e-42, 1e-38)), (3, ITERATIONS, 64)).astype(np.float32)
+    count = 2 if call == "Div" else 1
+    start = "MaskMergeMode::ZEROING, false, " if call in ("Sqrt", "Div") else "MaskMergeMode::ZEROING, "
     constants = "".join(
         f"constexpr {call}SpecificMode {name} = {{{start}AscendC::{call}Algo::PRECISION_1ULP_FTZ_{flushes}}};"
         for name, flushes in (("KEEP", "FALSE"), ("FLUSH", "TRUE"))
@@ -99,7 +100,7 @@ def test_a_mode_decides_whether_subnormals_are_kept(device, rng, call):
 
 
 def test_the_precise_modes_round_correctly(device, rng):
-    data = between(rng, 1e-42, 1e-38, (3, TURNS, 64)).astype(np.float32)
+    data = between(rng, 1e-42, 1e-38, (3, ITERATIONS, 64)).astype(np.float32)
     constants = """constexpr SqrtSpecificMode ROOT = {MaskMergeMode::ZEROING, false, AscendC::SqrtAlgo::FAST_INVERSE};
         constexpr DivSpecificMode KEEP = {MaskMergeMode::ZEROING, true, AscendC::DivAlgo::PRECISION_0ULP_FTZ_FALSE};"""
     formulas = {
@@ -118,7 +119,7 @@ def test_old_names_are_the_same_calls(device, rng):
         "PairReduceSum(d, a, m)": lambda a, b, c, m: zeroed(a, m).reshape(-1, 2).sum(1),
         "Log(d, c, m)": masked(lambda a, b, c: expect("ln", c)),
     }
-    check_lines(device, rng, rng.integers(1, 9, (3, TURNS, 64)).astype(np.float32), formulas, rule="ulp:1")
+    check_lines(device, rng, rng.integers(1, 9, (3, ITERATIONS, 64)).astype(np.float32), formulas, rule="ulp:1")
 
 
 @pytest.mark.parametrize("dtype", ["int32", "uint32"])
@@ -127,7 +128,7 @@ def test_long_product(device, rng, dtype):
         "Mull(d, e, a, b, m)": masked(lambda a, b, c: wrap(widen(a) * widen(b), dtype)),
         "Move(e, a); Mull(e, d, e, b, m)": masked(lambda a, b, c: wrap(widen(a) * widen(b) >> 32, dtype)),
     }
-    check_lines(device, rng, turns(rng, dtype), formulas)
+    check_lines(device, rng, loop_inputs(rng, dtype), formulas)
 
 
 @pytest.mark.parametrize(("call", "sign"), [("Add", 1), ("Sub", -1)])
@@ -137,7 +138,7 @@ def test_carries_join_words(device, rng, call, sign):
     def total(a, b, c):
         return (widen(c) << 32 | widen(a)) + sign * (widen(b) << 32 | widen(b)) + (sign < 0) * 2**64
 
-    data = turns(rng, "uint32")
+    data = loop_inputs(rng, "uint32")
     edge = data[1] if sign < 0 else ~data[1]  # lanes that are one step either side of a carry
     data[0, :, :32] = (edge + rng.integers(-1, 2, edge.shape).astype(np.uint32))[:, :32]
     data[2, :, :16] = edge[:, :16]
@@ -162,7 +163,7 @@ def test_disabled_lanes_are_zeroed_or_kept(device, rng, dtype):
     for op in ("add", "max", "min"):
         line = f"Move(d, c); {op.title()}<T, MaskMergeMode::MERGING>(d, a, b, m)"
         formulas[line] = lambda a, b, c, m, op=op: np.where(m, expect(op, a, b), c)
-    check_lines(device, rng, turns(rng, dtype), formulas)
+    check_lines(device, rng, loop_inputs(rng, dtype), formulas)
 
 
 @pytest.mark.parametrize("dtype", ["int16", "uint32"])
@@ -176,7 +177,7 @@ def test_control_bit_53_clamps_integers(device, rng, dtype):
         "Mul(d, a, b, m)": clamped(lambda a, b, c: a * b),
         "Move(d, c); MulAddDst(d, a, b, m)": clamped(lambda a, b, c: a * b + c),
     }
-    check_lines(device, rng, turns(rng, dtype), formulas, control={53: 1})
+    check_lines(device, rng, loop_inputs(rng, dtype), formulas, control={53: 1})
 
 
 @pytest.mark.parametrize(("dtype", "bit_60"), [("float16", 1), ("float16", 0), ("float32", 1)])
@@ -188,7 +189,7 @@ def test_clearing_control_bit_48_clamps_only_half_and_only_under_bit_60(device, 
         )
         for op in ("add", "mul")
     }
-    data = special[rng.integers(0, len(special), (3, TURNS, lanes(dtype)))]
+    data = special[rng.integers(0, len(special), (3, ITERATIONS, lanes(dtype)))]
     check_lines(device, rng, data, formulas, control={60: bit_60, 48: 0})
 
 
@@ -197,7 +198,7 @@ def test_complex_numbers(device, rng, name, part):
     """Small whole numbers, and divisors with which every step is exact."""
     whole = f"u{2 * np.dtype(part).itemsize}"
     divisors = np.array([[2, 2], [0, -4], [1, 0], [-1, 1], [4, -4], [0, 1]])
-    parts = rng.integers(1, 20, (3, TURNS, lanes(whole), 2))
+    parts = rng.integers(1, 20, (3, ITERATIONS, lanes(whole), 2))
     parts[2] = divisors[rng.integers(0, len(divisors), parts.shape[1:3])]
 
     def of_numbers(function):
@@ -222,7 +223,7 @@ def test_the_moduli_of_complex_numbers_fill_the_lowest_lanes(device, rng):
     def formula(a, b, c, m):
         return zeroed(np.sqrt((widen(a.view(np.float32)).reshape(-1, 2) ** 2).sum(1)), m)
 
-    data = rng.integers(-99, 99, (3, TURNS, 64)).astype(np.float32).view(np.uint64)
+    data = rng.integers(-99, 99, (3, ITERATIONS, 64)).astype(np.float32).view(np.uint64)
     check_lines(device, rng, data, {"Abs(d, a, m)": formula}, "float32", types=("complex64", None), rule="ulp:1")
 
 
@@ -243,9 +244,9 @@ def test_a_pair_of_registers_holds_64_long_lanes(device, rng):
             np.array([widen(a)[m].sum() >> 24], object), "uint32"
         ),
     }
-    check_lines(device, rng, turns(rng, "int32"), formulas, "uint32")
+    check_lines(device, rng, loop_inputs(rng, "int32"), formulas, "uint32")
 
 
 def test_a_computed_nan_has_every_bit_but_the_sign(device, rng):
     line = "Duplicate(c, 0.0f); Div((RegTensor<T> &)d, c, c, m)"
-    check_lines(device, rng, turns(rng, "float32"), {line: lambda a, b, c, m: m * 0x7FFFFFFF}, "uint32")
+    check_lines(device, rng, loop_inputs(rng, "float32"), {line: lambda a, b, c, m: m * 0x7FFFFFFF}, "uint32")

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from npurig_suites.microapi.by_hand import TURNS, alternating, check_lines, lanes, random_bytes, turns
+from npurig_suites.microapi.by_hand import ITERATIONS, alternating, check_lines, lanes, loop_inputs, random_bytes
 
 pytestmark = pytest.mark.npu_needs("register-api")
 
 WIDTHS = ["uint8", "uint16", "uint32"]
-MASKS_FROM_A_AND_B = f"LoadAlign(p, in + i * LANES); LoadAlign(q, in + ({TURNS} + i) * LANES); MaskReg r, s;"
+MASKS_FROM_A_AND_B = f"LoadAlign(p, in + i * LANES); LoadAlign(q, in + ({ITERATIONS} + i) * LANES); MaskReg r, s;"
 
 
 def bits_of(register):
@@ -24,7 +24,7 @@ def test_interleaving(device, rng, dtype):
         "Move(e, b); Interleave(d, e, a, e)": lambda a, b, c, m: alternating(a, b)[: len(a)],
         "Move(e, a); Interleave(e, d, e, b)": lambda a, b, c, m: alternating(a, b)[len(a) :],
     }
-    check_lines(device, rng, random_bytes(rng, dtype, 3, TURNS), formulas)
+    check_lines(device, rng, random_bytes(rng, dtype, 3, ITERATIONS), formulas)
 
 
 @pytest.mark.parametrize(("narrow", "wide"), [("int8", "int16"), ("uint16", "uint32"), ("int32", "int64")])
@@ -33,7 +33,7 @@ def test_unpack_extends_by_the_type(device, rng, narrow, wide):
         "UnPack(d, a)": lambda a, b, c, m: a[: lanes(wide)],
         "UnPack<U, T, HighLowPart::HIGHEST>(d, a)": lambda a, b, c, m: a[lanes(wide) :],
     }
-    check_lines(device, rng, random_bytes(rng, narrow, 3, TURNS), formulas, wide)
+    check_lines(device, rng, random_bytes(rng, narrow, 3, ITERATIONS), formulas, wide)
 
 
 @pytest.mark.parametrize(("wide", "narrow"), [("uint16", "uint8"), ("int32", "uint16")])
@@ -42,7 +42,7 @@ def test_pack_keeps_the_low_half_of_each_lane(device, rng, wide, narrow):
         "Pack(d, a)": lambda a, b, c, m: a,
         "Pack<U, T, HighLowPart::HIGHEST>(d, a)": lambda a, b, c, m: np.concatenate([np.zeros_like(a), a]),
     }
-    check_lines(device, rng, random_bytes(rng, wide, 3, TURNS), formulas, narrow)
+    check_lines(device, rng, random_bytes(rng, wide, 3, ITERATIONS), formulas, narrow)
 
 
 @pytest.mark.parametrize("dtype", WIDTHS)
@@ -52,7 +52,7 @@ def test_gather_squeeze_and_unsqueeze(device, rng, dtype):
         "Squeeze(d, a, m)": lambda a, b, c, m: a[m],
         "Duplicate(d, 0); Unsqueeze(d, m)": lambda a, b, c, m: m.cumsum() - m,
     }
-    check_lines(device, rng, random_bytes(rng, dtype, 3, TURNS), formulas)
+    check_lines(device, rng, random_bytes(rng, dtype, 3, ITERATIONS), formulas)
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int32", "int64", "float16"])
@@ -61,13 +61,13 @@ def test_arange(device, rng, dtype):
     formulas = {"Arange(d, (T)-5)": lambda *_: rising - 5}
     if dtype != "int64":  # Huawei's header counts down from the end of a pair of registers
         formulas["Arange<T, IndexOrder::DECREASE_ORDER>(d, (T)5)"] = lambda *_: rising[::-1] + 5
-    check_lines(device, rng, turns(rng, dtype), formulas)
+    check_lines(device, rng, loop_inputs(rng, dtype), formulas)
 
 
 def check_masks(device, rng, formulas, dtype="uint8", start=""):
     """Each line leaves a mask in `r`, which is stored as ones and zeros."""
-    lines = {f"{start * (not at)} {line}; Duplicate(d, (U)1, r)": formulas[line] for at, line in enumerate(formulas)}
-    check_lines(device, rng, random_bytes(rng, dtype, 3, TURNS), lines)
+    lines = {f"{'' if at else start} {line}; Duplicate(d, (U)1, r)": formulas[line] for at, line in enumerate(formulas)}
+    check_lines(device, rng, random_bytes(rng, dtype, 3, ITERATIONS), lines)
 
 
 @pytest.mark.parametrize("dtype", [*WIDTHS, "uint64"])
@@ -136,4 +136,6 @@ def test_a_mask_from_the_vector_mask(device, rng, dtype):
     high, low = 0x0123456789ABCDEF * (dtype == "uint16"), 0xF0E1D2C3B4A59687
     enabled = [(high << 64 | low) >> lane & 1 for lane in range(lanes(dtype))]
     formulas = {"p = MoveMask<T>(); Duplicate(d, (U)1, p)": lambda *_: np.array(enabled)}
-    check_lines(device, rng, turns(rng, dtype), formulas, setup=f"AscendC::SetVectorMask<T>({high}ULL, {low}ULL);")
+    check_lines(
+        device, rng, loop_inputs(rng, dtype), formulas, setup=f"AscendC::SetVectorMask<T>({high}ULL, {low}ULL);"
+    )

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from npurig_suites.microapi.by_hand import TURNS, check_lines, lanes, turns, zeroed
+from npurig_suites.microapi.by_hand import ITERATIONS, check_lines, lanes, loop_inputs, zeroed
 from npurig_suites.microapi.reference import PLAIN_FLOATS, pairwise, widen, wrap
 
 pytestmark = pytest.mark.npu_needs("register-api")
@@ -17,7 +17,7 @@ def test_sums_add_neighbours_level_by_level(device, rng, dtype):
         "ReduceDataBlock<ReduceType::SUM>(d, a, m)": lambda a, b, c, m: pairwise(zeroed(a, m).reshape(8, -1)),
         "PairReduceElem<PairReduce::SUM>(d, a, m)": lambda a, b, c, m: pairwise(zeroed(a, m).reshape(-1, 2)),
     }
-    check_lines(device, rng, turns(rng, dtype), formulas)
+    check_lines(device, rng, loop_inputs(rng, dtype), formulas)
 
 
 @pytest.mark.parametrize(("dtype", "total"), [("int16", "int32"), ("uint16", "uint32"), ("int64", "int64")])
@@ -28,13 +28,13 @@ def test_integer_sums_have_at_least_32_bits(device, rng, dtype, total):
     formulas = {"Reduce<ReduceType::SUM>(d, a, m)": sums(1)}
     if dtype != "int64":
         formulas["ReduceDataBlock<ReduceType::SUM>(d, a, m)"] = sums(8)
-    check_lines(device, rng, turns(rng, dtype), formulas, total)
+    check_lines(device, rng, loop_inputs(rng, dtype), formulas, total)
 
 
 @pytest.mark.parametrize("dtype", ["int16", "uint32", "int64", "float16", "float32"])
 def test_an_extreme_comes_with_its_first_index(device, rng, dtype):
     """`a` is of one sign and `b` of the other, so a disabled lane that is taken for zero shows."""
-    data = rng.integers(1, 9, (3, TURNS, lanes(dtype)))
+    data = rng.integers(1, 9, (3, ITERATIONS, lanes(dtype)))
     data[1] *= -1
 
     def extreme(pick, values, enabled):
@@ -67,14 +67,14 @@ def test_histograms_add_to_their_destination(device, rng, kind):
 
     line = "Duplicate(d, (U)3); Histograms<T, U, HistogramsBinType::BIN{}, HistogramsType::{}>(d, a, m)"
     formulas = {line.format(half, kind): counts(half) for half in (0, 1)}
-    check_lines(device, rng, rng.integers(0, 256, (3, TURNS, 256), np.uint8), formulas, "uint16")
+    check_lines(device, rng, rng.integers(0, 256, (3, ITERATIONS, 256), np.uint8), formulas, "uint16")
 
 
 @pytest.mark.parametrize("dtype", PLAIN_FLOATS)
 def test_the_first_nan_wins_and_minus_zero_is_below_plus_zero(device, rng, dtype):
     """Only the index is kept."""
     choices = np.array([[np.nan, np.inf, -np.inf], [0.0, -0.0, -1], [0.0, -0.0, 1]], dtype)
-    data = np.stack([row[rng.integers(0, 3, (TURNS, lanes(dtype)))] for row in choices])
+    data = np.stack([row[rng.integers(0, 3, (ITERATIONS, lanes(dtype)))] for row in choices])
     data[..., :3] = choices[:, None, ::-1]
     start, index = (
         "p = CreateMask<T, MaskPattern::VL1>(); Not(p, p, all);",

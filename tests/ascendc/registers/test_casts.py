@@ -43,7 +43,7 @@ def test_every_rounding_to_a_float(cast, sample, exact, origin, to):
         a[:3] = [2**62 + 2**38 + 1, -(2**62) - 2**38, 2**62 + 1]  # float64 would lose the last bit
     elif origin is np.float32:
         a[:4] = [2049, 2051, -257, 259]
-    for rounding in ROUNDINGS + ["ODD"] * ((origin, to) == (np.float32, np.float16)):
+    for rounding in [*ROUNDINGS, "ODD"] if (origin, to) == (np.float32, np.float16) else ROUNDINGS:
         source, found = met(a, cast(a, to, rounding))
         exact.same(found, [exact.rounded(x, to, rounding) for x in exact.numbers(source)])
 

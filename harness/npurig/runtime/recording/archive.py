@@ -63,7 +63,7 @@ class Case(msgspec.Struct, frozen=True):
     steps: list[Step]
 
 
-class Take(msgspec.Struct, frozen=True):
+class RecordedCase(msgspec.Struct, frozen=True):
     """One finished test, with those of its blobs that have not been handed over before, by SHA-256."""
 
     case: Case
@@ -83,7 +83,7 @@ class _Ending(msgspec.Struct, frozen=True):
 
 
 class ArchiveWriter:
-    """An older recording stays until there is a first take to replace it with."""
+    """An older recording stays until there is a first case to replace it with."""
 
     def __init__(self, path: Path, origin: Origin) -> None:
         self._path = path = user_path(path).absolute()
@@ -105,17 +105,17 @@ class ArchiveWriter:
     def has_written(self) -> bool:
         return self._length > 0
 
-    def add(self, take: Take) -> None:
-        new = (_blob_frame(digest, data) for digest, data in take.blobs.items() if digest not in self._stored)
-        case = _frame(_CASE, zlib.compress(msgspec.msgpack.encode(take.case)))
+    def add(self, recorded: RecordedCase) -> None:
+        new = (_blob_frame(digest, data) for digest, data in recorded.blobs.items() if digest not in self._stored)
+        case = _frame(_CASE, zlib.compress(msgspec.msgpack.encode(recorded.case)))
         frames = itertools.chain(itertools.chain.from_iterable(new), case)
         if self.has_written:
             self._append(frames)
-        elif len(take.case.steps) == 1:  # only its `End`: the test failed before it did anything
+        elif len(recorded.case.steps) == 1:  # only its `End`: the test failed before it did anything
             self._waiting += frames
         else:
             self._create(frames)
-        self._stored.update(take.blobs)
+        self._stored.update(recorded.blobs)
 
     def add_verdict(self, verdict: Verdict) -> None:
         self._note(_frame(_VERDICT, msgspec.msgpack.encode(verdict)))

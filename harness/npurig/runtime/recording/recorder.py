@@ -12,7 +12,7 @@ from npurig.device import commands
 from npurig.device.backend import Backend, BackendInfo, host_versions
 from npurig.device.dtypes import DTYPES, is_float
 from npurig.device.errors import InputError, RigError
-from npurig.runtime.recording.archive import Case, Origin, Step, Take
+from npurig.runtime.recording.archive import Case, Origin, RecordedCase, Step
 from npurig.runtime.recording.trees import digest_of, error_to_tree, to_tree
 
 
@@ -36,24 +36,24 @@ def origin_of(info: BackendInfo, *, seed: int, size: str) -> Origin:
 class Recorder:
     """It sits below lockstep, so that lockstep's read-backs are kept too. Each test that ends goes to `sink`."""
 
-    def __init__(self, subject: Backend, sink: Callable[[Take], None]) -> None:
+    def __init__(self, subject: Backend, sink: Callable[[RecordedCase], None]) -> None:
         self.info = subject.info
         self._subject = subject
         self._sink = sink
         self._handed_over: set[str] = set()
-        self._take = Take(Case("", []), {})
+        self._recorded = RecordedCase(Case("", []), {})
 
     def close(self) -> None:
         self._subject.close()
 
     def execute(self, command: commands.Command) -> Any:
         if isinstance(command, commands.Begin):
-            self._take = Take(Case(command.case, []), {})
+            self._recorded = RecordedCase(Case(command.case, []), {})
             return self._subject.execute(command)
         # Replay may have to stand float inputs in for its own. Of other data, a digest shows whether it changed.
         is_float_input = isinstance(command, commands.Write) and is_float(DTYPES[command.tensor.dtype])
         tree = to_tree(command, self._keep if is_float_input else digest_of)
-        steps = self._take.case.steps
+        steps = self._recorded.case.steps
         try:
             result = self._subject.execute(command)
             kept = _files_of(Path(result)) if isinstance(command, commands.StopProfiling) else result
@@ -64,13 +64,13 @@ class Recorder:
             raise
         finally:
             if isinstance(command, commands.End):
-                self._handed_over.update(self._take.blobs)
-                self._sink(self._take)
+                self._handed_over.update(self._recorded.blobs)
+                self._sink(self._recorded)
 
     def _keep(self, data: memoryview) -> str:
         digest = digest_of(data)
-        if digest not in self._handed_over and digest not in self._take.blobs:
-            self._take.blobs[digest] = bytes(data)
+        if digest not in self._handed_over and digest not in self._recorded.blobs:
+            self._recorded.blobs[digest] = bytes(data)
         return digest
 
 
