@@ -13,7 +13,7 @@ from npurig.profiling.problems import Problem
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """One decoded capture. docs/guides/profiling.md lists the tables' columns.
+    """One decoded capture. docs/reference/capture-tables.md lists the tables' columns.
 
     A `pattern` is an op's name, its type, or the aclnn function that launched it, and may have `*` and `?`.
     """
