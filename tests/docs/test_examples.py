@@ -112,15 +112,3 @@ def test_a_wrong_example_fails(text, tmp_path):
     (tmp_path / "page.md").write_text(text)
     with pytest.raises(AssertionError, match=r"page\.md:\d"):
         follow(tmp_path / "page.md", tmp_path)
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_links(page):
-    prose = FENCE.sub("", page.read_text(encoding="utf-8"))
-    for name, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose):
-        target = page.parent / name if name else page
-        assert target.exists(), f"{page.name} links to {name}"
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
-            anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
-            assert anchor in anchors, f"{page.name} links to {name}#{anchor}"

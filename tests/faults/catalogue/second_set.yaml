@@ -1,4 +1,4 @@
-# Written without sight of the suites. docs/reference/performance.md gives its score at the first try.
+# Written without sight of the suites.
 - name: bag-mean-counts-padding
   suite: embedding
   first: test_training_operators.py
