@@ -122,3 +122,12 @@ def test_the_suites_repeat_a_random_case_at_the_nightly_size(tmp_path, size, cal
         "def test_last(): print('calls', len(draws), len(scaled), len(fixed))\n"
     )
     assert f"calls {calls}\n" in npurig_run(tmp_path, "test_mine.py", f"--size={size}", "--", "-s").stdout
+
+
+@pytest.mark.parametrize("workers", ["0", "1"])
+def test_pytest_s_private_junit_writer_still_takes_the_run_s_properties(project, workers):
+    """Reports are merged by them. If this fails, rewrite `Summary.pytest_sessionfinish` for the new pytest."""
+    project.write("test_a.py", "def test_read(device): assert device.tensor([3]).read() == 3")
+    project.finish("pytest", "--npu-seed=5", "--junitxml=out/junit.xml", "-n", workers)
+    found = {each.get("name"): each.get("value") for each in project.junit().iterfind("testsuite/properties/*")}
+    assert (found.get("npu.seed"), found.get("npu.exit_status")) == ("5", "0")
