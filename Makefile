@@ -9,7 +9,7 @@ run: .venv/.run
 test: .venv/.dev
 	$(BIN)/pytest -n auto $(ARGS)
 
-# The real CANN backend on stand-in libraries, as several chips and releases. It needs a C compiler.
+# The real CANN backend on stand-in libraries, as several chips and releases.
 # A 950 has the graph route with CANN 9.3, and not with 9.0.
 LOOPBACK := $(BIN)/npurig run --device loopback -n 2
 test-loopback: .venv/.dev

@@ -16,13 +16,16 @@ RUN = ["-m", "npurig", "run", "-n", "2"]
 
 
 def timed(words, folder):
-    start = time.perf_counter()
-    done = subprocess.run([sys.executable, *words], cwd=folder, env=ENVIRONMENT, check=True, capture_output=True)
-    return time.perf_counter() - start, done.stdout.decode()
+    """Each run starts with an empty cache of clang's output, as in a fresh container."""
+    with tempfile.TemporaryDirectory() as cache:
+        environment = ENVIRONMENT | {"XDG_CACHE_HOME": cache}
+        start = time.perf_counter()
+        done = subprocess.run([sys.executable, *words], cwd=folder, env=environment, check=True, capture_output=True)
+        return time.perf_counter() - start, done.stdout.decode()
 
 
 def in_turns(first, second, turns, folder):
-    """The median time of each, after a turn that warms the caches, and the last output of the first."""
+    """The median time of each, after a turn that writes the bytecode, and the last output of the first."""
     results = [(timed(first, folder), timed(second, folder)) for _ in range(turns + 1)][1:]
     return *(statistics.median(pair[side][0] for pair in results) for side in (0, 1)), results[-1][0][1]
 
@@ -34,7 +37,7 @@ def passed(output):
 def run(folder):
     ours, peer, output = in_turns(RUN, ["-c", "import tensorflow"], 3, folder)
     print(f"{passed(output)} cases (at least 1,000) in {ours:.1f} s; import tensorflow {peer:.2f} s")
-    print(f"{ours / peer:.1f} times (at most 15)")
+    print(f"{ours / peer:.1f} times, with an empty cache (at most 15)")
 
 
 def nightly(folder):

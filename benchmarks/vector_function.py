@@ -10,7 +10,6 @@ import numpy as np
 from npurig.device.chips import find_chip
 from npurig.device.commands import Source
 from npurig_emulator.ascendc.hardware.memory import Buffer
-from npurig_emulator.ascendc.kernel import Kernel
 from npurig_emulator.ascendc.program import Program
 
 SOURCE = """using namespace AscendC; using namespace AscendC::Reg;
@@ -53,7 +52,7 @@ def formula(x):
 
 def launcher(x, *, batched):
     chip = find_chip("Ascend950PR_9599")
-    kernel = Kernel(Program(Source(SOURCE), chip).function("gelu"), chip, batched=batched)
+    kernel = Program(Source(SOURCE), chip, batched=batched).kernel("gelu")
     y = np.empty_like(x)
     given = Buffer("x", 1 << 32, x.view(np.uint8), np.ones(x.nbytes, bool), writable=False)
     result = Buffer("y", 2 << 32, y.view(np.uint8), np.zeros(y.nbytes, bool))

@@ -1,4 +1,4 @@
-# The suites on the emulator, and replay. BASE needs Python 3.10 or later with venv; loopback also needs a C compiler.
+# The suites on the emulator, loopback and replay. BASE needs Python 3.10 or later with venv, and no compiler.
 ARG BASE=python:3.11-slim
 FROM ${BASE}
 

@@ -50,7 +50,7 @@ def compiled_program(encoded_source: bytes, soc: str) -> Program:
 
     source = msgspec.json.decode(encoded_source, type=commands.Source)
     program = Program(source, find_chip(soc))
-    program.check(source.entries)
+    program.check()
     return program
 
 
@@ -124,14 +124,14 @@ class Programs:
     def _kernel(self, compiled: commands.Compile, wanted: str | int) -> tuple[str, Kernel]:
         program = self._program(compiled)
         name = wanted if isinstance(wanted, str) else _with_key(wanted, program)
+        if "<" in name and name not in compiled.source.entries:
+            raise InputError(f"a compiler must know a template's instances: compile with entries=[{name!r}]")
         try:
             kernel = program.kernel(name)
         except CompileError:
             raise
         except InputError as error:
             raise AclError(107000, "aclrtBinaryGetFunction", str(error)) from None
-        if "<" in name and name not in compiled.source.entries:
-            raise InputError(f"a compiler must know a template's instances: compile with entries=[{name!r}]")
         return name, kernel
 
     def _launch(self, command: commands.Launch) -> None:
@@ -177,7 +177,7 @@ def _with_key(key: int, program: Program) -> str:
     from npurig_emulator.machine_code import no_such_function
 
     # The key ends the symbol, and a mangled symbol ends with the types of the parameters.
-    keys = {name: tiling_key(name) for name, c_linkage in program.exported().items() if c_linkage}
+    keys = {name: tiling_key(symbol) for symbol, name in program.kernel_symbols.items() if not symbol.startswith("_Z")}
     for name in keys:
         if keys[name] == key:
             return name

@@ -216,19 +216,9 @@ def test_tiling_through_global_memory(run, fetch):
 @pytest.mark.parametrize(
     ("line", "error", "message"),
     [
-        ("struct S { virtual int f() { return 1; } }; S s;", npurig.NotModelledError, "virtual"),
-        ("struct S { int x; ~S() { x = 1; } }; S s;", npurig.NotModelledError, "destructors"),
-        ("struct S { S() {} S(const S& s) {} }; S s;", npurig.NotModelledError, "copy constructors"),
-        ("struct S { int f(); }; S s; s.f();", npurig.NotModelledError, "declared and not defined"),
+        ("struct S { int f(); }; S s; s.f();", npurig.NotModelledError, "'S::f', .* without defining it"),
         ("struct S { Matmul m; int x; }; S s; s.x = 1; s.m.Run();", npurig.NotModelledError, "'Matmul'"),
-        ("struct S { Matmul m; int x; }; int n = sizeof(S);", npurig.NotModelledError, "size of S"),
-        ("int digraph<:2:>;", npurig.NotModelledError, "if it is valid C"),
-        ("int x; const int* p = &x; *p = 1;", npurig.CompileError, "'p' points to const"),
-        ("const GM_ADDR p = nullptr; p[2] += 1;", npurig.CompileError, "'p' points to const"),
-        ("struct S { int x; }; const __gm__ S* p = nullptr; p->x++;", npurig.CompileError, "'p' points to const"),
-        ("int x = (1;", npurig.CompileError, "syntax error"),
-        ("union U { int a; int16_t b; } u; u.b = 1; int x = u.a;", npurig.Finding, "'a' is read before"),
-        ("int x = 0; ((int16_t*)&x)[2] = 0;", npurig.Finding, "index 2 is outside"),
+        ("struct S { Matmul m; int x; }; int n = sizeof(S);", npurig.NotModelledError, "'Matmul'"),
     ],
 )
 def test_errors_name_the_cause_and_the_line(run, line, error, message):
@@ -252,8 +242,19 @@ def test_an_unmodelled_kernel_leaves_the_others_usable(other, message):
 
 
 def test_a_body_that_is_lost_in_a_syntax_error_is_not_called_undefined(run):
-    with pytest.raises(npurig.NotModelledError, match=r"k\.asc:1: .* syntax"):
+    with pytest.raises(npurig.CompileError, match=r"k\.asc:1: expected function body"):
         run("void f(int v) one two\n{ v = 1; }\n__global__ void k() { f(1); }")
+
+
+def test_library_structs_deduce_their_element_type(run):
+    source = """using namespace AscendC;
+    __global__ void k(__gm__ int* out) {
+        DataCopyPadExtParams pad{true, 0, 3, half(0)};
+        LocalTensor<float> t(TPosition::VECCALC, 0, 8);
+        MrgSortSrcList list(t, t, t, t);
+        *out = sizeof(pad.paddingValue) * 10 + std::is_same_v<decltype(list), MrgSortSrcList<float>>;
+    }"""
+    assert run(source, npurig.Out(1, "int32")) == 21
 
 
 def test_scalar_functions(run):

@@ -216,7 +216,7 @@ template <class Index, class T, bool WIDE> class Op {
     __aicore__ void odd(__ubuf__ T* p) { __VEC_SCOPE__ {
         RegTensor<T> v;
         Duplicate(v, T(1));
-        if constexpr (std::is_same_v<T, half>) { Novel(v); } } }
+        if constexpr (std::is_same_v<T, half>) { AscendC::Mmad(v); } } }
 };
 template <class I, class T, bool W> void Op<I, T, W>::fill(__ubuf__ I* p) {
     static_assert(sizeof(I) == 2 && W);
@@ -242,11 +242,97 @@ def test_check_judges_each_function():
         ("k.asc", "axpb", 5, "vector"),
     ]
     odd, fill, never, whole, plain = (each["unsupported"] for each in found)
-    assert odd[0].startswith("sub/m.h:7: the emulator does not model 'Novel'")
+    assert odd[0].startswith("sub/m.h:7: the emulator does not model 'Mmad'")
     assert "reach its vector code" in never[0]
     assert "'Mmad'" in whole[0]
     assert fill == plain == []
     assert found[1]["instances"][0]["W"] == "true"
+
+
+FORMS = """using namespace AscendC::Reg;
+namespace a { namespace {
+enum class Mode { PLAIN, WIDE };
+template <class T, Mode M> class Op {
+    using Pointer = __ubuf__ T*;
+    static constexpr CastTrait WIDEN = {
+        RegLayout::ZERO, SatMode::UNKNOWN, MaskMergeMode::ZEROING, AscendC::RoundMode::UNKNOWN};
+    __aicore__ void twice(Pointer p, int n = 1) { __VEC_SCOPE__ { RegTensor<T> v; Duplicate(v, T(1)); } }
+    __aicore__ void twice(float x) { __VEC_SCOPE__ { Misspelt(x); } }
+    template <class U, int N> __aicore__ void apart();
+    __simd_vf__ void operator()() {
+        static_assert(M == Mode::WIDE);
+        RegTensor<float> wide; RegTensor<half> narrow; MaskReg m;
+        Cast<float, half, WIDEN>(wide, narrow, m);
+    }
+};
+template <class T, Mode M> template <class U, int N> void Op<T, M>::apart() {
+    __VEC_SCOPE__ { RegTensor<U> v; Duplicate(v, U(N)); }
+}
+} }
+template <int KEY> __global__ void keyed() { if constexpr (KEY == 2) { AscendC::Mmad(); } }
+"""
+
+
+def test_check_reaches_overloads_private_members_and_kernel_templates():
+    write("f.asc", FORMS)
+    found = list(check_kernels("f.asc"))
+    assert [(each.line, [reason[:42] for reason in each.unsupported]) for each in found] == [
+        (8, []),
+        (9, ["f.asc:9: use of undeclared identifier 'Mis"]),
+        (11, []),
+        (17, []),
+        (21, ["f.asc:21: the emulator does not model 'Mma"]),
+    ]
+    assert found[2].instances[0]["M"] == "Mode::WIDE"
+
+
+@pytest.mark.parametrize(
+    ("condition", "macro", "value"),
+    [("ORIG_DTYPE_X == DT_FLOAT16", "ORIG_DTYPE_X", "DT_FLOAT"), ("FORMAT_X == 29", "FORMAT_X", "2")],
+)
+@pytest.mark.parametrize("mark", ["__global__", "__simd_vf__"])
+def test_check_accepts_no_body_that_a_missing_build_macro_emptied(mark, condition, macro, value):
+    write("e.asc", f"{mark} void f() {{\n#if {condition}\nAscendC::Mmad();\n#endif\n}}")
+    (verdict,) = check_kernels("e.asc")
+    assert (verdict.function, f"-D {macro}=" in verdict.unsupported[0]) == ("f", True)
+    assert [each.unsupported for each in check_kernels("e.asc", defines={macro: value})] == [[]]
+
+
+@pytest.mark.parametrize("static", ["member", "local"])
+def test_a_trait_may_be_a_static_of_a_template(static):
+    trait = "static constexpr CastTrait DOWN = {RegLayout::ZERO, SatMode::SAT, MaskMergeMode::ZEROING, FLOOR};"
+    member, local = (trait, "") if static == "member" else ("", trait)
+    write(
+        "t.asc",
+        f"""using namespace AscendC::Reg; constexpr auto FLOOR = AscendC::RoundMode::CAST_FLOOR;
+        template <class T> struct Op {{ {member} static __aicore__ void run(__ubuf__ int* y, __ubuf__ float* x) {{
+            {local} RegTensor<float> a; RegTensor<int> b; MaskReg m = CreateMask<float>();
+            LoadAlign(a, x); Cast<int, float, DOWN>(b, a, m); StoreAlign(y, b, m); }} }};
+        __simd_vf__ void f(__ubuf__ int* y, __ubuf__ float* x) {{ Op<int>::run(y, x); }}""",
+    )
+    with npurig.open_device() as device:
+        y = run_kernel(device, "t.asc", "f", npurig.Out(64, "int32"), X[:64] - 9.25)
+    np.testing.assert_array_equal(y, np.arange(64) - 10)
+
+
+def test_check_judges_a_method_apart_from_the_members_that_it_does_not_use():
+    scope = "__VEC_SCOPE__ { AscendC::Reg::CreateMask<float>(); }"
+    write(
+        "c.asc",
+        f"""namespace AscendC::Std {{ template <class...> struct never : false_type {{}}; }}
+        struct Op {{ AscendC::ListTensorDesc list;
+            __aicore__ void apart() {{ {scope} }}
+            __aicore__ void needs() {{ list.GetSize(); {scope} }} }};""",
+    )
+    apart, needs = (each.unsupported for each in check_kernels("c.asc"))
+    assert (apart, needs) == ([], ["c.asc:2: the emulator does not model 'ListTensorDesc'"])
+
+
+@pytest.mark.parametrize("condition", ["ifdef ORIG_DTYPE_X", "if defined(ORIG_DTYPE_X)"])
+def test_check_does_not_take_a_build_macro_for_undefined(condition):
+    write("e.asc", f"__global__ void k(__gm__ int* y) {{\n#{condition}\n*y = 1;\n#endif\n}}")
+    assert "e.asc:2: the emulator does not model 'ORIG_DTYPE_X'" in kernel("check", "e.asc").output
+    assert kernel("check", "e.asc", "-DORIG_DTYPE_X=DT_FLOAT").exit_code == 0
 
 
 def test_check_exit_codes():

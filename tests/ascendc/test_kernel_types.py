@@ -3,7 +3,7 @@
 import pytest
 
 import npurig
-from npurig_emulator.ascendc import check_kernels, run_kernel
+from npurig_emulator.ascendc import check_kernels, program, run_kernel
 
 SOURCE = """#include "kernel_operator.h"
 using namespace AscendC;
@@ -56,7 +56,13 @@ CASES = [
     case("states no type", "#ifdef __DAV_CUBE__\n*y = 1;\n#endif"),
     case("states no type", "#ifdef __DAV_VEC__\n*y = 2;\n#else\n*y = 1;\n#endif"),
     case("states no type", default("MIX_VECTOR_CORE") + CUBE_WORK),
+    case("states no type", "if ASCEND_IS_AIC { *y = 2; } else { *y = 2; }"),
+    case("states no type", "if ASCEND_IS_AIC { Mmad(); }"),
+    case("AIC_ONLY", f"if (y) {{ {default('AIC_ONLY')} }}"),
+    case("AIC_ONLY", "f();", before=f"namespace n {{ __aicore__ void f() {{ {default('AIC_ONLY')} }} }} using n::f;"),
+    case("AIC_ONLY", before=f"namespace n {{ {default('AIC_ONLY')} }}"),
     case(None),
+    case(None, "TPipe pipe; int v = 1; if ASCEND_IS_AIC { return; } *y = v;"),
     case(None, default("MIX_VECTOR_CORE")),
     case(None, before=HELPER),
     case(None, "if ASCEND_IS_AIC { return; }"),
@@ -86,3 +92,11 @@ def test_a_kernel_runs_only_if_it_starts_no_cube_core(tmp_path, source, defines,
                 run_kernel(device, path, "k", npurig.Out(1, "int32"), defines=defines)
             assert refusal in str(refused.value)
             assert verdict.unsupported == [str(refused.value)]
+
+
+@pytest.mark.parametrize("body", ["*y = 7;", default("AIV_ONLY") + "if ASCEND_IS_AIV { *y = 7; }"])
+def test_a_plain_vector_kernel_is_compiled_once(run, monkeypatch, body):
+    sides, compile_unit = [], program.compile_unit
+    monkeypatch.setattr(program, "compile_unit", lambda unit, uses: sides.append(unit.side) or compile_unit(unit, uses))
+    assert run(f"__global__ __aicore__ void k(__gm__ int* y) {{ {body} }}", npurig.Out(1, "int32")) == 7
+    assert set(sides) == {"VEC"}

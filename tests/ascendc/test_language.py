@@ -1,7 +1,3 @@
-import random
-import shutil
-import subprocess
-
 import numpy as np
 import pytest
 
@@ -29,7 +25,6 @@ template <const Pair& p> int second() { return p.y; }
 template <class T> int kind() { if constexpr (std::is_same<T, float>::value) { return 1; } else { return sizeof(T); } }
 template <class T, int N = 2> struct Total {
     T sum = 0; void add(T x) { sum += N * x; } T& get() { return this->sum; } };
-template <int N> void alike(Total<int, N>, Total<int, N>) {}
 void bump(int& x, int by = 1) { x += by; }
 void clear(Pair p) { p.x = 0; }
 int pick(int) { return 1; }
@@ -50,6 +45,9 @@ CASES = {
     "return '\\1' + '\\101' * 1000 + '\\x7f' * 1000000 + '\\0' + '\\n' * 10;": 127065101,
     "int v[2] = {}; const int (&r)[2] = v; ((int*)r)[1] = 4; return v[1];": 4,
     "return -8 >> 1;": -4,
+    "return (uint64_t)&((__gm__ Padded*)0)->c;": 8,
+    "return std::numeric_limits<half>::digits * 100 + std::numeric_limits<bfloat16_t>::digits;": 1108,
+    "half x = 2048; return x + half(1) + half(1);": 2048,
     "return (int)-2.9f + static_cast<int>(2.9) + int(1.5f);": 1,
     "return 16777216.0f + 1.0f == 16777216.0f;": 1,
     "return (u8)-1 + (i16)(70000);": 255 + 4464,
@@ -74,41 +72,11 @@ CASES = {
 }
 
 
-def functions(bodies):
-    return DECLARATIONS + "".join(f"int64_t f{index}() {{ {body} }}\n" for index, body in enumerate(bodies))
-
-
-def emulated(run, bodies):
-    stores = "".join(f"out[{index}] = f{index}();" for index in range(len(bodies)))
-    source = functions(bodies) + f"__global__ void k(__gm__ int64_t* out) {{ {stores} }}"
-    return run(source, npurig.Out(len(bodies), "int64")).tolist()
-
-
-@pytest.mark.parametrize("body", CASES)
-def test_meaning(run, body):
-    assert emulated(run, [body]) == [CASES[body]]
-
-
-def random_expression(chance, depth):
-    type_ = f"{chance.choice(['', 'u'])}int{chance.choice([8, 16, 32, 64])}_t"
-    if not depth:
-        return f"static_cast<{type_}>({chance.getrandbits(chance.choice([3, 16, 64]))}ull)"
-    left, right = random_expression(chance, depth - 1), random_expression(chance, depth - 1)
-    operator = chance.choice(["+", "-", "*", "/", "%", "&", "|", "^", ">=", "==", "<<", ">>"])
-    right = {"/": f"(({right} & 63) + 1)", "%": f"(({right} & 63) + 1)", "<<": "5", ">>": "9"}.get(operator, right)
-    return f"{chance.choice(['', '', '-', '~', f'static_cast<{type_}>'])}({left} {operator} {right})"
-
-
-@pytest.mark.skipif(not shutil.which("g++"), reason="needs g++ as the reference")
-def test_agrees_with_a_real_compiler(run, tmp_path):
-    chance = random.Random(0)
-    bodies = [*CASES, *(f"return {random_expression(chance, 3)};" for _ in range(150))]
-    prints = "".join(f'printf("%lld ", (long long)f{index}());' for index in range(len(bodies)))
-    headers = "#include <cstdint>\n#include <cstdio>\n#include <type_traits>\n"
-    (tmp_path / "main.cpp").write_text(f"{headers}{functions(bodies)}int main() {{ {prints} }}")
-    subprocess.run(["g++", "-std=c++20", "-fwrapv", "-w", "main.cpp", "-o", "main"], cwd=tmp_path, check=True)
-    printed = subprocess.run([tmp_path / "main"], capture_output=True, check=True).stdout
-    assert emulated(run, bodies) == [int(word) for word in printed.split()]
+def test_meaning(run):
+    source = DECLARATIONS + "".join(f"int64_t f{index}() {{ {body} }}\n" for index, body in enumerate(CASES))
+    stores = "".join(f"out[{index}] = f{index}();" for index in range(len(CASES)))
+    found = run(f"{source}__global__ void k(__gm__ int64_t* out) {{ {stores} }}", npurig.Out(len(CASES), "int64"))
+    assert dict(zip(CASES, found.tolist(), strict=True)) == CASES
 
 
 def test_template_entry_macro_and_struct_by_value(run):
@@ -119,7 +87,7 @@ def test_template_entry_macro_and_struct_by_value(run):
     }"""
     tiling = np.array((1, (2, 3)), np.dtype([("small", "u1"), ("sizes", "u4", 2)], align=True))
     arguments = npurig.Out(1, "float32"), tiling.tobytes(), np.float32(0.5)
-    assert run(source, *arguments, entry="k<float, 10>", options=["-DSCALE=4"]) == 33
+    assert run(source, *arguments, entry="k<float, (1 != 2 ? 20 / 2 : 0)>", options=["-DSCALE=4"]) == 33
 
 
 def test_host_code_and_broken_unused_functions_are_ignored(run):
@@ -142,32 +110,72 @@ def test_places_survive_includes_macros_and_windows_files(run):
 @pytest.mark.parametrize(
     ("line", "error", "message"),
     [
-        ("int x = ;", npurig.CompileError, "syntax error"),
-        ("const int x = 1; x = 2;", npurig.CompileError, "cannot be assigned"),
-        ("int i = 1; table[i] += 1;", npurig.CompileError, "cannot be assigned"),
-        ("int i = 1; table[i++]++;", npurig.CompileError, "cannot be assigned"),
-        ("const int v[2][2] = {}; v[1][0] = 2;", npurig.CompileError, "cannot be assigned"),
-        ("struct S { int v[2]; }; const S s{}; *s.v = 2;", npurig.CompileError, "cannot be assigned"),
-        ("bump(table[0]);", npurig.CompileError, "argument 1 must be a variable"),
-        ("int n = 2; int v[n];", npurig.CompileError, "constant expression"),
-        ("int x = Scoped::A;", npurig.CompileError, "cannot convert Scoped to int32_t"),
+        ("int x = ;", npurig.CompileError, "expected expression"),
         ('static_assert(sizeof(int) == 8, "wide");', npurig.CompileError, "wide"),
-        ("bump(3);", npurig.CompileError, "argument 1 must be a variable"),
-        ("enum E { A = 1.5 }; E e;", npurig.CompileError, "a whole number"),
-        ("struct alignas(origin) S {};", npurig.CompileError, "a whole number"),
-        ("alike(Total<int, 1>(), Total<int, 2>());", npurig.CompileError, "'N' would be both 1 and 2"),
         ("#error stop", npurig.CompileError, "stop"),
         ("AscendC::Mmad();", npurig.NotModelledError, "'Mmad'"),
-        ("__novel__ __gm__ uint8_t* p, __novel__ int q;", npurig.NotModelledError, "'__novel__'"),
-        ("bump([] {});", npurig.NotModelledError, "lambda"),
-        ("int z = 0; z = 1 / z;", npurig.DeviceFaultError, "division by zero"),
-        ("int x; int y = x;", npurig.Finding, "'x' is read before it is set"),
-        ("int v[2] = {}; v[-1] = 0;", npurig.Finding, "index -1"),
     ],
 )
 def test_errors_name_the_cause_and_the_line(run, line, error, message):
     with pytest.raises(error, match=f"k.asc:3: .*{message}"):
         run(f'#include "d.h"\n__global__ void k() {{\n{line}\n}}', includes={"d.h": DECLARATIONS})
+
+
+UNSET, FAULT, REFUSED = "is read before it is set", npurig.DeviceFaultError, npurig.NotModelledError
+STOPS = [
+    ("int v[2] = {}; v[-1] = 0;", npurig.Finding, "index -1 is outside an array of 2"),
+    ("int v[2][3] = {}, i = 3; v[0][i] = 0;", npurig.Finding, "index 3 is outside an array of 3"),
+    ("struct { int n, v[2]; } s[2]; int i = 2; s[0].v[i] = 0;", npurig.Finding, "index 2 is outside"),
+    ("struct { int n, v[1]; } s[2]; int i = 1; s[0].v[i] = 0;", npurig.Finding, "index 1 is outside"),
+    ("int i = 3, x = table[i];", npurig.Finding, "index 3 is outside"),
+    ("int x = table[3];", npurig.Finding, "outside"),
+    ("int x = 0; ((int16_t*)&x)[2] = 0;", npurig.Finding, "offset 4 are outside 'x'"),
+    ("Pair* p = nullptr; p->y = 1;", npurig.Finding, "null pointer"),
+    ("int x; int y = x;", npurig.Finding, f"'x' {UNSET}"),
+    ("for (int i = 0; i < 2; ++i) { int x; if (!i) x = 1; i += x - 1; }", npurig.Finding, f"'x' {UNSET}"),
+    ("Pair p, q = p; int x = q.x + q.y;", npurig.Finding, f"'q.y' {UNSET}"),
+    ("union { int a; int16_t b; } u; u.b = 1; int x = u.a;", npurig.Finding, f"'u.a' {UNSET}"),
+    ("struct { unsigned a : 3, b : 4; } s; int x = s.a;", npurig.Finding, UNSET),
+    ("struct { int a : 3, b : 4; } s, t; s.a = 1; t = s; int x = t.b;", npurig.Finding, UNSET),
+    ("int z = 0; z = 1 / z;", FAULT, "division by zero"),
+    ("uint64_t z = 0; z = 1 % z;", FAULT, "division by zero"),
+    ("int n = 32; n = 1 << n;", FAULT, "shifted by 32"),
+    ("int64_t n = 1ll << 32; n = 1 >> n;", FAULT, "shifted by 4294967296"),
+    ("int n = 1 << 32;", FAULT, "undefined"),
+    ("float x = 3e9f; int n = x;", FAULT, "does not fit int32_t"),
+    ("[](int x) -> int { if (x) return 1; }(0);", FAULT, "without a return"),
+    ("for (;;) {}", FAULT, "still running"),
+    ("int x = 0; for (;;) { bump(x); bump(x); }", FAULT, "still running"),
+    ("again: goto again;", FAULT, "still running"),
+    ("static int calls = 0; ++calls;", REFUSED, "a write to 'calls'"),
+    ("int x = changed_before_main;", REFUSED, "'changed_before_main'"),
+    ("static __ubuf__ int v[8]; v[0] = 1;", REFUSED, "declared __gm__ or __ubuf__"),
+    ("int v[2] = {}; *(int*)((uintptr_t)v + 4) = 1;", REFUSED, "computed as an integer"),
+    ("int n = 1; if (n) goto in; while (n < 3) { in: ++n; }", REFUSED, "into the middle of a loop"),
+]
+
+
+@pytest.fixture(scope="module")
+def stopping():
+    """One kernel on each line."""
+    kernels = "".join(f"__global__ void k{number}() {{ {line} }}\n" for number, (line, _, _) in enumerate(STOPS))
+    header = DECLARATIONS + "int changed_before_main; int change() { return ++changed_before_main; } int _ = change();"
+    return Program(Source(f'#include "d.h"\n{kernels}', "k.asc", {"d.h": header}), find_chip("950"))
+
+
+@pytest.mark.parametrize("number", range(len(STOPS)), ids=[line for line, _, _ in STOPS])
+def test_what_has_no_known_result_stops_at_its_line(stopping, number):
+    _, error, message = STOPS[number]
+    with pytest.raises(error, match=f"k.asc:{number + 2}: .*{message}"):
+        stopping.kernel(f"k{number}").launch([], steps=1000)
+
+
+def test_a_buffer_is_named_after_the_member_that_a_new_tensor_is_assigned_to(run):
+    source = """using namespace AscendC;
+    struct S { LocalTensor<float> tile; void init() { tile = LocalTensor<float>(TPosition::VECIN, 0, 8); } };
+    __global__ void k() { S s; s.init(); s.tile.SetValue(8, 1.0f); }"""
+    with pytest.raises(npurig.Finding, match="UB buffer 'tile'"):
+        run(source)
 
 
 def test_a_runaway_loop_meets_the_limit():

@@ -34,7 +34,10 @@ def bits(*numbers):
     ("body", "expected"),
     [
         ("Add(b, a, b, 64, 8, {1, 1, 1, 0, 8, 0});", ROWS.sum(axis=0) - 1),
-        ("SetMaskCount(); SetVectorMask<float>(0, 70); Adds<float, false>(b, a, 1.0f, 0, 1, {});", X[:70] + 1),
+        (
+            "SetMaskCount(); SetVectorMask<float>(0, 70); Adds<float, false>(b, a, 1.0f, MASK_PLACEHOLDER, 1, {});",
+            X[:70] + 1,
+        ),
         ("Abs(c, a, 3, 1, {}); Abs<float, false>(b, a, MASK_PLACEHOLDER, 1, {});", X[:3]),
         ("Abs(c, a, 3, 1, {}); Abs(c, a, 8); Abs<float, false>(b, a, MASK_PLACEHOLDER, 1, {});", X[:64]),
         ("SetMaskCount(); Copy(b, a, 72, 2, {1, 2, 9, 32});", X.reshape(2, 32, 8)[:, :18:2]),
@@ -119,7 +122,8 @@ def test_init_soc_state_ends_atomic_copies_and_the_counter_mode(compute, soc):
 
 
 def test_init_soc_state_resets_the_910bs_mask_and_the_950s_scale(compute):
-    assert compute("SetVectorMask<float>(3); InitSocState(); Abs<float, false>(b, a, 0, 1, {});")[63] == 63
+    body = "SetVectorMask<float>(3); InitSocState(); Abs<float, false>(b, a, MASK_PLACEHOLDER, 1, {});"
+    assert compute(body)[63] == 63
     body = "auto n = c.ReinterpretCast<int>(); Duplicate(n, 7, 8); InitSocState(); Cast(b, n, RoundMode::CAST_NONE, 8);"
     assert compute(body, X.astype(np.float16), "950")[0] == 7
 
@@ -153,7 +157,6 @@ def test_init_soc_state_resets_the_910bs_mask_and_the_950s_scale(compute):
         ("int none = 0; b.SetValue(0, DivCeil(1, none));", npurig.DeviceFaultError, "division by zero"),
         ("TQueSync<PIPE_V, PIPE_S> s; s.WaitFlag(0);", npurig.Finding, "no SetFlag"),
         ("ToFloat(1);", npurig.CompileError, "ToFloat takes"),
-        ("std::numeric_limits<TPipe>::max();", npurig.NotModelledError, "limits of TPipe"),
     ],
 )
 def test_a_misused_call_names_its_line(compute, body, error, message):

@@ -213,7 +213,7 @@ FAULTS = [
     ("out-of-bounds", "asks for 65", "", "Abs(b, a, 65, 1, {});", "Abs(b, a, 64, 1, {});", {}),
     (
         "out-of-bounds",
-        "array of 1",
+        "outside 'n', which has 8",
         "uint64_t m[2] = {1}, n[1] = {1};",
         "Abs(b, a, n, 1, {});",
         "Abs(b, a, m, 1, {});",

@@ -62,7 +62,7 @@ def test_text_and_numbers_are_not_read_as_each_other(run, arguments):
 
 
 def test_the_format_comes_first(run):
-    with pytest.raises(npurig.CompileError, match=r"k\.asc:2: only a format"):
+    with pytest.raises(npurig.CompileError, match=r"k\.asc:2: no matching function for call to 'printf'"):
         run(kernel("1"))
 
 

@@ -38,7 +38,7 @@ def test_a_message_marks_no_function(tmp_path, text):
 
 
 def test_a_message_is_no_extension(run):
-    with pytest.raises(npurig.CompileError, match="syntax error"):
+    with pytest.raises(npurig.CompileError, match="expected expression"):
         run('__global__ void k() { AscendC::printf("__novel__"); int a = ; }')
 
 
@@ -72,15 +72,14 @@ def test_literals_beside_macros_and_comments(run, capsys, code, printed):
 
 
 @pytest.mark.parametrize(
-    ("code", "what"),
+    "code",
     [
-        ('const char* s = "a";', "a string literal used as"),
-        ('char s[] = "a";', "a string literal used as"),
-        ('int c = "ab"[1];', "on a string literal"),
-        ('auto s = L"a";', 'L"a"'),
-        ('printf("a" u"b");', 'u"b"'),
+        'const char* s = "ab"; *y = s[1];',
+        'char s[] = "ab"; *y = s[1];',
+        '*y = "ab"[1];',
+        'auto s = L"ab"; *y = s[1];',
+        '*y = ("a" u"b")[1];',
     ],
 )
-def test_other_uses_of_text_are_refused_by_name(run, code, what):
-    with pytest.raises(npurig.NotModelledError, match=what):
-        run(f"__global__ void k() {{ {code} }}")
+def test_text_is_an_array_of_characters(run, code):
+    assert run(f"__global__ void k(__gm__ int* y) {{ {code} }}", npurig.Out(1, "int32")) == ord("b")

@@ -59,35 +59,66 @@ def kernel(*words):
 @pytest.mark.parametrize(
     ("old", "new", "start"),
     [
-        ("FreeTensor(xL", "FreeTensor(xl", "12: unknown name 'xl'; did you mean 'xL'?"),
-        ("::Maxs", "::Maxss", "11: unknown name 'Maxss'; did you mean 'Maxs'"),
-        ("pipe.Init", "ppie.Init", "7: unknown name 'ppie'; did you mean 'pipe'?"),
-        ("queue.Free", "queue.free", "12: unknown name 'freeTensor'; did you mean 'FreeTensor'?"),
-        ("tiling.total", "tiling.totl", "22: unknown name 'totl'; did you mean 'total'?"),
-        ("AscendC::Maxs", "Ascendc::Maxs", "11: unknown name 'Ascendc'; did you mean 'AscendC'?"),
-        ("AscendC::TPipe", "TPipe", "16: unknown name 'TPipe'; did you mean 'AscendC::TPipe'?"),
-        ("tiling.total", "elsewhere", "22: unknown name 'elsewhere'. "),
-        ("::Maxs", "::Tanh", "11: the emulator does not model 'Tanh'"),
-        ("AllocTensor<half>", "AllocTensor<float>", "8: a LocalTensor<float> is given where a LocalTensor<half> is"),
+        ("FreeTensor(xL", "FreeTensor(xl", "12: use of undeclared identifier 'xl'; did you mean 'xL'?"),
+        ("::Maxs", "::Maxss", "11: no member named 'Maxss' in namespace 'AscendC'; did you mean 'Maxs'?"),
+        ("pipe.Init", "ppie.Init", "7: use of undeclared identifier 'ppie'; did you mean 'pipe'?"),
+        (
+            "queue.Free",
+            "queue.free",
+            "12: no member named 'freeTensor' in 'AscendC::TQue<AscendC::TPosition::VECIN, 1>'; did",
+        ),
+        ("tiling.total", "tiling.totl", "22: no member named 'totl' in 'Tiling'; did you mean 'total'?"),
+        ("op.Process", "op.Init", "22: no member named 'Init' in 'Relu'"),
+        ("AscendC::Maxs", "Ascendc::Maxs", "11: use of undeclared identifier 'Ascendc'; did you mean 'AscendC'?"),
+        ("AscendC::TPipe", "TPipe", "16: unknown type name 'TPipe'; did you mean 'AscendC::TPipe'?"),
+        ("tiling.total", "SCENARIO", "22: use of undeclared identifier 'SCENARIO'; if your build defines it, pass -D"),
+        ("tiling.total", "elsewhere", "22: use of undeclared identifier 'elsewhere'"),
+        (
+            "AllocTensor<half>",
+            "AllocTensor<float>",
+            "8: no viable conversion from 'LocalTensor<float>' to 'LocalTensor<half>'",
+        ),
         ("_tiling.h", "_tilng.h", "2: the header relu_tilng.h was not found (did you mean relu_tiling.h?)"),
-        ("relu_tiling.h", "other.h", "2: the header other.h was not found, so 'Tiling' may be unknown at k.asc:19"),
+        ("relu_tiling.h", "other.h", "2: the header other.h was not found"),
+        ("relu_tiling.h", "tiling/relu.h", "2: the header tiling/relu.h was not found"),
+        ("kernel_operator.h", "kernel_operators.h", "1: the header kernel_operators.h was not found"),
     ],
 )
-def test_the_likely_slip_comes_first(old, new, start):
-    with pytest.raises(npurig.NotModelledError) as caught:
+def test_a_slip_is_a_compile_error(old, new, start):
+    with pytest.raises(npurig.CompileError) as caught:
         changed(old, new)
     assert str(caught.value).startswith(f"k.asc:{start}")
 
 
+@pytest.mark.parametrize(
+    ("new", "name"),
+    [
+        ("AscendC::Conv3D();", "Conv3D"),
+        ("AscendC::SoftMaxTiling tiling;", "SoftMaxTiling"),
+        ("pipe.InitSpmBuffer(1);", "InitSpmBuffer"),
+        ("REGIST_MATMUL_OBJ(&pipe);", "REGIST_MATMUL_OBJ"),
+        ("copy_gm_to_cbuf();", "copy_gm_to_cbuf"),
+    ],
+)
+def test_a_name_of_ascend_c_is_no_slip(new, name):
+    with pytest.raises(npurig.NotModelledError, match=rf"^k\.asc:14: the emulator does not model '{name}'"):
+        changed("pipe.Reset();", new)
+
+
+@pytest.mark.parametrize("host", ["class Op : public EagerExecuteOp { int Run() override; };", "struct Op : Base {};"])
+def test_a_host_class_with_an_unknown_base_does_no_harm(run, host):
+    assert run(f"__global__ __aicore__ void k(__gm__ int* y) {{ *y = 7; }}\n{host}", npurig.Out(1, "int32")) == 7
+
+
 def test_a_missing_host_header_is_not_blamed_for_a_library_call(run):
     with pytest.raises(npurig.NotModelledError, match=r"^k\.asc:2: the emulator does not model 'Tanh'"):
-        run('#include "data_utils.h"\n__global__ void k() { AscendC::Tanh(); }')
+        run('#include "data_utils.h"\n__global__ void k() { AscendC::Tanh(); }\nint main() { ReadFile(); }')
 
 
 @pytest.mark.parametrize("line", [at for at, text in enumerate(KERNEL.split("\n"), 1) if text.endswith(";")])
 def test_each_missing_semicolon_is_placed(line):
     text = KERNEL.split("\n")[line - 1]
-    with pytest.raises(npurig.NotModelledError, match=rf"^k\.asc:{line}: a ';' may be missing"):
+    with pytest.raises(npurig.CompileError, match=rf"^k\.asc:{line}: expected ';'"):
         changed(f"{text}\n", f"{text[:-1]}\n")
 
 
@@ -114,9 +145,9 @@ def test_such_punctuation_may_stand_outside_the_code(text):
     assert kernel("check", "k.asc").exit_code == 0
 
 
-@pytest.mark.parametrize("source", ["k.asc", "算子 (1)/Add.CPP", Path("k.asc")])
+@pytest.mark.parametrize("source", ["k.asc", "算子 (1)/Add.CPP"])
 def test_compile_is_given_a_file(run, source):
-    with pytest.raises(npurig.InputError, match=r"not the name of a file.*read_source"):
+    with pytest.raises(npurig.InputError, match=r"not the name of a file.*Path"):
         run(source)
 
 
@@ -159,7 +190,7 @@ def test_only_the_950_converts_a_scalar_of_another_type(scalar):
 
 
 def test_arithmetic_on_halves_is_a_scalar_for_halves():
-    changed("(half)0", "-(half)2 * (half)3")
+    changed("(half)0", "-(half)2 * (half)3", soc="950")
 
 
 @pytest.mark.parametrize(

@@ -71,13 +71,10 @@ def test_an_operator_s_header_is_found_and_checked(tmp_path):
     assert "aclInit" in report.uncovered
 
 
-def test_a_check_that_cannot_run_is_no_pass(tmp_path, monkeypatch):
+def test_a_check_that_cannot_run_is_no_pass(tmp_path):
     with pytest.raises(npurig.BackendUnavailableError, match=r"there is no acl/acl\.h"):
         check_abi([tmp_path])
     (tmp_path / "acl").mkdir()
     (tmp_path / "acl/acl.h").write_text('#include "absent.h"')
     with pytest.raises(npurig.BackendUnavailableError, match=r"(?s)does not compile.*absent\.h"):
-        check_abi([tmp_path])
-    monkeypatch.setenv("CXX", "no-such-compiler")
-    with pytest.raises(npurig.BackendUnavailableError, match=r"needs a C\+\+ compiler"):
         check_abi([tmp_path])

@@ -50,8 +50,9 @@ def test_loopback_s_binary_is_an_elf_file_with_the_companions_of_a_real_one(in_p
         data = device.compile(KERNELS).binary()
     binary = read_binary(data)
     assert (binary.problems, binary.core_type, binary.families) == ((), "vector", ("950",))
-    assert [each.name for each in binary.functions] == ["_Z6dividePh", "idle"]
-    assert all(name in data for name in (b"\0_Z6dividePh__\0", b"\0idle.vector\0", b"\0.ParamInfo_idle_0\0"))
+    assert [each.name for each in binary.functions] == ["_Z6dividePU3AS1iii", "idle"]
+    companions = b"\0_Z6dividePU3AS1iii__\0", b"\0idle.vector\0", b"\0.ParamInfo_idle_0\0"
+    assert all(name in data for name in companions)
 
 
 @pytest.mark.parametrize(

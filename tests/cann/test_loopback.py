@@ -147,16 +147,16 @@ def test_faults_are_read_as_people_type_them():
     ]
 
 
-@pytest.mark.parametrize(("compiler", "message"), [("no-such-cc", "needs a C compiler"), ("false", "could not build")])
-def test_a_build_that_fails_says_why_and_leaves_nothing(monkeypatch, tmp_path, compiler, message):
+def test_a_build_that_fails_says_why_and_leaves_nothing(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setenv("CC", compiler)
-    with pytest.raises(npurig.BackendUnavailableError, match=message):
+    monkeypatch.setattr("npurig_emulator.loopback.build._PRELUDE", "#error planted")
+    with pytest.raises(npurig.BackendUnavailableError, match=r"(?s)could not build lib.*planted"):
         installation_root("9.1")
     assert not [path for path in (tmp_path / "npurig/loopback").iterdir() if path.is_dir()]
 
 
-def test_processes_that_start_together_share_one_build(monkeypatch, tmp_path):
+def test_processes_that_start_together_share_one_build_with_no_system_compiler(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "缓 存"))
     script = "from npurig_emulator.loopback.build import *; assert (installation_root('8.1') / 'lib64').is_dir()"
     processes = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(3)]

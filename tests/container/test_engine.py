@@ -100,6 +100,23 @@ def test_the_caller_has_an_account_a_home_and_no_network(work, monkeypatch):
     assert (work / "out/index.html").stat().st_uid == 4321
 
 
+@pytest.mark.parametrize("backend", ["emulator", "loopback"])
+def test_a_kernel_compiles_with_no_network(work, backend):
+    (work / "k.asc").write_text(
+        '#include <algorithm>\nextern "C" __global__ __aicore__ void k(__gm__ int* y) { *y = std::max(7, GIVEN); }'
+    )
+    body = """
+        import npurig, pathlib
+        assert pathlib.Path("/proc/net/route").read_text().splitlines()[1:] == []
+        program = device.compile(pathlib.Path(__file__).with_name("k.asc"), defines={"GIVEN": 42})
+        assert device.load(program).run("k", npurig.Out(1, "int32")).tolist() == [42]
+    """
+    write_test(work, body)
+    result = container_run("test_mine.py", "--device", backend)
+    assert result.returncode == 0, result
+    assert "1 passed" in result.stdout
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
 def test_an_interrupted_run_streams_its_output_and_leaves_a_report(work, number):
     write_test(work, "import time\nprint('under way', flush=True)\ntime.sleep(200)")

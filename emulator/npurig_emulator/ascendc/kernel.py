@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from npurig.device.chips import Chip
 from npurig.device.errors import Finding, InputError
-from npurig_emulator.ascendc.batched import executable
+from npurig_emulator.ascendc.hardware import stack
 from npurig_emulator.ascendc.hardware.core import Core, Observer
 from npurig_emulator.ascendc.hardware.hazards import Hazards
 from npurig_emulator.ascendc.hardware.memory import Buffer, Pointer
 from npurig_emulator.ascendc.hardware.scheduler import Scheduler
 from npurig_emulator.ascendc.hardware.vector_unit import VectorFunctions
-from npurig_emulator.ascendc.typed import overlay, tree, types, values
+from npurig_emulator.ascendc.library import types
+from npurig_emulator.ascendc.place import Place
 
 Argument: TypeAlias = Buffer | np.generic | bytes
 
@@ -28,24 +29,31 @@ OBSERVERS: list[Callable[[], Observer]] = [VectorFunctions, Hazards]
 """The checks that follow each launch."""
 
 
+class Signature(NamedTuple):
+    name: str
+    place: Place
+    marks: set[str]
+    """Its qualifiers, as `language.h` spells them."""
+    parameters: list[tuple[str, types.Type]]
+
+
 class Kernel:
-    def __init__(self, function: tree.Function, chip: Chip, *, auto_sync: bool = True, batched: bool = True) -> None:
-        self._function, self._chip, self._auto_sync = function, chip, auto_sync
-        self._run = executable(function, batched=batched)
+    def __init__(self, signature: Signature, run: Callable[..., Any], chip: Chip, *, auto_sync: bool = True) -> None:
+        self._signature, self._run, self._chip, self._auto_sync = signature, run, chip, auto_sync
 
     @property
     def name(self) -> str:
-        return self._function.name
+        return self._signature.name
 
     def check(self, arguments: Sequence[Argument], blocks: int) -> list[Any]:
         """The parameters' values. Raises if the launch does not suit the kernel."""
-        parameters = self._function.parameters
+        parameters = self._signature.parameters
         if not 1 <= blocks <= MAX_BLOCKS:
             raise InputError(f"a launch has 1 to {MAX_BLOCKS} blocks, not {blocks}")
         if len(arguments) != len(parameters):
-            expected = ", ".join(f"{each.type} {each.name}" for each in parameters)
+            expected = ", ".join(f"{type_} {name}" for name, type_ in parameters)
             raise InputError(f"{self.name}({expected}) takes {len(parameters)} arguments, not {len(arguments)}")
-        return [_value(*pair) for pair in zip(parameters, arguments, strict=True)]
+        return [_value(self._signature.place, *each, given) for each, given in zip(parameters, arguments, strict=True)]
 
     def launch(self, arguments: Sequence[Argument], blocks: int = 1, *, steps: int | None = None) -> None:
         """Run the blocks, each with a fresh UB."""
@@ -61,10 +69,10 @@ class Kernel:
             )
             try:
                 with np.errstate(all="ignore"):
-                    self._run(core, *values.clone(given))
+                    self._run(core, *given)
                 core.finish()
             except RecursionError:
-                raise self._function.place.fault(f"calls in '{self.name}' recurse without end") from None
+                raise self._signature.place.fault(f"calls in '{self.name}' recurse without end") from None
             except Finding as found:
                 detail = found.detail + (f" (block {block} of {blocks})" if blocks > 1 else "")
                 raise Finding(found.kind, detail, file=found.file, line=found.line) from None
@@ -72,24 +80,33 @@ class Kernel:
         scheduler.run(run_block)
 
 
-def _value(parameter: tree.Variable, argument: Argument) -> Any:
-    type_ = types.stored_as(parameter.type)
+def _value(place: Place, name: str, declared: types.Type, argument: Argument) -> Any:
+    """As translated code holds it."""
+    type_ = types.stored_as(declared)
+    by_value = isinstance(type_, types.Record) or type_ in types.WRAPPED.values()
     if isinstance(argument, Buffer):
         if isinstance(type_, types.Pointer) and type_.space == "gm":
-            argument.name = parameter.name
+            argument.name = name
             return Pointer(argument, 0)
         given = "a tensor"
     elif isinstance(argument, bytes):
-        size = (types.layout(type_) or (0, 0))[0]
-        if size == len(argument):
-            return overlay.from_bytes(type_, argument, parameter.place)
-        given = f"{len(argument)} bytes in place of {size}"
+        if type_.size == len(argument) and not isinstance(type_, types.Pointer):
+            return _from_bytes(type_, argument, by_value)
+        given = f"{len(argument)} bytes in place of {type_.size}"
     else:
         if isinstance(type_, types.Scalar) and type_.dtype == argument.dtype:
-            return argument.item()
+            return _from_bytes(type_, argument.tobytes(), by_value)
         if isinstance(type_, types.Pointer) and argument.dtype == np.uint64 and not argument:
-            return 0
+            return stack.NULL if type_.space == "stack" else 0
         given = f"a {argument.dtype.name}"
-    if isinstance(type_, types.Record) and not isinstance(argument, bytes) and (layout := types.layout(type_)):
-        given += f". It is passed by value, so it takes its {layout[0]} bytes, such as an array's .tobytes()"
-    raise InputError(f"{parameter.place}: '{parameter.name}' is a {parameter.type}, and is given {given}")
+    if isinstance(type_, types.Record) and not isinstance(argument, bytes):
+        given += f". It is passed by value, so it takes its {type_.size} bytes, such as an array's .tobytes()"
+    raise InputError(f"{place}: '{name}' is a {declared}, and is given {given}")
+
+
+def _from_bytes(type_: types.Type, data: bytes, by_value: bool) -> Any:
+    if by_value:
+        return stack.holding(stack.of_bytes(data))
+    if isinstance(type_, types.Scalar) and type_.kind == "float":
+        return np.frombuffer(data, type_.dtype)[0]
+    return int.from_bytes(data, "little")

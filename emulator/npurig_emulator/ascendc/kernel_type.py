@@ -1,4 +1,4 @@
-"""Which cores a kernel starts. Only vector cores are modelled, so a cube or mixed kernel is refused."""
+"""Which cores a kernel starts: as its source states it, or else as the code for cube cores shows."""
 
 from __future__ import annotations
 
@@ -7,160 +7,191 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from tree_sitter import Node
-
 from npurig.device.chips import Chip
-from npurig_emulator.ascendc.front.preprocess import Expanded
-from npurig_emulator.ascendc.front.syntax import Unit, part, text
+from npurig_emulator.ascendc.compiler.compilation import Compilation
 from npurig_emulator.ascendc.place import Place
-from npurig_emulator.ascendc.typed import tree
+from npurig_emulator.ascendc.translate import ir
+from npurig_emulator.ascendc.translate.debug_info import DebugInfo
+from npurig_emulator.ascendc.translate.parser import Module
 
-_VECTOR_ONLY = ("AIV_ONLY", "MIX_AIV_1_0")
+_CORES = {
+    **{"AIV_ONLY": (0, 1), "MIX_AIV_1_0": (0, 1), "AIC_ONLY": (1, 0), "MIX_AIC_1_0": (1, 0)},
+    **{"MIX_AIC_1_1": (1, 1), "MIX_AIC_1_2": (1, 2)},
+}
 _FOR_OTHER_CHIPS = ("AICORE", "VECTORCORE", "MIX_AICORE", "MIX_VECTOR_CORE")
 """Huawei's build ignores these where cube and vector cores are split, and all the rest where they are not."""
 _SPLIT_ARCHITECTURES = (2201, 3510)
-_STATED = re.compile(rb'"npurig_type ([^"]*?)\s*:(?<!::)(?!:)([^"]*)"')
-_TEMPLATE_TYPE = re.compile(r"\bASCENDC_TPL_(?:AI[CV]_ONLY|MIX_\w+|AICORE|VECTORCORE)\b")
-_MIX = re.compile(r"__mix__\s*\(([^()]*)\)")
-_SIDE = re.compile(r"g_coreType([=!])=(?:\w*::)*AI([CV])\b|\bAI([CV])([=!])=(?:\w*::)*g_coreType")
-_NO_WORK = re.compile(r"(?:[\s{};]|\belse\b|\breturn\b)*")
+_STATEMENT = re.compile(r"type (.*?) ?\| ?(.*) ?\| ?(.*?)")
+"""As `language.h` marks one: what it applies to, the type, and the tiling key that is being compiled."""
+_KIND = re.compile(r"\b(?:KERNEL_TYPE|ASCENDC_TPL)_(AI[CV]_ONLY|MIX_\w+|AICORE|VECTORCORE)\b")
+_TELLS_SIDES_APART = re.compile(r"\b(?:ASCEND_IS_\w+|g_coreType|__DAV_\w*(?:CUBE|VEC)__)\b")
+_SYMBOL = re.compile(r'@("[^"]*"|[\w.$]+)')
 
 
-class _Stated(NamedTuple):
-    key: str
-    """A tiling key, `default`, or `template` for the selections of template arguments."""
-    kind: str
+class KernelType(NamedTuple):
+    cubes: int
+    vectors: int
+    """How many cores of each kind one block starts."""
     place: Place
+    stated_as: str | None
+    """None if the source states no type. `place` is then that of code for cube cores, if there is any."""
+
+
+def require_modelled(kernel: str, possible: list[KernelType]) -> None:
+    for each in possible:
+        if not each.cubes:
+            continue
+        if each.stated_as:
+            raise each.place.not_modelled(f"cube or mixed kernels ('{kernel}' is {each.stated_as})")
+        raise each.place.not_modelled(
+            f"cube or mixed kernels ('{kernel}' states no type, and this code is for cube cores)",
+            ". If it runs on vector cores alone, say so with KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIV_ONLY)",
+        )
+
+
+class Build:
+    """A source as it was compiled for one kind of core."""
+
+    def __init__(self, compilation: Compilation) -> None:
+        self.compilation, self.module = compilation, Module(compilation.ir)
+        self.debug = DebugInfo(self.module, compilation.locate, compilation.texts)
+
+    def reached(self, kernel: str) -> set[str]:
+        """The functions that it may call, and itself."""
+        found, waiting = {kernel}, [kernel]
+        while waiting:
+            named = set(filter(self.module.defines, _SYMBOL.findall(self.module.text_of(waiting.pop())))) - found
+            found |= named
+            waiting += named
+        return found
+
+    def work(self, kernel: str, *, with_columns: bool) -> set[tuple[Place, str]]:
+        """Each store and call in the user's code that it reaches, described so that the two sides can be compared."""
+        found = set()
+        for function in filter(lambda each: self.debug.place(self.module.subprogram(each)), self.reached(kernel)):
+            for step in (step for block in self.module.function(function).blocks.values() for step in block):
+                if _does_work(step) and (place := self.debug.place(step.location)):
+                    column = self.debug.node(step.location).get("column") if with_columns else None
+                    found.add((place, f"{column} {step.opcode} {_fixed_part(step.operands[0])}"))
+        return found
+
+
+def _fixed_part(operand: ir.Operand) -> object:
+    """The callee, or the constant that is stored. The names of temporaries differ between the sides."""
+    if isinstance(operand, ir.Constant):
+        return operand.value
+    return operand.name if isinstance(operand, ir.Global) and not operand.name.startswith(".str") else None
+
+
+def _does_work(step: ir.Instruction) -> bool:
+    """Not what clang adds to leave a scope early."""
+    names = [each.name for each in step.operands if isinstance(each, ir.Local | ir.Global)]
+    is_bookkeeping = any(name.startswith(("%cleanup.dest", "llvm.lifetime")) for name in names)
+    return step.opcode in ("store", "call") and bool(step.location) and not is_bookkeeping
+
+
+class _Statement(NamedTuple):
+    applies_to: str
+    """A tiling key, `default`, or `template` for the selections of template arguments."""
+    kinds: str
+    tiling_key: str
+    place: Place
+    function: str | None
+    """The subprogram that it stands in."""
 
 
 class KernelTypes:
-    """`cube_side` gives the text as it is compiled for cube cores, if that may differ."""
+    """`cube_side` compiles the source for cube cores. It is called only if that can tell something."""
 
-    def __init__(
-        self, unit: Unit, expanded: Expanded, chip: Chip, tiling_key: str, cube_side: Callable[[], Expanded | None]
-    ) -> None:
-        self._unit, self._expanded, self._cube_side = unit, expanded, cube_side
-        self._tiling_key = _number(tiling_key)
+    def __init__(self, vector: Build, cube_side: Callable[[], Build], chip: Chip, texts: list[str]) -> None:
+        self._vector, self._cube_side, self._texts = vector, cube_side, texts
         self._is_split = chip.arch in _SPLIT_ARCHITECTURES
 
-    def require_vector_only(self, kernel: tree.Function) -> None:
-        reached = _reached(kernel)
-        stated = self._stated(reached) if self._is_split else []
-        for each in stated:
-            if _bare(each.kind) not in _VECTOR_ONLY:
-                raise each.place.refuse(f"cube or mixed kernels ('{kernel.name}' is {each.kind})")
-        if "__mix__" in kernel.qualifiers and (ratio := self._ratio(kernel)) != "0, 1":
-            raise kernel.place.refuse(f"cube or mixed kernels ('{kernel.name}' is __mix__({ratio}))")
-        if stated or kernel.qualifiers & {"__vector__", "__mix__"} or not self._is_split:
-            return  # no cube core starts, so a branch for one is dead on a card too
-        for place in (*self._cube_branches(reached), *self._cube_lines(kernel, reached)):
-            raise place.refuse(
-                f"cube or mixed kernels ('{kernel.name}' states no type, and this code is for cube cores)",
-                ". If it runs on vector cores alone, say so with KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIV_ONLY)",
-            )
+    def possible(self, kernel: str, place: Place) -> list[KernelType]:
+        """For a kernel's symbol. There are several if that depends on a tiling key or on template arguments."""
+        stated = [*_qualified(self._vector.module.marks[kernel], place)]
+        if not self._is_split:
+            return stated or [KernelType(0, 1, place, None)]
+        return [*self._by_macros(kernel), *stated] or [self._inferred(kernel, place)]
 
-    def _stated(self, reached: set[Place]) -> list[_Stated]:
-        """The statements that may apply. Those for template arguments beat a key's, and a key's beats the default."""
-        found = []
-        for match in _STATED.finditer(self._unit.source):
-            node = self._node_at(match.start())
-            function, key, kind = _around(node, "function_definition"), match[1].decode(), match[2].decode().strip()
-            if function is None or self._unit.place(function) in reached:
-                kinds = _TEMPLATE_TYPE.findall(kind) if key == "template" else [kind]
-                found += [_Stated(key, each, self._unit.place(node)) for each in kinds]
-        found = [each for each in found if _bare(each.kind) not in _FOR_OTHER_CHIPS]
-        if selected := [each for each in found if each.key == "template"]:
+    def _by_macros(self, kernel: str) -> list[KernelType]:
+        """A type for template arguments beats a key's, and a key's beats the default."""
+        found = self._statements
+        if any(each.function for each in found):
+            reached = {None, *map(self._vector.module.subprogram, self._vector.reached(kernel))}
+            found = [each for each in found if each.function in reached]
+        selected, is_complete = [], True
+        for each in (each for each in found if each.applies_to == "template"):
+            for selection in each.kinds.split("ASCENDC_TPL_ARGS_SEL")[1:]:
+                selected += (types := _named(selection, each.place))
+                is_complete = is_complete and bool(types)
+        if selected and is_complete:
             return selected
-        if self._tiling_key is None:
-            return found
-        own = [each for each in found if _number(each.key) == self._tiling_key]
-        return own or [each for each in found if _number(each.key) is None]
-
-    def _ratio(self, kernel: tree.Function) -> str:
-        for mark in self._unit.marked("__mix__"):
-            head = _head(mark)
-            if re.search(rf"\b{kernel.name}\s*\(", text(head)):
-                rows = " ".join(self._expanded.lines[mark.start_point[0] : head.end_point[0] + 1])
-                before_name = re.split(rf"\b{kernel.name}\s*\(", rows)[0]
-                if ratios := _MIX.findall(before_name):
-                    return ", ".join(each.strip() for each in ratios[-1].split(","))
-        return "..."
-
-    def _cube_branches(self, reached: set[Place]) -> Iterator[Place]:
-        """Branches that only cube cores take, and that do more than return."""
-        for match in re.finditer(rb"\bg_coreType\b", self._unit.source):
-            branch = _around(self._node_at(match.start()), "if_statement")
-            function = branch and _around(branch, "function_definition")
-            if not branch or not function or self._unit.place(function) not in reached:
-                continue
-            condition = "".join(text(part(branch, "condition")).split())
-            if side := _SIDE.search(condition):
-                holds_on_cube = ((side[1] or side[4]) == "=") == ((side[2] or side[3]) == "C")
-                holds_on_cube ^= condition.lstrip("(").startswith("!")
-                body = branch.child_by_field_name("consequence" if holds_on_cube else "alternative")
-                if body and not _NO_WORK.fullmatch(text(body)):
-                    yield self._unit.place(body)
-
-    def _cube_lines(self, kernel: tree.Function, reached: set[Place]) -> Iterator[Place]:
-        """Lines that `#if` keeps for cube cores alone, in the kernel or in a function that it calls."""
-        if not self._only_for_cube:
-            return
-        last_lines = {}
-        for match in re.finditer(rb"\{", self._unit.source):
-            function = _around(self._node_at(match.start()), "function_definition")
-            if function and (first := self._unit.place(function)) in reached:
-                last_lines[first] = self._expanded.places[function.end_point[0]].line
-        names = {kernel.name, *(each.name for each in _called(kernel) if each.place in last_lines)}
-        defines_one = re.compile(rf"__(aicore|global)__.*\b({'|'.join(map(re.escape, names))})\s*\(")
-        for place, line in self._only_for_cube:
-            inside = any(at.file == place.file and at.line <= place.line <= last for at, last in last_lines.items())
-            if inside or defines_one.search(line):
-                yield place
+        own, others = [], []
+        for each in (each for each in found if each.applies_to != "template"):
+            if not _KIND.search(each.kinds):
+                raise each.place.not_modelled(f"the kernel type '{each.kinds.strip()}'")
+            key, chosen = _number(each.applies_to), _number(each.tiling_key)
+            if key is None or chosen is None:
+                others += _named(each.kinds, each.place)
+            elif key == chosen:
+                own += _named(each.kinds, each.place)
+        return selected + (own or others)
 
     @cached_property
-    def _only_for_cube(self) -> list[tuple[Place, str]]:
-        cube = self._cube_side()
-        if cube is None:
-            return []
-        shared = set(zip(self._expanded.places, self._expanded.lines, strict=True))
-        lines = zip(cube.places, cube.lines, strict=True)
-        return [each for each in lines if each not in shared and not _NO_WORK.fullmatch(each[1])]
+    def _statements(self) -> list[_Statement]:
+        module, debug, found = self._vector.module, self._vector.debug, []
+        for symbol, marks in module.marks.items():
+            for statement in filter(None, map(_STATEMENT.fullmatch, marks)):
+                variable = debug.node(module.variable(symbol).debug)["var"]
+                scope = debug.node(variable).get("scope", "")
+                function = scope if "spFlags" in debug.node(scope) else None
+                if place := debug.place(variable):
+                    found.append(_Statement(statement[1], statement[2], statement[3], place, function))
+        return found
 
-    def _node_at(self, offset: int) -> Node:
-        return self._unit.root.descendant_for_byte_range(offset, offset + 1) or self._unit.root
+    @cached_property
+    def _cube(self) -> Build | None:
+        return self._cube_side() if any(map(_TELLS_SIDES_APART.search, self._texts)) else None
 
-
-def _around(node: Node, *kinds: str) -> Node | None:
-    found = node.parent
-    while found and found.type not in kinds:
-        found = found.parent
-    return found
-
-
-def _head(mark: Node) -> Node:
-    """The name and parameters of the function that a qualifier belongs to."""
-    function = _around(mark, "function_definition", "declaration")
-    return (function and function.child_by_field_name("declarator")) or mark
-
-
-def _called(kernel: tree.Function) -> set[tree.Function]:
-    found, waiting = {kernel}, [kernel]
-    while waiting:
-        for node in (node for statement in waiting.pop().body for node in statement.walk()):
-            if isinstance(node, tree.Call) and node.function not in found:
-                found.add(node.function)
-                waiting.append(node.function)
-    return found
+    def _inferred(self, kernel: str, place: Place) -> KernelType:
+        """Cube cores start if they have something to do that vector cores do not do as well."""
+        cube, vector = self._cube, self._vector
+        if cube is None or not cube.module.defines(kernel):
+            name = vector.debug.plain_name(vector.module.subprogram(kernel))
+            was_left_out = cube is not None and name in cube.compilation.removed
+            return KernelType(1, 2, place, None) if was_left_out else KernelType(0, 1, place, None)
+        # If only one side needed its macros expanded first, their columns differ.
+        with_columns = cube.compilation.texts.keys() == vector.compilation.texts.keys()
+        try:
+            on_cube, on_vector = (each.work(kernel, with_columns=with_columns) for each in (cube, vector))
+        except ir.Unreadable as what:
+            raise place.not_modelled(str(what)) from None
+        if only_on_cube := on_cube - on_vector:
+            return KernelType(1, 2 if on_vector - on_cube else 0, min(only_on_cube)[0], None)
+        return KernelType(0, 1, place, None)
 
 
-def _reached(kernel: tree.Function) -> set[Place]:
-    return {each.place for each in _called(kernel)}
+def _qualified(marks: set[str], place: Place) -> Iterator[KernelType]:
+    for mark in sorted(marks):
+        if mark in ("cube", "vector"):
+            yield KernelType(int(mark == "cube"), int(mark == "vector"), place, f"__{mark}__")
+        elif mark.startswith("mix "):
+            spelt = f"__mix__({mark.removeprefix('mix ')})"
+            cubes, vectors = map(_number, mark.removeprefix("mix ").split(",", 1))
+            if cubes is None or vectors is None:
+                raise place.not_modelled(f"{spelt}, whose ratio is not two numbers")
+            yield KernelType(cubes, vectors, place, spelt)
 
 
-def _bare(kind: str) -> str:
-    return re.sub(r".*(KERNEL_TYPE|ASCENDC_TPL)_", "", kind)
+def _named(text: str, place: Place) -> list[KernelType]:
+    found = [each for each in _KIND.finditer(text) if each[1] not in _FOR_OTHER_CHIPS]
+    for each in found:
+        if each[1] not in _CORES:
+            raise place.not_modelled(f"the kernel type '{each[0]}'")
+    return [KernelType(*_CORES[each[1]], place, each[0]) for each in found]
 
 
-def _number(key: str) -> int | None:
-    match = re.fullmatch(r"(?i)[(\s]*(0x[0-9a-f]+|[1-9][0-9]*|0)[ul]*[)\s]*", key)
-    return int(match[1], 0) if match else None
+def _number(text: str) -> int | None:
+    found = re.fullmatch(r"(?i)[(\s]*(0x[0-9a-f]+|[1-9][0-9]*|0)[ul]*[)\s]*", text)
+    return int(found[1], 0) if found else None

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
+from types import FrameType
 from typing import NamedTuple
 
 from npurig.device.errors import CompileError, DeviceFaultError, Finding, FindingKind, NotModelledError
 
+PLACES = "_places"
+"""The global of translated code that has, for each of its files, the place of each line."""
 AICORE_TIMEOUT = 507014
 AICORE_EXCEPTION = 507015
 
@@ -18,15 +22,15 @@ class Place(NamedTuple):
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
 
-    def reject(self, reason: str) -> CompileError:
+    def compile_error(self, reason: str) -> CompileError:
         """For code that Huawei's compiler would reject too."""
         return CompileError(f"{self}: {reason}")
 
-    def refuse(self, what: str, hint: str = "") -> NotModelledError:
+    def not_modelled(self, what: str, hint: str = "") -> NotModelledError:
         """For code that may be right, and that the emulator cannot run."""
         return NotModelledError(f"{self}: the emulator does not model {what}{hint}")
 
-    def doubt(self, slip: str, what: str) -> NotModelledError:
+    def likely_mistake(self, slip: str, what: str) -> NotModelledError:
         """For code that is probably wrong, though only a full compiler could be sure."""
         return NotModelledError(f"{self}: {slip}. If the code is right, the emulator does not model {what}")
 
@@ -40,3 +44,14 @@ class Place(NamedTuple):
     def fault(self, detail: str, code: int = AICORE_EXCEPTION) -> DeviceFaultError:
         """For a run that cannot go on, such as a division by zero."""
         return DeviceFaultError(code, "kernel", f"{self}: {detail}")
+
+
+def here() -> Place:
+    """The line of the kernel that this thread is running."""
+    frame: FrameType | None = sys._getframe()
+    while frame and PLACES not in frame.f_globals:
+        frame = frame.f_back
+    if frame is None:
+        return Place("a constant", 0)
+    place: Place = frame.f_globals[PLACES][frame.f_code.co_filename][frame.f_lineno - 1]
+    return place

@@ -1,168 +1,195 @@
-"""Source text, parsed for one chip."""
+"""Source text, compiled for one chip."""
 
 from __future__ import annotations
 
 import gc
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
 
 from npurig.device.chips import Chip
 from npurig.device.commands import Source
-from npurig.device.errors import CompileError, InputError, NotModelledError, unknown_name
-from npurig_emulator.ascendc import library
-from npurig_emulator.ascendc.front import calls, declarations, macros, names, templates
-from npurig_emulator.ascendc.front.preprocess import Expanded, preprocess
-from npurig_emulator.ascendc.front.scope import Compilation, Context, Declaration, Entity, Overloads
-from npurig_emulator.ascendc.front.syntax import Unit, bare, part, split_name
-from npurig_emulator.ascendc.kernel import Kernel
-from npurig_emulator.ascendc.kernel_type import KernelTypes
+from npurig.device.errors import InputError, NotModelledError, RigError, unknown_name
+from npurig_emulator.ascendc.compiler.compilation import Compilation, compile_unit
+from npurig_emulator.ascendc.compiler.outline import Region, outline
+from npurig_emulator.ascendc.compiler.preprocessed import Preprocessed
+from npurig_emulator.ascendc.compiler.unit import Unit
+from npurig_emulator.ascendc.kernel import Kernel, Signature
+from npurig_emulator.ascendc.kernel_type import Build, KernelTypes, require_modelled
+from npurig_emulator.ascendc.library.catalogue import catalogue
 from npurig_emulator.ascendc.place import Place
-from npurig_emulator.ascendc.typed import tree
+from npurig_emulator.ascendc.translate.calls import LEFT_OUT
+from npurig_emulator.ascendc.translate.translator import Translator
+
+_ENTRY = re.compile(r"\s*((?:::)?\w+(?:\s*::\s*\w+)*)\s*(<[\w\s:,<>*&()+/%|.?=!~^-]*>)?\s*")
+_NOT_MODELLED = {"cube": "cube code", "simt": "SIMT code", "aicpu": "AI CPU code"}
 
 
 class Program:
-    """Parsing happens here. A function is checked and specialised when it is first asked for."""
+    """`source.entries` names the instances of templates, and any functions but kernels, that will be asked for.
 
-    def __init__(self, source: Source, chip: Chip) -> None:
-        self._name, self._chip = source.name, chip
-        defines, folders, first = _options(source.options)
+    A `compilation` stands for the usual one, if the caller has compiled the source with C++ of its own.
+    """
+
+    def __init__(
+        self, source: Source, chip: Chip, *, batched: bool = True, compilation: Compilation | None = None
+    ) -> None:
+        self._source, self._chip = source, chip
         self._auto_sync = not {"--cce-auto-sync=off", "--cce-auto-sync=false"} & set(source.options)
-        built_in = macros.predefined(chip)
-        self._compilation = Compilation(chip)
-        self._kernels: dict[tree.Function, Kernel] = {}
-        with self.bounded():
-            expanded = preprocess(source.text, source.name, source.includes, folders, built_in | defines, first)
-            self._compilation.missing_headers += expanded.missing_headers
-            library.install(self._compilation)
-            unit = Unit(expanded.lines, expanded.places, expanded.packings)
-            self.context = Context(self._compilation, unit, self._compilation.root)
-            declarations.declare(self.context, unit.root)
+        self.unit = Unit(source, chip)
+        self._entries = [each for each in source.entries if not self._is_plain_kernel(each)]
+        uses = "".join(map(self._use, enumerate(self._entries)))
+        self.build = build = Build(compilation or compile_unit(self.unit, uses))
+        self._compilation, self._module, self._debug = build.compilation, build.module, build.debug
+        texts = [*self.unit.texts.values(), *source.options]
+        self._types = KernelTypes(build, lambda: Build(compile_unit(Unit(source, chip, "CUBE"), uses)), chip, texts)
+        refusals = self._compilation.refusals
+        self._translator = Translator(
+            self._module, self._debug, catalogue(), chip, refusals, self._admit, batches=batched
+        )
+        self._kernels: dict[str, Kernel] = {}
 
-        def cube_side() -> Expanded | None:
-            if not any(re.search(r"__DAV_\w*(CUBE|VEC)__", each) for each in (source.text, *source.includes.values())):
-                return None
-            for_cube = macros.predefined(chip, "CUBE") | defines
-            try:
-                return preprocess(source.text, source.name, source.includes, folders, for_cube, first)
-            except CompileError:  # such as an #error, so it has no cube half
-                return None
+    @cached_property
+    def outline(self) -> Region:
+        return outline(Preprocessed(self.unit).own_text)
 
-        self.kernel_types = KernelTypes(unit, expanded, chip, defines.get("TILING_KEY_VAR", ""), cube_side)
+    def _is_plain_kernel(self, entry: str) -> bool:
+        """Such a one is compiled unasked, so the same run of clang serves whether it is named or not."""
+        defines = re.compile(rf"(?<![>\s])\s*\b__global__\b[^;{{}}]*\b{re.escape(entry)}\s*\(")
+        return entry.isidentifier() and bool(defines.search(self._source.text.replace('extern "C"', "")))
 
-    def declared(self, qualifier: str) -> list[Declaration]:
-        """The functions that are marked, for example, `__global__` or `__simd_vf__`."""
-        functions = self._compilation.functions
-        return [each for each in functions if qualifier in each.context.unit.qualifiers(each.node)]
+    def _use(self, numbered: tuple[int, str]) -> str:
+        """C++ that makes clang emit a function."""
+        number, entry = numbered
+        return f'extern "C" void __npurig_entry_{number}() {{ auto entry = &{self.qualified(entry)}; }}\n'
 
-    def exported(self) -> dict[str, bool]:
-        """Each kernel that is no template, by its qualified name, and whether it has C linkage."""
-        found: dict[str, bool] = {}
-        for each in self.declared("__global__"):
-            path, c_linkage, node = [each.name], False, each.node
-            while node.parent:
-                node = node.parent
-                c_linkage |= node.type == "linkage_specification" and part(node, "value").text == b'"C"'
-                if node.type == "namespace_definition" and (name := node.child_by_field_name("name")):
-                    path.insert(0, (name.text or b"").decode())
-            if not each.template_parameters:
-                found["::".join(path)] = c_linkage or found.get("::".join(path), False)
-        return found
+    def qualified(self, entry: str) -> str:
+        """A name that only one namespace has needs no qualifiers."""
+        if not (found := _ENTRY.fullmatch(entry)):
+            raise InputError(f"{entry!r} is not the name of a function, such as add or add<half, 128>")
+        if ":" in found[1] or not any(
+            re.search(r"(?<!using )\bnamespace\b", each) for each in self.unit.texts.values()
+        ):
+            return entry
+        homes = self._homes(found[1])
+        return homes.pop() + entry if len(homes) == 1 else entry
 
-    def check(self, entries: Sequence[str] = ()) -> None:
-        """Compile `entries` and every kernel that is not a template, as a compiler would.
+    def _homes(self, name: str) -> set[str]:
+        """The qualifiers, such as `outer::inner::`, of each function of this name."""
+        functions = [each for each in self.outline.walk() if each.kind == "function" and each.name == name]
+        return {"".join(f"{each.name}::" for each in reversed([*one.around()][1:]) if each.name) for one in functions}
+
+    @cached_property
+    def kernel_symbols(self) -> dict[str, str]:
+        """The qualified name of each `__global__` function that was compiled, by its symbol."""
+        marked = [symbol for symbol, marks in self._module.marks.items() if "global" in marks]
+        return {
+            each: self._debug.qualified_name(self._module.subprogram(each))
+            for each in marked
+            if self._module.defines(each)
+        }
+
+    def check(self) -> None:
+        """Translate the entries and every kernel that is not a template, as a compiler would compile them.
 
         A kernel that is not modelled is refused here only if all are. Otherwise it is refused when it is launched.
         """
-        kernels, refusals = self.declared("__global__"), []
-        wanted: list[Declaration | str] = [*entries, *(each for each in kernels if not each.template_parameters)]
+        if self._compilation.rejection:
+            raise self._compilation.rejection
+        plain = [name for name in self.kernel_symbols.values() if "<" not in name]
+        wanted, refusals = [*self._source.entries, *plain], []
         for each in wanted:
             try:
-                with self.bounded():
-                    _ = self.kernel(each) if isinstance(each, str) else self._kernel(calls.specialise(_signature(each)))
+                self.kernel(each)
             except NotModelledError as error:
                 refusals.append(error)
-        if refusals and len(refusals) == len(wanted) and (entries or len(wanted) == len(kernels)):
+        if refusals and len(refusals) == len(wanted):
             raise refusals[0]
-        if not kernels:
-            self.context.unit.require_valid(self.context.unit.root)
 
-    def signature(self, entry: str) -> calls.Signature:
-        """The declaration of a function, such as `add` or `ops::add<half, 128>`. Its body is not read."""
-        unit = Unit([f"void entry() {{ {entry}(); }}"], [Place(self._name, 1)])
-        statements = [] if unit.root.has_error else part(unit.root.named_children[0], "body").named_children
-        if len(statements) != 1 or [each.type for each in statements[0].named_children] != ["call_expression"]:
-            raise InputError(f"{entry!r} is not the name of a function, such as add or add<half, 128>")
-        name = part(statements[0].named_children[0], "function")
-        qualifiers, last = split_name(name)
-        functions = [each for each in self._compilation.functions if each.name == bare(last)]
-        if not functions and not qualifiers:
-            self.context.unit.require_valid(self.context.unit.root)  # it may have been lost in a syntax error
-            known = self.declared("__global__") + self.declared("__simd_vf__")
-            raise unknown_name("kernel", bare(last), [each.name for each in known])
-        # A name that only one namespace has needs no qualifiers.
-        home = functions[0].context if len(functions) == 1 and not qualifiers else self.context
-        with self.bounded():
-            found = names.resolve(home._replace(unit=unit), name)
-            own = [each for each in getattr(found, "declarations", []) if not each.context.unit.is_library]
-            own = [each for each in own if each.node.child_by_field_name("body")] or own
-            if not isinstance(found, Overloads) or len(own) != 1:
-                raise InputError(f"{entry!r} does not name exactly one function of {self._name}")
-            return _signature(own[0], found.template_arguments)
+    def _symbol(self, entry: str) -> str:
+        if entry in self._entries:
+            use = self._module.text_of(f"__npurig_entry_{self._entries.index(entry)}")
+            if left_out := re.search(rf"@{LEFT_OUT}\(i32 noundef (\d+)\)", use):
+                raise self._no_such_function(entry, self._compilation.refusals[int(left_out[1])])
+            found = [name for name in re.findall(r'@("[^"]*"|[\w.$]+)', use)[1:] if self._module.defines(name)]
+        else:
+            names = self.kernel_symbols.items()
+            found = [symbol for symbol, name in names if name == entry.strip(": ")]
+            found = found or [symbol for symbol, name in names if name.endswith(f"::{entry}")]
+            plain = entry.rpartition("::")[2]
+            if not found and plain in self.kernel_symbols:  # the IR gives an extern "C" function no namespace
+                wanted = f"::{entry.strip(': ')}"
+                found = [plain] if any(f"::{home}{plain}".endswith(wanted) for home in self._homes(plain)) else []
+        if len(found) != 1:
+            raise self._no_such_function(entry, None)
+        return str(found[0])
 
-    def function(self, entry: str) -> tree.Function:
-        """The typed form of a function."""
-        with self.bounded():
-            return calls.specialise(self.signature(entry))
+    def _no_such_function(self, entry: str, reason: RigError | None) -> RigError:
+        name = entry.partition("<")[0].rpartition("::")[2].strip()
+        functions = [each for each in self.outline.walk() if each.kind == "function"]
+        if known := self._compilation.removed.get(name):
+            return known
+        if not any(each.name.rpartition("::")[2] == name for each in functions):
+            listed = [each.name for each in functions if each.marks & {"global", "vector_function"}]
+            return self._compilation.rejection or unknown_name("kernel", name, listed)
+        if reason and not str(reason).startswith(f"{self._source.name}:1: "):
+            return reason
+        why = f": {str(reason).partition(': ')[2]}" if reason else ""
+        return InputError(f"{entry!r} does not name exactly one function of {self._source.name}{why}")
+
+    def signature(self, entry: str) -> Signature:
+        """Of a kernel, or of one of the source's entries."""
+        symbol, debug = self._symbol(entry), self._debug
+        subprogram = self._module.subprogram(symbol)
+        parameters = list(zip(debug.parameter_names(subprogram), debug.signature(subprogram)[1], strict=True))
+        place = debug.place(subprogram) or Place(self._source.name, 1)
+        return Signature(debug.plain_name(subprogram), place, self._module.marks.get(symbol, set()), parameters)
 
     def kernel(self, entry: str) -> Kernel:
-        function = self.function(entry)
-        if "__global__" not in function.qualifiers:
-            raise InputError(f"{function.place}: '{function.name}' is not __global__, so it cannot be launched")
-        return self._kernel(function)
+        symbol = self._symbol(entry)
+        if symbol not in self._kernels:
+            signature = self.signature(entry)
+            if "global" not in signature.marks:
+                raise InputError(f"{signature.place}: '{signature.name}' is not __global__, so it cannot be launched")
+            require_modelled(signature.name, self._types.possible(symbol, signature.place))
+            run = self.translated(symbol, signature.place)
+            self._kernels[symbol] = Kernel(signature, run, self._chip, auto_sync=self._auto_sync)
+        return self._kernels[symbol]
 
-    def _kernel(self, function: tree.Function) -> Kernel:
-        if function not in self._kernels:
-            with self.bounded():
-                self.kernel_types.require_vector_only(function)
-                self._kernels[function] = Kernel(function, self._chip, auto_sync=self._auto_sync)
-        return self._kernels[function]
+    def translated(self, symbol: str, place: Place) -> Callable[..., Any]:
+        """Any function of the IR, with all that it calls."""
+        with self._bounded():
+            return self._translator.executable(symbol, place)
+
+    @property
+    def rejection(self) -> RigError | None:
+        """What would stop Huawei's compiler, whichever kernel is asked for."""
+        return self._compilation.rejection
+
+    def _admit(self, symbol: str, place: Place) -> None:
+        """For each function of the user's that a kernel reaches."""
+        marks, subprogram = self._module.marks.get(symbol, set()), self._module.subprogram(symbol)
+        name, owner = self._debug.plain_name(subprogram), self._debug.owner(subprogram)
+        for mark in marks & _NOT_MODELLED.keys():
+            raise place.not_modelled(f"{_NOT_MODELLED[mark]} ('{name}')")
+        if marks - {"host"} or (owner and not owner.name):  # the second is a lambda
+            return
+        lines = self.unit.texts[place.file].split("\n")[max(place.line - 2, 0) : place.line]
+        if not re.search(r"\bconstexpr\b|=\s*default\b", "\n".join(lines)):
+            what = f"the constructor of {name}" if owner and owner.name == name else f"'{name}'"
+            place.warn(f"{what} lacks __aicore__, so Huawei's compiler would take it for host code")
 
     @contextmanager
-    def bounded(self) -> Iterator[None]:
-        """For each step of compiling. It makes many objects and little garbage, so the collector waits."""
+    def _bounded(self) -> Iterator[None]:
+        """Translating makes many objects and little garbage, so the collector waits."""
         collects = gc.isenabled()
         gc.disable()
         try:
             yield
         except (RecursionError, SyntaxError, MemoryError):  # how Python's compiler meets its limits of nesting
-            raise NotModelledError(
-                f"{self._name}: loops, expressions or definitions nest too deeply for the emulator"
-            ) from None
+            raise NotModelledError(f"{self._source.name}: loops or calls nest too deeply for the emulator") from None
         finally:
             if collects:
                 gc.enable()
-
-
-def _signature(declaration: Declaration, arguments: tuple[Entity, ...] = ()) -> calls.Signature:
-    place = declaration.context.place(declaration.node)
-    return calls.signature(declaration, templates.by_name(declaration.template_parameters, arguments, place), place)
-
-
-def _options(options: tuple[str, ...]) -> tuple[dict[str, str], list[str], list[str]]:
-    """The macros, the include folders and the headers to include first."""
-    defines, folders, first = {}, [], []
-    words = iter(options)
-    for word in words:
-        if word == "-include":
-            first.append(next(words, ""))
-        elif word.startswith(("-D", "-I")):
-            value = word[2:] or next(words, "")
-            if not value:
-                raise CompileError(f"the option {word} needs a value")
-            if word.startswith("-I"):
-                folders.append(value)
-            else:
-                name, equals, text = value.partition("=")
-                defines[name] = text if equals else "1"
-    return defines, folders, first

@@ -8,19 +8,18 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from npurig import Device, InOut, Out, Tensor, Workspace
 from npurig.compare import PartlyWritten
 from npurig.device.commands import Source
 from npurig.device.errors import Finding, InputError
-from npurig_emulator.ascendc.front import calls
-from npurig_emulator.ascendc.front.scope import Lazy, Scope
-from npurig_emulator.ascendc.front.syntax import declared_name, text
+from npurig.toolchain.sources import PathLike, read_source
 from npurig_emulator.ascendc.hardware.memory import whole_blocks
+from npurig_emulator.ascendc.library import types
+from npurig_emulator.ascendc.library.catalogue import catalogue
 from npurig_emulator.ascendc.program import Program
-from npurig_emulator.ascendc.sources import PathLike, read_source
-from npurig_emulator.ascendc.typed import types
 
 _LAUNCHER = "npurig_launcher"
 _LAUNCHER_FILE = f"{_LAUNCHER}.asc"
@@ -41,27 +40,23 @@ def run_kernel(
     There is one argument for each parameter, as for `Module.run`. A Python number takes its parameter's type.
     """
     source = read_source(path, defines, include_dirs)
-    program = Program(source, device.chip)
-    signature = program.signature(entry)
-    node, unit = signature.declaration.node, signature.context.unit
-    place = unit.place(node)
-    written = (
-        declared_name(each.child_by_field_name("declarator")) for each in calls.parameter_nodes(signature.context, node)
-    )
-    names = [text(name) if name else f"parameter{index + 1}" for index, name in enumerate(written)]
-    kinds = [parameter.type for parameter in signature.parameters]
+    program = Program(msgspec.structs.replace(source, entries=(entry,)), device.chip)
+    _, place, marks, parameters = program.signature(entry)
+    names = [name or f"parameter{index + 1}" for index, (name, _) in enumerate(parameters)]
+    kinds = [kind.to if isinstance(kind, types.Pointer) and kind.reference else kind for _, kind in parameters]
+    if names[:1] == ["this"]:
+        raise InputError(f"{place}: '{entry}' is not __global__, so it needs an object: call it from a kernel")
     if len(arguments) != len(kinds):
         listed = ", ".join(f"{kind} {name}" for kind, name in zip(kinds, names, strict=True))
         raise InputError(f"{place}: {entry}({listed}) takes {len(kinds)} arguments, not {len(arguments)}")
     values = [_fitted(f"{place}: '{name}'", *pair) for name, *pair in zip(names, kinds, arguments, strict=True)]
-    if "__global__" in unit.qualifiers(node):
-        return _run(device, source, _qualified(program, signature, entry), values, blocks)
-    if blocks != 1 or signature.declaration.owner:
-        why = "runs on one block" if blocks != 1 else "needs an object: call it from a kernel"
-        raise InputError(f"{place}: '{entry}' is not __global__, so it {why}")
-    called = _qualified(program, signature, entry)
-    call = f"asc_vf_call<{called}>" if "__simd_vf__" in unit.qualifiers(node) else called
-    kernel = _kernel_text(program, call, list(zip(names, kinds, values, strict=True)))
+    called = program.qualified(entry)
+    if "global" in marks:
+        return _run(device, source, called, values, blocks)
+    if blocks != 1:
+        raise InputError(f"{place}: '{entry}' is not __global__, so it runs on one block")
+    call = f"asc_vf_call<{called}>" if "vector_function" in marks else called
+    kernel = _kernel_text(call, list(zip(names, kinds, values, strict=True)))
     headers = {**source.includes, source.name: source.text}
     whole = Source(
         f'#include "kernel_operator.h"\n#include "{source.name}"\n{kernel}', _LAUNCHER_FILE, headers, source.options
@@ -77,10 +72,7 @@ def run_kernel(
 
 
 def _run(device: Device, source: Source, entry: str, values: list[Any], blocks: int) -> Any:
-    program = device.compile(
-        source.text, name=source.name, includes=source.includes, options=source.options, entries=[entry]
-    )
-    module = device.load(program)
+    module = device.load(device.compile(source, entries=[entry]))
     result = module.run(entry, *values, blocks=blocks)
     module.unload()
     return result
@@ -143,30 +135,11 @@ def _fitted(what: str, kind: types.Type, value: Any) -> Any:
     return result
 
 
-def _namespaces(scope: Scope, prefix: str = "") -> dict[Scope, str]:
-    found = {scope: prefix}
-    for name, inner in scope.names.items():
-        if isinstance(inner, Scope) and inner.parent is scope:
-            found |= _namespaces(inner, f"{prefix}{name}::")
-    return found
-
-
-def _qualified(program: Program, signature: calls.Signature, entry: str) -> str:
-    spelled_out = "::" in entry.partition("<")[0]
-    return (
-        entry
-        if spelled_out
-        else _namespaces(program.context.scope).get(signature.declaration.context.scope, "") + entry
-    )
-
-
-def _spelling(program: Program, kind: types.Type) -> str:
+def _spelling(kind: types.Type) -> str:
     if isinstance(kind, types.Scalar):
         return kind.name
-    for scope, prefix in _namespaces(program.context.scope).items():
-        found = scope.names.get(str(kind))
-        if isinstance(found, Lazy) and found.get() is kind:
-            return f"{prefix}{kind}"
+    if isinstance(kind, types.Enum | types.Record) and not catalogue().native_of(kind):
+        return kind.qualified_name
     raise InputError(f"a {kind} cannot be passed to a vector function from outside: call it from a kernel")
 
 
@@ -181,18 +154,18 @@ def _result_size(name: str, value: Any, size: int) -> int:
     return math.prod(value._kept) * value._dtype.itemsize
 
 
-def _kernel_text(program: Program, call: str, parameters: list[tuple[str, types.Type, Any]]) -> str:
+def _kernel_text(call: str, parameters: list[tuple[str, types.Type, Any]]) -> str:
     """Each buffer has its parameter's name, for findings, and an output has its exact size."""
     declared, before, after, passed = [], [], [], []
     for index, (name, kind, value) in enumerate(parameters):
         element, contents = _element(kind), _contents(value)
         if element is None or contents is None:
-            declared.append(f"{_spelling(program, kind)} npurig_{index}")
+            declared.append(f"{_spelling(kind)} npurig_{index}")
             passed.append(f"npurig_{index}")
             continue
         if isinstance(kind, types.Pointer) and kind.space != "ub":
             raise InputError(f"'{name}' is a {kind}, and a vector function takes pointers to the UB")
-        size, spelled = contents[0].itemsize * contents[1], _spelling(program, element)
+        size, spelled = contents[0].itemsize * contents[1], _spelling(element)
         padding, local = whole_blocks(size) - size, f"{name}_" if name in call else name
         copy = f"AscendC::DataCopyExtParams{{1, {size}, 0, 0, 0}}"
         declared.append(f"GM_ADDR npurig_{index}")
@@ -200,15 +173,14 @@ def _kernel_text(program: Program, call: str, parameters: list[tuple[str, types.
             f"AscendC::GlobalTensor<uint8_t> npurig_gm{index}; npurig_gm{index}.SetGlobalBuffer(npurig_{index});"
         )
         if isinstance(value, Out):
-            before.append(
-                f"auto {local} = npurig_ub.Alloc<uint8_t>({size});"
-                + f" npurig_ub.Alloc<uint8_t>({padding});" * bool(padding)
-            )
+            before.append(f"auto {local} = npurig_ub.Alloc<uint8_t>({size});")
+            if padding:
+                before[-1] += f" npurig_ub.Alloc<uint8_t>({padding});"
         else:
             before.append(f"auto {local} = npurig_ub.Alloc<uint8_t>({size + padding});")
-            before += [
-                f"AscendC::DataCopyPad({local}, npurig_gm{index}, {copy}, AscendC::DataCopyPadExtParams<uint8_t>{{}});"
-            ] * bool(size)
+            if size:
+                no_padding = "AscendC::DataCopyPadExtParams<uint8_t>{}"
+                before.append(f"AscendC::DataCopyPad({local}, npurig_gm{index}, {copy}, {no_padding});")
         if result_size := _result_size(name, value, size):
             copy = f"AscendC::DataCopyExtParams{{1, {result_size}, 0, 0, 0}}"
             after.append(f"AscendC::DataCopyPad(npurig_gm{index}, {local}, {copy});")

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
-import shlex
-import subprocess
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable
@@ -17,6 +14,7 @@ from npurig.cann.declarations import ENUMS, FUNCTIONS, HANDLES, STATUSES, Declar
 from npurig.device.commands import Definition
 from npurig.device.errors import BackendUnavailableError
 from npurig.runtime.operators import BUILTIN_OPERATORS
+from npurig.toolchain import cache, child, native
 
 CORE = "driver/lib64/driver/libnpurig_loopback.so"
 """It stands where the driver would, so the others load only if the worker's environment is right."""
@@ -110,20 +108,20 @@ def _library(declarations: Iterable[Declaration]) -> str:
 
 def _cached(files: dict[str, str], core: Path | None) -> Path:
     """A folder with these files, each `.so` compiled from its text. It appears whole, or not at all."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "npurig/loopback"
-    folder = cache / hashlib.sha256(repr((os.uname().machine, files)).encode()).hexdigest()[:16]
+    home = cache.folder("loopback")
+    folder = home / cache.key_of(child.ZIGLANG, os.uname().machine, files)[:16]
     if folder.exists():
         return folder
     try:
-        cache.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(cache / "lock"), tempfile.TemporaryDirectory(dir=cache) as scratch:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with filelock.FileLock(home / "lock"), tempfile.TemporaryDirectory(dir=home) as scratch:
             if not folder.exists():
                 draft = Path(scratch, "draft")
                 for name, text in files.items():
                     _make(draft / name, text, core or draft / CORE)
                 draft.rename(folder)
     except OSError as error:
-        raise BackendUnavailableError(f"loopback cannot build in {cache}: {error}. Set XDG_CACHE_HOME") from None
+        raise BackendUnavailableError(f"loopback cannot build in {home}: {error}. Set XDG_CACHE_HOME") from None
     return folder
 
 
@@ -132,15 +130,5 @@ def _make(path: Path, text: str, core: Path) -> None:
     if path.suffix != ".so" or not text:
         path.write_text(text)
         path.chmod(0o755)
-        return
-    compiler = shlex.split(os.environ.get("CC") or "cc")
-    linked = [] if path == core else ["-x", "none", str(core)]
-    command = [*compiler, "-shared", "-fPIC", f"-Wl,-soname,{path.name}", "-o", str(path), "-x", "c", "-", *linked]
-    try:
-        done = subprocess.run(command, input=text, capture_output=True, text=True)
-    except FileNotFoundError:
-        raise BackendUnavailableError(
-            f"loopback needs a C compiler, and there is no {compiler[0]!r}. Install gcc or clang, or set CC"
-        ) from None
-    if done.returncode:
-        raise BackendUnavailableError(f"{compiler[0]} could not build loopback's {path.name}:\n{done.stderr}")
+    else:
+        native.build_library(path, text, needed=[] if path == core else [core])

@@ -56,21 +56,12 @@ def build(source: commands.Source, soc: str, *, parameter_table: bool = False) -
     """Source that the emulator does not model is taken on trust, as a real compiler might accept it."""
     soc = find_chip(soc).name
     try:
-        exported, modelled = compiled_program(msgspec.json.encode(source), soc).exported(), True
+        exported, modelled = compiled_program(msgspec.json.encode(source), soc).kernel_symbols, True
     except NotModelledError:
         exported, modelled = {}, False
-    symbols = {name: _symbol(name, c_linkage) for name, c_linkage in exported.items()}
+    symbols = {name: symbol for symbol, name in exported.items() if "<" not in name}
     symbols |= {entry: f"_Z5entryI{entry.encode().hex()}E" for entry in source.entries if entry not in symbols}
     return Built(source, soc, symbols, modelled, parameter_table)
-
-
-def _symbol(name: str, c_linkage: bool) -> str:
-    """Mangled as if the kernel took one GM_ADDR."""
-    path = name.split("::")
-    if c_linkage:
-        return path[-1]
-    parts = "".join(f"{len(part.encode())}{part}" for part in path)
-    return f"_ZN{parts}EPh" if len(path) > 1 else f"_Z{parts}Ph"
 
 
 def main(arguments: list[str]) -> str | None:

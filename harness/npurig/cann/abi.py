@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import re
-import shlex
-import subprocess
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +11,7 @@ from pathlib import Path
 from npurig.cann import declarations
 from npurig.device.errors import BackendUnavailableError
 from npurig.runtime.operators import BUILTIN_OPERATORS
+from npurig.toolchain import clang, native
 
 _HEADERS = ("acl/acl.h", "acl/acl_prof.h", "acl/acl_rt_compile.h", "aclnn/acl_meta.h")
 _MARK = "npurig-abi: "
@@ -51,14 +49,14 @@ def check_abi(folders: Sequence[Path]) -> AbiReport:
     headers += _operator_headers(folders, [each.name for each in operators])
     includes = "".join(f'#include "{header}"\n' for header in headers)
     expanded = _compile(folders, includes, "-E", "-dD")
-    declared = set(re.findall(r"\w+", expanded.stdout))
+    declared = set(re.findall(r"\w+", expanded.output.decode(errors="replace")))
     claims = list(_claims([*declarations.FUNCTIONS.values(), *operators]))
     covered = [claim for claim in claims if claim[0] in declared]
     assertions = "".join(f'static_assert({condition}, "{_MARK}{text}");\n' for _, condition, text in covered)
     done = _compile(folders, includes + _PRELUDE + assertions, "-fsyntax-only")
-    wrong = re.findall(rf'error:.*{_MARK}([^"\n]*)', done.stderr)
-    if done.returncode and not wrong:
-        raise BackendUnavailableError(f"the ABI check does not compile against these headers:\n{done.stderr[:2000]}")
+    wrong = re.findall(rf'error:.*{_MARK}([^"\n]*)', done.messages)
+    if not done.succeeded and not wrong:
+        raise BackendUnavailableError(f"the ABI check does not compile against these headers:\n{done.messages[:2000]}")
     names = dict.fromkeys(name for name, _, _ in claims)
     return AbiReport(
         checked=tuple(name for name in names if name in declared),
@@ -102,12 +100,6 @@ def _claims(functions: list[declarations.Declaration]) -> Iterator[tuple[str, st
             yield name, condition, f"{name}.{member} is not {size} bytes at offset {offset}"
 
 
-def _compile(folders: Sequence[Path], text: str, *options: str) -> subprocess.CompletedProcess[str]:
-    compiler = shlex.split(os.environ.get("CXX") or "c++")
-    command = [*compiler, "-std=c++17", "-w", *options, *(f"-I{folder}" for folder in folders), "-x", "c++", "-"]
-    try:
-        return subprocess.run(
-            command, input=text, capture_output=True, text=True, errors="replace", env={**os.environ, "LC_ALL": "C"}
-        )
-    except FileNotFoundError:
-        raise BackendUnavailableError(f"the ABI check needs a C++ compiler, and there is no {compiler[0]!r}") from None
+def _compile(folders: Sequence[Path], text: str, *options: str) -> clang.Result:
+    words = ["-w", "-ferror-limit=0", *options, *(f"-I{folder}" for folder in folders)]
+    return native.compile_text("the ABI check", text, "c++", words)

@@ -6,7 +6,7 @@ import functools
 import math
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
@@ -37,6 +37,7 @@ from npurig.runtime.needs import missing
 from npurig.runtime.operator import Operator
 from npurig.runtime.operators import BUILTIN_OPERATORS
 from npurig.runtime.staging import Staging
+from npurig.toolchain.sources import macro_options, read_portable_source
 
 if TYPE_CHECKING:
     from npurig.kernels import Binary, Kernel, Model, StandIn
@@ -135,28 +136,29 @@ class Device:
 
     def compile(
         self,
-        source: str,
+        source: str | os.PathLike[str] | commands.Source,
         *,
-        name: str = "kernel.asc",
+        defines: Mapping[str, object] | None = None,
+        include_dirs: Sequence[str | os.PathLike[str]] = (),
+        name: str | None = None,
         includes: Mapping[str, str] | None = None,
         options: Iterable[str] = (),
         entries: Iterable[str] = (),
     ) -> Program:
-        """Compile Ascend C text for this device's chip. `commands.Source` describes the arguments."""
-        is_name = isinstance(source, str) and re.fullmatch(
-            r"(?i)(?!\s*//)[^\n;{}#]+\.(asc|cce|cpp|cc|cxx|h|hpp)", source
+        """Compile Ascend C for this device's chip: a `Path` with the headers that it includes, text, or a `Source`.
+
+        The last four arguments are as in `commands.Source`, and add to what `source` has.
+        """
+        given = _as_source(source, include_dirs)
+        whole = commands.Source(
+            _encodable(given.text),
+            _encodable(given.name if name is None else name),
+            {_encodable(header): _encodable(text) for header, text in {**given.includes, **(includes or {})}.items()},
+            (*several(given.options), *macro_options(defines), *several(options)),
+            (*several(given.entries), *several(entries)),
         )
-        if is_name or isinstance(source, os.PathLike):
-            raise InputError(
-                f"{source}: compile takes the text of a kernel, not the name of a file. "
-                "Use read_source or run_kernel, from npurig_emulator.ascendc"
-            )
-        if not isinstance(source, str):
-            raise InputError(f"compile takes the text of a kernel, not {type(source).__name__}")
         self._need_later_chip("compile Ascend C")
         program = Program(self, self._next_id("program"))
-        headers = {_encodable(header): _encodable(text) for header, text in (includes or {}).items()}
-        whole = commands.Source(_encodable(source), _encodable(name), headers, several(options), several(entries))
         self.execute(commands.Compile(program.id, whole, self.chip.name))
         return program
 
@@ -246,6 +248,20 @@ class Device:
         buffer = Buffer(self, self._next_id("buffer"))
         self.execute(commands.Allocate(buffer.id, nbytes, label, must_free))
         return buffer
+
+
+def _as_source(source: object, include_dirs: Sequence[str | os.PathLike[str]]) -> commands.Source:
+    if isinstance(source, os.PathLike):
+        return read_portable_source(source, include_dirs)
+    if isinstance(source, str):
+        if re.fullmatch(r"(?i)(?!\s*//)[^\n;{}#]+\.(asc|cce|cpp|cc|cxx|h|hpp)", source):
+            raise InputError(f"{source}: a string is the text of a kernel, not the name of a file. Pass a Path")
+        source = commands.Source(source)
+    if not isinstance(source, commands.Source):
+        raise InputError(f"compile takes a Path, the text of a kernel or a Source, not {type(source).__name__}")
+    if include_dirs:
+        raise InputError("include_dirs needs the kernel as a Path. With text or a Source, pass headers as includes")
+    return source
 
 
 def _encodable(text: str) -> str:

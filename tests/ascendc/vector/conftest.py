@@ -5,7 +5,6 @@ from npurig.device.chips import find_chip
 from npurig.device.commands import Source
 from npurig.device.errors import RigError
 from npurig_emulator.ascendc.hardware.memory import Buffer
-from npurig_emulator.ascendc.kernel import Kernel
 from npurig_emulator.ascendc.program import Program
 
 CHIP = find_chip("Ascend950PR_9599")
@@ -37,8 +36,8 @@ class VectorFunction:
 
     def __init__(self, body, element, index, prelude="", scratch=1024):
         text = SOURCE.format(body=body, T=c_name(element), U=c_name(index), prelude=prelude, scratch=scratch)
-        function = Program(Source(text, name="k.asc"), CHIP).function("k")
-        self.kernels = [Kernel(function, CHIP, batched=batched) for batched in (False, True)]
+        source = Source(text, name="k.asc")
+        self.kernels = [Program(source, CHIP, batched=batched).kernel("k") for batched in (False, True)]
 
     def outcomes(self, x, y, z, n, steps=None):
         """For each executor, the result's bytes or the error."""

@@ -6,8 +6,8 @@ import random
 import numpy as np
 import pytest
 
-from npurig_emulator.ascendc.batched.state import Guess
 from npurig_emulator.ascendc.hardware.iterations import Affine, Batch, Split, Sweep, Unbatchable
+from npurig_emulator.ascendc.translate.batched.state import Guess
 
 EXAMPLES = int(os.environ.get("NPURIG_EXAMPLES", "40"))
 PRELUDE = """__simd_callee__ void twice(RegTensor<T>& to, RegTensor<T> from, MaskReg& m) { Add(to, from, from, m); }
@@ -16,14 +16,14 @@ PRELUDE = """__simd_callee__ void twice(RegTensor<T>& to, RegTensor<T> from, Mas
 
 @pytest.fixture
 def batches(monkeypatch):
-    """The number of turns of each batch that was kept."""
+    """The number of iterations of each batch that was kept."""
     sizes, settle = [], Guess.settle
-    monkeypatch.setattr(Guess, "settle", lambda guess, batch: (settle(guess, batch), sizes.append(batch.turns)))
+    monkeypatch.setattr(Guess, "settle", lambda guess, batch: (settle(guess, batch), sizes.append(batch.iterations)))
     return sizes
 
 
 class Writer:
-    """Random loops. A tame one keeps its turns apart. Others share registers, bytes or scalars, or do anything."""
+    """Random loops. A tame one keeps its iterations apart. Others share registers, bytes or scalars, or do anything."""
 
     def __init__(self, seed):
         self.random = random.Random(seed)
@@ -177,7 +177,7 @@ ROW = """Duplicate(c, 0.0f); for (uint16_t j = 0; j < 2; ++j) { LoadAlign(a, x +
 
 
 @pytest.mark.parametrize(
-    ("turn", "sizes"),
+    ("iteration", "sizes"),
     [
         ("m = UpdateMask<T>(n); LoadAlign(a, x + i * 64); StoreAlign(y + i * 64, a, m);", [10]),
         ("LoadAlign(a, x); twice(b, a, all); StoreAlign<T, UPDATE>(x, b, 64, all);", [11]),
@@ -188,8 +188,8 @@ ROW = """Duplicate(c, 0.0f); for (uint16_t j = 0; j < 2; ++j) { LoadAlign(a, x +
         ("LoadAlign(a, y + i * 64); StoreAlign(y + i * 64 + 64, a, all);", []),
     ],
 )
-def test_which_loops_are_batched(vf, batches, turn, sizes):
-    body = f"Duplicate(c, 0.0f); LoadUnAlignPre(in, x); for (uint16_t i = 0; i < 12; ++i) {{ {turn} }}"
+def test_which_loops_are_batched(vf, batches, iteration, sizes):
+    body = f"Duplicate(c, 0.0f); LoadUnAlignPre(in, x); for (uint16_t i = 0; i < 12; ++i) {{ {iteration} }}"
     vf(f"{body} StoreUnAlignPost(y, out, 0);", np.arange(2048, dtype=np.float32), n=750, prelude=PRELUDE)
     assert batches == sizes
 
@@ -201,16 +201,18 @@ OPERATIONS = ["v + c", "c - v", "v * c", "v // c", "v % c", "v >> 2", "v & 15", 
 def test_an_affine_integer_answers_as_each_of_its_values_would(operation):
     compute, rng, answered = eval(f"lambda v, c: {operation}"), random.Random(0), 0
     for _ in range(400):
-        start, step, c, turns = rng.randint(-40, 40), rng.choice([-8, -3, -1, 1, 2, 16]), rng.randint(1, 20), 9
-        while turns > 1:
+        start, step, c, iterations = rng.randint(-40, 40), rng.choice([-8, -3, -1, 1, 2, 16]), rng.randint(1, 20), 9
+        while iterations > 1:
             try:
-                answer = compute(Affine(start, step, Batch(turns)), c)
+                answer = compute(Affine(start, step, Batch(iterations)), c)
                 break
             except Split as split:
-                turns = min(split.turns, turns - 1)
-        answered += turns > 1
-        for turn in range(turns if turns > 1 else 0):
-            assert (answer.at(turn) if isinstance(answer, Affine) else answer) == compute(start + step * turn, c)
+                iterations = min(split.iterations, iterations - 1)
+        answered += iterations > 1
+        for iteration in range(iterations if iterations > 1 else 0):
+            assert (answer.at(iteration) if isinstance(answer, Affine) else answer) == compute(
+                start + step * iteration, c
+            )
     assert answered > 100
 
 
@@ -226,10 +228,12 @@ def test_no_store_is_admitted_that_another_turn_reads_later():
             continue
         admitted += 1
         spans = [
-            [set(range(s.start + step * t, s.start + step * t + s.size)) for t in range(batch.turns)]
+            [set(range(s.start + step * t, s.start + step * t + s.size)) for t in range(batch.iterations)]
             for s in (first, second)
         ]
-        # In order, the second instruction of a turn comes before the first of each later turn.
-        swapped = any(spans[0][later] & spans[1][turn] for later in range(batch.turns) for turn in range(later))
+        # In order, the second instruction of an iteration comes before the first of each later iteration.
+        swapped = any(
+            spans[0][later] & spans[1][iteration] for later in range(batch.iterations) for iteration in range(later)
+        )
         assert not (swapped and (first.writes or second.writes))
     assert admitted > 500

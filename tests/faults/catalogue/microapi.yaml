@@ -397,27 +397,27 @@
 - name: batch-keeps-its-first-register
   suite: microapi
   first: test_loops.py
-  what: After a batch, registers hold the first turn's values, not the last's.
+  what: After a batch, registers hold the first iteration's values, not the last's.
   edits:
-    - file: emulator/npurig_emulator/ascendc/batched/state.py
+    - file: emulator/npurig_emulator/ascendc/translate/batched/state.py
       old: else value[-1]
       new: else value[0]
 
-- name: batch-ends-a-turn-early
+- name: batch-ends-an-iteration-early
   suite: microapi
   first: test_loops.py
-  what: After a batch, counters and pointers are those of the turn before the last.
+  what: After a batch, counters and pointers are those of the iteration before the last.
   edits:
-    - file: emulator/npurig_emulator/ascendc/batched/state.py
-      old: value.at(batch.turns - 1)
-      new: value.at(batch.turns - 2)
+    - file: emulator/npurig_emulator/ascendc/translate/batched/state.py
+      old: value.at(batch.iterations - 1)
+      new: value.at(batch.iterations - 2)
 
 - name: batch-ignores-accumulators
   suite: microapi
   first: test_loops.py
-  what: A register that one turn leaves for the next is batched as if it never changed.
+  what: A register that one iteration leaves for the next is batched as if it never changed.
   edits:
-    - file: emulator/npurig_emulator/ascendc/batched/state.py
+    - file: emulator/npurig_emulator/ascendc/translate/batched/state.py
       old: "            attributes.update(stale)\n"
       new: "            attributes.update({})\n"
 
@@ -426,14 +426,14 @@
   first: test_loops.py
   what: A batch does not check that its integers really grew by a fixed step.
   edits:
-    - file: emulator/npurig_emulator/ascendc/batched/state.py
+    - file: emulator/npurig_emulator/ascendc/translate/batched/state.py
       old: 'if not _follows(kept[key], value, step):'
       new: 'if _position(kept[key], value) is None:'
 
 - name: batch-ignores-shared-bytes
   suite: microapi
   first: test_loops.py
-  what: Turns are batched although one loads what the one before it stored.
+  what: Iterations are batched although one loads what the one before it stored.
   edits:
     - file: emulator/npurig_emulator/ascendc/hardware/iterations.py
       old: 'if not self._independent(earlier, sweep):'
@@ -442,9 +442,9 @@
 - name: batch-hides-accesses-from-the-pipe-check
   suite: microapi
   first: test_pipes.py
-  what: The accesses of batched turns never reach the check between pipes.
+  what: The accesses of batched iterations never reach the check between pipes.
   edits:
-    - file: emulator/npurig_emulator/ascendc/batched/loop.py
+    - file: emulator/npurig_emulator/ascendc/translate/batched/loop.py
       old: 'for access in batch.accesses:'
       new: 'for access in batch.accesses[:0]:'
 

@@ -6,23 +6,29 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from tree_sitter import Node
-
 from npurig.device.chips import DEFAULT_SOC, Chip, find_chip
+from npurig.device.commands import Source
 from npurig.device.errors import CompileError, InputError, NotModelledError
 from npurig.files.paths import user_path
-from npurig_emulator.ascendc.check.instances import Subject
-from npurig_emulator.ascendc.check.search import judge
-from npurig_emulator.ascendc.front.syntax import first_error
-from npurig_emulator.ascendc.front.unknown import UNDEFINED
-from npurig_emulator.ascendc.program import Program
-from npurig_emulator.ascendc.sources import PathLike, kernel_folder, read_source, read_text, sources_under
+from npurig.toolchain.projects import kernel_folder
+from npurig.toolchain.sources import PathLike, read_source
+from npurig.toolchain.text import COMMENT, LITERAL, read_text, sources_under
+from npurig_emulator.ascendc.check.probes import FunctionProber, probe_kernels
+from npurig_emulator.ascendc.check.search import judge, lacks_a_name
+from npurig_emulator.ascendc.check.subjects import Subject, subjects
+from npurig_emulator.ascendc.compiler import build_macros
+from npurig_emulator.ascendc.compiler.outline import outline
+from npurig_emulator.ascendc.compiler.preprocessed import Preprocessed
+from npurig_emulator.ascendc.compiler.unit import Unit
+from npurig_emulator.ascendc.place import Place
 
 _SUFFIXES = (".asc", ".cce", ".cpp", ".cc", ".cxx", ".h", ".hpp")
 _MARKS = ("__global__", "__simd_vf__", "__VEC_SCOPE__")
+_ASKS_IF_DEFINED = re.compile(r"\b(?:ifn?def|defined)[\s(]+((?:ORIG_DTYPE|DTYPE|FORMAT)_\w+)")
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,6 @@ def check_kernels(
 class _Checker:
     def __init__(self, chip: Chip, defines: Mapping[str, object] | None, include_dirs: Sequence[PathLike]) -> None:
         self._chip, self._defines, self._include_dirs = chip, defines, include_dirs
-        self._includer: tuple[Path, Program] | None = None
 
     def file(self, path: Path) -> list[Verdict]:
         content = path.read_bytes()
@@ -74,55 +79,61 @@ class _Checker:
             return []
         source = read_source(path, self._defines, self._include_dirs)
         try:
-            verdicts = list(_verdicts(Program(source, self._chip), path))
+            verdicts = self._verdicts(source, path)
         except (CompileError, NotModelledError) as error:
-            return [
-                _unread(path, line, text, str(error))
-                for line, text in enumerate(source.text.split("\n"), 1)
-                if any(mark in text for mark in _MARKS)
-            ]
+            return list(_unread(path, source.text, str(error)))
         # A header may count on what its includer has declared before it.
-        lacking = {each.line for each in verdicts if any(UNDEFINED in reason for reason in each.unsupported)}
+        lacking = {each.line for each in verdicts if any(map(lacks_a_name, each.unsupported))}
         if lacking and (whole := self._including(path)):
-            better = {each.line: each for each in _verdicts(whole, path, lacking)}
-            verdicts = [better.get(each.line, each) for each in verdicts]
+            with suppress(CompileError, NotModelledError):
+                better = {(each.function, each.line): each for each in self._verdicts(whole, path, lacking)}
+                return [better.get((each.function, each.line), each) for each in verdicts]
         return verdicts
 
-    def _including(self, header: Path) -> Program | None:
+    def _including(self, header: Path) -> Source | None:
         folder = kernel_folder(header) or header.parent
         for path in (each for each in sources_under(folder, ".cpp", ".asc") if each != header):
-            with suppress(InputError, NotModelledError):
+            with suppress(InputError):
                 source = read_source(path, self._defines, self._include_dirs)
                 if any(Path(name).resolve() == header.resolve() for name in source.includes):
-                    if not self._includer or self._includer[0] != path:
-                        self._includer = path, Program(source, self._chip)
-                    return self._includer[1]
+                    return source
         return None
 
+    def _verdicts(self, source: Source, path: Path, lines: set[int] | None = None) -> list[Verdict]:
+        text = Preprocessed(Unit(source, self._chip))
+        whole = outline(text.own_text)
+        found = [each for each in subjects(text, whole, path) if lines is None or each.place.line in lines]
+        searches = judge([each for each in found if each.is_kernel], partial(probe_kernels, source, self._chip))
+        if functions := [each for each in found if not each.is_kernel]:
+            searches += judge(functions, FunctionProber(source, text, whole))
+        verdicts = []
+        for search in sorted(searches, key=lambda each: each.subject.region.start):
+            subject = search.subject
+            kind: Literal["vector", "kernel"] = "kernel" if subject.is_kernel else "vector"
+            unsupported = search.unsupported or list(_undecided(text, subject))
+            verdicts.append(Verdict(str(path), subject.name, subject.place.line, kind, unsupported, search.instances))
+        return verdicts
 
-def _unread(path: Path, line: int, text: str, reason: str) -> Verdict:
-    name = re.search(r"\bvoid\s+([\w:]+)", text)
-    return Verdict(str(path), name[1] if name else "?", line, "kernel" if "__global__" in text else "vector", [reason])
+
+def _undecided(text: Preprocessed, subject: Subject) -> Iterator[str]:
+    """Where its body asks whether a build's macro is defined, and nobody has said. A build may well define it."""
+    unit, (file, first) = text.unit, subject.place
+    last = text.places[subject.first_line + subject.code.count("\n")] or subject.place
+    for number, line in enumerate(unit.texts[file].split("\n")[first : last.line], first + 1):
+        for name in _ASKS_IF_DEFINED.findall(line) if line.lstrip().startswith("#") else ():
+            hint, own = build_macros.advice(name), re.compile(rf"#\s*define\s+{name}\b")
+            if hint and name not in unit.defines and not any(map(own.search, unit.texts.values())):
+                yield str(Place(file, number).not_modelled(f"'{name}'", f", and this #if asks for it; {hint}"))
 
 
-def _verdicts(program: Program, path: Path, lines: set[int] | None = None) -> Iterator[Verdict]:
-    unit, seen, here = program.context.unit, set[Node](), path.resolve()
-    for mark in unit.marked(*_MARKS):
-        if Path(unit.place(mark).file).resolve() != here:
-            continue
-        node = mark
-        while node.parent and node.type not in ("function_definition", "field_declaration", "declaration"):
-            node = node.parent
-        subject = Subject.of(program, node)
-        if node in seen or (subject is None and node.type.endswith("declaration") and not node.has_error):
-            continue
-        line = unit.place(node if subject else mark).line
-        if lines is not None and line not in lines:
-            continue
-        if subject is None:
-            text = unit.source[mark.start_byte :].partition(b"\n")[0].decode(errors="replace")
-            yield _unread(path, line, text, f"{unit.place(first_error(node))}: this syntax cannot be parsed")
-            continue
-        seen.add(node)
-        kind: Literal["vector", "kernel"] = "kernel" if "__global__" in unit.qualifiers(node) else "vector"
-        yield Verdict(str(path), subject.name, line, kind, *judge(subject))
+def _unread(path: Path, text: str, reason: str) -> Iterator[Verdict]:
+    """For a file that cannot be preprocessed, or that lacks a header: each function with a mark is refused."""
+    code = re.sub(f"{COMMENT}|{LITERAL}", lambda found: "\n" * found[0].count("\n"), text)
+    whole, seen = outline(code), set()
+    for mark in re.finditer("|".join(_MARKS), code):
+        function = next((each for each in whole.at(mark.start()).around() if each.kind == "function"), None)
+        if function not in seen:
+            seen.add(function)
+            line = code.count("\n", 0, min(mark.start(), function.brace) if function else mark.start()) + 1
+            kind: Literal["vector", "kernel"] = "kernel" if mark[0] == "__global__" else "vector"
+            yield Verdict(str(path), function.name if function else "?", line, kind, [reason])

@@ -1,144 +1,116 @@
-"""Judging a function by compiling it. For a template, that is a search for arguments that suit it."""
+"""Judging functions by compiling them. For a template, that is a search for arguments that suit it.
+
+A run of clang is dear, so the searches of a file advance together, and each step of theirs is one batch.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
 
 from npurig.device.errors import NotModelledError, RigError
 from npurig_emulator.ascendc.check import guesses
-from npurig_emulator.ascendc.check.instances import Subject
-from npurig_emulator.ascendc.front import templates
-from npurig_emulator.ascendc.front.scope import Entity
-from npurig_emulator.ascendc.front.syntax import text
-from npurig_emulator.ascendc.front.unknown import UNDEFINED
-from npurig_emulator.ascendc.typed import emit, tree
+from npurig_emulator.ascendc.check.probes import Outcome, Probe, Prober
+from npurig_emulator.ascendc.check.subjects import Arguments, Subject
 
-_UNSUITED = "has such a form"
-_MAX_ATTEMPTS = 300
-_PATIENCE = 3
-
-Arguments = tuple[Entity, ...]
+_STEPS = (8, 16, 24, 24)
+"""How many more guesses a function gets in each batch, after the first has failed."""
+_UNKNOWN = re.compile(
+    r"undeclared identifier|unknown (?:type|template) name|no template named|named '\w+' in (?:the global )?namespace"
+    r"|does not model '|was not found"
+)
+_UNSUITED = "does not model this form of"
 
 
-@dataclass
-class _Attempt:
-    arguments: Arguments
-    error: RigError | None = None
-    reached: list[int] = field(default_factory=list)
-    """How far it got: later is greater."""
-    lines: set[str] = field(default_factory=set)
-    """The places of the library calls that it compiled to."""
-    varied: bool = False
+def lacks_a_name(reason: str) -> bool:
+    """No other arguments would mend that."""
+    return bool(_UNKNOWN.search(reason))
 
 
-def judge(subject: Subject) -> tuple[list[str], list[dict[str, str]]]:
-    """What is unsupported, and the arguments of the instances that compile.
+def judge(subjects: Sequence[Subject], prober: Prober) -> list[Search]:
+    searches = [Search(each) for each in subjects]
+    while wanted := [(search, arguments) for search in searches for arguments in search.next_batch()]:
+        outcomes = _outcomes(prober, [(search.subject, arguments) for search, arguments in wanted])
+        for (search, arguments), outcome in zip(wanted, outcomes, strict=True):
+            search.take(arguments, outcome)
+    return searches
 
-    One instance must compile whole, with its vector code. Then each value that the code tests a parameter for is tried,
-    and what is not modelled on a line that no instance compiles counts against the function.
-    """
+
+def _outcomes(prober: Prober, probes: Sequence[Probe]) -> list[Callable[[], Outcome]]:
     try:
-        with subject.program.bounded():
-            return _judge(subject)
+        return prober(probes)
     except RigError as error:
-        return [str(error)], []
+        failed = Outcome(error, instantiated=False)
+        return [lambda: failed] * len(probes)
 
 
-def _judge(subject: Subject) -> tuple[list[str], list[dict[str, str]]]:
-    search = _Search(subject)
-    best = search.climb()
-    if best.error:
-        return [str(best.error)], []
-    others = [search.attempt(each) for each in search.neighbours(best.arguments, branches_only=True)]
-    good = [each for each in (best, *others) if not each.error]
-    covered = {line for each in good for line in each.lines}
-    refused = [each.error for each in others if isinstance(each.error, NotModelledError) and each.reached]
-    by_line = {str(why.__cause__ or why).partition(": ")[0]: str(why) for why in refused if _UNSUITED not in str(why)}
-    names = [templates.parameter_name(each) for each in subject.parameters]
-    instances = [dict(zip(names, map(str, each.arguments), strict=True)) for each in good if names]
-    return [why for line, why in by_line.items() if line not in covered], instances
+class Search:
+    """One instance must compile whole, with its vector code.
 
+    Then each value that the code tests a parameter for is tried, and what is not modelled on a line that no instance
+    compiles counts against the function.
+    """
 
-class _Search:
     def __init__(self, subject: Subject) -> None:
-        self._subject, self._parameters, self._code = subject, subject.parameters, text(subject.node)
-        self._attempts: dict[object, _Attempt] = {}
+        self.subject = subject
+        self._likely = [guesses.likely(subject, each) for each in subject.parameters]
+        self._mentioned = [guesses.mentioned(subject, each) for each in subject.parameters]
+        self._outcomes: dict[Arguments, Outcome] = {}
+        self._steps = iter(_STEPS)
+        self._found: Arguments | None = None
+        self._branches: list[Arguments] = []
 
-    def climb(self) -> _Attempt:
-        """Change one argument at a time, always from the attempt that got furthest."""
-        first: Arguments = ()
-        for parameter in self._parameters:
-            values = guesses.likely(self._subject.bound(first), parameter, self._code)
-            if not values:
-                place = self._subject.context.place(parameter)
-                return _Attempt((), place.refuse(f"a guess at the template parameter '{text(parameter)}'"))
-            first += (values[0],)
-        best, idle = self.attempt(first), 0
-        while best.error and idle < _PATIENCE and len(self._attempts) < _MAX_ATTEMPTS:
-            start = max((each for each in self._attempts.values() if not each.varied), key=_merit, default=None)
-            if start is None:
-                break
-            for arguments in self.neighbours(start.arguments):
-                if _merit(found := self.attempt(arguments)) > _merit(best):
-                    best, idle = found, 0
-                    break
-            else:
-                start.varied, idle = True, idle + (_PATIENCE if UNDEFINED in str(start.error) else 1)
-        return best
+    def next_batch(self) -> list[Arguments]:
+        if not self._outcomes:
+            first = tuple(values[0] for values in self._likely)
+            return [first, *_changes(first, self._mentioned)]
+        if self._found is not None:
+            return [each for each in self._branches if each not in self._outcomes]
+        ranked = sorted(self._outcomes, key=self._progress, reverse=True)
+        if lacks_a_name(str(self._outcomes[ranked[0]].error)):
+            return []
+        nearby = (each for start in ranked for each in _changes(start, self._likely, together=True))
+        untried = (each for each in nearby if each not in self._outcomes)
+        return list(dict.fromkeys(itertools.islice(untried, next(self._steps, 0))))
 
-    def neighbours(self, arguments: Arguments, *, branches_only: bool = False) -> Iterator[Arguments]:
-        guess = guesses.mentioned if branches_only else guesses.likely
-        context = self._subject.bound(arguments)
-        columns = [guess(context, parameter, self._code) for parameter in self._parameters]
-        for rank in range(max(map(len, columns), default=0)):
-            for index, values in enumerate(columns):
-                if rank < len(values) and not templates.same(values[rank], arguments[index]):
-                    yield (*arguments[:index], values[rank], *arguments[index + 1 :])
-                    # Parameters that are equal now may have to stay so.
-                    if not branches_only and sum(each is arguments[index] for each in arguments) > 1:
-                        yield tuple(values[rank] if each is arguments[index] else each for each in arguments)
+    def take(self, arguments: Arguments, outcome: Callable[[], Outcome]) -> None:
+        if self._found is None or arguments in self._branches:
+            self._outcomes[arguments] = outcome()
+            if self._found is None and not self._outcomes[arguments].error:
+                self._found, self._branches = arguments, list(_changes(arguments, self._mentioned))
 
-    def attempt(self, arguments: Arguments) -> _Attempt:
-        key = templates.key(arguments)
-        if key not in self._attempts:
-            self._attempts[key] = self._compile(arguments)
-        return self._attempts[key]
+    def _progress(self, arguments: Arguments) -> tuple[bool, int]:
+        outcome = self._outcomes[arguments]
+        line = re.search(r":(\d+): ", str(outcome.error))
+        return outcome.instantiated, int(line[1]) if line else 0
 
-    def _compile(self, arguments: Arguments) -> _Attempt:
-        trail = self._subject.context.compilation.trail
-        trail.clear()
-        try:
-            with self._subject.program.bounded():
-                function = self._subject.compile(arguments)
-                if "__global__" in function.qualifiers:
-                    self._subject.program.kernel_types.require_vector_only(function)
-                emit.executable(function)
-        except RigError as error:
-            return _Attempt(arguments, error, list(trail))
-        lines = _calls(function.body, {function})
-        scopes = [node for each in function.body for node in each.walk() if isinstance(node, tree.VectorScope)]
-        if (
-            self._parameters
-            and "__global__" not in function.qualifiers
-            and not any(_calls(each.body, set()) for each in scopes)
-        ):
-            return _Attempt(
-                arguments, function.place.refuse("a guess at template arguments that reach its vector code")
-            )
-        return _Attempt(arguments, lines=lines)
+    @property
+    def instances(self) -> list[dict[str, str]]:
+        names = [each.name for each in self.subject.parameters]
+        good = [arguments for arguments, outcome in self._outcomes.items() if not outcome.error]
+        return [dict(zip(names, each, strict=True)) for each in good if names]
+
+    @property
+    def unsupported(self) -> list[str]:
+        if self._found is None:
+            return [str(self._outcomes[max(self._outcomes, key=self._progress)].error)]
+        covered = {place for each in self._outcomes.values() for place in each.calls}
+        by_place = {}
+        for error in filter(None, (self._outcomes[each].error for each in self._branches)):
+            reason = str(error)
+            place = reason.partition(": ")[0]
+            refused = isinstance(error, NotModelledError) and _UNSUITED not in reason and "a guess at" not in reason
+            if lacks_a_name(reason) or (refused and place not in covered):
+                by_place[place] = reason
+        return list(by_place.values())
 
 
-def _merit(attempt: _Attempt) -> tuple[bool, list[int]]:
-    return attempt.error is None, attempt.reached
-
-
-def _calls(body: list[tree.Node], entered: set[tree.Function]) -> set[str]:
-    found = set()
-    for node in (node for statement in body for node in statement.walk()):
-        if isinstance(node, tree.Intrinsic):
-            found.add(str(node.place))
-        elif isinstance(node, tree.Call) and node.function not in entered:
-            entered.add(node.function)
-            found |= _calls(node.function.body, entered)
-    return found
+def _changes(start: Arguments, columns: list[list[str]], *, together: bool = False) -> Iterator[Arguments]:
+    """One argument at a time, the likeliest values first. Those that are equal now may have to change `together`."""
+    for row in itertools.zip_longest(*columns):
+        for index, value in enumerate(row):
+            if value not in (None, start[index]):
+                yield (*start[:index], value, *start[index + 1 :])
+                if together and start.index(start[index]) == index and start.count(start[index]) > 1:
+                    yield tuple(value if each == start[index] else each for each in start)

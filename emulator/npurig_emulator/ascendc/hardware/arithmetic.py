@@ -98,7 +98,7 @@ def _flushed(values: Array) -> Array:
 
 def scalar(value: float, dtype: np.dtype[Any]) -> Array:
     """A C++ number converted to an element type."""
-    if dtype.kind in "iu" and isinstance(value, int | float):
+    if dtype.kind in "iu" and isinstance(value, int | float | np.generic):
         whole = int(value) if abs(value) < np.inf else 0
         return np.array(whole % (1 << 8 * dtype.itemsize), f"u{dtype.itemsize}").view(dtype)
     if dtype.type is ml_dtypes.bfloat16:

@@ -16,6 +16,7 @@ from npurig_emulator.ascendc.hardware.memory import (
     Buffer,
     Flags,
     Pointer,
+    Space,
     UnifiedBuffer,
     misaligned,
     require_reachable,
@@ -23,8 +24,9 @@ from npurig_emulator.ascendc.hardware.memory import (
 from npurig_emulator.ascendc.hardware.scheduler import Scheduler
 from npurig_emulator.ascendc.hardware.states import HoldsStates
 from npurig_emulator.ascendc.place import AICORE_TIMEOUT, Place
-from npurig_emulator.ascendc.typed.types import Space
 
+LIBRARY_CALL_STEPS = 40
+"""A library call takes about as long as this many iterations of an empty loop."""
 Pipe = Literal["S", "V", "MTE2", "MTE3"]
 Mode = Literal["", "atomic", "poll", "uncached"]
 """How global memory is reached: `poll` reads a flag that another core writes, and `uncached` skips the data cache."""
@@ -85,22 +87,28 @@ class Core(Meter, HoldsStates):
         self.auto_sync = auto_sync
         """Whether the compiler orders the scalar unit against the other pipes, and the vector unit against itself."""
         self.scheduler = scheduler or Scheduler(blocks, chip.vector_cores)
-        self.in_vector_scope = False
+        self.vector_scopes: list[Place] = []
         self.observers = observers
         self.tensors = tensors
 
     @contextmanager
     def vector_scope(self, place: Place) -> Iterator[None]:
-        if self.in_vector_scope:
-            yield
-            return
-        self.in_vector_scope = True
-        for observer in self.observers:
-            observer.enter_vector_scope(self, place)
+        self.enter_vector_scope(place)
         yield
-        for observer in self.observers:
-            observer.leave_vector_scope(self, place)
-        self.in_vector_scope = False
+        self.leave_vector_scope()
+
+    def enter_vector_scope(self, place: Place) -> None:
+        """One that is inside another is part of it."""
+        self.vector_scopes.append(place)
+        if len(self.vector_scopes) == 1:
+            for observer in self.observers:
+                observer.enter_vector_scope(self, place)
+
+    def leave_vector_scope(self) -> None:
+        if len(self.vector_scopes) == 1:
+            for observer in self.observers:
+                observer.leave_vector_scope(self, self.vector_scopes[0])
+        self.vector_scopes.pop()
 
     def finish(self) -> None:
         """The block has ended. State that has an `at_end` method may now object."""
@@ -111,12 +119,13 @@ class Core(Meter, HoldsStates):
     def pointer(self, space: Space, address: int, place: Place) -> Pointer | int:
         """An integer as a pointer."""
         if isinstance(address, Address) and address.pointer.buffer.space == space:
-            return address.pointer
+            origin: Pointer = address.pointer
+            return origin
         for buffer in reversed(self.ub.buffers.values()) if space == "ub" else self.tensors:
             if 0 <= address - buffer.address < buffer.data.size:
                 return Pointer(buffer, address - buffer.address)
         if space == "gm" and address:
-            raise place.refuse(f"a pointer to {address:#x}, which lies in none of the kernel's arguments")
+            raise place.not_modelled(f"a pointer to {address:#x}, which lies in none of the kernel's arguments")
         return Pointer(self.ub.whole, address) if space == "ub" else 0
 
     def read(self, pointer: Pointer, size: int, pipe: Pipe, place: Place, *, alignment: int = 1) -> tuple[Bytes, Flags]:
@@ -142,8 +151,8 @@ class Core(Meter, HoldsStates):
         """Check an access and tell the observers. The result is where it lies in its buffer."""
         pointer, size, writes, pipe, place = access[:5]
         verb = "write" if writes else "read"
-        if self.in_vector_scope and pipe in ("MTE2", "MTE3"):
-            raise place.reject("global memory cannot be copied inside a vector function")
+        if self.vector_scopes and pipe in ("MTE2", "MTE3"):
+            raise place.compile_error("global memory cannot be copied inside a vector function")
         require_reachable(pointer, writes and size > 0, place)
         buffer, offset = pointer
         if (buffer.address + offset) % alignment:

@@ -153,7 +153,7 @@ class Hazards(Observer):
                 self._use(core, self._global, pipe, access, _runs(access))
                 if pipe == SCALAR and access.writes and not access.mode:
                     self._dirty_line(core, access)
-        elif core.in_vector_scope:
+        elif core.vector_scopes:
             # No flag falls inside a vector function, so its accesses are joined into runs and judged at its end.
             runs = core.state(_CoreState).deferred.setdefault((access.place, access.writes, buffer), [])
             for start, stop in _runs(access):

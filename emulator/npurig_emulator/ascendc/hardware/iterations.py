@@ -1,4 +1,4 @@
-"""Many turns of a loop run as one: the integers that differ between them, and the proof that they are independent."""
+"""Many iterations of a loop run as one: the integers that differ between them, and the proof of independence."""
 
 from __future__ import annotations
 
@@ -14,20 +14,20 @@ MAX_SWEEPS = 300
 
 
 class Unbatchable(Exception):
-    """Running these turns at once cannot be shown equal to running them in order."""
+    """Running these iterations at once cannot be shown equal to running them in order."""
 
 
 class Split(Unbatchable):
-    """The first `turns` turns behave alike, and the next does not."""
+    """The first `iterations` iterations behave alike, and the next does not."""
 
-    def __init__(self, turns: int) -> None:
-        self.turns = turns
+    def __init__(self, iterations: int) -> None:
+        self.iterations = iterations
 
 
 class Sweep(NamedTuple):
-    """The UB bytes that one instruction touches: `size` of them at `start`, moving by `step` on each turn.
+    """The UB bytes that one instruction touches: `size` of them at `start`, moving by `step` on each iteration.
 
-    With no step, they lie anywhere in those `size` bytes on any turn.
+    With no step, they lie anywhere in those `size` bytes on any iteration.
     """
 
     start: int
@@ -35,16 +35,16 @@ class Sweep(NamedTuple):
     step: int | None
     writes: bool
 
-    def bounds(self, turns: int) -> tuple[int, int]:
-        travel = (self.step or 0) * (turns - 1)
+    def bounds(self, iterations: int) -> tuple[int, int]:
+        travel = (self.step or 0) * (iterations - 1)
         return self.start + min(travel, 0), self.start + max(travel, 0) + self.size
 
 
 class Batch:
-    """One attempt. Its integers must behave alike for `lookahead` turns more than it runs."""
+    """One attempt. Its integers must behave alike for `lookahead` iterations more than it runs."""
 
-    def __init__(self, turns: int, lookahead: int = 0) -> None:
-        self.turns, self.horizon = turns, turns + lookahead
+    def __init__(self, iterations: int, lookahead: int = 0) -> None:
+        self.iterations, self.horizon = iterations, iterations + lookahead
         self.accesses: list[Any] = []
         """What the core's observers are to hear if the attempt succeeds."""
         self._sweeps: list[tuple[Sweep, int, int]] = []
@@ -69,12 +69,12 @@ class Batch:
             array[index] = old
 
     def admit(self, sweep: Sweep) -> None:
-        """Raise unless it is all the same to this access that earlier instructions have run later turns too."""
+        """Raise unless it is all the same to this access that earlier instructions have run later iterations too."""
         if len(self._sweeps) >= MAX_SWEEPS or (
             sweep.writes and sweep.step is not None and abs(sweep.step) < sweep.size
         ):
             raise Unbatchable
-        low, high = sweep.bounds(self.turns)
+        low, high = sweep.bounds(self.iterations)
         for earlier, earlier_low, earlier_high in self._sweeps:
             if low < earlier_high and earlier_low < high:
                 if not self._independent(earlier, sweep):
@@ -103,18 +103,18 @@ class Batch:
         return all(lag >= 0 for lag in self._lags(first, second)) and all(lag == 0 for lag in self._lags(head, second))
 
     def _lags(self, first: Sweep, second: Sweep) -> tuple[int, ...]:
-        """The least and the most turns by which `second` follows `first` when they share a byte."""
+        """The least and the most iterations by which `second` follows `first` when they share a byte."""
         assert first.step
         gap, step = first.start - second.start, abs(first.step)
-        least = max((gap - second.size) // step + 1, 1 - self.turns)
-        most = min((gap + first.size - 1) // step, self.turns - 1)
+        least = max((gap - second.size) // step + 1, 1 - self.iterations)
+        most = min((gap + first.size - 1) // step, self.iterations - 1)
         return () if least > most else (least, most) if first.step > 0 else (-most, -least)
 
 
 class Affine:
-    """The integer `start + step * turn`. It stands in for an int in the same code that runs one turn.
+    """The integer `start + step * iteration`. It stands in for an int in the same code that runs one iteration.
 
-    A question that has one answer on all turns gets that answer. Any other raises `Split` or `Unbatchable`.
+    A question that has one answer on all iterations gets that answer. Any other raises `Split` or `Unbatchable`.
     """
 
     __slots__ = ("batch", "start", "step")
@@ -123,16 +123,16 @@ class Affine:
     def __init__(self, start: int, step: int, batch: Batch) -> None:
         self.start, self.step, self.batch = start, step, batch
 
-    def at(self, turn: int) -> int:
-        return self.start + self.step * turn
+    def at(self, iteration: int) -> int:
+        return self.start + self.step * iteration
 
     def _like(self, start: int, step: int) -> Any:
         return Affine(start, step, self.batch) if step else start
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        if max(abs(self.start), abs(self.at(self.batch.turns))) >= 1 << 62:
+        if max(abs(self.start), abs(self.at(self.batch.iterations))) >= 1 << 62:
             raise Unbatchable
-        column: Array = (self.start + self.step * np.arange(self.batch.turns, dtype=np.int64))[:, None]
+        column: Array = (self.start + self.step * np.arange(self.batch.iterations, dtype=np.int64))[:, None]
         return column if dtype is None else column.astype(dtype)
 
     def __add__(self, other: Any) -> Any:
@@ -207,9 +207,9 @@ class Affine:
         return not self < other
 
     def __bool__(self) -> bool:
-        turn, rest = divmod(-self.start, self.step)
-        if not rest and 0 <= turn < self.batch.horizon:
-            raise Split(max(turn, 1))
+        iteration, rest = divmod(-self.start, self.step)
+        if not rest and 0 <= iteration < self.batch.horizon:
+            raise Split(max(iteration, 1))
         return True
 
     def __eq__(self, other: object) -> bool:
@@ -220,7 +220,7 @@ class Affine:
 
 
 def line(value: Any) -> tuple[int, int]:
-    """An integer's value on the first turn, and what each turn adds."""
+    """An integer's value on the first iteration, and what each iteration adds."""
     return (value.start, value.step) if isinstance(value, Affine) else (_fixed(value), 0)
 
 

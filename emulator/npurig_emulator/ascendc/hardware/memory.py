@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -11,12 +11,8 @@ import numpy.typing as npt
 from npurig.device.dtypes import POISON_BYTE, Bytes
 from npurig.device.errors import Finding
 from npurig_emulator.ascendc.place import Place
-from npurig_emulator.ascendc.typed.types import Space
 
-if TYPE_CHECKING:
-    from npurig_emulator.ascendc.hardware.core import Core
-    from npurig_emulator.ascendc.hardware.vector_unit import VectorUnit
-
+Space = Literal["gm", "ub"]
 Flags = npt.NDArray[np.bool_]
 BLOCK_BYTES = 32
 
@@ -53,7 +49,7 @@ class Pointer(NamedTuple):
 class Address(int):
     """A pointer as an integer. It keeps its buffer until arithmetic is done on it."""
 
-    pointer: Pointer
+    pointer: Any
 
 
 def address_of(pointer: Pointer) -> int:
@@ -105,36 +101,3 @@ class UnifiedBuffer:
         self.buffers.pop((start, size), None)
         self.buffers[start, size] = buffer
         return buffer
-
-
-class Running:
-    """The vector function that a core is in, if any."""
-
-    unit: VectorUnit | None = None
-
-
-class Element:
-    """One number in device memory, as the scalar unit reads and writes it. It serves as the cells of a `Slot`."""
-
-    def __init__(self, core: Core, pointer: Pointer, dtype: np.dtype[Any], place: Place) -> None:
-        self._core, self._pointer, self._dtype, self._place = core, pointer, dtype, place
-
-    def __len__(self) -> int:
-        return 1
-
-    def __getitem__(self, _: int) -> Any:
-        size = self._dtype.itemsize
-        unit = self._core.state(Running).unit
-        data, defined = self._core.read(self._pointer, size, "V" if unit else "S", self._place, alignment=size)
-        if unit and self._pointer.buffer.space == "ub":
-            unit.scalar(self._pointer, size, False, self._place)
-        if not defined.all():
-            raise self._place.finding("uninitialized", f"{self._pointer} is read before it is written")
-        return data.view(self._dtype)[0].item()
-
-    def __setitem__(self, _: int, value: Any) -> None:
-        data = np.array([value], self._dtype).view(np.uint8)
-        unit = self._core.state(Running).unit
-        self._core.write(self._pointer, data, "V" if unit else "S", self._place, alignment=data.size)
-        if unit and self._pointer.buffer.space == "ub":
-            unit.scalar(self._pointer, data.size, True, self._place)

@@ -100,7 +100,7 @@ class _Ledger:
 class Ordering:
     def __init__(self, capacity: int) -> None:
         self.batch: Batch | None = None
-        """The turns that are being tried at once. Then one run stands for an instruction's access on each of them."""
+        """The iterations that are tried at once. Then one run stands for an instruction's access on each of them."""
         self._capacity = capacity
         self._events: list[Event] = []
         self._numbers: dict[Event, int] = {}

@@ -1,6 +1,6 @@
 """Vector, mask, address and carry registers.
 
-A register's arrays have the shape (..., 256). The leading axis is for the executor that runs many turns of a loop at
+A register's arrays have the shape (..., 256). The leading axis is for the executor that runs many iterations at
 once. Arrays are replaced and never changed in place, so registers may share them.
 """
 
@@ -14,9 +14,9 @@ import numpy as np
 from npurig.device.dtypes import POISON_BYTE, Array, Bytes
 from npurig.device.errors import FindingKind
 from npurig_emulator.ascendc.hardware.memory import Flags, Pointer
+from npurig_emulator.ascendc.hardware.native import Native
 from npurig_emulator.ascendc.hardware.progress import NOTHING, Progress
 from npurig_emulator.ascendc.place import Place
-from npurig_emulator.ascendc.typed.values import Native
 
 VECTOR_BYTES = 256
 UNWRITTEN, OUTSIDE, RACED, UNPRIMED = 1, 2, 4, 8
@@ -48,7 +48,7 @@ class Tracked(Native):
 
     __slots__ = ("home",)  # a slot, so that assigning one register to another does not copy it
     home: object
-    """Its declaration. One that is declared in a loop is the same register on every turn."""
+    """Its declaration. One that is declared in a loop is the same register on every iteration."""
     flaws: Bytes | None = None
     """Why each byte is undefined, or None if all are defined."""
     origin: Origin | None = None
@@ -59,6 +59,9 @@ class Tracked(Native):
         twin = super().clone()
         twin.home = home_of(self)  # one that is passed by value stays where it is once the call is inlined
         return twin
+
+    def declared_at(self, home: object) -> None:
+        self.home = home
 
     def lane_flaws(self, width: int) -> Bytes | None:
         raise NotImplementedError
@@ -90,7 +93,7 @@ class Tracked(Native):
 def _explain(suspects: Sequence[tuple[Tracked, Bytes | None]]) -> Origin | None:
     """The origin of the lowest undefined lane, which is the one that a finding names.
 
-    Of many turns only the last counts, because only its registers outlive the loop.
+    Of many iterations only the last counts, because only its registers outlive the loop.
     """
     origin, lowest = None, 1.0
     for source, flaws in suspects:
@@ -183,10 +186,6 @@ class Register(Tracked):
     @property
     def upper(self) -> Register:
         return UpperRegister(self)
-
-    def __getitem__(self, field: int) -> list[Register]:
-        """The struct's one field, `reg`."""
-        return [self, self.upper]
 
     def joined(self, width: int = 8) -> Register:
         """A pair as one register of 512 bytes, with whole elements of this width in order."""

@@ -1,4 +1,4 @@
-"""How a vector function reaches the UB, with every check. An access serves one turn of a loop, or a `Batch`."""
+"""How a vector function reaches the UB, with every check. An access serves one iteration of a loop, or a `Batch`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from npurig.device.dtypes import POISON_BYTE, Array, Bytes
 from npurig_emulator.ascendc.hardware.core import Access, Core, Observer
 from npurig_emulator.ascendc.hardware.iterations import Batch, Sweep, Unbatchable, line
-from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Flags, Pointer, Running, misaligned, require_reachable
+from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Flags, Pointer, misaligned, require_reachable
 from npurig_emulator.ascendc.hardware.ordering import Event, Footprint, Ordering, Race
 from npurig_emulator.ascendc.hardware.progress import Progress
 from npurig_emulator.ascendc.hardware.registers import OUTSIDE, RACED, UNWRITTEN, Carry, Origin
@@ -27,13 +27,13 @@ class Loaded(NamedTuple):
 
 
 class _Run:
-    """`size` bytes at an offset that moves by `step` on each of `turns` turns. With no step there is one turn."""
+    """`size` bytes at an offset that moves by `step` on each iteration. With no step there is one iteration."""
 
-    __slots__ = ("extent", "low", "size", "start", "step", "turns")
+    __slots__ = ("extent", "iterations", "low", "size", "start", "step")
 
-    def __init__(self, start: int, size: int, step: int = 0, turns: int = 1) -> None:
-        self.start, self.size, self.step, self.turns = start, size, step, turns
-        travel = step * (turns - 1)
+    def __init__(self, start: int, size: int, step: int = 0, iterations: int = 1) -> None:
+        self.start, self.size, self.step, self.iterations = start, size, step, iterations
+        travel = step * (iterations - 1)
         self.low, self.extent = (start + travel, size - travel) if travel < 0 else (start, size + travel)
 
     def of(self, array: Array, origin: int = 0) -> Array:
@@ -41,7 +41,7 @@ class _Run:
         start = self.start - origin
         if not self.step:
             return array[start : start + self.size]
-        return np.ndarray((self.turns, self.size), array.dtype, array.data, start, (self.step, 1))
+        return np.ndarray((self.iterations, self.size), array.dtype, array.data, start, (self.step, 1))
 
     def pattern(self, enabled: Flags | None) -> Flags | None:
         """Which bytes of the extent are touched, or None if all are."""
@@ -59,6 +59,12 @@ class _Run:
             return slice(low, high) if touched is None else np.flatnonzero(touched) + low
 
         return Footprint(low, high, addresses)
+
+
+class Running:
+    """The vector function that a core is in, if any."""
+
+    unit: VectorUnit | None = None
 
 
 class VectorFunctions(Observer):
@@ -109,7 +115,7 @@ class VectorUnit:
                 raise place.finding("out-of-bounds", f"a read of {size} bytes at {pointer}")
             inside = max(buffer.data.size - offset, 0)
         run = self._visit(pointer, inside, False, None, place)
-        head = _Run(run.start, min(inside, 1), run.step, run.turns)
+        head = _Run(run.start, min(inside, 1), run.step, run.iterations)
         after, race = self.ordering.load(event, run.footprint(buffer.address), head.footprint(buffer.address))
         data, defined = run.of(buffer.data), run.of(buffer.defined)
         if inside == size and not race and np.count_nonzero(defined) == defined.size:
@@ -235,7 +241,7 @@ class VectorUnit:
 
     def _visit(self, pointer: Pointer, size: int, writes: bool, enabled: Flags | None, place: Place) -> _Run:
         (start, step), batch = line(pointer.offset), self.batch
-        run = _Run(start, size, step, batch.turns) if batch and step and size else _Run(start, size)
+        run = _Run(start, size, step, batch.iterations) if batch and step and size else _Run(start, size)
         if size:
             if batch:
                 batch.admit(Sweep(pointer.buffer.address + start, size, step, writes))

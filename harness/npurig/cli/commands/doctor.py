@@ -50,7 +50,7 @@ def command(device: str | None, soc: str | None, as_json: bool) -> None:
 
 
 def _everything() -> Iterator[Check]:
-    """A host with no CANN at all, or no C compiler, is well enough: it runs the emulator."""
+    """A host with no CANN at all is well enough: it runs the emulator."""
     for name in ("emulator", "loopback"):
         try:
             with open_device(name) as device:

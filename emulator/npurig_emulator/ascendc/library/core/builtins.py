@@ -7,9 +7,15 @@ from npurig_emulator.ascendc.library.core import flags, queues
 
 LIBRARY = Library(
     "",
-    """
-    int64_t get_block_idx() { return AscendC::GetBlockIdx(); }
-    int64_t get_block_num() { return AscendC::GetBlockNum(); }
+    helpers="""
+    inline int64_t get_block_idx() { return AscendC::GetBlockIdx(); }
+    inline int64_t get_block_num() { return AscendC::GetBlockNum(); }
+    namespace AscendC {
+    template <pipe_t from, pipe_t to> struct TQueSync {
+        void SetFlag(TEventID id) { set_flag(from, to, id); }
+        void WaitFlag(TEventID id) { wait_flag(from, to, id); }
+    };
+    }
     """,
 )
 LIBRARY.call("AscendC::TPipe* GetTPipePtr()")(queues.current_pipe)

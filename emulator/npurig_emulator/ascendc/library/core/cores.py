@@ -16,6 +16,7 @@ from npurig.device.dtypes import as_bytes
 from npurig_emulator.ascendc.hardware.clocks import SCALAR, Mark
 from npurig_emulator.ascendc.hardware.core import Access, Core, Mode
 from npurig_emulator.ascendc.hardware.memory import Pointer
+from npurig_emulator.ascendc.hardware.scalar_unit import number
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 from npurig_emulator.ascendc.library.core.flags import pipe_number
 from npurig_emulator.ascendc.place import Place
@@ -80,7 +81,7 @@ def _collect(core: Core, name: Hashable, what: str, place: Place) -> None:
 
 def _require_vector_only(site: Site) -> None:
     if not site.value("vectorOnly"):
-        raise site.place.refuse(f"cube code ({site.name}<false> waits for cube cores too)")
+        raise site.place.not_modelled(f"cube code ({site.name}<false> waits for cube cores too)")
 
 
 @LIBRARY.call("template <bool vectorOnly = true> void SyncAll()")
@@ -99,7 +100,9 @@ def _sync_all(site: Site) -> Run:
 @LIBRARY.call("template <uint8_t mode, pipe_t pipe> void CrossCoreSetFlag(uint16_t id)")
 def _cross_core_set(site: Site) -> Run:
     if site.value("mode"):
-        raise site.place.refuse(f"CrossCoreSetFlag in mode {site.value('mode')}, which needs the cube core's pairing")
+        raise site.place.not_modelled(
+            f"CrossCoreSetFlag in mode {site.value('mode')}, which needs the cube core's pairing"
+        )
     pipe = pipe_number(site.value("pipe"), site.place)
     return lambda core, flag: _arrive(core, flag, core.clocks.signal(pipe))
 
@@ -167,7 +170,7 @@ def read_shared(core: Core, pointer: Pointer, dtype: np.dtype[Any], place: Place
     span = core.touch(Access(pointer, dtype.itemsize, mode == "atomic", "S", place, None, mode), dtype.itemsize)
     if not pointer.buffer.defined[span].all():
         raise place.finding("uninitialized", f"{pointer} is read before it is written")
-    return pointer.buffer.data[span].view(dtype)[0].item()
+    return number(pointer.buffer.data[span].view(dtype)[0])
 
 
 @LIBRARY.call("template <class T> T ReadGmByPassDCache(__gm__ T* address)")
@@ -195,7 +198,7 @@ _ATOMICS: dict[str, Callable[..., Any]] = {
 
 def _atomic(site: Site) -> Run:
     if site.chip.arch != 3510:
-        raise site.place.reject(f"{site.chip.name} has no scalar atomics ({site.name})")
+        raise site.place.compile_error(f"{site.chip.name} has no scalar atomics ({site.name})")
     exchanges = site.name in ("AtomicExch", "AtomicCas")
     dtype = site.element(allowed="uint32_t uint64_t" + ("" if exchanges else " int32_t int64_t float")).dtype
 

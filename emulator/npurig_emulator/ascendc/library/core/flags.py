@@ -23,15 +23,8 @@ LIBRARY = Library(
     enum class MemDsbT {{ ALL, DDR, UB, SEQ }};
     using TEventID = int8_t;
     using MutexID = uint8_t;
-    template <pipe_t from, pipe_t to> struct TQueSync {{
-        void SetFlag(TEventID id) {{ set_flag(from, to, id); }}
-        void WaitFlag(TEventID id) {{ wait_flag(from, to, id); }}
-    }};
-    namespace Mutex {{
-        using AscendC::Lock;
-        using AscendC::Unlock;
-    }}
     """,
+    helpers="namespace Mutex { using AscendC::Lock; using AscendC::Unlock; }",
 )
 
 
@@ -70,7 +63,7 @@ def _spelled(source: int, target: int, event: int) -> str:
 def pipe_number(name: str, place: Place) -> int:
     name = name.removeprefix("PIPE_")
     if name not in PIPES:
-        raise place.refuse(f"cube code (PIPE_{name})" if name != "ALL" else "PIPE_ALL here")
+        raise place.not_modelled(f"cube code (PIPE_{name})" if name != "ALL" else "PIPE_ALL here")
     return PIPES.index(name)
 
 
@@ -136,7 +129,7 @@ def _already_ordered(site: Site) -> Run:
 
 def _require_mutexes(site: Site) -> None:
     if site.chip.arch != 3510:
-        raise site.place.reject(f"{site.chip.name} has no mutexes ({site.name})")
+        raise site.place.compile_error(f"{site.chip.name} has no mutexes ({site.name})")
 
 
 @LIBRARY.call("MutexID AllocMutexID()")

@@ -9,8 +9,8 @@ from npurig_emulator.ascendc.library.binding import Library, Run, Site
 LIBRARY = Library(
     "AscendC",
     """
-    void SetSysWorkspace(__gm__ uint8_t* workspace) {}
-    void ICachePreLoad(int64_t length) {}
+    inline void SetSysWorkspace(__gm__ uint8_t* workspace) {}
+    inline void ICachePreLoad(int64_t length) {}
     """,
 )
 

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import struct
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-from npurig_emulator.ascendc.front import operators
-from npurig_emulator.ascendc.front.initializers import Argument
-from npurig_emulator.ascendc.front.scope import Context, Entity, Form
-from npurig_emulator.ascendc.library.binding import Library
+from npurig_emulator.ascendc.hardware.stack import number_of
+from npurig_emulator.ascendc.library import types
+from npurig_emulator.ascendc.library.binding import Library, Run, Site, Slot
 from npurig_emulator.ascendc.place import Place
-from npurig_emulator.ascendc.typed import tree, types
 
 _CONVERSION = re.compile(r"(%l{0,2}.?)", re.DOTALL)
 _KNOWN = re.compile(r"%(?:l{0,2}[diuxX]|[fFps])")
@@ -28,22 +27,37 @@ _READINGS = {
 }
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
-LIBRARY = Library("", "namespace AscendC { using ::printf; using ::assert; using ::ascendc_assert; }")
+LIBRARY = Library(
+    "",
+    helpers="""
+    template <class C, class... Values> void ascendc_assert(const C& holds, Values... message) {
+        if (!holds) _assertion_failed(message...);
+    }
+    template <class C, class... Values> void assert(const C& holds, Values... message) {
+        if (!holds) _assertion_failed(message...);
+    }
+    namespace AscendC { using ::printf; using ::assert; using ::ascendc_assert; }
+    """,
+)
 
 
-def _values(arguments: list[Argument], place: Place) -> list[tree.Expr]:
-    values = [each for each in arguments if isinstance(each, tree.Expr) and not each.type.is_object]
-    if len(values) != len(arguments) or (values and values[0].type is not types.STRING):
-        raise place.reject("only a format and numbers can be printed")
-    return [operators.cast(v, types.UINT64, place) if isinstance(v.type, types.Pointer) else v for v in values]
+def _text(characters: Slot) -> str:
+    codes = itertools.takewhile(bool, map(characters.get, itertools.count()))
+    return bytes(code % 256 for code in codes).decode(errors="replace")
+
+
+def _is_string(type_: types.Type) -> bool:
+    return isinstance(type_, types.Pointer) and type_.space == "stack" and type_.to is types.SCALARS["int8_t"]
 
 
 def _converted(conversion: str, value: Any, type_: types.Type, place: Place, warn: Callable[[str], None]) -> str:
-    if conversion == "%s" and type_ is types.STRING:
-        return str(value)
-    number = operators.number(types.stored_as(type_))
-    if conversion == "%s" or number is None:
-        raise place.refuse(f"'{conversion}' with {type_ if type_ is types.STRING else f'a {type_}'}")
+    if conversion == "%s" and _is_string(type_):
+        return _text(value)
+    number = types.stored_as(type_)
+    if isinstance(type_, types.Pointer) and not _is_string(type_):
+        value, number = number_of(value[:2] if isinstance(value, Slot) else value), types.SCALARS["uint64_t"]
+    if conversion == "%s" or not isinstance(number, types.Scalar) or number.kind == "raw":
+        raise place.not_modelled(f"'{conversion}' with {'a string' if _is_string(type_) else f'a {type_}'}")
     if number.kind == "float":
         stored = struct.pack("<d" if number is types.DOUBLE else "<f4x", float(value))
     else:
@@ -54,11 +68,14 @@ def _converted(conversion: str, value: Any, type_: types.Type, place: Place, war
     return format(struct.unpack(reading, stored)[0], spelling)
 
 
-def _formatter(given: list[tree.Expr], place: Place) -> Callable[[Sequence[Any]], str]:
+def _formatter(site: Site) -> Callable[[Sequence[Any]], str]:
+    given, place = site.parameters, site.place
+    if any(isinstance(each, types.Record) for each in given) or (given and not _is_string(given[0])):
+        raise place.compile_error("only a format and numbers can be printed")
     warn = cache(place.warn)  # once, however often the line runs
 
     def formatted(values: Sequence[Any]) -> str:
-        printed, *rest = _CONVERSION.split(values[0])
+        printed, *rest = _CONVERSION.split(_text(values[0]))
         unused = list(zip(values[1:], given[1:], strict=True))
         for conversion, following in zip(rest[::2], rest[1::2], strict=True):
             if conversion == "%%":
@@ -70,37 +87,30 @@ def _formatter(given: list[tree.Expr], place: Place) -> Callable[[Sequence[Any]]
                 warn(f"printf has no value for '{conversion}', and stops there")
                 break
             else:
-                value, written = unused.pop(0)
-                printed += _converted(conversion, value, written.type, place, warn)
+                value, type_ = unused.pop(0)
+                printed += _converted(conversion, value, type_, place, warn)
             printed += following
         return printed
 
     return formatted
 
 
-def _print(context: Context, place: Place, template: tuple[Entity, ...], arguments: list[Argument]) -> tree.Expr:
-    if not arguments:
-        raise place.reject("printf needs a format")
-    formatted = _formatter(given := _values(arguments, place), place)
+@LIBRARY.call("template <class... Values> int printf(const char* format, Values... values) __npurig_preferred")
+def _print(site: Site) -> Run:
+    formatted = _formatter(site)
 
-    def run(core: Any, *values: Any) -> None:
+    def run(core: Any, *values: Any) -> int:
         print(_CONTROLS.sub("?", formatted(values)), end="")
+        return 0
 
-    return tree.Intrinsic(types.VOID, "printf", run, given, place)
-
-
-def _assert(context: Context, place: Place, template: tuple[Entity, ...], arguments: list[Argument]) -> tree.Expr:
-    if not (arguments and isinstance(condition := arguments[0], tree.Expr)):
-        raise place.reject("assert needs a condition")
-    formatted = _formatter(given := _values(arguments[1:], place), place)
-
-    def run(core: Any, holds: Any, *message: Any) -> None:
-        if not holds:
-            raise place.fault("assertion failed" + (f": {formatted(message).strip()}" if message else ""))
-
-    return tree.Intrinsic(types.VOID, "assert", run, [operators.cast(condition, types.BOOL, place), *given], place)
+    return run
 
 
-LIBRARY.entity("printf", lambda context: Form(_print))
-for _name in ("assert", "ascendc_assert"):
-    LIBRARY.entity(_name, lambda context: Form(_assert))
+@LIBRARY.call("template <class... Values> void _assertion_failed(Values... message)")
+def _fail(site: Site) -> Run:
+    formatted = _formatter(site)
+
+    def run(core: Any, *message: Any) -> None:
+        raise site.place.fault("assertion failed" + (f": {formatted(message).strip()}" if message else ""))
+
+    return run

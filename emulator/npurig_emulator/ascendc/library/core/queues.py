@@ -9,11 +9,12 @@ from typing import Literal, NamedTuple
 from npurig_emulator.ascendc.hardware.clocks import MTE2, MTE3, PIPES, VECTOR, Mark
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.memory import Buffer, Pointer, whole_blocks
+from npurig_emulator.ascendc.hardware.native import Native
+from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 from npurig_emulator.ascendc.library.core.flags import HARD_EVENTS, Events
 from npurig_emulator.ascendc.library.core.tensors import Tensor, element_bytes, require_ub
 from npurig_emulator.ascendc.place import Place
-from npurig_emulator.ascendc.typed.values import Native, Slot
 
 LIBRARY = Library("AscendC")
 MAX_BUFFERS = 64
@@ -132,8 +133,8 @@ def _reserve(arena: _Arena, size: int, place: Place) -> int:
 
 def _init_buffer(site: Site) -> Run:
     place, kind = site.place, site.template["Q"]
-    if getattr(kind, "name", "") not in ("TQue", "TQueBind", "TBuf"):
-        raise place.reject(f"InitBuffer takes a TQue, a TQueBind or a TBuf, not {kind}")
+    if not types.derives_from(kind, "TQue", "TQueBind", "TBuf"):
+        raise place.compile_error(f"InitBuffer takes a TQue, a TQueBind or a TBuf, not {kind}")
 
     def run(core: Core, owner: Pipe | Pool, queue: Queue, *sizes: int) -> bool:
         (count, size), arena = (1, *sizes)[-2:], _arena(core, owner, place)
@@ -158,8 +159,8 @@ def _init_pool(site: Site) -> Run:
         pool.arena = _Arena(start, start + size, start)
         return True
 
-    if getattr(site.template["P"], "name", "") != "TBufPool":
-        raise site.place.refuse(f"buffer pools of your own ({site.template['P']})")
+    if not types.derives_from(site.template["P"], "TBufPool"):
+        raise site.place.not_modelled(f"buffer pools of your own ({site.template['P']})")
     return run
 
 
@@ -191,7 +192,7 @@ def _reset_pipe(site: Site) -> Run:
 
 
 def current_pipe(site: Site) -> Run:
-    return lambda core: Slot([core.state(_Layout).handle], 0)
+    return lambda core: core.state(_Layout).handle
 
 
 @LIBRARY.call("TEventID FetchEventID(HardEvent event)", of=_PIPE)

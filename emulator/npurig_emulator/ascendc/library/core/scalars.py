@@ -11,18 +11,20 @@ from npurig_emulator.ascendc.library.binding import Library, Run, Site
 
 LIBRARY = Library(
     "",
-    """
+    helpers="""
+    __npurig_fallback T sqrt(T value, None...) { return _sqrt(value); }
+    __npurig_fallback T abs(T value, None...) { return _abs(value); }
     namespace AscendC {
-    int64_t CountLeadingZero(uint64_t value) { return clz(value); }
-    int64_t ScalarCountLeadingZero(uint64_t value) { return clz(value); }
-    int64_t CountBitsCntSameAsSignBit(int64_t value) { return sflbits(value); }
+    inline int64_t CountLeadingZero(uint64_t value) { return clz(value); }
+    inline int64_t ScalarCountLeadingZero(uint64_t value) { return clz(value); }
+    inline int64_t CountBitsCntSameAsSignBit(int64_t value) { return sflbits(value); }
     template <int bit> int64_t GetBitCount(uint64_t value) { return bit ? bcnt1(value) : bcnt0(value); }
     template <int bit> int64_t ScalarGetCountOfValue(uint64_t value) { return GetBitCount<bit>(value); }
     template <int bit> int64_t GetSFFValue(uint64_t value) { return bit ? sff1(value) : sff0(value); }
     template <int bit> int64_t ScalarGetSFFValue(uint64_t value) { return GetSFFValue<bit>(value); }
     template <class T> constexpr float ToFloat(const T& value) {
         static_assert(!SupportType<T, float, half>() && !std::is_integral_v<T>, "ToFloat takes bfloat16_t or narrower");
-        return value;
+        if constexpr (std::is_class_v<T>) return _widened(value); else return value;
     }
     template <class From, class To> To GetScalarBitcodeValue(From value) { return reinterpret_cast<To&>(value); }
     template <class T> void GetUintDivMagicAndShift(T& magic, T& shift, T divisor) {
@@ -52,13 +54,21 @@ for _name, _counter in _BITS.items():
     LIBRARY.call(f"int64_t {_name}(uint64_t value)")(partial(_count, _counter))
 
 
-@LIBRARY.call("template <class T> T sqrt(T value)")
-@LIBRARY.call("template <class T> T abs(T value)")
+@LIBRARY.call("template <class T> T _sqrt(T value)")
+@LIBRARY.call("template <class T> T _abs(T value)")
 def _math(site: Site) -> Run:
-    element, function = site.element(), np.sqrt if site.name == "sqrt" else np.abs
-    if element.name not in (("float",) if site.name == "sqrt" else ("float", "int32_t", "int64_t")):
-        raise site.place.refuse(f"{site.name} on {element}")
+    element, name = site.element(), site.name.removeprefix("_")
+    function = np.sqrt if name == "sqrt" else np.abs
+    if element.name not in (("float",) if name == "sqrt" else ("float", "int32_t", "int64_t")):
+        raise site.place.not_modelled(f"{name} on {element}")
     return lambda core, value: function(element.dtype.type(value)).item()
+
+
+@LIBRARY.call("template <class T> float _widened(T value)")
+def _widen(site: Site) -> Run:
+    if site.element().kind != "float":
+        raise site.place.not_modelled(f"ToFloat on {site.element()}")
+    return lambda core, value: value
 
 
 @LIBRARY.call("template <class T> T _reciprocal(T divisor, T shift)")

@@ -11,8 +11,6 @@ from npurig_emulator.ascendc.library.memory.forms import FULL_MASK, MaskMode
 LIBRARY = Library(
     "AscendC",
     """
-    namespace Std = std;
-    template <class A, class B> using IsSameType = std::is_same<A, B>;
     namespace Reg {} namespace MicroAPI = Reg;
     enum class ExpAlgo { INTRINSIC, PRECISION_1ULP_FTZ_TRUE, PRECISION_1ULP_FTZ_FALSE };
     enum class LnAlgo { INTRINSIC, PRECISION_1ULP_FTZ_TRUE, PRECISION_1ULP_FTZ_FALSE };
@@ -66,11 +64,11 @@ def _reset(site: Site) -> Run:
 def _settable_bit(site: Site) -> int:
     first, last = site.value("first"), site.value("last")
     if first in _ATOMIC_BITS and first <= last in _ATOMIC_BITS:
-        raise site.place.refuse(f"bits {first} to {last} of the CTRL register, which make copies atomic")
+        raise site.place.not_modelled(f"bits {first} to {last} of the CTRL register, which make copies atomic")
     if first != last or first not in (*_SATURATION_BITS.values(), _STRATEGY_BIT, _CUBE_BIT):
-        raise site.place.reject(f"{site.name} cannot change bits {first} to {last} of the CTRL register")
+        raise site.place.compile_error(f"{site.name} cannot change bits {first} to {last} of the CTRL register")
     if first != _SATURATION_BITS["FLOAT"] and "register-api" not in site.chip.features:
-        raise site.place.reject(f"{site.chip.name} lets {site.name} change only bit 48 of the CTRL register")
+        raise site.place.compile_error(f"{site.chip.name} lets {site.name} change only bit 48 of the CTRL register")
     return int(first)
 
 
@@ -90,7 +88,7 @@ def _reset_control(site: Site) -> Run:
 def _get_control(site: Site) -> Run:
     first, last = site.value("first"), site.value("last")
     if not 0 <= first <= last < 64:
-        raise site.place.reject(f"the CTRL register has no bits {first} to {last}")
+        raise site.place.compile_error(f"the CTRL register has no bits {first} to {last}")
     return lambda core: (core.control.bits & (2 << last) - 1) >> first
 
 

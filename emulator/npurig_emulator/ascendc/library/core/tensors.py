@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from npurig_emulator.ascendc.hardware import memory
+import numpy as np
+
+from npurig_emulator.ascendc.hardware import memory, scalar_unit
+from npurig_emulator.ascendc.hardware.arithmetic import scalar
 from npurig_emulator.ascendc.hardware.core import Core
+from npurig_emulator.ascendc.hardware.native import Native
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 from npurig_emulator.ascendc.library.core import cores
 from npurig_emulator.ascendc.place import Place
-from npurig_emulator.ascendc.typed.values import Native, Slot
 
 POSITIONS = ("GM", "A1", "A2", "B1", "B2", "C1", "C2", "CO1", "CO2", "VECIN", "VECOUT", "VECCALC")
 
@@ -52,17 +55,19 @@ def _is_half_a_byte(site: Site) -> bool:
 
 def element_bytes(site: Site) -> int:
     if _is_half_a_byte(site):
-        raise site.place.refuse(f"{site.name} on {site.element()}", "; use a tensor of bytes and ReinterpretCast")
+        raise site.place.not_modelled(f"{site.name} on {site.element()}", "; use a tensor of bytes and ReinterpretCast")
     return site.element().size
 
 
 def require_ub(position: str, place: Place) -> None:
     if not position.startswith("VEC"):
-        raise place.refuse(f"cube memory (TPosition::{position})")
+        raise place.not_modelled(f"cube memory (TPosition::{position})")
 
 
 _GLOBAL = LIBRARY.native("template <class T> struct GlobalTensor { using PrimType = T; };", Tensor)
-_LOCAL = LIBRARY.native("template <class T> struct LocalTensor { using PrimType = T; };", Tensor)
+_LOCAL = LIBRARY.native(
+    "template <class T> struct LocalTensor { using PrimType = T; LocalTensor() = default; };", Tensor
+)
 _ALLOCATOR = LIBRARY.native("template <Hardware hardware = Hardware::UB> struct LocalMemAllocator {};", Allocator)
 
 
@@ -131,6 +136,8 @@ def _set_size(site: Site) -> Run:
 
 
 @LIBRARY.call("__gm__ T* GetPhyAddr(uint64_t offset = 0)", of=_GLOBAL, batchable=True)
+@LIBRARY.call("__gm__ T& operator()(uint64_t index)", of=_GLOBAL)
+@LIBRARY.call("__ubuf__ T& operator()(uint32_t index)", of=_LOCAL)
 def _address(site: Site) -> Run:
     width = element_bytes(site)
     return lambda core, tensor, offset: memory.advance(tensor.start(site.place), offset * width)
@@ -142,17 +149,15 @@ def _local_address(site: Site) -> Run:
     return lambda core, tensor, offset: memory.address_of(pointer(core, tensor, offset))
 
 
-@LIBRARY.call("T& operator()(uint64_t index)", of=_GLOBAL)
-@LIBRARY.call("T& operator()(uint32_t index)", of=_LOCAL)
-def _element(site: Site) -> Run:
-    pointer, dtype = _address(site), site.element().dtype
-    return lambda core, tensor, index: Slot(memory.Element(core, pointer(core, tensor, index), dtype, site.place), 0)
-
-
 @LIBRARY.call("T GetValue(uint32_t index)", of=_LOCAL)
 def _get_value(site: Site) -> Run:
-    element = _element(site)
-    return lambda core, tensor, index: element(core, tensor, index).cells[0]
+    pointer, dtype = _address(site), site.element().dtype
+
+    def run(core: Core, tensor: Tensor, index: int) -> Any:
+        data = scalar_unit.load(core, pointer(core, tensor, index), dtype.itemsize, site.place, dtype.itemsize)
+        return scalar_unit.number(np.frombuffer(data, dtype)[0])
+
+    return run
 
 
 @LIBRARY.call("T GetValue(uint64_t index)", of=_GLOBAL)
@@ -166,14 +171,16 @@ def _get_global_value(site: Site) -> Run:
 @LIBRARY.call("void SetValue(uint64_t index, T value)", of=_GLOBAL)
 @LIBRARY.call("void SetValue(uint32_t index, T value)", of=_LOCAL)
 def _set_value(site: Site) -> Run:
-    element = _element(site)
-    return lambda core, tensor, index, value: element(core, tensor, index).set(value)
+    pointer, dtype = _address(site), site.element().dtype
+    return lambda core, tensor, index, value: scalar_unit.store(
+        core, pointer(core, tensor, index), scalar(value, dtype).tobytes(), site.place, dtype.itemsize
+    )
 
 
 @LIBRARY.call("template <class T> LocalTensor<T> Alloc(uint32_t count)", of=_ALLOCATOR)
 def _allocate(site: Site) -> Run:
     if site.value("hardware") != "UB":
-        raise site.place.refuse(f"cube memory (Hardware::{site.value('hardware')})")
+        raise site.place.not_modelled(f"cube memory (Hardware::{site.value('hardware')})")
     width, name = element_bytes(site), site.destination or f"allocated at {site.place}"
 
     def run(core: Core, allocator: Allocator, count: int) -> Tensor:

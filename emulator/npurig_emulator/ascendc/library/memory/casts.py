@@ -56,8 +56,8 @@ def _modes(site: Site, pair: str) -> tuple[str, ...]:
         return _WITH_NIBBLES[pair]
     what = f"Cast from {site.element('U')} to {site.element('T')}"
     if api.is_950(site) and not set(pair.split()) <= set(api.spelled(api.EVERY_TYPE).split()):
-        raise site.place.refuse(what)
-    raise site.place.reject(f"{site.chip.name} has no {what}")
+        raise site.place.not_modelled(what)
+    raise site.place.compile_error(f"{site.chip.name} has no {what}")
 
 
 def _cast_nibbles(core: Core, site: Site, target: Tensor, source: Tensor, mode: str, tail: Any) -> None:
@@ -89,7 +89,9 @@ def _cast(site: Site) -> Run:
     def run(core: Core, target: Tensor, source: Tensor, number: int, *tail: Any) -> None:
         mode = _MODES[number] if number < len(_MODES) else "this mode"
         if mode not in modes:
-            raise site.place.reject(f"Cast from {pair.replace(' ', ' to ')} takes {', '.join(modes)}, not {mode}")
+            raise site.place.compile_error(
+                f"Cast from {pair.replace(' ', ' to ')} takes {', '.join(modes)}, not {mode}"
+            )
         saturate = core.control.saturates(is_float(to), True)
 
         def compute(values: Array) -> Array:

@@ -10,38 +10,32 @@ import numpy as np
 from npurig.device.dtypes import POISON_BYTE, as_bytes
 from npurig_emulator.ascendc.hardware import arithmetic
 from npurig_emulator.ascendc.hardware.clocks import MTE3, VECTOR
-from npurig_emulator.ascendc.hardware.core import Access, Core
+from npurig_emulator.ascendc.hardware.core import LIBRARY_CALL_STEPS, Access, Core
 from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Pointer, advance, require_reachable, whole_blocks
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 from npurig_emulator.ascendc.library.core.tensors import Tensor, element_bytes
 from npurig_emulator.ascendc.library.memory.forms import require_950, spelled
 from npurig_emulator.ascendc.place import Place
-from npurig_emulator.ascendc.typed.emit import INTRINSIC_STEPS
 
 LIBRARY = Library(
     "AscendC",
     """
-    struct DataCopyParams {
+    CONSTRUCTED struct DataCopyParams {
         uint16_t blockCount = 1, blockLen = 0;
-        union { uint16_t srcGap; uint16_t srcStride; };
-        union { uint16_t dstGap; uint16_t dstStride; };
-        DataCopyParams() { srcGap = 0; dstGap = 0; }
-        DataCopyParams(uint16_t rows, uint16_t size, uint16_t sourceGap, uint16_t targetGap)
-            : blockCount(rows), blockLen(size) { srcGap = sourceGap; dstGap = targetGap; }
+        union { uint16_t srcGap = 0; uint16_t srcStride; };
+        union { uint16_t dstGap = 0; uint16_t dstStride; };
     };
-    struct DataCopyExtParams {
+    CONSTRUCTED struct DataCopyExtParams {
         uint16_t blockCount = 1; uint32_t blockLen = 0; int64_t srcStride = 0, dstStride = 0; uint32_t rsv = 0;
-        DataCopyExtParams() {}
-        DataCopyExtParams(uint16_t rows, uint32_t size, int64_t sourceGap, int64_t targetGap, uint32_t reserved)
-            : blockCount(rows), blockLen(size), srcStride(sourceGap), dstStride(targetGap) {}
     };
-    struct DataCopyPadParams {
+    CONSTRUCTED struct DataCopyPadParams {
         bool isPad = false; uint8_t leftPadding = 0, rightPadding = 0; uint64_t paddingValue = 0; };
-    template <class T> struct DataCopyPadExtParams {
-        bool isPad = false; uint8_t leftPadding = 0, rightPadding = 0; T paddingValue = 0; };
+    template <class T> CONSTRUCTED struct DataCopyPadExtParams {
+        bool isPad = false; uint8_t leftPadding = 0, rightPadding = 0; T paddingValue = {}; };
+    template <class T> DataCopyPadExtParams(bool, uint8_t, uint8_t, T) -> DataCopyPadExtParams<T>;
     enum class PaddingMode : uint8_t { Normal, Compact };
     enum class DataCopyMVType : uint8_t { UB_TO_OUT, OUT_TO_UB };
-    struct LoopModeParams {
+    CONSTRUCTED struct LoopModeParams {
         uint32_t loop1Size = 0, loop2Size = 0;
         uint64_t loop1SrcStride = 0, loop1DstStride = 0, loop2SrcStride = 0, loop2DstStride = 0; };
     """,
@@ -119,11 +113,6 @@ def _rows(rows: int, size: int, target_pitch: int, source_pitch: int) -> Iterato
         yield from ((row * target_pitch, row * source_pitch, size) for row in range(rows))
 
 
-def _numbers(shape: Sequence[Any]) -> list[int]:
-    """The rows, their length and the two gaps. In `DataCopyParams` each gap is a union of two names."""
-    return [each if isinstance(each, int) else each[0] for each in (shape[index] for index in range(4))]
-
-
 def _check_rows(site: Site, rows: int, size: int) -> None:
     if rows > _MAX_ROWS or size > _MAX_ROW_BYTES:
         raise site.place.fault(
@@ -147,7 +136,7 @@ def _add_block_copy(ends: str, copy: Any) -> None:
         place = site.place
 
         def run(core: Core, to: Tensor, source: Tensor, shape: list[int]) -> None:
-            rows, *blocks = _numbers(shape)
+            rows, *blocks = shape[:4]
             size, source_gap, target_gap = (each * BLOCK_BYTES for each in blocks)
             _check_rows(site, rows, size)
             for target, origin, length in _rows(rows, size, size + target_gap, size + source_gap):
@@ -163,16 +152,18 @@ _add_block_copy(f"{_LOCAL}, {_LOCAL}", _copy_within)
 
 def _is_compact(site: Site) -> bool:
     if site.chip.family == "310P":
-        raise site.place.reject(f"{site.chip.name} has no DataCopyPad")
+        raise site.place.compile_error(f"{site.chip.name} has no DataCopyPad")
     if compact := bool(site.value("mode") == "Compact"):
         require_950(site, "PaddingMode::Compact")
     return compact
 
 
-def _turns(core: Core, direction: int, to: Pointer, source: Pointer, place: Place) -> Iterator[tuple[Pointer, Pointer]]:
-    """Where each turn of the 950's two outer loops starts."""
+def _iterations(
+    core: Core, direction: int, to: Pointer, source: Pointer, place: Place
+) -> Iterator[tuple[Pointer, Pointer]]:
+    """Where each iteration of the 950's two outer loops starts."""
     inner, outer, *strides = core.state(CopySettings).loops.get(direction, (1, 1, 0, 0, 0, 0))
-    core.steps -= INTRINSIC_STEPS * (inner * outer - 1)
+    core.steps -= LIBRARY_CALL_STEPS * (inner * outer - 1)
     if core.steps < 0:
         raise core.runaway(place)
     for far in range(outer):
@@ -182,7 +173,7 @@ def _turns(core: Core, direction: int, to: Pointer, source: Pointer, place: Plac
 
 
 def _shape(site: Site, shape: Sequence[int]) -> tuple[int, int, int, int]:
-    rows, size, source_gap, target_gap = _numbers(shape)
+    rows, size, source_gap, target_gap = shape[:4]
     _check_rows(site, rows, size)
     if min(source_gap, target_gap) < 0:
         require_950(site, "negative strides")
@@ -212,7 +203,7 @@ def _padded_in(site: Site, as_bits: bool = False) -> Run:
         pitch, filler = whole_blocks(left + pieces * size + right), _filler(core, dtype, padding, as_bits)
         if pitch > site.chip.ub_bytes:
             raise place.finding("out-of-bounds", f"a write of {pitch} bytes at {to.start(place)}")
-        for target, origin in _turns(core, _INWARDS, to.start(place), source.start(place), place):
+        for target, origin in _iterations(core, _INWARDS, to.start(place), source.start(place), place):
             if pitch == pieces * size and not source_gap and (compact or not gap_blocks):
                 _copy_in(core, target, origin, rows * size, place)
                 continue
@@ -235,7 +226,7 @@ def _padded_out(site: Site) -> Run:
     def run(core: Core, to: Tensor, source: Tensor, shape: list[int]) -> None:
         rows, size, gap_blocks, target_gap = _shape(site, shape)
         pitch = size if compact else whole_blocks(size) + gap_blocks * BLOCK_BYTES
-        for target, origin in _turns(core, _OUTWARDS, to.start(place), source.start(place), place):
+        for target, origin in _iterations(core, _OUTWARDS, to.start(place), source.start(place), place):
             for there, here, length in _rows(rows, size, size + target_gap, pitch):
                 alignment = 1 if here else BLOCK_BYTES
                 _copy_out(core, advance(target, there), advance(origin, here), length, place, alignment=alignment)
@@ -262,7 +253,7 @@ def _fill(site: Site) -> Run:
 
     def run(core: Core, to: Tensor, count: int, value: float) -> None:
         if core.state(CopySettings).atomic:
-            raise place.refuse(f"{site.name} while copies are atomic")
+            raise place.not_modelled(f"{site.name} while copies are atomic")
         core.clocks.order(VECTOR, MTE3)
         span = core.touch(Access(to.start(place), count * width, True, "MTE3", place, None))
         buffer = to.start(place).buffer

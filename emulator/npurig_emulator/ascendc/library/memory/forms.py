@@ -10,10 +10,9 @@ import numpy as np
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES
 from npurig_emulator.ascendc.hardware.operands import REPEAT_BYTES, Extent, Operand
-from npurig_emulator.ascendc.library.binding import Binder, Library, Site
+from npurig_emulator.ascendc.library import types
+from npurig_emulator.ascendc.library.binding import Binder, Library, Site, Slot
 from npurig_emulator.ascendc.library.core.tensors import Tensor
-from npurig_emulator.ascendc.typed import types
-from npurig_emulator.ascendc.typed.values import Slot, advance, checked
 
 FULL_MASK = (1 << 128) - 1
 _SHORT_NAMES = {
@@ -37,13 +36,13 @@ def spelled(short_names: str) -> str:
 
 def is_950(site: Site) -> bool:
     if site.chip.arch not in (2201, 3510):
-        raise site.place.refuse(f"{site.name} on {site.chip.name}", "; vector calls follow the 910B and the 950")
+        raise site.place.not_modelled(f"{site.name} on {site.chip.name}", "; vector calls follow the 910B and the 950")
     return site.chip.arch == 3510
 
 
 def require_950(site: Site, what: str = "") -> None:
     if not is_950(site):
-        raise site.place.reject(f"{site.chip.name} has no {what or site.name}; it came with the 950")
+        raise site.place.compile_error(f"{site.chip.name} has no {what or site.name}; it came with the 950")
 
 
 def element_type(site: Site, on_910b: str, on_950: str, name: str = "T") -> np.dtype[Any]:
@@ -51,7 +50,7 @@ def element_type(site: Site, on_910b: str, on_950: str, name: str = "T") -> np.d
     if not on_910b:
         require_950(site)
     if is_950(site) and site.element(name).name not in _SHORT_NAMES.values():
-        raise site.place.refuse(f"{site.name} on {site.element(name)}")
+        raise site.place.not_modelled(f"{site.name} on {site.element(name)}")
     allowed = dict.fromkeys(f"{on_910b} {on_950 if is_950(site) else ''}".split())
     return site.element(name, spelled(" ".join(allowed))).dtype
 
@@ -68,7 +67,7 @@ def is_tensor(site: Site, name: str, dtype: np.dtype[Any]) -> bool:
     if isinstance(types.stored_as(found), types.Scalar):
         return False
     if not isinstance(element, types.Scalar) or element.dtype != dtype:
-        raise site.place.reject(f"{site.name} needs a number or a LocalTensor of {dtype.name} here, not {found}")
+        raise site.place.compile_error(f"{site.name} needs a number or a LocalTensor of {dtype.name} here, not {found}")
     return True
 
 
@@ -87,14 +86,9 @@ def counted(core: Core, site: Site, width: int, count: int) -> Extent:
     return Extent(REPEAT_BYTES // width, count)
 
 
-def items(site: Site, array: Slot, count: int) -> list[Any]:
-    """The first elements of an array that is passed as a pointer."""
-    return [checked(advance(array, index), site.place).get(site.place) for index in range(count)]
-
-
 def set_mask(core: Core, site: Site, width: int, mask: int | Slot) -> None:
     if isinstance(mask, Slot):
-        low, high = items(site, mask, 2)
+        low, high = mask.get(0), mask.get(1)
         core.control.vector_mask = high << 64 | low
     elif core.state(MaskMode).counts:
         core.control.vector_mask = mask
@@ -116,7 +110,7 @@ def masked(core: Core, site: Site, width: int, mask: int | Slot | None, repeats:
             raise site.place.finding("out-of-bounds", f"the mask is in counter mode, and counts {count} elements")
         return Extent(lanes, count)
     if width == 1:
-        raise site.place.refuse(f"{site.name} on bytes with a mask")
+        raise site.place.not_modelled(f"{site.name} on bytes with a mask")
     if not 0 <= repeats <= site.chip.ub_bytes // BLOCK_BYTES:
         raise site.place.finding("out-of-bounds", f"{site.name} is asked for {repeats} repeats")
     enabled = np.flatnonzero(

@@ -12,10 +12,10 @@ from npurig.device.dtypes import Array
 from npurig_emulator.ascendc.hardware import arithmetic, operands
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.operands import Operand
+from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 from npurig_emulator.ascendc.library.core.tensors import Tensor
 from npurig_emulator.ascendc.library.memory import forms as api
-from npurig_emulator.ascendc.typed import types
 
 LIBRARY = Library("AscendC")
 _Do = Callable[..., Array]
@@ -125,7 +125,7 @@ def scalar_position(site: Site, dtype: np.dtype[Any]) -> int:
     """Which of the operands `A` and `B` is the scalar."""
     first, second = api.is_tensor(site, "A", dtype), api.is_tensor(site, "B", dtype)
     if not (first or second):
-        raise site.place.reject(f"{site.name} needs a LocalTensor of {dtype.name}, and is given two numbers")
+        raise site.place.compile_error(f"{site.name} needs a LocalTensor of {dtype.name}, and is given two numbers")
     if not first or second:
         api.require_950(site, f"{site.name} with its scalar first or in a tensor")
     return int(site.value("config")["scalarTensorIndex"] if first and second else first)
@@ -138,7 +138,7 @@ def _require_same_scalar(site: Site, dtype: np.dtype[Any]) -> None:
         return
     # What type Huawei's compiler gives to `1.0`, or to arithmetic on halves, is not in its headers.
     if given.dtype != dtype and (given is types.FLOAT or given.kind != "float"):
-        raise site.place.reject(
+        raise site.place.compile_error(
             f"on {site.chip.name}, {site.name} needs a scalar of the tensors' type, {wanted}, not {given}: "
             f"cast it, or call {site.name}<{wanted}>"
         )
@@ -171,9 +171,9 @@ def _accumulate(site: Site) -> Run:
     """Axpy and MulAddDst, whose sources may be half when the sum is float."""
     total, factor = (api.element_type(site, _FLOATS, "bf16 i64 u64", name) for name in "TU")
     if total != factor and (total.name, factor.name) != ("float32", "float16"):
-        raise site.place.reject(f"{site.name} cannot add products of {factor.name} to {total.name}")
+        raise site.place.compile_error(f"{site.name} cannot add products of {factor.name} to {total.name}")
     if "S" in site.template and not isinstance(types.stored_as(site.template["S"]), types.Scalar):
-        raise site.place.reject(f"{site.name} needs a number here, not {site.template['S']}")
+        raise site.place.compile_error(f"{site.name} needs a number here, not {site.template['S']}")
 
     def run(core: Core, to: Tensor, a: Tensor, b: Any, *tail: Any) -> None:
         fixed = [] if isinstance(b, Tensor) else [arithmetic.scalar(b, factor)]
@@ -228,7 +228,7 @@ def _copy(site: Site) -> Run:
 
 _T, _U = "const LocalTensor<T>&", "const LocalTensor<U>&"
 _ONE_TYPE, _TWO_TYPES = "template <class T, bool setsMask = true>", "template <class T, class U, bool setsMask = true>"
-FLEXIBLE = "bool setsMask = true, BinaryConfig config = DEFAULT_BINARY_CONFIG"
+FLEXIBLE = "bool setsMask = true, const BinaryConfig& config = DEFAULT_BINARY_CONFIG"
 _UNARY_STRIDES, _BINARY_STRIDES = "const UnaryRepeatParams& strides", "const BinaryRepeatParams& strides"
 _add = partial(api.add_forms, LIBRARY)
 

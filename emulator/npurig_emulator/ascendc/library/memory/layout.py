@@ -19,21 +19,20 @@ from npurig_emulator.ascendc.hardware.operands import (
     load_defined,
     store,
 )
-from npurig_emulator.ascendc.library.binding import Library, Run, Site
+from npurig_emulator.ascendc.library.binding import Library, Run, Site, Slot
 from npurig_emulator.ascendc.library.core.tensors import Tensor
 from npurig_emulator.ascendc.library.memory import forms as api
-from npurig_emulator.ascendc.typed.values import Slot
 
 LIBRARY = Library(
     "AscendC",
     """
-    struct BrcbRepeatParams { uint16_t dstBlkStride = 1, dstRepStride = 8; };
-    struct GatherRepeatParams { uint8_t dstBlkStride = 1; uint16_t dstRepStride = 8; };
+    CONSTRUCTED struct BrcbRepeatParams { uint16_t dstBlkStride = 1, dstRepStride = 8; };
+    CONSTRUCTED struct GatherRepeatParams { uint8_t dstBlkStride = 1; uint16_t dstRepStride = 8; };
     enum class TransposeType : uint8_t { TRANSPOSE_ND2ND_B16, TRANSPOSE_NCHW2NHWC, TRANSPOSE_NHWC2NCHW };
-    struct TransposeParamsExt {
+    CONSTRUCTED struct TransposeParamsExt {
         uint16_t nSize = 0, cSize = 0, hSize = 0, wSize = 0;
         TransposeType transposeType = TransposeType::TRANSPOSE_ND2ND_B16; };
-    struct TransDataTo5HDParams {
+    CONSTRUCTED struct TransDataTo5HDParams {
         bool dstHighHalf = false, srcHighHalf = false; uint8_t repeatTimes = 1;
         uint16_t dstRepStride = 0, srcRepStride = 0; };
     constexpr int32_t NCHW_CONV_ADDR_LIST_SIZE = 16;
@@ -118,7 +117,7 @@ def _broadcast(site: Site) -> Run:
     rank = site.value("rank")
 
     def run(core: Core, to: Tensor, source: Tensor, wide: Slot, narrow: Slot, scratch: Tensor | None = None) -> None:
-        target, origin = api.items(site, wide, rank), api.items(site, narrow, rank)
+        target, origin = list(map(wide.get, range(rank))), list(map(narrow.get, range(rank)))
         if any(size not in (1, wanted) for size, wanted in zip(origin, target, strict=True)):
             shapes = ("x".join(map(str, shape)) for shape in (origin, target))
             raise site.place.finding("out-of-bounds", "the shape {} cannot be broadcast to {}".format(*shapes))
@@ -144,9 +143,9 @@ def _transpose(site: Site) -> Run:
     def run(core: Core, to: Tensor, source: Tensor, scratch: Any = None, shape: Any = (0,) * 5) -> None:
         batch, channels, height, across, kind = shape
         if kind > 2:
-            raise site.place.refuse(f"TransposeType {kind}")
+            raise site.place.not_modelled(f"TransposeType {kind}")
         if not kind and width != 2:
-            raise site.place.reject(f"a 16 by 16 Transpose takes 16-bit elements, not {site.element()}")
+            raise site.place.compile_error(f"a 16 by 16 Transpose takes 16-bit elements, not {site.element()}")
         sizes = [(1, _SQUARE, _SQUARE), (batch, channels, height * across), (batch, height * across, channels)][kind]
         count = api.counted(core, site, 1, sizes[0] * sizes[1] * sizes[2]).count
         _move(core, site, to, count, source, np.arange(count).reshape(sizes).swapaxes(1, 2).ravel())
@@ -159,7 +158,7 @@ def _transpose(site: Site) -> Run:
 def _transpose_blocks(site: Site) -> Run:
     dtype, place = api.element_type(site, "i8 u8 i16 u16 f16 i32 u32 f32", "bf16"), site.place
     if dtype.itemsize == 1:
-        raise place.refuse("TransDataTo5HD on bytes")
+        raise place.not_modelled("TransDataTo5HD on bytes")
     per_block = BLOCK_BYTES // dtype.itemsize
 
     def rows(core: Core, starts: Slot, repeats: int, stride: int) -> list[Operand]:
@@ -167,7 +166,7 @@ def _transpose_blocks(site: Site) -> Run:
         steps = np.arange(repeats) + (repeats == 1)
         where = (steps[:, None] * stride * per_block + np.arange(per_block)).ravel()
         found = []
-        for start in api.items(site, starts, _SQUARE):
+        for start in map(starts.get, range(_SQUARE)):
             pointer = start.start(place) if isinstance(start, Tensor) else core.pointer("ub", start, place)
             assert isinstance(pointer, Pointer)
             found.append(Operand(pointer, dtype, where))

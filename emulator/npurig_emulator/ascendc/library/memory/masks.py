@@ -10,10 +10,11 @@ LIBRARY = Library(
     "AscendC",
     """
     enum class MaskMode : uint8_t { NORMAL, COUNTER };
-    struct UnaryRepeatParams {
+    CONSTRUCTED struct UnaryRepeatParams {
         uint16_t dstBlkStride = 1, srcBlkStride = 1; uint8_t dstRepStride = 8, srcRepStride = 8; };
-    struct CopyRepeatParams { uint16_t dstStride = 1, srcStride = 1, dstRepeatSize = 8, srcRepeatSize = 8; };
-    struct BinaryRepeatParams {
+    CONSTRUCTED struct CopyRepeatParams {
+        uint16_t dstStride = 1, srcStride = 1, dstRepeatSize = 8, srcRepeatSize = 8; };
+    CONSTRUCTED struct BinaryRepeatParams {
         uint8_t dstBlkStride = 1, src0BlkStride = 1, src1BlkStride = 1;
         uint8_t dstRepStride = 8, src0RepStride = 8, src1RepStride = 8; };
     struct BinaryDefaultType {};

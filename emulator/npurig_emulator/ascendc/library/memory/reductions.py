@@ -56,9 +56,9 @@ def _partial(site: Site) -> Run:
     dtype = api.element_type(site, "f16 f32", "" if by_pair or by_block else "i16 u16 i32 u32")
     width, kind, place = dtype.itemsize, _kind(site), site.place
     if site.element("D").dtype != dtype or (kind == "SUM" and dtype.kind != "f" and width == 2):
-        raise place.refuse(f"{site.name} from {site.element()} to {site.element('D')}")
+        raise place.not_modelled(f"{site.name} from {site.element()} to {site.element('D')}")
     if by_pair and kind != "SUM":
-        raise place.reject(f"{site.name} only sums")
+        raise place.compile_error(f"{site.name} only sums")
     size = 2 if by_pair else (BLOCK_BYTES if by_block else REPEAT_BYTES) // width
 
     def run(core: Core, to: Tensor, source: Tensor, *arguments: Any) -> None:
@@ -149,7 +149,7 @@ def _accumulated(site: Site) -> Run:
     def run(core: Core) -> Any:
         total = core.state(_Accumulator).total
         if total is None or total.data.dtype != dtype:
-            raise site.place.refuse(f"{site.name} with no ReduceSum of {site.element()} before it")
+            raise site.place.not_modelled(f"{site.name} with no ReduceSum of {site.element()} before it")
         if total.known is not None:
             raise site.place.finding("uninitialized", "the last ReduceSum added undefined elements")
         return total.data[0].item()

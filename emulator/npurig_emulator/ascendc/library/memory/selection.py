@@ -12,17 +12,16 @@ from npurig_emulator.ascendc.hardware import arithmetic
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES
 from npurig_emulator.ascendc.hardware.operands import REPEAT_BYTES, Extent, Operand, Values, all_known, load, store
-from npurig_emulator.ascendc.library.binding import Library, Run, Site
+from npurig_emulator.ascendc.library.binding import Library, Run, Site, Slot
 from npurig_emulator.ascendc.library.core.tensors import Tensor
 from npurig_emulator.ascendc.library.memory import forms as api
 from npurig_emulator.ascendc.library.memory.lanewise import FLEXIBLE, scalar_operand, scalar_position
-from npurig_emulator.ascendc.typed.values import Slot
 
 LIBRARY = Library(
     "AscendC",
     """
     enum class SELMODE : uint8_t { VSEL_CMPMASK_SPR, VSEL_TENSOR_SCALAR_MODE, VSEL_TENSOR_TENSOR_MODE };
-    struct GatherMaskParams {
+    CONSTRUCTED struct GatherMaskParams {
         uint8_t src0BlockStride = 1; uint16_t repeatTimes = 0, src0RepeatStride = 8; uint8_t src1RepeatStride = 8; };
     """,
 )
@@ -75,7 +74,7 @@ def _comparer(site: Site) -> Run:
     def run(core: Core, a: Any, b: Any, number: int, *tail: Any) -> Values:
         mode, extent = _COMPARISONS[number], api.extent_of(core, site, dtype.itemsize, tail)
         if not newer and dtype.kind == "i" and mode != "EQ":
-            raise site.place.reject(f"{site.chip.name} compares int32_t only with EQ, not {mode}")
+            raise site.place.compile_error(f"{site.chip.name} compares int32_t only with EQ, not {mode}")
         if not newer and len(tail) == 1 and extent.count % extent.per_repeat:
             raise site.place.finding(
                 "misaligned",
@@ -109,7 +108,7 @@ def _compare_to_register(site: Site) -> Run:
     def run(core: Core, a: Tensor, b: Tensor, mode: int, mask: Any, strides: list[int]) -> None:
         bits, known = compare(core, a, b, mode, mask, 1, strides)
         if bits.size > _REGISTER_BITS:
-            raise site.place.refuse(f"a Compare of {bits.size} lanes into the mask register, in counter mode")
+            raise site.place.not_modelled(f"a Compare of {bits.size} lanes into the mask register, in counter mode")
         unused = 0, _REGISTER_BITS - bits.size
         known = None if known is None else np.pad(known, unused, constant_values=True)
         core.state(_Register).bits = Values(np.pad(bits, unused), known)
@@ -128,7 +127,7 @@ def _select(site: Site) -> Run:
 
     def run(core: Core, to: Tensor, chooser: Tensor, a: Any, b: Any, mode: int, *tail: Any) -> None:
         if not both and mode != _WITH_SCALAR:
-            raise site.place.reject("Select with a scalar takes VSEL_TENSOR_SCALAR_MODE")
+            raise site.place.compile_error("Select with a scalar takes VSEL_TENSOR_SCALAR_MODE")
         scalar = scalar_position(site, dtype) if mode == _WITH_SCALAR else None
         extent = api.extent_of(core, site, dtype.itemsize, tail)
         repeat, lane = extent.positions
@@ -185,7 +184,9 @@ for _name in ("Compares", "CompareScalar"):
     api.add_forms(LIBRARY, _head, "const UnaryRepeatParams& strides", _compare)
 _SELECT = f"class T, class U, class A, class B> void Select({_T}, {_U}, A, B, SELMODE"
 api.add_forms(LIBRARY, f"template <{_DEFAULTS}, {FLEXIBLE}, {_SELECT}", _STRIDES, _select, count=False)
-LIBRARY.call(f"template <{_DEFAULTS}, BinaryConfig config = DEFAULT_BINARY_CONFIG, {_SELECT}, int32_t count)")(_select)
+LIBRARY.call(f"template <{_DEFAULTS}, const BinaryConfig& config = DEFAULT_BINARY_CONFIG, {_SELECT}, int32_t count)")(
+    _select
+)
 for _mask in api.MASKS:
     _head = f"template <class T, bool setsMask = true> void Compare({_T}, {_T}, CMPMODE"
     LIBRARY.call(f"{_head}, {_mask}, {_STRIDES})")(_compare_to_register)

@@ -17,7 +17,9 @@ from npurig_emulator.ascendc.library.memory import forms as api
 LIBRARY = Library(
     "AscendC",
     """
-    template <class T> struct MrgSortSrcList { LocalTensor<T> src1, src2, src3, src4; };
+    template <class T> CONSTRUCTED struct MrgSortSrcList {
+        LocalTensor<T> src1 = {}, src2 = {}, src3 = {}, src4 = {}; };
+    template <class T, class... Rest> MrgSortSrcList(LocalTensor<T>, Rest...) -> MrgSortSrcList<T>;
     struct MrgSort4Info {
         uint16_t elementLengths[4] = {}; bool ifExhaustedSuspension = false; uint16_t validBit = 0;
         uint8_t repeatTimes = 1;
@@ -62,7 +64,9 @@ def _merge(site: Site) -> Run:
     def run(core: Core, to: Tensor, lists: list[Tensor], settings: list[Any]) -> None:
         lengths, stops, valid, repeats = settings
         if stops or valid not in _LISTS:
-            raise place.refuse("MrgSort with ifExhaustedSuspension" if stops else f"MrgSort with validBit {valid}")
+            raise place.not_modelled(
+                "MrgSort with ifExhaustedSuspension" if stops else f"MrgSort with validBit {valid}"
+            )
         total = sum(lengths[: _LISTS[valid]])
         for start in range(0, repeats * total * _RECORD.itemsize, max(total, 1) * _RECORD.itemsize):
             parts = [
@@ -70,7 +74,7 @@ def _merge(site: Site) -> Run:
                 for each, length in zip(lists[: _LISTS[valid]], lengths, strict=False)
             ]
             if any(not np.array_equal(part, _descending(part, dtype)) for part in parts):
-                raise place.refuse("MrgSort of a list that is not in descending order")
+                raise place.not_modelled("MrgSort of a list that is not in descending order")
             merged = Values(_descending(np.concatenate(parts), dtype))
             store(core, Operand(advance(to.start(place), start), _RECORD, total), merged, place)
 

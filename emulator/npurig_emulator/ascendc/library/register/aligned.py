@@ -34,12 +34,12 @@ def _barrier(site: Site) -> Run:
     first, second = site.value("first"), site.value("second")
     legal = [later for earlier, later in BARRIERS.values() if earlier == first]
     if second not in legal:
-        raise site.place.reject(f"LocalMemBar from {first} takes {' or '.join(legal)}, not {second}")
+        raise site.place.compile_error(f"LocalMemBar from {first} takes {' or '.join(legal)}, not {second}")
     return lambda core: vector_unit(core).ordering.barrier(first, second)
 
 
 def _wrong_distribution(site: Site) -> Exception:
-    return site.place.reject(f"this form of {site.name} does not take {site.value('dist')}")
+    return site.place.compile_error(f"this form of {site.name} does not take {site.value('dist')}")
 
 
 def _load(site: Site, registers: int = 1) -> Run:
@@ -68,7 +68,7 @@ def _store(site: Site) -> Run:
     if dist != "DIST_NORM" and dist not in distributions.STORES:
         raise _wrong_distribution(site)
     if pair and dist != "DIST_NORM":
-        raise place.refuse(f"{site.name} of RegTraitNumTwo with {dist}")
+        raise place.not_modelled(f"{site.name} of RegTraitNumTwo with {dist}")
     width, kept = distributions.STORES.get(dist, (element.size, element.size))
     if element.size == 8 and width == kept == 4:  # the header widens the mask for both halves
         width = kept = 8
@@ -123,7 +123,7 @@ def _store_two(site: Site) -> Run:
 def _block_lane_width(site: Site) -> int:
     require_single(site)
     if (element := lane_type(site)).size == 8:
-        raise site.place.reject(f"DATA_BLOCK_COPY does not take {element}")
+        raise site.place.compile_error(f"DATA_BLOCK_COPY does not take {element}")
     return element.size
 
 
@@ -192,7 +192,7 @@ def _by_stride(bind: Callable[[Site], Run], pointer_at: int, stride_at: int, uni
     def run(core: Core, *given: Any) -> None:
         arguments = list(given)
         stride, slot = arguments.pop(stride_at), arguments[pointer_at]
-        start = slot.get(site.place)
+        start = slot.get()
         moved = advance(start, unit * (stride & limit if limit and updates else stride))
         arguments[pointer_at] = start if updates else moved
         access(core, *arguments)

@@ -12,6 +12,7 @@ from npurig_emulator.ascendc.hardware.arithmetic import Control
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.registers import VECTOR_BYTES, Mask, Register
 from npurig_emulator.ascendc.hardware.small_formats import SMALL_FLOATS, join_nibbles, split_nibbles
+from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Run, Site
 from npurig_emulator.ascendc.library.register.elements import register_library
 from npurig_emulator.ascendc.library.register.forms import (
@@ -26,7 +27,6 @@ from npurig_emulator.ascendc.library.register.forms import (
     take,
     used_flaws,
 )
-from npurig_emulator.ascendc.typed import types
 
 LIBRARY = register_library(
     """
@@ -75,15 +75,17 @@ def _rounding(site: Site, origin: types.Scalar, to: types.Scalar, asked: str) ->
         return "CAST_RINT"
     if to.name not in rounded:
         known = f"; {origin} converts to {', '.join(rounded + exact)}" if rounded + exact else ""
-        raise site.place.reject(f"{what} has no instruction{known}")
+        raise site.place.compile_error(f"{what} has no instruction{known}")
     allowed = _FROM_FLOAT.get(to.name, _USUAL_ROUNDINGS) if origin.name == "float" else _USUAL_ROUNDINGS
     if to.name == "hifloat8_t":
         # The header takes any mode that it does not list as CAST_HYBRID.
         if asked in ("CAST_HYBRID", "CAST_NONE", "UNKNOWN"):
-            raise site.place.refuse(f"{what} with RoundMode::{asked}, which rounds at random")
+            raise site.place.not_modelled(f"{what} with RoundMode::{asked}, which rounds at random")
         allowed = "CAST_ROUND"
     if asked not in allowed.split():
-        raise site.place.reject(f"{what} does not take RoundMode::{asked}; it takes {', '.join(allowed.split())}")
+        raise site.place.compile_error(
+            f"{what} does not take RoundMode::{asked}; it takes {', '.join(allowed.split())}"
+        )
     return "CAST_RINT" if asked == "CAST_NONE" else asked
 
 
@@ -133,7 +135,7 @@ class _Lanes:
         ratio = max(self.width, self.origin_width) // min(self.width, self.origin_width)
         ratio = 1 if self.from_pair or self.to_pair else ratio
         if ratio > 1 and layout not in _LAYOUTS[:ratio]:
-            raise site.place.reject(f"{site.name} from {origin} to {to} does not take RegLayout::{layout}")
+            raise site.place.compile_error(f"{site.name} from {origin} to {to} does not take RegLayout::{layout}")
         self.narrow = slice(_LAYOUTS.index(layout) if ratio > 1 else 0, None, ratio)
         self.read = self.narrow if self.width > self.origin_width else slice(None)
         self.spreads = ratio > 1 and self.width < self.origin_width
@@ -164,7 +166,7 @@ def _cast(site: Site) -> Run:
     lanes, merging = _Lanes(site, origin, to, trait["layoutMode"]), trait["mrgMode"] == "MERGING"
     can_merge = trait["layoutMode"] in ("UNKNOWN", "ZERO") and "4x2" not in to.name + origin.name
     if trait["mrgMode"] != "ZEROING" and not (merging and can_merge):
-        raise place.reject(f"Cast from {origin} to {to} does not take MaskMergeMode::{trait['mrgMode']} here")
+        raise place.compile_error(f"Cast from {origin} to {to} does not take MaskMergeMode::{trait['mrgMode']} here")
 
     def run(core: Core, target: Register, source: Register, mask: Mask) -> None:
         result = lanes.result(lambda bits: convert(core.control, bits), (source,), mask)

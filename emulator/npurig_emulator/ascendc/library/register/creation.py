@@ -8,9 +8,8 @@ import numpy as np
 
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.registers import VECTOR_BYTES, AddressRegister, Carry, Mask, Register
-from npurig_emulator.ascendc.library.binding import Run, Site
+from npurig_emulator.ascendc.library.binding import Run, Site, Slot
 from npurig_emulator.ascendc.library.register.elements import lane_type, pair_width, register_library
-from npurig_emulator.ascendc.typed.values import Slot
 
 LIBRARY = register_library(
     """
@@ -20,21 +19,33 @@ LIBRARY = register_library(
     struct RegTrait { int REG_NUM = 1; };
     constexpr RegTrait RegTraitNumOne = {1};
     constexpr RegTrait RegTraitNumTwo = {2};
-    using UnalignRegForLoad = UnalignReg;
-    using UnalignRegForStore = UnalignReg;
-    """
+    """,
+    helpers="using UnalignRegForLoad = UnalignReg; using UnalignRegForStore = UnalignReg;",
 )
-LIBRARY.native("struct RawRegister {};", Register)
+LIBRARY.native("struct RawRegister { __npurig_room room[32]; };", Register)
+_REGISTERS = LIBRARY.native("template <int count> struct RawRegisters { __npurig_room room[32 * count]; };", Register)
 LIBRARY.native(
     """template <class T, const RegTrait& regTrait = RegTraitNumOne> struct RegTensor {
         using ActualT = T; using RegType = RawRegister;
         static constexpr RegTrait trait = regTrait; static constexpr int REG_NUM = regTrait.REG_NUM;
-        RawRegister reg[2]; };""",
+        RawRegisters<REG_NUM> reg; /* __npurig_room */ };""",
     Register,
 )
 LIBRARY.native("struct MaskReg {};", Mask)
 LIBRARY.native("struct AddrReg {};", AddressRegister)
 LIBRARY.native("struct UnalignReg {};", Carry)
+
+
+@LIBRARY.call("RawRegister& operator[](int index)", of=_REGISTERS, batchable=True)
+def _one_of_a_pair(site: Site) -> Run:
+    count = site.value("count")
+
+    def run(core: Core, pair: Register, index: int) -> Register:
+        if not 0 <= index < count:
+            raise site.place.finding("out-of-bounds", f"index {index} is outside an array of {count}")
+        return pair.upper if index else pair
+
+    return run
 
 
 @cache
@@ -55,7 +66,7 @@ def _update_mask(site: Site) -> Run:
     lanes = VECTOR_BYTES // width
 
     def run(core: Core, remaining: Slot) -> Mask:
-        count = remaining.get(site.place)
+        count = remaining.get()
         enabled = lanes if count >= lanes else count
         remaining.set(count - enabled)
         return _low_lanes(enabled, width).clone()

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Library, Site
-from npurig_emulator.ascendc.typed import types
 
 
-def register_library(source: str = "") -> Library:
-    return Library("AscendC::Reg", source, needs="register-api")
+def register_library(source: str = "", *, helpers: str = "") -> Library:
+    return Library("AscendC::Reg", source, helpers=helpers, needs="register-api")
 
 
 def lane_type(site: Site, allowed: str = "", *, register: str = "E", spelled: str = "T") -> types.Scalar:
     """The element type of a call's registers. Callers may also spell it out, and then the two must agree."""
     element, written = site.element(register, allowed), site.template.get(spelled)
     if written not in (None, element) and str(written) != "DefaultType":
-        raise site.place.reject(f"{site.name}<{written}> is given a register of {element}")
+        raise site.place.compile_error(f"{site.name}<{written}> is given a register of {element}")
     return element
 
 
@@ -31,4 +31,4 @@ def pair_width(site: Site, register: str = "E", trait: str = "trait") -> int:
 
 def require_single(site: Site, trait: str = "trait") -> None:
     if is_pair(site, trait):
-        raise site.place.reject(f"this form of {site.name} does not take RegTraitNumTwo")
+        raise site.place.compile_error(f"this form of {site.name} does not take RegTraitNumTwo")

@@ -13,9 +13,9 @@ from npurig.device.dtypes import Array, Bytes
 from npurig_emulator.ascendc.hardware import arithmetic, complex_numbers
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.registers import Mask, Register, Tracked, interleave
+from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Binder, Library, Run, Site
 from npurig_emulator.ascendc.library.register.elements import is_pair, lane_type, pair_width
-from npurig_emulator.ascendc.typed import types
 
 FLOATS = "half float"
 WORDS = "int32_t uint32_t"
@@ -38,7 +38,7 @@ def declare(
     given = [part if " " in part else f"class {part} = DefaultType" for part in template.split(", ") if part]
     spelled, seen = [], Counter[str]()
     for letter in parameters.split():
-        const, name = "const " * letter.islower(), f"{letter.upper()}{seen[letter.upper()]}"
+        const, name = "const " if letter.islower() else "", f"{letter.upper()}{seen[letter.upper()]}"
         seen[letter.upper()] += 1
         if letter.upper() in "AB":
             given += [f"class {name}", f"const RegTrait& {name}trait"]
@@ -59,8 +59,11 @@ def element_of(site: Site, allowed: str = "", group: str = "A", spelled: str = "
     """The one type of a group of registers."""
     names = [name for name in (f"{group}{index}" for index in range(4)) if name in site.template]
     if len({(site.template[name], is_pair(site, f"{name}trait")) for name in names}) > 1:
-        kinds = [f"{site.template[name]}{' (RegTraitNumTwo)' * is_pair(site, f'{name}trait')}" for name in names]
-        raise site.place.reject(f"{site.name} takes registers of one type, and is given {', '.join(kinds)}")
+        kinds = [
+            f"{site.template[name]} (RegTraitNumTwo)" if is_pair(site, f"{name}trait") else str(site.template[name])
+            for name in names
+        ]
+        raise site.place.compile_error(f"{site.name} takes registers of one type, and is given {', '.join(kinds)}")
     return lane_type(site, allowed, register=names[0], spelled=spelled)
 
 
@@ -76,7 +79,7 @@ def scalar_as(site: Site, element: types.Scalar) -> Callable[[Any], Array]:
     """What turns the scalar argument into an element."""
     given = site.element("S")
     if given.kind == "raw" and given is not element:
-        raise site.place.reject(f"{site.name} cannot convert {given} to {element}")
+        raise site.place.compile_error(f"{site.name} cannot convert {given} to {element}")
     convert = complex_numbers.from_real if is_complex(element) and given is not element else arithmetic.scalar
     return lambda value: convert(value, element.dtype)
 
@@ -86,7 +89,7 @@ def merges(site: Site, *, may: bool = False) -> bool:
     mode = site.value("mode") if "mode" in site.template else "ZEROING"
     mode = mode.get("mrgMode") if isinstance(mode, dict) else mode
     if mode != "ZEROING" and not (may and mode == "MERGING"):
-        raise site.place.reject(f"{site.name} does not take MaskMergeMode::{mode}")
+        raise site.place.compile_error(f"{site.name} does not take MaskMergeMode::{mode}")
     return bool(mode == "MERGING")
 
 

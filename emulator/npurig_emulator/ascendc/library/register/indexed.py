@@ -40,16 +40,16 @@ def _shape(site: Site, size: int) -> tuple[int, int, int]:
     index = lane_type(site, _INDEX_TYPES[size], register="I", spelled="U")
     pair, index_pair = pair_width(site), index.size == 8 and is_pair(site, "index_trait")
     if pair and index.size == 8 and not index_pair:
-        raise site.place.reject(f"{site.name} of RegTraitNumTwo needs 64 indices, and is given 32")
+        raise site.place.compile_error(f"{site.name} of RegTraitNumTwo needs 64 indices, and is given 32")
     if pair not in (0, 8):
-        raise site.place.refuse(f"{site.name} of complex32 in RegTraitNumTwo")
+        raise site.place.not_modelled(f"{site.name} of complex32 in RegTraitNumTwo")
     return pair, 4 if pair else max(size, 2), 4 if index_pair else index.size
 
 
 def _gather(site: Site) -> Run:
     size, element, place = site.element("S").size, lane_type(site), site.place
     if element.size != max(size, 2):
-        raise place.reject(f"{site.name} cannot fill a register of {element} from {site.element('S')}")
+        raise place.compile_error(f"{site.name} cannot fill a register of {element} from {site.element('S')}")
     (pair, width, index_width), widen = _shape(site, size), recast(size, element.size)
 
     def run(core: Core, target: Register, base: Pointer, index: Register, mask: Mask) -> None:

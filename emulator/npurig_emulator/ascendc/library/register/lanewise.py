@@ -12,6 +12,7 @@ from npurig.device.dtypes import Array
 from npurig_emulator.ascendc.hardware import arithmetic, complex_numbers, conversion
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.registers import VECTOR_BYTES, Mask, Register
+from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Run, Site
 from npurig_emulator.ascendc.library.register.elements import is_pair, lane_type, register_library
 from npurig_emulator.ascendc.library.register.forms import (
@@ -35,7 +36,6 @@ from npurig_emulator.ascendc.library.register.forms import (
     used_flaws,
     with_pairs,
 )
-from npurig_emulator.ascendc.typed import types
 
 _MERGE = "MaskMergeMode mrgMode = MaskMergeMode::ZEROING;"
 LIBRARY = register_library(
@@ -105,12 +105,14 @@ def _keeps_subnormals(site: Site, element: types.Scalar) -> bool:
         return False
     family = ("Ln", "Log") if site.name in ("Ln", "Log") else (site.name,)
     if (given := str(site.template["mode"].type.to)).removesuffix("SpecificMode") not in family:
-        raise site.place.reject(f"{site.name} takes {site.name}SpecificMode, and is given {given}")
+        raise site.place.compile_error(f"{site.name} takes {site.name}SpecificMode, and is given {given}")
     algorithm, precise = options["algo"], options.get("precisionMode", False)
     exact = precise or algorithm == "FAST_INVERSE" or "0ULP" in algorithm
     keeps = algorithm.endswith("FTZ_FALSE")
     if (exact or keeps) and element.name not in ("float", "" if exact else "half", "" if keeps else "complex64"):
-        raise site.place.reject(f"{site.name} does not take {'precisionMode' if precise else algorithm} for {element}")
+        raise site.place.compile_error(
+            f"{site.name} does not take {'precisionMode' if precise else algorithm} for {element}"
+        )
     if site.name == "Div" and precise:
         return bool(algorithm == "PRECISION_0ULP_FTZ_FALSE")
     return bool(keeps or (exact and site.name == "Sqrt"))
@@ -120,7 +122,7 @@ def _second_type(site: Site, element: types.Scalar, allowed: str) -> np.dtype[An
     """That of a shift's count, or else the element's."""
     if "B0" in site.template:
         if paired(site) != paired(site, "B"):
-            raise site.place.refuse(f"{site.name} with only one operand of RegTraitNumTwo")
+            raise site.place.not_modelled(f"{site.name} with only one operand of RegTraitNumTwo")
         return element_of(site, f"int{8 * element.size}_t", "B", "U").dtype
     if site.name.startswith("Shift"):
         return site.element("S", "int16_t").dtype
@@ -184,7 +186,7 @@ def _truncate(site: Site) -> Run:
     dtype, rounding = element_of(site, f"{FLOATS} bfloat16_t").dtype, site.value("rounding")
     merges(site)
     if rounding not in conversion.ROUNDINGS or rounding == "CAST_ODD":
-        raise site.place.reject(f"Truncate does not take RoundMode::{rounding}")
+        raise site.place.compile_error(f"Truncate does not take RoundMode::{rounding}")
 
     def run(core: Core, target: Register, source: Register, mask: Mask) -> None:
         whole = conversion.round_to_whole(source.lanes(dtype), rounding)

@@ -116,7 +116,7 @@ def _pack(site: Site) -> Run:
 def _width(site: Site, allowed: tuple[int, ...], name: str = "T") -> int:
     element = site.element(name)
     if element.size not in allowed:
-        raise site.place.reject(f"{site.name} does not take {element}, which has {8 * element.size} bits")
+        raise site.place.compile_error(f"{site.name} does not take {element}, which has {8 * element.size} bits")
     return element.size
 
 
@@ -144,7 +144,7 @@ def _from_register(site: Site) -> Run:
     element_of(site)
     width, offset = _width(site, (2, 4), "A0"), site.value("offset")
     if not 0 <= offset < 8 * width:
-        raise site.place.reject(f"{site.name} takes an offset from 0 to {8 * width - 1}, and is given {offset}")
+        raise site.place.compile_error(f"{site.name} takes an offset from 0 to {8 * width - 1}, and is given {offset}")
     size = VECTOR_BYTES // 8 // width
     chunk = np.s_[..., offset * size : (offset + 1) * size]
 

@@ -69,7 +69,7 @@ def _duplicate(site: Site) -> Run:
 def _duplicate_lane(site: Site) -> Run:
     width, merging = element_of(site, _DUPLICATED).size, merges(site, may=True)
     if site.value("part") != "LOWEST":
-        raise site.place.refuse("Duplicate of the highest lane, which Huawei's manual says is not supported")
+        raise site.place.not_modelled("Duplicate of the highest lane, which Huawei's manual says is not supported")
 
     def run(core: Core, target: Register, source: Register, mask: Mask) -> None:
         first = rearranged(lambda lanes: lanes[..., :1].repeat(lanes.shape[-1], axis=-1), (source,), width)
@@ -99,7 +99,7 @@ def _arange(site: Site) -> Run:
 def _move(site: Site) -> Run:
     width = element_of(site, f"bool {REALS}").size
     if "mode" in site.template and not merges(site, may=True):
-        raise site.place.reject(f"{site.name} takes only MaskMergeMode::MERGING")
+        raise site.place.compile_error(f"{site.name} takes only MaskMergeMode::MERGING")
 
     def run(core: Core, target: Register, source: Register, mask: Mask | None = None) -> None:
         if mask is None:
@@ -133,7 +133,7 @@ def _select(site: Site) -> Run:
 def _interleave(site: Site) -> Run:
     width, apart = element_of(site).size, site.name == "DeInterleave"
     if width == 8 and not paired(site):
-        raise site.place.reject(f"{site.name} takes 64-bit elements only with RegTraitNumTwo")
+        raise site.place.compile_error(f"{site.name} takes 64-bit elements only with RegTraitNumTwo")
 
     def run(core: Core, first: Register, second: Register, *sources: Register) -> None:
         low = rearranged(lambda left, right: shuffled(left, right, 0, apart=apart), sources, width)
@@ -185,7 +185,7 @@ def _picked(lanes: Array, index: Array) -> Array:
 def _gather(site: Site) -> Run:
     width = element_of(site).size
     if width == 8:
-        raise site.place.reject("Gather between registers takes elements of at most 32 bits")
+        raise site.place.compile_error("Gather between registers takes elements of at most 32 bits")
     dtype = element_of(site, f"uint{8 * width}_t", "B", "U").dtype
 
     def run(core: Core, target: Register, source: Register, indices: Register) -> None:

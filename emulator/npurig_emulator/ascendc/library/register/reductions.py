@@ -9,6 +9,7 @@ from npurig_emulator.ascendc.hardware import arithmetic, reduction
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES
 from npurig_emulator.ascendc.hardware.registers import VECTOR_BYTES, Mask, Register
+from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Run, Site
 from npurig_emulator.ascendc.library.register.elements import register_library
 from npurig_emulator.ascendc.library.register.forms import (
@@ -25,7 +26,6 @@ from npurig_emulator.ascendc.library.register.forms import (
     used_flaws,
     with_pairs,
 )
-from npurig_emulator.ascendc.typed import types
 
 LIBRARY = register_library(
     """
@@ -43,7 +43,7 @@ def _kind(site: Site) -> str:
     if "kind" not in site.template:
         return next(kind for kind in ("SUM", "MAX", "MIN") if kind.title() in site.name)
     if (kind := str(site.value("kind"))) not in ("SUM", "MAX", "MIN"):
-        raise site.place.reject(f"{site.name} does not take ReduceType::{kind}")
+        raise site.place.compile_error(f"{site.name} does not take ReduceType::{kind}")
     return kind
 
 
@@ -52,9 +52,9 @@ def _types(site: Site, allowed: str) -> tuple[types.Scalar, types.Scalar]:
     origin = element_of(site, allowed, "B", "U")
     widens = _kind(site) == "SUM" and origin.kind == "int" and origin.size == 2
     if widens and "Block" in site.name and site.template["A0"] is origin:
-        raise site.place.refuse(f"{site.name} of {origin} into {origin}, whose layout Huawei does not describe")
+        raise site.place.not_modelled(f"{site.name} of {origin} into {origin}, whose layout Huawei does not describe")
     if paired(site) != paired(site, "B"):
-        raise site.place.reject(f"{site.name} is given only one register of RegTraitNumTwo")
+        raise site.place.compile_error(f"{site.name} is given only one register of RegTraitNumTwo")
     merges(site)
     return origin, element_of(site, origin.name.replace("16", "32") if widens else origin.name)
 
@@ -123,14 +123,14 @@ def _histograms(site: Site) -> Run:
     element_of(site, "uint8_t", "B", "T")
     dtype, bins = element_of(site, "uint16_t", "A", "U").dtype, site.value("bins")
     if bins not in ("BIN0", "BIN1"):
-        raise site.place.reject(f"Histograms takes BIN0 or BIN1, and is given {bins}")
+        raise site.place.compile_error(f"Histograms takes BIN0 or BIN1, and is given {bins}")
     half, cumulative = np.s_[:128] if bins == "BIN0" else np.s_[128:256], site.value("kind") == "ACCUMULATE"
     ignored = 256
 
     def run(core: Core, target: Register, source: Register, mask: Mask) -> None:
         enabled, values = _counted(source, mask, 1, site), source.data.astype(np.intp)
         values = values if enabled is None else np.where(enabled, values, ignored)
-        # Each turn of a batch counts in bins of its own.
+        # Each iteration of a batch counts in bins of its own.
         starts = np.arange(values.size // VECTOR_BYTES).reshape(*values.shape[:-1], 1) * (ignored + 1)
         counts = np.bincount((values + starts).ravel(), minlength=starts.size * (ignored + 1))
         counts = counts.reshape(*values.shape[:-1], -1)

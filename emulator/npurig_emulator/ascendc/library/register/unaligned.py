@@ -24,11 +24,10 @@ from npurig_emulator.ascendc.hardware.registers import (
     Register,
 )
 from npurig_emulator.ascendc.hardware.vector_unit import Loaded, require_flushed, vector_unit
-from npurig_emulator.ascendc.library.binding import Binder, Run, Site
+from npurig_emulator.ascendc.library.binding import Binder, Run, Site, Slot
 from npurig_emulator.ascendc.library.register import transfers
 from npurig_emulator.ascendc.library.register.elements import lane_type, pair_width, register_library, require_single
 from npurig_emulator.ascendc.library.register.transfers import REGISTER, TYPES, loading, storing
-from npurig_emulator.ascendc.typed.values import Slot
 
 LIBRARY = register_library()
 
@@ -51,7 +50,7 @@ def _read(core: Core, pointer: Pointer, size: int, primed: Pointer | None, event
 
 def _require_update(site: Site) -> None:
     if site.value("post") != "POST_MODE_UPDATE":
-        raise site.place.refuse(f"{site.name} with POST_MODE_NORMAL")
+        raise site.place.not_modelled(f"{site.name} with POST_MODE_NORMAL")
 
 
 def _prime(site: Site) -> Run:
@@ -76,7 +75,7 @@ def _load_by_register(site: Site) -> Run:
     load, place = _load(site), site.place
 
     def run(core: Core, target: Register, carry: Carry, pointer: Slot, offset: AddressRegister, _: int) -> None:
-        load(core, target, carry, advance(pointer.get(place), offset.offset(place)))
+        load(core, target, carry, advance(pointer.get(), offset.offset(place)))
 
     return run
 
@@ -87,7 +86,7 @@ def _load_and_advance(site: Site) -> Run:
     size = 2 * VECTOR_BYTES if pair else VECTOR_BYTES
 
     def run(core: Core, target: Register, carry: Carry, pointer: Slot, stride: int) -> None:
-        start = pointer.get(place)
+        start = pointer.get()
         transfers.fill_whole(target, _read(core, start, size, carry.loaded, loading(place, target)), pair)
         carry.loaded = advance(start, min(stride * width, size))
         pointer.set(advance(start, stride * width))
@@ -147,7 +146,7 @@ def _store_and_advance(site: Site) -> Run:
     store, width = _low_bytes(site), site.element().size
 
     def run(core: Core, pointer: Slot, source: Register, carry: Carry, count: int) -> None:
-        pointer.set(store(core, carry, pointer.get(site.place), source, count * width))
+        pointer.set(store(core, carry, pointer.get(), source, count * width))
 
     return run
 
@@ -157,7 +156,7 @@ def _store_by_register(site: Site) -> Run:
     store, place = _low_bytes(site), site.place
 
     def run(core: Core, pointer: Slot, source: Register, carry: Carry, offset: AddressRegister) -> None:
-        store(core, carry, advance(pointer.get(place), offset.offset(place)), source, VECTOR_BYTES)
+        store(core, carry, advance(pointer.get(), offset.offset(place)), source, VECTOR_BYTES)
 
     return run
 
@@ -180,10 +179,10 @@ def _store_squeezed(site: Site) -> Run:
 def _store_mask(site: Site) -> Run:
     width, place = site.element().size, site.place
     if width not in (2, 4):
-        raise place.reject(f"{site.name} of a mask takes elements of 16 or 32 bits, not {site.element()}")
+        raise place.compile_error(f"{site.name} of a mask takes elements of 16 or 32 bits, not {site.element()}")
 
     def run(core: Core, pointer: Slot, mask: Mask, carry: Carry) -> None:
-        start, (data, defined) = pointer.get(place), transfers.packed_mask(mask, width, place)
+        start, (data, defined) = pointer.get(), transfers.packed_mask(mask, width, place)
         vector_unit(core).require_aligned(start, data.shape[-1], "write", place)
         pointer.set(_append(core, carry, start, data, storing(place, mask), mask.after, defined))
 
@@ -204,7 +203,7 @@ def _flush(site: Site) -> Run:
     width, updates = site.element().size, site.value("post") == "POST_MODE_UPDATE"
 
     def run(core: Core, pointer: Slot, carry: Carry, stride: int) -> None:
-        start = pointer.get(site.place)
+        start = pointer.get()
         moved = advance(start, stride * width)
         _close(core, carry, start if updates else moved)
         if updates:

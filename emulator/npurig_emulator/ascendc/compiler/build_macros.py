@@ -1,0 +1,72 @@
+"""The macros that an operator's build gives a kernel. C++ would take a missing one for 0 in `#if`, and say nothing."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+
+UNSET = "__npurig_unset_"
+"""Before the name of one that an `#if` needs and that nobody gave. clang names it if that `#if` is reached."""
+_TYPES = {
+    **{"FLOAT": "float", "FLOAT16": "half", "BF16": "bfloat16_t", "DOUBLE": "double", "BOOL": "bool"},
+    **{f"{sign}INT{bits}": f"{sign.lower()}int{bits}_t" for sign in ("", "U") for bits in (8, 16, 32, 64)},
+    **{"COMPLEX32": "complex32", "COMPLEX64": "complex64", "HIFLOAT8": "hifloat8_t", "INT4": "int4b_t"},
+    **{"FLOAT8_E5M2": "fp8_e5m2_t", "FLOAT8_E4M3FN": "fp8_e4m3fn_t", "FLOAT8_E8M0": "fp8_e8m0_t"},
+    **{"FLOAT4_E2M1": "fp4x2_e2m1_t", "FLOAT4_E1M2": "fp4x2_e1m2_t"},
+}
+_ORIGINALS = {spelling: f"DT_{name}" for name, spelling in _TYPES.items()} | {
+    "int": "DT_INT32",
+    "float16_t": "DT_FLOAT16",
+}
+_FORMAT_NAMES = (
+    "NCHW NHWC ND NC1HWC0 FRACTAL_Z NC1C0HWPAD NHWC1C0 FSR_NCHW FRACTAL_DECONV C1HWNC0 FRACTAL_DECONV_TRANSPOSE "
+    "FRACTAL_DECONV_SP_STRIDE_TRANS NC1HWC0_C04 FRACTAL_Z_C04 CHWN FRACTAL_DECONV_SP_STRIDE8_TRANS HWCN NC1KHKWHWC0 "
+    "BN_WEIGHT FILTER_HWCK HASHTABLE_LOOKUP_LOOKUPS HASHTABLE_LOOKUP_KEYS HASHTABLE_LOOKUP_VALUE "
+    "HASHTABLE_LOOKUP_OUTPUT HASHTABLE_LOOKUP_HITS C1HWNCoC0 MD NDHWC FRACTAL_ZZ FRACTAL_NZ NCDHW DHWCN NDC1HWC0 "
+    "FRACTAL_Z_3D CN NC DHWNC FRACTAL_Z_3D_TRANSPOSE FRACTAL_ZN_LSTM FRACTAL_Z_G RESERVED ALL NULL ND_RNN_BIAS "
+    "FRACTAL_ZN_RNN NYUV NYUV_A NCL"
+)
+_FORMATS = {f"FORMAT_{name}": str(number) for number, name in enumerate(_FORMAT_NAMES.split())}
+"""Macros in an operator's build only. Elsewhere they are an enum's values, so they are defined only when needed."""
+_CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:el)?if\b((?:.*\\\n)*.*)", re.MULTILINE)
+_ADVICE = {"ORIG_DTYPE_": "DT_FLOAT", "DTYPE_": "float", "FORMAT_": "FORMAT_ND", "TILING_KEY_VAR": "1"}
+
+
+def advice(name: str) -> str | None:
+    """For a name that is not defined, if it is one of these."""
+    if name == "RegisteredTilingData":
+        return "GET_TILING_DATA needs REGISTER_TILING_DEFAULT(YourStruct) before it"
+    if name in _FORMATS or name.startswith("FORMAT_FRACTAL_"):
+        return None
+    examples = [example for start, example in _ADVICE.items() if name.startswith(start)]
+    return f"an operator's build defines it, so pass it, as in -D {name}={examples[0]}" if examples else None
+
+
+def misspelt(value: str, defines: Mapping[str, str]) -> str | None:
+    """For a name that an `#if` took for 0, if it was given as the value of one of these."""
+    for name in (name for name, given in defines.items() if given == value):
+        if name.startswith(("ORIG_DTYPE_", "FORMAT_")) and not value.startswith(UNSET):
+            example = _ADVICE["FORMAT_" if name.startswith("FORMAT_") else "ORIG_DTYPE_"]
+            return f"-D {name}={value}: this #if needs a value such as {example}"
+    return None
+
+
+def completed(given: Mapping[str, str], texts: Iterable[str]) -> dict[str, str]:
+    """With `DTYPE_X` and `ORIG_DTYPE_X` each derived from the other, and a mark for what an `#if` still lacks."""
+    whole, defines = "\n".join(texts), dict(given)
+    own = set(re.findall(r"^[ \t]*#[ \t]*define[ \t]+(\w+)", whole, re.MULTILINE))
+    for name, value in given.items():
+        if name.startswith("DTYPE_") and value in _ORIGINALS:
+            defines.setdefault(f"ORIG_{name}", _ORIGINALS[value])
+        elif name.startswith("ORIG_DTYPE_") and value.removeprefix("DT_") in _TYPES:
+            defines.setdefault(name.removeprefix("ORIG_"), _TYPES[value.removeprefix("DT_")])
+    conditions = _CONDITION.findall(whole)
+    for condition in conditions:
+        # `defined(X) && X == 1` would pass by without reading X, though a build always defines it.
+        for name in re.findall(r"\b(?:ORIG_DTYPE|FORMAT)_\w+", re.sub(r"\bdefined\s*\(?\s*\w+", "", condition)):
+            if name not in own and advice(name):
+                defines.setdefault(name, UNSET + name)
+    if any(re.search(r"\bFORMAT_", each) for each in (*defines, *conditions)):
+        named = set(re.findall(r"\bFORMAT_\w+", " ".join([whole, *given.values()])))
+        defines = {name: number for name, number in _FORMATS.items() if name in named} | defines
+    return defines

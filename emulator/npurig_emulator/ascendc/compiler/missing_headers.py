@@ -1,0 +1,51 @@
+"""Whether a header that was not found can matter to a kernel. It is an error, unless only host code could need it."""
+
+from __future__ import annotations
+
+import re
+
+from npurig.device.errors import CompileError
+from npurig.toolchain.text import COMMENT, nearest_file
+from npurig_emulator.ascendc.compiler.outline import Region
+from npurig_emulator.ascendc.compiler.preprocessed import MissingHeader, Preprocessed
+
+_CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:el)?if\w*((?:.*\\\n)*.*)", re.MULTILINE)
+_NO_USERS_MACRO = re.compile(r"_|ASCENDC_|(?:ORIG_)?DTYPE_|DT_|TILING_KEY_|(?:defined|true|false)$")
+
+
+def error(text: Preprocessed, header: MissingHeader, because: str = "") -> CompileError:
+    place, written, unit = header.place, header.written, text.unit
+    if other := unit.spelt_otherwise(written, place.file):
+        return place.compile_error(
+            f'"{written}" differs from the header {other} in letter case or slashes, which matter on Linux'
+        )
+    unreadable = ", whose name is not UTF-8 (save this file as UTF-8)," if "\ufffd" in written else ""
+    near = nearest_file(written, unit.texts)
+    guess = f" (did you mean {near}?)" if near else ""
+    return place.compile_error(f"the header {written}{unreadable} was not found{guess}{because}")
+
+
+def require_harmless(text: Preprocessed, whole: Region) -> None:
+    """Device code that uses a name from such a header fails by itself. This finds what would change in silence."""
+    functions = [each for each in whole.walk() if each.kind == "function"]
+    has_host_code = any(not each.marks and "constexpr" not in each.head for each in functions)
+    last_device_line = whole.text.count("\n", 0, max((each.end for each in functions if each.marks), default=0))
+    for header in text.missing:
+        if header.line > last_device_line:
+            continue
+        if not has_host_code or text.unit.spelt_otherwise(header.written, header.place.file):
+            raise error(text, header)
+        if macro := _tested_and_not_defined(text):
+            raise error(text, header, f", and it may define {macro}, which an #if tests")
+
+
+def _tested_and_not_defined(text: Preprocessed) -> str | None:
+    """A macro that only the test itself defines, as a default, counts too. An include guard does not."""
+    whole = re.sub(COMMENT, "", "\n".join(text.unit.texts.values()))
+    defaults = set(re.findall(r"#\s*ifndef\s+(\w+)\s+#\s*define\s+\1[ \t]+\S", whole))
+    defined = set(re.findall(r"#\s*define\s+(\w+)", whole)) - defaults | set(text.unit.defines)
+    for condition in _CONDITION.findall(whole):
+        for name in re.findall(r"\b[A-Za-z_]\w*", condition):
+            if name not in defined and not _NO_USERS_MACRO.match(name):
+                return str(name)
+    return None

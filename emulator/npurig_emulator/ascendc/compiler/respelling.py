@@ -1,0 +1,26 @@
+"""The two pieces of Ascend C's syntax that are not C++, and that no macro can stand for."""
+
+from __future__ import annotations
+
+import re
+
+from npurig.toolchain.text import COMMENT, LITERAL
+
+_BRACKETED = r"\[ *(?:host *, *aicore|aicore(?: *, *host)?) *\]".replace(" ", r"[ \t]")
+# What follows tells `[aicore]` from an index or a lambda's captures, and so does a `)` before it.
+_QUALIFIER = (
+    rf"{_BRACKETED}(?=\s*(?!(?:and|or|xor|bitand|bitor|not_eq)\b)(?:[\w~#]|::|\[\[))"
+    rf"|(?P<lambda>\)\s*(?:mutable\s*)?){_BRACKETED}(?=\s*(?:\{{|->))"
+)
+_FOREIGN = re.compile(rf"{COMMENT}|{LITERAL}|(?P<launch>(?<!operator)<<<[^;]*?>>>)|(?P<qualifier>{_QUALIFIER})")
+
+
+def for_clang(text: str) -> str:
+    """Every line stays where it is. A launch becomes a plain call, which still instantiates its kernel."""
+
+    def respelt(found: re.Match[str]) -> str:
+        if found["launch"]:
+            return re.sub(r"\\\n|(.)", lambda each: " " if each[1] else each[0], found[0])
+        return found["lambda"] or (' __npurig_mark("aicore")' if found["qualifier"] else found[0])
+
+    return _FOREIGN.sub(respelt, text) if "<<<" in text or re.search(_BRACKETED, text) else text

@@ -1,0 +1,110 @@
+"""A `Source` as the files and options that clang is given. Nothing is read from the disk."""
+
+from __future__ import annotations
+
+import ntpath
+import posixpath
+import re
+from collections.abc import Iterator
+
+from npurig.device.chips import Chip
+from npurig.device.commands import Source
+from npurig.device.errors import CompileError, InputError
+from npurig.toolchain import clang
+from npurig.toolchain.text import CANN_HEADER, INCLUDE, MAX_SOURCE_CHARACTERS, plain_text
+from npurig_emulator.ascendc.compiler import build_macros, headers, respelling
+from npurig_emulator.ascendc.place import Place
+
+_HERE = "/source" + "/_" * 24
+"""What the sources' relative names start from. It is deep, so that a name may climb."""
+_ABSENT = "/absent" + "/_" * 24
+"""A folder with an empty file for each header that would not be found."""
+_OVERRIDES = "/npurig/first"
+_HAS_INCLUDE = re.compile(r'__has_include\s*\(\s*["<]([^">\n]+)')
+
+
+def _path(name: str, folder: str = _HERE) -> str:
+    return posixpath.normpath(posixpath.join(folder, _encodable(name)))
+
+
+def _encodable(name: str) -> str:
+    """Each byte of a name that is not UTF-8 becomes a private character of its own."""
+    return name.translate({0xDC00 + byte: 0xE000 + byte for byte in range(128, 256)}) if not name.isascii() else name
+
+
+class Unit:
+    def __init__(self, source: Source, chip: Chip, side: headers.Side = "VEC") -> None:
+        if len(source.text) + sum(map(len, source.includes.values())) > MAX_SOURCE_CHARACTERS:
+            raise InputError(f"{source.name} and its headers have more than {MAX_SOURCE_CHARACTERS:,} characters")
+        self.name, self.chip, self.side, self.main = source.name, chip, side, _path(source.name)
+        given = {**source.includes, source.name: source.text}
+        self.texts = {name: plain_text(name, text) for name, text in given.items()}
+        """By the user's own names for them."""
+        self._names = {_path(name): name for name in self.texts}
+        defines, folders, first = _options(source.options)
+        self.defines = build_macros.completed(defines, self.texts.values())
+        self._folders = [*map(_path, folders), posixpath.dirname(self.main), _HERE]
+        absent = {_path(written, _ABSENT): written for written in sorted(self._headers_not_found())}
+        self.missing = {path: written for path, written in absent.items() if not CANN_HEADER.match(written)}
+        """How each was written, by the path of its empty file. Our header stands for CANN's own."""
+        self.files = {
+            _path(name): respelling.for_clang(INCLUDE.sub(lambda found: _encodable(found[0]), text))
+            for name, text in self.texts.items()
+        }
+        self.files |= dict.fromkeys(absent, "")
+        self.files |= {f"{_OVERRIDES}/{name}": "" for name in ("assert.h", "cassert")}  # a kernel's takes a message
+        self.arguments = [
+            *headers.arguments(chip.arch, side),
+            *(f"-I{each}" for each in (*self._folders, _OVERRIDES, _ABSENT)),
+            f"-fmacro-prefix-map={_HERE}/=",
+            *(f"-D{name}={value}" for name, value in self.defines.items()),
+            *(word for name in first for word in ("-include", self._found(name))),
+        ]
+
+    def place(self, path: str, line: int) -> Place | None:
+        """None for a file that is not the user's."""
+        name = self._names.get(_path(path, "/"))
+        return None if name is None else Place(name, line)
+
+    def _found(self, name: str) -> str:
+        """clang crashes if it must preprocess alone and `-include` has a relative path."""
+        return next((path for folder in self._folders if (path := _path(name, folder)) in self._names), _path(name))
+
+    def _headers_not_found(self) -> Iterator[str]:
+        """Without those that `__has_include` asks about, which must stay absent."""
+        asked = {name for text in self.texts.values() for name in _HAS_INCLUDE.findall(text)}
+        for name, text in self.texts.items():
+            folders = [posixpath.dirname(_path(name)), *self._folders]
+            for written in {found[3] for found in INCLUDE.finditer(text)} - asked:
+                is_given = any(_path(written, each) in self._names for each in folders)
+                if not is_given and not any(clang.has(f"{each}/{written}") for each in headers.SYSTEM_FOLDERS):
+                    yield written
+
+    def spelt_otherwise(self, written: str, includer: str) -> str | None:
+        """The header that Windows would take a name to mean."""
+        on_windows = {ntpath.normcase(path): name for path, name in self._names.items()}
+        folders = [posixpath.dirname(_path(includer)), *self._folders]
+        paths = (ntpath.normcase(_path(written.replace("\\", "/"), folder)) for folder in folders)
+        return next((on_windows[path] for path in paths if path in on_windows), None)
+
+
+def _options(options: tuple[str, ...]) -> tuple[dict[str, str], list[str], list[str]]:
+    """The macros, the include folders and the headers to include first. No other option reaches clang."""
+    defines: dict[str, str] = {}
+    folders, first = [], []
+    words = iter(options)
+    for word in words:
+        if word == "-include":
+            first.append(next(words, ""))
+        elif word.startswith(("-D", "-I", "-U")):
+            value = word[2:] or next(words, "")
+            if not value:
+                raise CompileError(f"the option {word} needs a value")
+            name, equals, text = value.partition("=")
+            if word.startswith("-I"):
+                folders.append(value)
+            elif word.startswith("-U"):
+                defines.pop(name, None)
+            else:
+                defines[name] = text if equals else "1"
+    return defines, folders, first

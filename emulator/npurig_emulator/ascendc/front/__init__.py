@@ -1,1 +1,0 @@
-"""The C++ front end: source text to the typed form. It knows no Ascend C call by name."""

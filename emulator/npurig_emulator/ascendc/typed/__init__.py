@@ -1,1 +1,0 @@
-"""The typed form, and the executor that turns it into Python."""

@@ -1,0 +1,1 @@
+"""Finding source files, running clang on them, and keeping what it made."""
