@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 
 from npurig_emulator.ascendc.check.subjects import Parameter, Subject
+from npurig_emulator.ascendc.compiler.outline import Region
 
 _USUAL = (
     "float half int32_t uint32_t uint16_t int8_t uint8_t bfloat16_t int64_t int16_t uint64_t fp8_e4m3fn_t fp4x2_e2m1_t"
 )
 _REGISTERS = "float uint32_t int32_t uint16_t"
-_INDEX = re.compile(r"idx|ind|ids|offset|label|key", re.IGNORECASE)
+_INDEX = re.compile(r"idx|ind|ids|offset|label|key|shift", re.IGNORECASE)
 _INTEGER = re.compile(r"\b(?:u?int\d*(?:_t)?|size_t|unsigned|long|short|char|auto)\b")
 _MAX_NAMED = 6
 
@@ -44,13 +45,17 @@ def likely(subject: Subject, parameter: Parameter) -> list[str]:
 def _types(subject: Subject, name: str) -> list[str]:
     found = []
     if "til" in name.lower():
-        classes = [each for each in [*subject.region.around()][-1].walk() if each.kind == "class"]
-        found += [each.name for each in classes if "til" in each.name.lower()][:_MAX_NAMED]
+        classes = [each for each in subject.whole.walk() if each.kind == "class"]
+        found += [_qualified(each) for each in classes if "til" in each.name.lower()][:_MAX_NAMED]
     if _INDEX.search(name):
         found.append("int32_t")
     if "reg" in name.lower():
         found += [f"AscendC::Reg::RegTensor<{each}>" for each in _REGISTERS.split()]
     return found + _USUAL.split()
+
+
+def _qualified(region: Region) -> str:
+    return "::".join(each.name for each in [*region.around()][::-1] if each.name)
 
 
 def _constants(subject: Subject, type_: str) -> list[str]:

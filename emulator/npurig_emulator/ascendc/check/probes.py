@@ -80,8 +80,7 @@ class FunctionProber:
         program = Program(self._source, self._text.unit.chip, batched=False, compilation=compilation)
         symbols = {mark: symbol for symbol, marks in program.build.module.marks.items() for mark in marks}
         return [
-            partial(self._outcome, program, subject, symbols[f"probe {number}"])
-            for number, (subject, _) in enumerate(probes)
+            partial(self._outcome, program, *probe, symbols[f"probe {number}"]) for number, probe in enumerate(probes)
         ]
 
     def _probe(self, number: int, subject: Subject, arguments: Arguments) -> str:
@@ -108,11 +107,13 @@ class FunctionProber:
             f"__npurig_call_like(&__Like::head, [](auto&... __each) {{ (void){callee}(__each...); }});"
         )
 
-    def _outcome(self, program: Program, subject: Subject, probe: str) -> Outcome:
+    def _outcome(self, program: Program, subject: Subject, arguments: Arguments, probe: str) -> Outcome:
         build, module = program.build, program.build.module
         own = set(self._text.places[subject.first_line :][: subject.code.count("\n") + 1]) - {None}
         if left_out := re.search(rf"@{LEFT_OUT}\(i32 noundef (\d+)\)", module.text_of(probe)):
-            return Outcome(self._placed(self._recovery.refusals[int(left_out[1])], subject), instantiated=False)
+            return Outcome(
+                self._placed(self._recovery.refusals[int(left_out[1])], subject, arguments), instantiated=False
+            )
         # A lambda of its own lies in those lines too, and has a longer symbol.
         found = [each for each in sorted(build.reached(probe)) if build.debug.place(module.subprogram(each)) in own]
         if (symbol := min(found, key=len, default=None)) is None:
@@ -125,10 +126,14 @@ class FunctionProber:
             return Outcome(_no_guess(subject, "reach its vector code"), instantiated=False)
         return Outcome(calls=frozenset(str(at) for each in build.reached(symbol) for at in _calls(build, each)))
 
-    def _placed(self, error: RigError, subject: Subject) -> RigError:
+    def _placed(self, error: RigError, subject: Subject, arguments: Arguments) -> RigError:
         """An error in a probe itself has no line of the user's."""
         nowhere = f"{Place(self._source.name, 1)}: "
-        return type(error)(str(error).replace(nowhere, f"{subject.place}: ")) if nowhere in str(error) else error
+        if not str(error).startswith(nowhere):
+            return error
+        if any(f"'{word}'" in str(error) for word in re.findall(r"\w+", " ".join(arguments))):
+            return _no_guess(subject, "suit it")
+        return type(error)(f"{subject.place}: {str(error).removeprefix(nowhere)}")
 
     def _vector_lines(self, subject: Subject) -> set[Place | None]:
         region, lines = subject.region, set[Place | None]()

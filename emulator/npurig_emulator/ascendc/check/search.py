@@ -14,7 +14,7 @@ from npurig_emulator.ascendc.check import guesses
 from npurig_emulator.ascendc.check.probes import Outcome, Probe, Prober
 from npurig_emulator.ascendc.check.subjects import Arguments, Subject
 
-_STEPS = (8, 16, 24, 24)
+_STEPS = (8, 16, 32, 64)
 """How many more guesses a function gets in each batch, after the first has failed."""
 _UNKNOWN = re.compile(
     r"undeclared identifier|unknown (?:type|template) name|no template named|named '\w+' in (?:the global )?namespace"

@@ -51,22 +51,29 @@ class Subject:
     def is_kernel(self) -> bool:
         return "global" in self.region.marks
 
-    def _around(self, kind: str) -> list[Region]:
-        return [each for each in self.region.around() if each.kind == kind and each.parent][::-1]
+    @property
+    def whole(self) -> Region:
+        return [*self.region.around()][-1]
 
     @property
+    def _classes(self) -> list[Region]:
+        return [each for each in self.region.around() if each.kind == "class"][::-1]
+
+    @cached_property
     def namespaces(self) -> list[str]:
-        """Outermost first. One with no name is empty."""
-        return [each.name for each in self._around("namespace") if not each.head.startswith("extern")]
+        """Outermost first. One with no name is empty. A method may be defined further out than its class is."""
+        own, owner = _namespaces(self.region), self.region.name.split("::")[-2:-1]
+        classes = (each for each in self.whole.walk() if each.kind == "class" and [each.name] == owner)
+        return min((each for each in map(_namespaces, classes) if each[: len(own)] == own), key=len, default=own)
 
     @cached_property
     def name(self) -> str:
-        return "::".join(each.name for each in (*self._around("class"), self.region))
+        return "::".join(each.name for each in (*self._classes, self.region))
 
     @cached_property
     def parameters(self) -> list[Parameter]:
         """Its classes' and then its own."""
-        regions = [*self._around("class"), self.region]
+        regions = [*self._classes, self.region]
         return [each for region in regions for head in _template_heads(region.head) for each in head]
 
     @cached_property
@@ -78,7 +85,7 @@ class Subject:
     def owner(self) -> str:
         """What comes before its last `::`, in terms of the template parameters."""
         names = []
-        for region in self._around("class"):
+        for region in self._classes:
             found, heads = _parts(_CLASS, region.head), _template_heads(region.head)
             names.append(found["name"] + (found["given"] or _passed_on(heads)))
         return "::".join(filter(None, [*names, self.written["owner"].rstrip().removesuffix("::")]))
@@ -103,6 +110,11 @@ def subjects(text: Preprocessed, whole: Region, path: Path) -> Iterator[Subject]
             place = text.places[first + region.head.count("\n", 0, after_heads)]
             if place and place.file in names:
                 yield Subject(region, first, place)
+
+
+def _namespaces(region: Region) -> list[str]:
+    around = [each for each in region.around() if each.kind == "namespace" and each.parent]
+    return [each.name for each in reversed(around) if not each.head.startswith("extern")]
 
 
 def _masked(text: str) -> str:
