@@ -27,6 +27,7 @@ CANN_HEADER = re.compile(
     r"|impl/dav_\w+/|(utils/)?(std/(algorithm|cmath|tuple|type_traits|utility)|debug/asc_\w+|base/sys_\w+)\.h$"
     # A project may well have folders of these names too.
     r"|op_kernel/(platform_util|math_util|load_store_utils)\.h$"
+    r"|matmul/(tiling|matmul|matmul_config|matmul_intf)\.h$|utils/init_global_memory\.h$|platform/platform_info\.h$"
     r"|tiling/(tiling_api\.h|template_argument\.h|platform/)|register/(tilingdata_base|op_def_registry)\.h$"
     r"|lib/(\w+_intf\.h$|(activation|filter|hccl|index|math|matmul|normalization|pad|quantization|reduce|select|sort|transpose)/)"
 )

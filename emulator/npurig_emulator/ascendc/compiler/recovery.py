@@ -42,6 +42,7 @@ class Recovery:
         """The first error in device code that Huawei's compiler would report too, even if no kernel reaches it."""
         self._lacks: RigError | None = None
         self._first_round: set[tuple[int, str]] = set()
+        self._was_cut_short = False
         if text.missing:
             missing_headers.require_harmless(text, outline(text.own_text))
 
@@ -99,7 +100,9 @@ class Recovery:
         """Whether anything changed."""
         text = "\n".join(self._lines)
         whole, starts = outline(text), [0, *itertools.accumulate(len(line) + 1 for line in self._lines)]
-        self._first_round = self._first_round or {(each.line, each.text) for each in errors}
+        if not self._first_round or self._was_cut_short:
+            self._first_round |= {(each.line, each.text) for each in errors}
+        self._was_cut_short = any(each.text.startswith("too many errors") for each in errors)
         blamed: dict[Region, RigError] = {}
         askers: dict[Region | None, list[Message]] = {}
 
