@@ -265,10 +265,10 @@ template <class T, Mode M> class Op {
         Cast<float, half, WIDEN>(wide, narrow, m);
     }
 };
+} } using namespace a;
 template <class T, Mode M> template <class U, int N> void Op<T, M>::apart() {
     __VEC_SCOPE__ { RegTensor<U> v; Duplicate(v, U(N)); }
 }
-} }
 template <int KEY> __global__ void keyed() { if constexpr (KEY == 2) { AscendC::Mmad(); } }
 """
 
@@ -280,7 +280,7 @@ def test_check_reaches_overloads_private_members_and_kernel_templates():
         (8, []),
         (9, ["f.asc:9: use of undeclared identifier 'Mis"]),
         (11, []),
-        (17, []),
+        (18, []),
         (21, ["f.asc:21: the emulator does not model 'Mma"]),
     ]
     assert found[2].instances[0]["M"] == "Mode::WIDE"
