@@ -99,6 +99,13 @@ def test_host_code_and_broken_unused_functions_are_ignored(run):
     assert run(source, npurig.Out(1, "int32")) == 1
 
 
+def test_a_hosts_macro_with_no_semicolon_does_not_swallow_what_follows(run):
+    source = """namespace optiling { REGISTER_TILING_DATA_CLASS(Op, Data) }
+    constexpr int N = 3;
+    __global__ void k(__gm__ int* out) { *out = N; }"""
+    assert run(source, npurig.Out(1, "int32")) == 3
+
+
 def test_places_survive_includes_macros_and_windows_files(run):
     header = "\ufeff#pragma once\r\n/* 注释\r\n */\r\n#define AT(p, i) \\\r\n p[i]\r\n"
     header += "void f(__gm__ int* p) {\r\n AT(p, 9) = 1; }"

@@ -122,6 +122,9 @@ class _Scanner:
             mark, at = token[0], token.start()
             depth += (mark == "(") - (mark == ")")
             if mark == "}":
+                start = _LEAD.match(self._text, start).end()  # type: ignore[union-attr]
+                if scope.kind == "namespace" and start < at:  # a macro that we lack, which needs no semicolon
+                    scope.children.append(Region("declaration", self._text, start, at, at, scope))
                 scope.end = at + 1
                 return
             if mark not in "{;" or (mark == ";" and depth > 0):

@@ -120,6 +120,8 @@ class Recovery:
             at = chain[0 if error.holds_for_every_instance else -1]
             if region := self._culprit(whole, offset(at)):
                 self._blame(whole, region, self._reason(error, region), blamed)
+                if region.kind == "declaration" and text[region.end - 1] != ";":
+                    break  # clang has skipped to the next semicolon, so its later errors may be false
         edited = _without(text, {region: self._number(reason) for region, reason in blamed.items()})
         self._lines = edited.split("\n")
         return edited != text
