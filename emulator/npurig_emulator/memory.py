@@ -55,6 +55,8 @@ class Allocation:
     def define(self, start: int, stop: int, flags: Flags | None = None) -> None:
         """Record which of these bytes are defined: all of them, unless `flags` says otherwise."""
         self.derived = None
+        if flags is not None and flags.all():
+            flags = None
         if flags is None and (not self._undefined_count or stop - start == self.nbytes):
             self._undefined_count, self._flags = 0, None
             return

@@ -23,7 +23,7 @@ from npurig.device.errors import (
 from npurig_emulator import streams
 from npurig_emulator.launch_checks import check_some_blocks
 from npurig_emulator.machine import Machine
-from npurig_emulator.memory import Allocation, Flags, Region
+from npurig_emulator.memory import Allocation, Flags
 
 if TYPE_CHECKING:
     from npurig_emulator.ascendc.kernel import Argument, Kernel
@@ -141,29 +141,31 @@ class Programs:
             return
         name, kernel = self._kernel(module, command.function)
         check_some_blocks(command.blocks)
-        kernel.check(self._arguments(command, {}), command.blocks)
+        kernel.check(self._arguments(command, None), command.blocks)
 
         def run() -> None:
-            flags: dict[Allocation, Flags] = {}
+            used = [(self._machine.memory.region(each.tensor, command).allocation, each) for each in command.operands]
+            written = {allocation for allocation, operand in used if operand.writes}
+            flags = {allocation: _flags_of(allocation, written=allocation in written) for allocation in dict(used)}
             try:
                 kernel.launch(self._arguments(command, flags), command.blocks)
             except DeviceFaultError as fault:
                 raise DeviceFaultError(fault_status(self._machine.chip, fault.code), fault.call, fault.detail) from None
             finally:
-                for allocation, defined in flags.items():
-                    allocation.define(0, allocation.nbytes, defined)
+                for allocation in written:
+                    allocation.define(0, allocation.nbytes, flags[allocation])
 
         self._machine.streams.submit(command, run, streams.Kernel(name, kernel.name, command.blocks))
 
-    def _arguments(self, command: commands.Launch, flags: dict[Allocation, Flags]) -> list[Argument]:
-        """`flags` gets one array for each allocation, so that arguments which overlap see each other's writes."""
+    def _arguments(self, command: commands.Launch, flags: dict[Allocation, Flags] | None) -> list[Argument]:
+        """Arguments that overlap share `flags`, and so see each other's writes. With None, they are only to check."""
         from npurig_emulator.ascendc.hardware.memory import Buffer
 
         arguments: list[Argument] = []
         for argument in command.arguments:
             if isinstance(argument, commands.Operand):
                 region = self._machine.memory.region(argument.tensor, command)
-                defined = _flags_of(region, flags)
+                defined = flags[region.allocation][region.start : region.stop] if flags else _all_true(region.data.size)
                 arguments.append(Buffer(argument.name, region.address, region.data, defined, argument.writes))
             elif isinstance(argument, commands.RawValue):
                 arguments.append(argument.data)
@@ -184,9 +186,13 @@ def _with_key(key: int, program: Program) -> str:
     raise no_such_function(key, keys)
 
 
-def _flags_of(region: Region, flags: dict[Allocation, Flags]) -> Flags:
-    allocation = region.allocation
-    if allocation not in flags:
-        known = allocation.defined(0, allocation.nbytes)
-        flags[allocation] = np.ones(allocation.nbytes, np.bool_) if known is None else known
-    return flags[allocation][region.start : region.stop]
+def _flags_of(allocation: Allocation, *, written: bool) -> Flags:
+    known = allocation.defined(0, allocation.nbytes)
+    if known is not None:
+        return known
+    return np.ones(allocation.nbytes, np.bool_) if written else _all_true(allocation.nbytes)
+
+
+def _all_true(count: int) -> Flags:
+    """They all share one byte, so none may be changed."""
+    return np.ndarray(count, np.bool_, np.ones(1, np.bool_), strides=(0,))

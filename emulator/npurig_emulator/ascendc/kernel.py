@@ -9,6 +9,7 @@ import numpy as np
 
 from npurig.device.chips import Chip
 from npurig.device.errors import Finding, InputError
+from npurig_emulator.ascendc import launch_progress
 from npurig_emulator.ascendc.hardware import stack
 from npurig_emulator.ascendc.hardware.core import Core, Observer
 from npurig_emulator.ascendc.hardware.hazards import Hazards
@@ -38,8 +39,11 @@ class Signature(NamedTuple):
 
 
 class Kernel:
-    def __init__(self, signature: Signature, run: Callable[..., Any], chip: Chip, *, auto_sync: bool = True) -> None:
-        self._signature, self._run, self._chip, self._auto_sync = signature, run, chip, auto_sync
+    def __init__(
+        self, signature: Signature, run: Callable[..., Any], chip: Chip, *, auto_sync: bool, shortcuts: bool
+    ) -> None:
+        self._signature, self._run, self._chip = signature, run, chip
+        self._settings = {"auto_sync": auto_sync, "shortcuts": shortcuts}
 
     @property
     def name(self) -> str:
@@ -64,9 +68,7 @@ class Kernel:
         scheduler = Scheduler(blocks, self._chip.vector_cores)
 
         def run_block(block: int) -> None:
-            core = Core(
-                self._chip, block, blocks, tensors, observers, limit, scheduler=scheduler, auto_sync=self._auto_sync
-            )
+            core = Core(self._chip, block, blocks, tensors, observers, limit, scheduler=scheduler, **self._settings)
             try:
                 with np.errstate(all="ignore"):
                     self._run(core, *given)
@@ -77,7 +79,8 @@ class Kernel:
                 detail = found.detail + (f" (block {block} of {blocks})" if blocks > 1 else "")
                 raise Finding(found.kind, detail, file=found.file, line=found.line) from None
 
-        scheduler.run(run_block)
+        with launch_progress.shown(self.name, blocks, lambda: scheduler.finished):
+            scheduler.run(run_block)
 
 
 def _value(place: Place, name: str, declared: types.Type, argument: Argument) -> Any:

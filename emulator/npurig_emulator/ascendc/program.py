@@ -31,6 +31,7 @@ class Program:
     """`source.entries` names the instances of templates, and any functions but kernels, that will be asked for.
 
     A `compilation` stands for the usual one, if the caller has compiled the source with C++ of its own.
+    Without `batched`, kernels take no shortcut of any kind. That plain path defines what the others must do.
     """
 
     def __init__(
@@ -155,7 +156,9 @@ class Program:
                 raise InputError(f"{signature.place}: '{signature.name}' is not __global__, so it cannot be launched")
             require_modelled(signature.name, self._types.possible(symbol, signature.place))
             run = self.translated(symbol, signature.place)
-            self._kernels[symbol] = Kernel(signature, run, self._chip, auto_sync=self._auto_sync)
+            self._kernels[symbol] = Kernel(
+                signature, run, self._chip, auto_sync=self._auto_sync, shortcuts=self._translator.batches
+            )
         return self._kernels[symbol]
 
     def translated(self, symbol: str, place: Place) -> Callable[..., Any]:

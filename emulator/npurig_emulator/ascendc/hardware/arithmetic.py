@@ -80,6 +80,11 @@ class Operation:
         result = np.asarray(self.compute(*operands))
         return finish(control, _flushed(result) if self.flushes_result and not keep_subnormals else result)
 
+    def ufunc_for(self, dtype: np.dtype[Any]) -> np.ufunc | None:
+        """One that does all of it for this type, once its NaNs are settled, whatever the special registers hold."""
+        is_plain = dtype == np.float32 and not (self.bitwise or self.flushes_inputs or self.flushes_result)
+        return self.compute if is_plain and isinstance(self.compute, np.ufunc) else None
+
 
 def finish(control: Control, fresh: Array) -> Array:
     """A new float result as it leaves the vector unit."""
@@ -98,6 +103,8 @@ def _flushed(values: Array) -> Array:
 
 def scalar(value: float, dtype: np.dtype[Any]) -> Array:
     """A C++ number converted to an element type."""
+    if type(value) is dtype.type and dtype.kind == "f":
+        return np.asarray(value)
     if dtype.kind in "iu" and isinstance(value, int | float | np.generic):
         whole = int(value) if abs(value) < np.inf else 0
         return np.array(whole % (1 << 8 * dtype.itemsize), f"u{dtype.itemsize}").view(dtype)

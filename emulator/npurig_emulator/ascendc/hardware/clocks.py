@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+
+import msgspec
 
 PIPES = ("S", "V", "MTE2", "MTE3")
-SCALAR, VECTOR, MTE2, MTE3 = range(4)
+SCALAR, VECTOR, MTE2, MTE3 = range(len(PIPES))
 Times = tuple[int, ...]
 _NEVER: Times = (0,) * len(PIPES)
 
 
-class Mark(NamedTuple):
+class Mark(msgspec.Struct, frozen=True, gc=False):
     """For each pipe, the time up to which its work has finished."""
 
-    own: Times = _NEVER
+    own: Sequence[int] = _NEVER
     others: Mapping[int, Times] = {}
-    """The same for other cores, by block. It is never changed in place."""
+    """The same for other cores, by block. Neither is ever changed in place."""
 
     def joined(self, other: Mark) -> Mark:
         others = self.others
@@ -24,21 +25,27 @@ class Mark(NamedTuple):
             others = other.others
         elif other.others is not others and other.others:
             news = other.others.items() - others.items()
-            later = {block: _later(times, others.get(block, _NEVER)) for block, times in news}
+            later = {block: tuple(_later(times, others.get(block, _NEVER))) for block, times in news}
             merged = {**others, **later}
             # Sharing one mapping lets later joins skip it.
             others = other.others if merged == other.others else others if merged == others else merged
         return Mark(_later(self.own, other.own), others)
 
     def reaching(self, pipe: int, time: int) -> Mark:
-        return Mark((*self.own[:pipe], time, *self.own[pipe + 1 :]), self.others)
+        own = [*self.own]
+        own[pipe] = time
+        return Mark(own, self.others)
 
     def seen_from_outside(self, block: int) -> Mark:
-        return Mark(_NEVER, {**self.others, block: self.own})
+        return Mark(_NEVER, {**self.others, block: tuple(self.own)})
 
 
-def _later(left: Times, right: Times) -> Times:
-    return tuple(map(max, left, right))
+def _later(left: Sequence[int], right: Sequence[int]) -> list[int]:
+    times = [*left]
+    for pipe, time in enumerate(right):
+        if time > times[pipe]:  # twice as fast as `max`
+            times[pipe] = time
+    return times
 
 
 class Clocks:
@@ -51,9 +58,10 @@ class Clocks:
         return self.marks[pipe].reaching(pipe, self.now)
 
     def wait(self, pipe: int, mark: Mark) -> None:
-        # The scalar unit issues every instruction, so all pipes wait when it does.
-        for each in range(len(PIPES)) if pipe == SCALAR else (pipe,):
-            self.marks[each] = self.marks[each].joined(mark)
+        if pipe == SCALAR:  # it issues every instruction, so all pipes wait when it does
+            self.marks = [each.joined(mark) for each in self.marks]
+        else:
+            self.marks[pipe] = self.marks[pipe].joined(mark)
 
     def order(self, source: int, target: int) -> None:
         self.wait(target, self.signal(source))

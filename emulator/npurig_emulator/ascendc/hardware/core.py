@@ -1,10 +1,12 @@
-"""One vector core running one block. Every access to memory but a register's passes through `Core.touch`."""
+"""One vector core running one block. Its observers hear of every access to memory."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Literal, NamedTuple
+from typing import Literal
+
+import msgspec
 
 from npurig.device.chips import Chip
 from npurig.device.dtypes import Bytes
@@ -32,7 +34,7 @@ Mode = Literal["", "atomic", "poll", "uncached"]
 """How global memory is reached: `poll` reads a flag that another core writes, and `uncached` skips the data cache."""
 
 
-class Access(NamedTuple):
+class Access(msgspec.Struct, frozen=True, gc=False):
     pointer: Pointer
     size: int
     writes: bool
@@ -45,6 +47,10 @@ class Access(NamedTuple):
     """What a write is about to store, where the writer gives it."""
     operation: str = ""
     """What an atomic copy does, such as `Add float32`. Only copies that do the same commute."""
+
+    @property
+    def verb(self) -> str:
+        return "write" if self.writes else "read"
 
 
 class Observer:
@@ -77,6 +83,7 @@ class Core(Meter, HoldsStates):
         *,
         scheduler: Scheduler | None = None,
         auto_sync: bool = True,
+        shortcuts: bool = True,
     ) -> None:
         Meter.__init__(self, steps)
         HoldsStates.__init__(self)
@@ -86,9 +93,13 @@ class Core(Meter, HoldsStates):
         self.clocks = Clocks()
         self.auto_sync = auto_sync
         """Whether the compiler orders the scalar unit against the other pipes, and the vector unit against itself."""
+        self.orders_vector_calls = auto_sync or chip.arch == 3510
+        self.shortcuts = shortcuts
+        """Whether common cases may go past the plain code that defines what they do."""
         self.scheduler = scheduler or Scheduler(blocks, chip.vector_cores)
         self.vector_scopes: list[Place] = []
         self.observers = observers
+        self.watchers = [each.access for each in observers if type(each).access is not Observer.access]
         self.tensors = tensors
 
     @contextmanager
@@ -131,7 +142,8 @@ class Core(Meter, HoldsStates):
     def read(self, pointer: Pointer, size: int, pipe: Pipe, place: Place, *, alignment: int = 1) -> tuple[Bytes, Flags]:
         """Views of the bytes and of whether each is defined."""
         span = self.touch(Access(pointer, size, False, pipe, place, None), alignment)
-        return pointer.buffer.data[span], pointer.buffer.defined[span]
+        buffer = pointer.buffer
+        return buffer.data[span], buffer.defined[span]
 
     def write(
         self,
@@ -145,20 +157,20 @@ class Core(Meter, HoldsStates):
         mode: Mode = "",
     ) -> None:
         span = self.touch(Access(pointer, data.size, True, pipe, place, None, mode, data), alignment)
-        pointer.buffer.data[span], pointer.buffer.defined[span] = data, defined
+        buffer = pointer.buffer
+        buffer.data[span], buffer.defined[span] = data, defined
 
     def touch(self, access: Access, alignment: int = 1) -> slice:
         """Check an access and tell the observers. The result is where it lies in its buffer."""
-        pointer, size, writes, pipe, place = access[:5]
-        verb = "write" if writes else "read"
-        if self.vector_scopes and pipe in ("MTE2", "MTE3"):
+        pointer, size, writes, place = access.pointer, access.size, access.writes, access.place
+        if self.vector_scopes and access.pipe in ("MTE2", "MTE3"):
             raise place.compile_error("global memory cannot be copied inside a vector function")
         require_reachable(pointer, writes and size > 0, place)
-        buffer, offset = pointer
+        buffer, offset = pointer.buffer, pointer.offset
         if (buffer.address + offset) % alignment:
-            raise misaligned(pointer, verb, alignment, place)
+            raise misaligned(pointer, access.verb, alignment, place)
         if size and not 0 <= offset <= buffer.data.size - size:
-            raise place.finding("out-of-bounds", f"a {verb} of {size} bytes at {pointer}")
-        for observer in self.observers:
-            observer.access(self, access)
+            raise place.finding("out-of-bounds", f"a {access.verb} of {size} bytes at {pointer}")
+        for watch in self.watchers:
+            watch(self, access)
         return slice(offset, offset + size)

@@ -5,16 +5,16 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from npurig.device.errors import Finding
 from npurig_emulator.ascendc.hardware.clocks import PIPES, SCALAR, VECTOR, Mark
 from npurig_emulator.ascendc.hardware.core import Access, Core, Observer
-from npurig_emulator.ascendc.hardware.memory import Buffer, Pointer
+from npurig_emulator.ascendc.hardware.memory import Buffer, Pointer, Space
 from npurig_emulator.ascendc.place import Place
 
 CACHE_LINE_BYTES = 64
@@ -22,7 +22,7 @@ _OVERREAD_BYTES = 255
 _PIPE_NUMBERS = {name: number for number, name in enumerate(PIPES)}
 
 
-class _Use(NamedTuple):
+class _Use(msgspec.Struct, frozen=True, gc=False):
     block: int
     pipe: int
     time: int
@@ -35,14 +35,13 @@ _Uses = dict[tuple[int, int, str, str], _Use]
 """By block, pipe, mode and operation. A use stands for earlier ones of its kind: whatever follows it follows them."""
 
 
-@dataclass(slots=True)
-class _Span:
+class _Span(msgspec.Struct, gc=False):
     """What a later access may have to wait for. It grows with the number of blocks, and not with their accesses."""
 
     write: _Use | None = None
-    reads: _Uses = field(default_factory=dict)
-    atomics: _Uses = field(default_factory=dict)
-    echoes: _Uses = field(default_factory=dict)
+    reads: _Uses = msgspec.field(default_factory=dict)
+    atomics: _Uses = msgspec.field(default_factory=dict)
+    echoes: _Uses = msgspec.field(default_factory=dict)
     """Unordered writes of the values that `write` wrote too. They matter only to a write of other values."""
     operations: frozenset[str] = frozenset()
     """Those of its atomic copies."""
@@ -61,7 +60,8 @@ class _History:
     """The last uses of each byte of an address space, as runs of bytes that have been used alike."""
 
     def __init__(self) -> None:
-        self.starts = [0]
+        self.starts = [0, 1 << 64]
+        """The last is where the space ends, and has no run."""
         self.spans = [_Span()]
 
     def cut(self, start: int, stop: int) -> range:
@@ -70,9 +70,6 @@ class _History:
 
     def touching(self, start: int, stop: int) -> range:
         return range(bisect_right(self.starts, start) - 1, bisect_left(self.starts, stop))
-
-    def stop(self, index: int) -> int:
-        return self.starts[index + 1] if index + 1 < len(self.starts) else 1 << 64
 
     def overwrite(self, found: range, write: _Use) -> None:
         """Make these runs one, except where they have echoes to keep."""
@@ -87,7 +84,7 @@ class _History:
 
     def _split(self, address: int) -> int:
         index = bisect_left(self.starts, address)
-        if index == len(self.starts) or self.starts[index] != address:
+        if self.starts[index] != address:
             self.starts.insert(index, address)
             self.spans.insert(index, self.spans[index - 1].copy())
         return index
@@ -95,7 +92,8 @@ class _History:
 
 class _CoreState:
     def __init__(self) -> None:
-        self.ub = _History()
+        self.histories: defaultdict[Space, _History] = defaultdict(_History)
+        """For each of its own memories."""
         self.deferred: dict[tuple[Place, bool, Buffer], list[tuple[int, int, Access]]] = {}
 
 
@@ -142,24 +140,59 @@ class Hazards(Observer):
             for start, stop, access in _merged(deferred[key]):
                 # A load has no mask, so only the first byte of the last one is sure to be wanted.
                 sure = stop if access.writes else max(start + 1, stop - _OVERREAD_BYTES)
-                self._use(core, state.ub, VECTOR, access, ((start, sure),))
+                self._use(core, state.histories[key[2].space], VECTOR, access, ((start, sure),))
 
     def access(self, core: Core, access: Access) -> None:
         if not access.size:
             return
         buffer, pipe = access.pointer.buffer, _PIPE_NUMBERS[access.pipe]
         if buffer.space == "gm":
-            if self._may_change(core, buffer):
-                self._use(core, self._global, pipe, access, _runs(access))
-                if pipe == SCALAR and access.writes and not access.mode:
-                    self._dirty_line(core, access)
+            if not (buffer.writable or self._may_change(core, buffer)):
+                return
+            history = self._global
         elif core.vector_scopes:
             # No flag falls inside a vector function, so its accesses are joined into runs and judged at its end.
             runs = core.state(_CoreState).deferred.setdefault((access.place, access.writes, buffer), [])
             for start, stop in _runs(access):
                 _extend(runs, start, stop, access)
+            return
         else:
-            self._use(core, core.state(_CoreState).ub, pipe, access, _runs(access))
+            history = core.state(_CoreState).histories[buffer.space]
+        if core.shortcuts and self._use_in_order(core, history, pipe, access):
+            return
+        self._use(core, history, pipe, access, _runs(access))
+        if history is self._global and pipe == SCALAR and access.writes and not access.mode:
+            self._dirty_line(core, access)
+
+    def _use_in_order(self, core: Core, history: _History, pipe: int, access: Access) -> bool:
+        """A shortcut past `_use`, for an ordinary access to one run whose earlier uses are this core's, and over."""
+        if pipe == SCALAR or access.mode or access.enabled is not None:
+            return False
+        pointer, starts = access.pointer, history.starts
+        start = pointer.buffer.address + pointer.offset
+        index = bisect_left(starts, start)
+        if starts[index] != start or starts[index + 1] != start + access.size:
+            found = history.cut(start, start + access.size)
+            if len(found) > 1:
+                return False
+            index = found.start
+        span, clocks, block = history.spans[index], core.clocks, core.block
+        if span.atomics or span.echoes:
+            return False
+        mark = clocks.marks[pipe]
+        follows_itself = pipe == VECTOR and core.orders_vector_calls and history is not self._global
+        for use in (span.write, *span.reads.values()) if access.writes else (span.write,):
+            if use and not (
+                use.block == block and (mark.own[use.pipe] >= use.time or (follows_itself and use.pipe == pipe))
+            ):
+                return False
+        clocks.now += 1
+        use = _Use(block, pipe, clocks.now, access if access.data is None else _without_arrays(access), mark)
+        if access.writes:
+            span.write, span.reads = use, {}
+        else:
+            _enter(span.reads, use)
+        return True
 
     def _may_change(self, core: Core, buffer: Buffer) -> bool:
         if buffer not in self._can_change:
@@ -171,8 +204,7 @@ class Hazards(Observer):
     def _use(self, core: Core, history: _History, pipe: int, access: Access, runs: Iterable[tuple[int, int]]) -> None:
         clocks, writes, spans = core.clocks, access.writes, history.spans
         clocks.now += 1
-        kept = Access(*access[:5], None, access.mode, operation=access.operation)
-        use = _Use(core.block, pipe, clocks.now, kept, clocks.marks[pipe])
+        use = _Use(core.block, pipe, clocks.now, _without_arrays(access), clocks.marks[pipe])
         # The scalar unit finishes a read before it goes on, and the compiler orders its writes.
         local = pipe == SCALAR and history is not self._global
         forgotten = access.mode == "poll" or (local and (core.auto_sync or not writes))
@@ -188,7 +220,7 @@ class Hazards(Observer):
                     self._add_atomic(core, span, use, first)
                 else:
                     self._check_write(
-                        core, span, use, first, partial(_changes_nothing, access, first, history.stop(index))
+                        core, span, use, first, partial(_changes_nothing, access, first, history.starts[index + 1])
                     )
             if writes and not forgotten and access.mode != "atomic":
                 history.overwrite(found, use)
@@ -222,7 +254,7 @@ class Hazards(Observer):
         if use.pipe == SCALAR:
             self._follow(core, reversed(span.atomics.values()), use, address)
             span.atomics = {key: each for key, each in span.atomics.items() if not _finished(core, each, SCALAR)}
-            use = use._replace(after=core.clocks.marks[SCALAR])
+            use = replace(use, after=core.clocks.marks[SCALAR])
         else:
             span.operations |= {use.access.operation}
             if len(span.operations) > 1:
@@ -246,7 +278,7 @@ class Hazards(Observer):
         elif earlier.block != use.block:
             raise _race(earlier, use, address)
         elif earlier.pipe == use.pipe:
-            ordered = use.pipe == SCALAR or (use.pipe == VECTOR and (core.auto_sync or core.chip.arch == 3510))
+            ordered = use.pipe == SCALAR or (use.pipe == VECTOR and core.orders_vector_calls)
             if not ordered:
                 raise _missing_sync(earlier, use, address, f"PipeBarrier<PIPE_{PIPES[use.pipe]}>()")
         elif earlier.pipe == SCALAR and not earlier.access.writes:
@@ -276,6 +308,12 @@ class Hazards(Observer):
                 )
 
 
+def _without_arrays(access: Access) -> Access:
+    return Access(
+        access.pointer, access.size, access.writes, access.pipe, access.place, None, access.mode, None, access.operation
+    )
+
+
 def _changes_nothing(access: Access, start: int, stop: int) -> bool:
     """Two writes of the same values to global memory agree in either order. Tails that overlap rely on it."""
     (buffer, offset), base = access.pointer, access.pointer.address
@@ -290,13 +328,9 @@ def _scalar_side(earlier: _Use, use: _Use) -> _Use | None:
 
 
 def _finished(core: Core, earlier: _Use, pipe: int) -> bool:
-    own, others = core.clocks.marks[pipe]
-    times = own if earlier.block == core.block else others.get(earlier.block)
+    mark = core.clocks.marks[pipe]
+    times = mark.own if earlier.block == core.block else mark.others.get(earlier.block)
     return times is not None and times[earlier.pipe] >= earlier.time
-
-
-def _verb(use: _Use) -> str:
-    return "write" if use.access.writes else "read"
 
 
 def _where(use: _Use, address: int) -> Pointer:
@@ -307,7 +341,7 @@ def _where(use: _Use, address: int) -> Pointer:
 def _missing_sync(earlier: _Use, use: _Use, address: int, remedy: str) -> Finding:
     return use.access.place.finding(
         "missing-sync",
-        f"this {_verb(use)} on PIPE_{PIPES[use.pipe]} does not wait for the {_verb(earlier)} on "
+        f"this {use.access.verb} on PIPE_{PIPES[use.pipe]} does not wait for the {earlier.access.verb} on "
         f"PIPE_{PIPES[earlier.pipe]} at {earlier.access.place}. Both touch {_where(use, address)}. "
         f"Put {remedy} between them",
     )
@@ -316,6 +350,6 @@ def _missing_sync(earlier: _Use, use: _Use, address: int, remedy: str) -> Findin
 def _race(earlier: _Use, use: _Use, address: int) -> Finding:
     return use.access.place.finding(
         "race",
-        f"this {_verb(use)} and block {earlier.block}'s {_verb(earlier)} at {earlier.access.place} both touch "
-        f"{_where(use, address)}, and no SyncAll orders the two cores",
+        f"this {use.access.verb} and block {earlier.block}'s {earlier.access.verb} at {earlier.access.place} "
+        f"both touch {_where(use, address)}, and no SyncAll orders the two cores",
     )

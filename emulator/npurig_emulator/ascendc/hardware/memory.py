@@ -61,7 +61,13 @@ def address_of(pointer: Pointer) -> int:
 
 
 def advance(pointer: Pointer, distance: int) -> Pointer:
-    return pointer and Pointer(pointer.buffer, pointer.offset + distance)
+    # A named tuple's own constructor takes twice as long.
+    return pointer and tuple.__new__(Pointer, (pointer.buffer, pointer.offset + distance))
+
+
+def all_set(flags: Flags) -> bool:
+    """As `flags.all()`, which takes five times as long on a tile."""
+    return not flags.size or flags.item(flags.argmin())
 
 
 def whole_blocks(size: int) -> int:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from npurig.device.dtypes import POISON_BYTE, Array
+from npurig_emulator.ascendc.hardware.conversion import bits_of
 from npurig_emulator.ascendc.hardware.core import Access, Core
-from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Flags, Pointer, advance
+from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Flags, Pointer, advance, all_set
 from npurig_emulator.ascendc.place import Place
 
 REPEAT_BYTES = 256
@@ -60,7 +61,10 @@ class Extent:
     def grid(self, flat: Array, filler: Any = 0) -> Array:
         """One row for each repeat."""
         rows = np.full((self.repeats, self.per_repeat), filler, flat.dtype)
-        rows[self.positions] = flat
+        if self._lanes is None:
+            rows.reshape(-1)[: self.count] = flat
+        else:
+            rows[self.positions] = flat
         return rows
 
     def enabled(self) -> Flags:
@@ -91,9 +95,10 @@ def _touch(core: Core, operand: Operand, writes: bool, place: Place, alignment: 
         enabled[where] = True
         enabled = enabled.repeat(dtype.itemsize)
     span = core.touch(Access(pointer, size, writes, "V", place, enabled), alignment)
-    return pointer.buffer.data[span].view(dtype), pointer.buffer.defined[span].view(f"u{dtype.itemsize}")
+    return pointer.buffer.data[span].view(dtype), bits_of(pointer.buffer.defined[span].view(dtype))
 
 
+@cache
 def _every_byte(byte: int, dtype: np.dtype[Any]) -> Array:
     return np.full(dtype.itemsize, byte, np.uint8).view(dtype)
 
@@ -102,7 +107,7 @@ def load(core: Core, operand: Operand, place: Place, alignment: int = BLOCK_BYTE
     data, flags = _touch(core, operand, False, place, alignment)
     if not isinstance(operand.where, int):
         data, flags = data[operand.where], flags[operand.where]
-    return Values(data, None if flags.view(np.bool_).all() else flags == _every_byte(1, flags.dtype))
+    return Values(data, None if all_set(flags.view(np.bool_)) else flags == _every_byte(1, flags.dtype))
 
 
 def load_defined(core: Core, operand: Operand, use: str, place: Place, alignment: int = BLOCK_BYTES) -> Array:

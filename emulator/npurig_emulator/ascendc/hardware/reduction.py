@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from npurig.device.dtypes import Array, is_float
@@ -15,10 +17,13 @@ def tree_sum(control: Control, values: Array, enabled: Array | None = None) -> A
         values = np.where(enabled, values, values.dtype.type(0))
     if not is_float(values.dtype) and not control.saturates_integers:
         return np.asarray(values.sum(axis=-1, dtype=values.dtype))
+    # A NaN stays one, so in float32 it is enough to settle those of the last level.
+    ufunc = OPERATIONS["add"].ufunc_for(values.dtype) if values.shape[-1] > 1 else None
+    add = ufunc or partial(OPERATIONS["add"], control)
     while (count := values.shape[-1]) > 1:
-        sums = OPERATIONS["add"](control, values[..., : count - 1 : 2], values[..., 1::2])
+        sums = add(values[..., : count - 1 : 2], values[..., 1::2])
         values = np.concatenate([sums, values[..., -1:]], axis=-1) if count % 2 else sums
-    return values[..., 0]
+    return (conversion.settle_nans(values) if ufunc else values)[..., 0]
 
 
 def extreme(kind: str, values: Array, enabled: Array | None = None) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ from npurig.device.dtypes import Bytes
 from npurig_emulator.ascendc.hardware import stack
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.iterations import Unbatchable
-from npurig_emulator.ascendc.hardware.memory import Buffer, Flags, Pointer
+from npurig_emulator.ascendc.hardware.memory import Buffer, Flags, Pointer, all_set
 from npurig_emulator.ascendc.hardware.native import Native
 from npurig_emulator.ascendc.hardware.vector_unit import Running
 from npurig_emulator.ascendc.place import Place, here
@@ -28,7 +28,7 @@ def _read(core: Core, pointer: Pointer, size: int, place: Place, alignment: int)
 
 def load(core: Core, pointer: Pointer, size: int, place: Place, alignment: int) -> bytes:
     data, defined = _read(core, pointer, size, place, alignment)
-    if not defined.all():
+    if not all_set(defined):
         raise place.finding("uninitialized", f"{pointer} is read before it is written")
     return data.tobytes()
 

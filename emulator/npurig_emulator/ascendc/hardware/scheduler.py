@@ -32,7 +32,7 @@ class Scheduler(HoldsStates):
     def __init__(self, blocks: int, cores: int) -> None:
         super().__init__()
         self._blocks, self._cores = blocks, cores
-        self._started = 0
+        self._started = self.finished = 0
         self._run_block: Callable[[int], None] = lambda block: None
         self._waiters: list[_Waiter] = []
         self._threads: list[threading.Thread] = []
@@ -75,6 +75,7 @@ class Scheduler(HoldsStates):
             while self._started < self._blocks and not self._error:
                 self._started += 1
                 self._run_block(self._started - 1)
+                self.finished += 1
             if self._waiters:
                 self._pass_on()
         except BaseException as error:

@@ -91,7 +91,8 @@ class Variable(dict[int, Any]):
     def put(self, key: int, value: Any) -> None:
         if key not in self:
             offset, kind = divmod(key, KINDS)
-            self._vacate(offset, SIZES[kind])
+            if not 0 <= offset <= self.declaration.size - SIZES[kind] or self.typed >> offset & _SPANS[kind]:
+                self._vacate(offset, SIZES[kind])
             self.typed |= _SPANS[kind] << offset
             self.defined |= self.typed
         self[key] = value

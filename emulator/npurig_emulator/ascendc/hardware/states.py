@@ -13,7 +13,8 @@ class HoldsStates:
 
     def state(self, kind: type[_State]) -> _State:
         """The holder's one instance of a class, made when it is first asked for."""
-        if kind not in self._states:
-            self._states[kind] = kind()
-        found: _State = self._states[kind]
+        try:
+            found: _State = self._states[kind]
+        except KeyError:
+            found = self._states[kind] = kind()
         return found

@@ -6,19 +6,14 @@ import re
 
 from npurig_emulator.ascendc.translate import ir, library_calls
 from npurig_emulator.ascendc.translate.intrinsics import INTRINSICS
+from npurig_emulator.ascendc.translate.library_signatures import library_number
 from npurig_emulator.ascendc.translate.variables import LIFETIME_START, Variables
-from npurig_emulator.ascendc.translate.writer import Program, Value, Writer, kept
+from npurig_emulator.ascendc.translate.writer import Value, Writer, kept
 
 LEFT_OUT = "__npurig_left_out"
 """What stands in a block that did not compile. Its argument is the number of the reason."""
-_LIBRARY_CALL = re.compile(r"call void @__npurig_call\(i32 noundef (\d+)\)")
 _INDEX_CHECK = 18
 _HINTS = ("llvm.assume", "llvm.invariant", "llvm.var.annotation", "llvm.prefetch", "llvm.experimental.noalias")
-
-
-def library_number(program: Program, function: str) -> int | None:
-    found = _LIBRARY_CALL.search(program.module.text_of(function))
-    return int(found[1]) if found else None
 
 
 def call(writer: Writer, variables: Variables, instruction: ir.Instruction) -> Value:

@@ -16,6 +16,7 @@ from npurig_emulator.ascendc.library.catalogue import Catalogue
 from npurig_emulator.ascendc.place import Place
 from npurig_emulator.ascendc.translate import integers, ir
 from npurig_emulator.ascendc.translate.integers import Integer
+from npurig_emulator.ascendc.translate.library_signatures import native_parameter, signature
 from npurig_emulator.ascendc.translate.operations import dtype_of
 from npurig_emulator.ascendc.translate.parser import pointer
 from npurig_emulator.ascendc.translate.variables import Variables
@@ -31,7 +32,7 @@ def bind(writer: Writer, variables: Variables, instruction: ir.Instruction, call
     name, owner = debug.plain_name(subprogram), debug.owner(subprogram)
     if call.needs and call.needs not in program.chip.features:
         raise place.compile_error(f"{name} belongs to {FEATURES[call.needs]}, which {program.chip.name} lacks")
-    result, parameters = debug.signature(subprogram)
+    result, parameters = signature(program, callee)
     template = {**(owner.template if owner else {}), **debug.template(subprogram)}
     destination = variables.final_name(operands[0]) if owner and name == owner.name else ""
     if instruction.type.kind == "object":
@@ -41,9 +42,7 @@ def bind(writer: Writer, variables: Variables, instruction: ir.Instruction, call
         key: _constant(writer, each) if isinstance(each, types.Constant) else each for key, each in template.items()
     }
     run = call.binder(Site(name, place, program.chip, constants, destination, parameters))
-    if owner:
-        parameters[0] = types.Pointer(owner, "stack", reference=True)
-    arguments = "".join(f", {_argument(writer, *pair)}" for pair in zip(operands, parameters, strict=True))
+    arguments = "".join(f", {_argument(writer, variables, *pair)}" for pair in zip(operands, parameters, strict=True))
     effects = writer.effects
     effects.library_calls, effects.calls_library = effects.library_calls + 1, True
     effects.reversible &= call.batchable
@@ -80,7 +79,7 @@ def _named(enum: types.Enum, place: Place, value: int) -> int:
     return value
 
 
-def _argument(writer: Writer, operand: ir.Operand, type_: types.Type) -> str:
+def _argument(writer: Writer, variables: Variables, operand: ir.Operand, type_: types.Type) -> str:
     if operand.type.kind == "int":
         stored = types.stored_as(type_)
         number = (
@@ -95,8 +94,11 @@ def _argument(writer: Writer, operand: ir.Operand, type_: types.Type) -> str:
     catalogue, (cells, offset) = writer.program.catalogue, split(writer.address(operand))
     target = type_.to if isinstance(type_, types.Pointer) else type_
     is_array = isinstance(type_, types.Pointer) and not type_.reference
-    if not is_array and (native := catalogue.native_of(target)):
-        return f"{cells}.native({integers.add(offset, integers.literal(native[0])).text}, {writer.constant(native[1])})"
+    if native := native_parameter(writer.program, type_):
+        factory = writer.constant(native[1])
+        if variables.is_tensor(cells):
+            return f"({cells} or ({cells} := {factory}()))"
+        return f"{cells}.native({integers.add(offset, integers.literal(native[0])).text}, {factory})"
     read = writer.constant(_reader(catalogue, target, writer.place))
     if isinstance(type_, types.Pointer) and (is_array or not type_.const):
         write = writer.constant(partial(_write, target))

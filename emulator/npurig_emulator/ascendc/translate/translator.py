@@ -13,6 +13,7 @@ from npurig_emulator.ascendc.library.catalogue import Catalogue
 from npurig_emulator.ascendc.place import Place
 from npurig_emulator.ascendc.translate import calls, functions, ir
 from npurig_emulator.ascendc.translate.debug_info import DebugInfo
+from npurig_emulator.ascendc.translate.library_signatures import library_number
 from npurig_emulator.ascendc.translate.parser import VOID, Module, pointer
 from npurig_emulator.ascendc.translate.statements import Namespace
 from npurig_emulator.ascendc.translate.writer import Effects, initialise
@@ -59,7 +60,7 @@ class Translator:
                 parsed = self.module.function(name)
             except ir.Unreadable as what:
                 raise key[1].not_modelled(str(what)) from None
-            if calls.library_number(self, name) is not None:
+            if library_number(self, name) is not None:
                 parsed = _forwarding(parsed)
             self._functions[key] = python_name, functions.write(self, parsed, python_name, key[1], is_users=bool(own))
             if own:

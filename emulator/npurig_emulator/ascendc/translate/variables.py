@@ -1,7 +1,7 @@
 """A function's variables, and its loads and stores.
 
-A number or a pointer whose address is never taken is a Python local, and None until it is set. Any other variable is a
-`stack.Variable`. Both start afresh each time that their declaration is reached.
+A number or a pointer whose address is never taken is a Python local, and None until it is set. So are most tensors.
+Any other variable is a `stack.Variable`. All start afresh each time that their declaration is reached.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from functools import partial
 
 from npurig_emulator.ascendc.hardware import stack
 from npurig_emulator.ascendc.library import types
-from npurig_emulator.ascendc.translate import bit_fields, integers, ir
+from npurig_emulator.ascendc.translate import bit_fields, integers, ir, tensor_locals
 from npurig_emulator.ascendc.translate.writer import (
     Address,
     Part,
@@ -41,6 +41,8 @@ class Variables:
         self._writer, self._debug = writer, writer.program.debug
         slots = [each for each in writer.function.blocks[writer.flow.entry] if each.opcode == "alloca"]
         self._locals = {each.name: writer.new_name() for each in slots if self._stays_local(each)}
+        tensors = [each for each in slots if writer.program.batches and tensor_locals.qualifies(writer, each)]
+        self._tensors = {each.name: writer.new_name() for each in tensors}
         self._declarations: dict[str, tuple[str, str]] = {}
         self._temporaries: dict[ir.Instruction, list[str]] = {}
         self._certain = self._loads_that_follow_a_store()
@@ -75,12 +77,18 @@ class Variables:
                     known.discard(_slot_of(instruction))
         return certain
 
+    def is_tensor(self, python_name: str) -> bool:
+        """Whether it holds a tensor itself, and no variable around one."""
+        return python_name in self._tensors.values()
+
     def _name(self, slot: str) -> str:
         return self._debug.name(self._writer.function.variables.get(slot, ""))
 
     def allocate(self, slot: ir.Instruction) -> None:
         writer = self._writer
-        if slot.name not in self._locals:
+        if slot.name in self._tensors:
+            writer.values[slot.name] = Address(self._tensors[slot.name], whole=True)
+        elif slot.name not in self._locals:
             self._declare(slot.name, slot.detail)
         users = writer.users[slot.name]
         if not users or any(map(_starts_lifetime, users)):
@@ -96,7 +104,9 @@ class Variables:
             self.start(slot)
 
     def start(self, slot: str) -> None:
-        if slot in self._declarations:
+        if slot in self._tensors:
+            self._writer.emit(f"{self._tensors[slot]} = None")
+        elif slot in self._declarations:
             self._writer.emit("{} = Variable({})".format(*self._declarations[slot]))
         elif any(user.opcode == "load" and user not in self._certain for user in self._writer.users[slot]):
             self._writer.emit(f"{self._locals[slot]} = None")
@@ -179,6 +189,8 @@ class Variables:
             source = lazy.at if isinstance(lazy, Part) else writer.address(value)
             size = (type_.bits + 7) // 8 or type_.size  # an i24 is stored as three bytes
             self.copy(writer.address(pointer), source, str(size))
+        elif pointer.type.space == ir.GENERIC and self.is_tensor(writer.address(pointer).base):
+            writer.emit(f"{writer.address(pointer).base} = {writer.text(value)}")
         elif pointer.type.space == ir.GENERIC:
             text, (cells, key) = bit_fields.stored(writer, value), cell(writer.address(pointer), kind_of(type_))
             writer.emit(f"{cells}.put({key}, {text})")
@@ -188,7 +200,13 @@ class Variables:
             writer.emit(f"store(core, {text}, {self._where(instruction, type_)})")
 
     def copy(self, to: Address, source: Address, size: str) -> None:
-        self.insert(to, extracted(source, size))
+        constant, from_tensor = self._writer.constant, self.is_tensor(source.base)
+        piece = f"{constant(tensor_locals.as_piece)}({source.base})" if from_tensor else extracted(source, size)
+        if self.is_tensor(to.base):
+            tensor = source.base if from_tensor else f"{constant(tensor_locals.from_piece)}({piece})"
+            self._writer.emit(f"{to.base} = {constant(tensor_locals.assigned)}({to.base}, {tensor})")
+        else:
+            self.insert(to, piece)
 
     def insert(self, to: Address, piece: str) -> None:
         cells, offset = split(to)

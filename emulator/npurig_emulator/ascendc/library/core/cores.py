@@ -15,7 +15,7 @@ import numpy as np
 from npurig.device.dtypes import as_bytes
 from npurig_emulator.ascendc.hardware.clocks import SCALAR, Mark
 from npurig_emulator.ascendc.hardware.core import Access, Core, Mode
-from npurig_emulator.ascendc.hardware.memory import Pointer
+from npurig_emulator.ascendc.hardware.memory import Pointer, all_set
 from npurig_emulator.ascendc.hardware.scalar_unit import number
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 from npurig_emulator.ascendc.library.core.flags import pipe_number
@@ -168,7 +168,7 @@ def read_shared(core: Core, pointer: Pointer, dtype: np.dtype[Any], place: Place
     if mode == "poll":
         core.scheduler.give_way(core.block, place)
     span = core.touch(Access(pointer, dtype.itemsize, mode == "atomic", "S", place, None, mode), dtype.itemsize)
-    if not pointer.buffer.defined[span].all():
+    if not all_set(pointer.buffer.defined[span]):
         raise place.finding("uninitialized", f"{pointer} is read before it is written")
     return number(pointer.buffer.data[span].view(dtype)[0])
 

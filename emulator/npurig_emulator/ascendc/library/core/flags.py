@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from itertools import count, permutations
+from itertools import permutations
 
 from npurig_emulator.ascendc.hardware.clocks import PIPES, Mark
 from npurig_emulator.ascendc.hardware.core import Core
@@ -38,8 +38,9 @@ class Events:
         self.unlocked: dict[int, tuple[int, Mark]] = {}
 
     def free_id(self, pool: str, place: Place, limit: int = EVENT_IDS) -> int:
-        taken = self.taken[pool]
-        found = next(each for each in count() if each not in taken)
+        taken, found = self.taken[pool], 0
+        while found in taken:
+            found += 1
         if found >= limit:
             raise place.finding("queue-misuse", f"all {limit} ids of {pool} are in use")
         return found

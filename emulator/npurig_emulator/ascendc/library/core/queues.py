@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
+
+import msgspec
 
 from npurig_emulator.ascendc.hardware.clocks import MTE2, MTE3, PIPES, VECTOR, Mark
 from npurig_emulator.ascendc.hardware.core import Core
-from npurig_emulator.ascendc.hardware.memory import Buffer, Pointer, whole_blocks
+from npurig_emulator.ascendc.hardware.memory import Pointer, whole_blocks
 from npurig_emulator.ascendc.hardware.native import Native
 from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
@@ -20,7 +23,7 @@ LIBRARY = Library("AscendC")
 MAX_BUFFERS = 64
 
 
-class _Signal(NamedTuple):
+class _Signal(msgspec.Struct, frozen=True, gc=False):
     """A flag that a queue has set and not yet waited for."""
 
     target: int
@@ -33,7 +36,7 @@ class _Signal(NamedTuple):
 class _Lease:
     """One buffer of a queue."""
 
-    buffer: Buffer
+    start: Pointer
     state: Literal["free", "held", "queued", "released"] = "free"
     since: Place | None = None
     signal: _Signal | None = None
@@ -80,9 +83,9 @@ _BOUND = LIBRARY.native(
 _BUFFER = LIBRARY.native("template <TPosition position = TPosition::VECCALC> struct TBuf {};", Queue)
 
 
-def _signal(core: Core, source: int, target: int, place: Place) -> _Signal:
+def _signaller(source: int, target: int, place: Place) -> Callable[[Core], _Signal]:
     event = f"{PIPES[source]}_{PIPES[target]}"
-    return _Signal(target, core.clocks.signal(source), event, core.state(Events).take_id(event, place))
+    return lambda core: _Signal(target, core.clocks.signal(source), event, core.state(Events).take_id(event, place))
 
 
 def _await(core: Core, lease: _Lease) -> None:
@@ -142,7 +145,8 @@ def _init_buffer(site: Site) -> Run:
         if len(arena.leases) + count > MAX_BUFFERS:
             raise place.finding("queue-misuse", f"a kernel may have {MAX_BUFFERS} buffers at most")
         name = f"made at {place}"
-        queue.leases = [_Lease(core.ub.carve(name, _reserve(arena, size, place), size, place)) for _ in range(count)]
+        buffers = [core.ub.carve(name, _reserve(arena, size, place), size, place) for _ in range(count)]
+        queue.leases = [_Lease(Pointer(buffer, 0)) for buffer in buffers]
         queue.waiting, queue.cursor = deque(), 0
         arena.leases += queue.leases
         return True
@@ -248,8 +252,9 @@ def _held(queue: Queue, tensor: Tensor, site: Site) -> _Lease:
 
 def _handed_out(lease: _Lease, site: Site) -> Tensor:
     lease.state, lease.since = "held", site.place
-    lease.buffer.name = site.destination or lease.buffer.name
-    return Tensor(Pointer(lease.buffer, 0), lease.buffer.data.size, lease)
+    buffer = lease.start.buffer
+    buffer.name = site.destination or buffer.name
+    return Tensor(lease.start, buffer.data.size, lease)
 
 
 def _allocate(site: Site) -> Run:
@@ -275,14 +280,14 @@ def _allocate(site: Site) -> Run:
 
 
 def _enqueue(site: Site) -> Run:
-    (source, target), depth = _pipes(site), site.value("depth")
+    signal, depth = _signaller(*_pipes(site), site.place), site.value("depth")
 
     def run(core: Core, queue: Queue, tensor: Tensor) -> bool:
         lease = _held(queue, tensor, site)
         if depth and len(queue.waiting) >= depth:
             detail = f"the queue's depth is {depth}, and it still holds the tensor from {queue.waiting[0].since}"
             raise site.place.finding("queue-misuse", detail)
-        lease.state, lease.since, lease.signal = "queued", site.place, _signal(core, source, target, site.place)
+        lease.state, lease.since, lease.signal = "queued", site.place, signal(core)
         queue.waiting.append(lease)
         return True
 
@@ -306,10 +311,11 @@ def _dequeue(site: Site) -> Run:
 
 def _free(site: Site) -> Run:
     source, target = _pipes(site)
+    signal = _signaller(target, source, site.place)
 
     def run(core: Core, queue: Queue, tensor: Tensor) -> None:
         lease = _held(queue, tensor, site)
-        lease.state, lease.since, lease.signal = "free", site.place, _signal(core, target, source, site.place)
+        lease.state, lease.since, lease.signal = "free", site.place, signal(core)
 
     return run
 
@@ -362,7 +368,7 @@ def _get(site: Site) -> Run:
     require_ub(site.value("position"), site.place)
 
     def run(core: Core, holder: Queue, count: int | None = None, offset: int = 0) -> Tensor:
-        buffer = _leases(holder, site.place)[0].buffer
+        buffer = _leases(holder, site.place)[0].start.buffer
         buffer.name = site.destination or buffer.name
         size = buffer.data.size if count is None else count * element_bytes(site)
         if offset + size > buffer.data.size:

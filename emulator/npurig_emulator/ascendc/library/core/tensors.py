@@ -38,6 +38,12 @@ class Tensor(Native):
     def __init__(self, pointer: memory.Pointer | None = None, size: int = 0, lease: Any = None) -> None:
         self.pointer, self.size, self.lease = pointer, size, lease
 
+    def clone(self) -> Tensor:
+        return Tensor(self.pointer, self.size, self.lease)
+
+    def assign(self, other: Tensor) -> None:
+        self.pointer, self.size, self.lease = other.pointer, other.size, other.lease
+
     def start(self, place: Place) -> memory.Pointer:
         if self.pointer is None:
             raise place.finding("uninitialized", "the tensor is used before it is given a buffer")

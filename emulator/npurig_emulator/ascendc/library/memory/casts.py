@@ -14,7 +14,7 @@ from npurig_emulator.ascendc.hardware.small_formats import join_nibbles, split_n
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 from npurig_emulator.ascendc.library.core.tensors import Tensor
 from npurig_emulator.ascendc.library.memory import forms as api
-from npurig_emulator.ascendc.library.memory.lanewise import lanewise
+from npurig_emulator.ascendc.library.memory.lanewise import Lanewise
 
 LIBRARY = Library("AscendC", "using ::int4b_t;")
 _MODES = ("CAST_NONE", "CAST_RINT", "CAST_FLOOR", "CAST_CEIL", "CAST_ROUND", "CAST_TRUNC", "CAST_ODD")
@@ -86,27 +86,28 @@ def _cast(site: Site) -> Run:
     pair, to, origin = f"{site.element('U')} {site.element('T')}", site.element("T").dtype, site.element("U").dtype
     modes = _modes(site, pair)
 
+    def compute(core: Core, mode: str, values: Array) -> Array:
+        saturate = core.control.saturates(is_float(to), True)
+        if pair == "int32_t half":
+            if (scale := core.state(DeqScale).value) is None:
+                raise site.place.finding("uninitialized", "a Cast from int32_t to half needs SetDeqScale first")
+            return conversion.convert(values.astype(np.float32) * np.float32(scale), to, "CAST_RINT", saturate)
+        if to == origin:
+            return conversion.round_to_whole(values, mode)
+        return conversion.convert(values, to, mode, saturate)
+
+    lanes = Lanewise(site, [to, origin], compute)
+
     def run(core: Core, target: Tensor, source: Tensor, number: int, *tail: Any) -> None:
         mode = _MODES[number] if number < len(_MODES) else "this mode"
         if mode not in modes:
             raise site.place.compile_error(
                 f"Cast from {pair.replace(' ', ' to ')} takes {', '.join(modes)}, not {mode}"
             )
-        saturate = core.control.saturates(is_float(to), True)
-
-        def compute(values: Array) -> Array:
-            if pair == "int32_t half":
-                if (scale := core.state(DeqScale).value) is None:
-                    raise site.place.finding("uninitialized", "a Cast from int32_t to half needs SetDeqScale first")
-                return conversion.convert(values.astype(np.float32) * np.float32(scale), to, "CAST_RINT", saturate)
-            if to == origin:
-                return conversion.round_to_whole(values, mode)
-            return conversion.convert(values, to, mode, saturate)
-
         if pair in _WITH_NIBBLES:
             _cast_nibbles(core, site, target, source, mode, tail)
         else:
-            lanewise(core, site, [(target, to), (source, origin)], tail, compute)
+            lanes.run(core, (target, source), tail, (mode,))
 
     return run
 

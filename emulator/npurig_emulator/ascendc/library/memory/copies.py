@@ -11,7 +11,14 @@ from npurig.device.dtypes import POISON_BYTE, as_bytes
 from npurig_emulator.ascendc.hardware import arithmetic
 from npurig_emulator.ascendc.hardware.clocks import MTE3, VECTOR
 from npurig_emulator.ascendc.hardware.core import LIBRARY_CALL_STEPS, Access, Core
-from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Pointer, advance, require_reachable, whole_blocks
+from npurig_emulator.ascendc.hardware.memory import (
+    BLOCK_BYTES,
+    Pointer,
+    advance,
+    all_set,
+    require_reachable,
+    whole_blocks,
+)
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 from npurig_emulator.ascendc.library.core.tensors import Tensor, element_bytes
 from npurig_emulator.ascendc.library.memory.forms import require_950, spelled
@@ -78,7 +85,7 @@ def _copy_out(
     """With `pads`, undefined bytes may follow defined ones."""
     require_reachable(to, size > 0, place)
     data, defined = core.read(source, size, "MTE3", place, alignment=alignment)
-    if not defined.all() and not (pads and defined[0]):
+    if not all_set(defined) and not (pads and defined[0]):
         first = advance(source, int(defined.argmin()))
         detail = f"{first} is copied to {to.buffer}, but was never written or comes from bytes that never were"
         raise place.finding("uninitialized", detail)
@@ -92,7 +99,7 @@ def _copy_out(
     access = Access(to, size, True, "MTE3", place, None, "atomic", operation=f"{settings.atomic} {dtype.name}")
     span = core.touch(access, dtype.itemsize)
     old, known = to.buffer.data[span], to.buffer.defined[span]
-    if not known.all():
+    if not all_set(known):
         first = advance(to, int(known.argmin()))
         detail = f"an atomic {settings.atomic} starts from {first}, which was never written; clear it, or pass an InOut"
         raise place.finding("uninitialized", detail)
@@ -207,7 +214,7 @@ def _padded_in(site: Site, as_bits: bool = False) -> Run:
             if pitch == pieces * size and not source_gap and (compact or not gap_blocks):
                 _copy_in(core, target, origin, rows * size, place)
                 continue
-            row = np.resize(np.frombuffer(filler or bytes([POISON_BYTE]), np.uint8), pitch)
+            row = np.frombuffer(bytearray(filler or [POISON_BYTE]) * pitch, np.uint8, pitch)
             known = np.full(row.size, filler is not None)
             for index in range(rows if size else 0):
                 at = left + index % pieces * size

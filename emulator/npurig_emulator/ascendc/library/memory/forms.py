@@ -78,11 +78,15 @@ def add_forms(library: Library, head: str, strides: str, binder: Binder, *, coun
         library.call(f"{head}, {tail})")(binder)
 
 
-def counted(core: Core, site: Site, width: int, count: int) -> Extent:
+def start_counted(core: Core, site: Site, count: int) -> None:
     if count < 0 or count > site.chip.ub_bytes:
         raise site.place.finding("out-of-bounds", f"{site.name} is asked for {count} elements")
     if site.chip.arch == 2201:  # there the count form goes through the mask register, and resets it
         core.state(MaskMode).counts, core.control.vector_mask = False, FULL_MASK
+
+
+def counted(core: Core, site: Site, width: int, count: int) -> Extent:
+    start_counted(core, site, count)
     return Extent(REPEAT_BYTES // width, count)
 
 
@@ -113,10 +117,12 @@ def masked(core: Core, site: Site, width: int, mask: int | Slot | None, repeats:
         raise site.place.not_modelled(f"{site.name} on bytes with a mask")
     if not 0 <= repeats <= site.chip.ub_bytes // BLOCK_BYTES:
         raise site.place.finding("out-of-bounds", f"{site.name} is asked for {repeats} repeats")
+    if not ~bits & (1 << lanes) - 1:
+        return Extent(lanes, lanes * repeats)
     enabled = np.flatnonzero(
         np.unpackbits(np.frombuffer(bits.to_bytes(32, "little"), np.uint8), bitorder="little")[:lanes]
     )
-    return Extent(lanes, enabled.size * repeats, None if enabled.size == lanes else enabled)
+    return Extent(lanes, enabled.size * repeats, enabled)
 
 
 def extent_of(core: Core, site: Site, width: int, tail: Sequence[Any]) -> Extent:

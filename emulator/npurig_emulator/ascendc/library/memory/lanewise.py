@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from npurig.device.dtypes import Array
-from npurig_emulator.ascendc.hardware import arithmetic, operands
+from npurig_emulator.ascendc.hardware import arithmetic, operands, tiles
+from npurig_emulator.ascendc.hardware.conversion import settle_nans
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.operands import Operand
 from npurig_emulator.ascendc.library import types
@@ -20,17 +22,16 @@ from npurig_emulator.ascendc.library.memory import forms as api
 LIBRARY = Library("AscendC")
 _Do = Callable[..., Array]
 """`do("add", a, b)` is one operation of the vector unit."""
+_Values = tuple[Any, ...]
+_POINTER_OF = attrgetter("pointer")
 
 
 class _Call(NamedTuple):
-    compute: Callable[..., Array]
+    compute: str | Callable[..., Array]
+    """The name of one operation, or a function of `do` and the operands."""
     on_910b: str
     on_950: str = ""
     reads_target: bool = False
-
-
-def _one(name: str) -> Callable[..., Array]:
-    return lambda do, *values: do(name, *values)
 
 
 def _inverse(do: _Do, values: Array) -> Array:
@@ -40,25 +41,25 @@ def _inverse(do: _Do, values: Array) -> Array:
 _FLOATS, _NUMBERS, _BITS = "f16 f32", "i16 f16 i32 f32", "i16 u16"
 _INTEGERS, _MORE = "i8 u8 i16 u16 i32 u32 i64 u64", "i8 u8 bf16 i64 u64"
 _UNARY = {
-    "Abs": _Call(_one("abs"), "i16 f16 f32", "i8 i32 i64"),
-    "Exp": _Call(_one("exp"), _FLOATS),
-    "Ln": _Call(_one("ln"), _FLOATS),
-    "Sqrt": _Call(_one("sqrt"), _FLOATS),
+    "Abs": _Call("abs", "i16 f16 f32", "i8 i32 i64"),
+    "Exp": _Call("exp", _FLOATS),
+    "Ln": _Call("ln", _FLOATS),
+    "Sqrt": _Call("sqrt", _FLOATS),
     "Rsqrt": _Call(lambda do, x: _inverse(do, do("sqrt", x)), _FLOATS),
     "Reciprocal": _Call(_inverse, _FLOATS),
-    "Relu": _Call(_one("relu"), "f16 i32 f32", "i64"),
-    "Not": _Call(_one("not"), _BITS, f"{_INTEGERS} {_FLOATS}"),
-    "Neg": _Call(_one("neg"), "", "i8 i16 f16 i32 f32 i64"),
+    "Relu": _Call("relu", "f16 i32 f32", "i64"),
+    "Not": _Call("not", _BITS, f"{_INTEGERS} {_FLOATS}"),
+    "Neg": _Call("neg", "", "i8 i16 f16 i32 f32 i64"),
 }
 _BINARY = {
-    **{name: _Call(_one(name.lower()), _NUMBERS, api.EVERY_TYPE) for name in ("Add", "Sub", "Max", "Min")},
-    **{name: _Call(_one(name.lower()), _BITS, _INTEGERS) for name in ("And", "Or")},
-    "Mul": _Call(_one("mul"), _NUMBERS, "u16 bf16 u32 i64 u64"),
-    "Div": _Call(_one("div"), _FLOATS, "i16 u16 i32 u32 i64 u64"),
+    **{name: _Call(name.lower(), _NUMBERS, api.EVERY_TYPE) for name in ("Add", "Sub", "Max", "Min")},
+    **{name: _Call(name.lower(), _BITS, _INTEGERS) for name in ("And", "Or")},
+    "Mul": _Call("mul", _NUMBERS, "u16 bf16 u32 i64 u64"),
+    "Div": _Call("div", _FLOATS, "i16 u16 i32 u32 i64 u64"),
     "AddRelu": _Call(lambda do, a, b: do("relu", do("add", a, b)), "i16 f16 f32", "i64 u64"),
     "SubRelu": _Call(lambda do, a, b: do("relu", do("sub", a, b)), "i16 f16 f32", "i64 u64"),
-    "AbsSub": _Call(_one("abs_sub"), "", _FLOATS),
-    "Prelu": _Call(_one("leaky_relu"), "", _FLOATS),
+    "AbsSub": _Call("abs_sub", "", _FLOATS),
+    "Prelu": _Call("leaky_relu", "", _FLOATS),
     "FusedMulAdd": _Call(lambda do, a, b, old: do("fma", a, old, b), _FLOATS, "bf16 i64 u64", True),
     **dict.fromkeys(
         ("MulAddRelu", "FusedMulAddRelu"),
@@ -66,14 +67,14 @@ _BINARY = {
     ),
 }
 _WITH_SCALAR = {
-    **{f"{name}s": _Call(_one(name.lower()), _NUMBERS, _MORE) for name in ("Add", "Max", "Min")},
-    **{f"{name}s": _Call(_one(name.lower()), "", "i16 u16 i64 u64") for name in ("And", "Or")},
-    "Muls": _Call(_one("mul"), _NUMBERS, "bf16 i64 u64"),
-    "Subs": _Call(_one("sub"), "", f"{_NUMBERS} bf16 i64 u64"),
-    "Divs": _Call(_one("div"), "", "f16 f32 i64 u64"),
-    "LeakyRelu": _Call(_one("leaky_relu"), _FLOATS),
-    "ShiftLeft": _Call(_one("shift_left"), "i16 u16 i32 u32", _INTEGERS),
-    "ShiftRight": _Call(_one("shift_right"), "i16 u16 i32 u32", _INTEGERS),
+    **{f"{name}s": _Call(name.lower(), _NUMBERS, _MORE) for name in ("Add", "Max", "Min")},
+    **{f"{name}s": _Call(name.lower(), "", "i16 u16 i64 u64") for name in ("And", "Or")},
+    "Muls": _Call("mul", _NUMBERS, "bf16 i64 u64"),
+    "Subs": _Call("sub", "", f"{_NUMBERS} bf16 i64 u64"),
+    "Divs": _Call("div", "", "f16 f32 i64 u64"),
+    "LeakyRelu": _Call("leaky_relu", _FLOATS),
+    "ShiftLeft": _Call("shift_left", "i16 u16 i32 u32", _INTEGERS),
+    "ShiftRight": _Call("shift_right", "i16 u16 i32 u32", _INTEGERS),
 }
 
 
@@ -82,35 +83,75 @@ def _operation(core: Core, name: str, *values: Array) -> Array:
     return arithmetic.OPERATIONS[name](core.control, *values, keep_subnormals=core.chip.arch == 2201)
 
 
-def lanewise(
-    core: Core,
-    site: Site,
-    tensors: Sequence[tuple[Tensor, np.dtype[Any]]],
-    tail: Sequence[Any],
-    compute: Callable[..., Array],
-    reads_target: bool = False,
-) -> None:
-    """`tensors` starts with the destination."""
-    extent = api.extent_of(core, site, max(dtype.itemsize for _, dtype in tensors), tail)
-    target, *sources = (
-        api.operand(site, tensor, dtype, extent, tail, position) for position, (tensor, dtype) in enumerate(tensors)
+class Lanewise:
+    """One place of call. `dtypes` are those of its tensors, starting with the destination.
+
+    `compute(core, *operands)` gives the result. `ufunc` is one that does the same, as `Operation.ufunc_for` finds it.
+    """
+
+    def __init__(
+        self,
+        site: Site,
+        dtypes: Sequence[np.dtype[Any]],
+        compute: Callable[..., Array],
+        *,
+        ufunc: np.ufunc | None = None,
+        reads_target: bool = False,
+    ) -> None:
+        self._site, self._dtypes, self._compute, self._ufunc = site, dtypes, compute, ufunc
+        self._width, self._reads_target = max(dtype.itemsize for dtype in dtypes), reads_target
+        self._instruction = tiles.Instruction(site.place, [*dtypes, dtypes[0]] if reads_target else dtypes)
+
+    def run(
+        self, core: Core, tensors: Sequence[Tensor], tail: Sequence[Any], before: _Values = (), after: _Values = ()
+    ) -> None:
+        """The operands are `before`, the sources, the destination if it is read, and `after`."""
+        site = self._site
+        if core.shortcuts and len(tail) == 1:
+            api.start_counted(core, site, tail[0])
+            if self._on_tiles(core, tensors, tail[0], before, after):
+                return
+        extent = api.extent_of(core, site, self._width, tail)
+        target, *sources = (
+            api.operand(site, tensor, dtype, extent, tail, position)
+            for position, (tensor, dtype) in enumerate(zip(tensors, self._dtypes, strict=True))
+        )
+        contiguous = all(isinstance(each.where, int) for each in (target, *sources))
+        if not extent.count or (
+            core.shortcuts and contiguous and self._on_tiles(core, tensors, extent.count, before, after)
+        ):
+            return
+        read = [*sources, target] if self._reads_target else sources
+        operands.apply(
+            core, extent, target, read, lambda *values: self._compute(core, *before, *values, *after), site.place
+        )
+
+    def _on_tiles(self, core: Core, tensors: Sequence[Tensor], count: int, before: _Values, after: _Values) -> bool:
+        pointers = tuple(map(_POINTER_OF, tensors))
+        found = self._instruction.read(core, count, pointers + pointers[:1] if self._reads_target else pointers)
+        if found is None:
+            return False
+        if self._ufunc:
+            settle_nans(self._ufunc(*before, *found.inputs, *after, tiles.write(core, found)))
+        else:
+            result = self._compute(core, *before, *found.inputs, *after)
+            tiles.write(core, found)[:] = result
+        return True
+
+
+def _bound(call: _Call, site: Site, dtypes: Sequence[np.dtype[Any]]) -> Lanewise:
+    compute = call.compute
+    if isinstance(compute, str):
+        ufunc = arithmetic.OPERATIONS[compute].ufunc_for(dtypes[0])
+        return Lanewise(site, dtypes, lambda core, *values: _operation(core, compute, *values), ufunc=ufunc)
+    return Lanewise(
+        site, dtypes, lambda core, *values: compute(partial(_operation, core), *values), reads_target=call.reads_target
     )
-    if extent.count:
-        operands.apply(core, extent, target, [*sources, target] if reads_target else sources, compute, site.place)
 
 
 def _on_tensors(call: _Call, arity: int, site: Site) -> Run:
-    dtype = api.element_type(site, call.on_910b, call.on_950)
-
-    def run(core: Core, *arguments: Any) -> None:
-        tensors, compute = [(each, dtype) for each in arguments[: arity + 1]], partial(call.compute, _do(core))
-        lanewise(core, site, tensors, arguments[arity + 1 :], compute, call.reads_target)
-
-    return run
-
-
-def _do(core: Core) -> _Do:
-    return partial(_operation, core)
+    lanes = _bound(call, site, [api.element_type(site, call.on_910b, call.on_950)] * (arity + 1))
+    return lambda core, *arguments: lanes.run(core, arguments[: arity + 1], arguments[arity + 1 :])
 
 
 def scalar_operand(core: Core, site: Site, value: Tensor | float, dtype: np.dtype[Any]) -> Array:
@@ -148,23 +189,14 @@ def _with_scalar(call: _Call, site: Site) -> Run:
     dtype = api.element_type(site, call.on_910b, call.on_950)
     if site.name.startswith("Shift") and api.element_of(site, "B"):
         api.require_950(site, f"{site.name} by a tensor")
-        counts = np.dtype(f"i{dtype.itemsize}")
-        return lambda core, to, a, b, *tail: lanewise(
-            core, site, [(to, dtype), (a, dtype), (b, counts)], tail, partial(call.compute, _do(core))
-        )
+        by_tensor = _bound(call, site, [dtype, dtype, np.dtype(f"i{dtype.itemsize}")])
+        return lambda core, to, a, b, *tail: by_tensor.run(core, (to, a, b), tail)
     position = scalar_position(site, dtype)
     _require_same_scalar(site, dtype)
-
-    def run(core: Core, to: Tensor, a: Any, b: Any, *tail: Any) -> None:
-        vector, number = (a, b) if position else (b, a)
-        scalar = scalar_operand(core, site, number, dtype)
-
-        def compute(values: Array) -> Array:
-            return call.compute(_do(core), *((values, scalar) if position else (scalar, values)))
-
-        lanewise(core, site, [(to, dtype), (vector, dtype)], tail, compute)
-
-    return run
+    lanes = _bound(call, site, [dtype, dtype])
+    if position:
+        return lambda core, to, a, b, *tail: lanes.run(core, (to, a), tail, (), (scalar_operand(core, site, b, dtype),))
+    return lambda core, to, a, b, *tail: lanes.run(core, (to, b), tail, (scalar_operand(core, site, a, dtype),))
 
 
 def _accumulate(site: Site) -> Run:
@@ -175,23 +207,20 @@ def _accumulate(site: Site) -> Run:
     if "S" in site.template and not isinstance(types.stored_as(site.template["S"]), types.Scalar):
         raise site.place.compile_error(f"{site.name} needs a number here, not {site.template['S']}")
 
-    def run(core: Core, to: Tensor, a: Tensor, b: Any, *tail: Any) -> None:
-        fixed = [] if isinstance(b, Tensor) else [arithmetic.scalar(b, factor)]
-        tensors = [(to, total), (a, factor)] + ([] if fixed else [(b, factor)])
+    def compute(core: Core, *values: Array) -> Array:
+        return _operation(core, "fma", *(each.astype(total) for each in values))
 
-        def compute(*values: Array) -> Array:
-            return _operation(core, "fma", *(each.astype(total) for each in (*fixed, *values)))
-
-        lanewise(core, site, tensors, tail, compute, reads_target=True)
-
-    return run
+    if "S" in site.template:
+        scaled = Lanewise(site, [total, factor], compute, reads_target=True)
+        return lambda core, to, a, b, *tail: scaled.run(core, (to, a), tail, (arithmetic.scalar(b, factor),))
+    lanes = Lanewise(site, [total, factor, factor], compute, reads_target=True)
+    return lambda core, to, a, b, *tail: lanes.run(core, (to, a, b), tail)
 
 
 def _duplicate(site: Site) -> Run:
     dtype = api.element_type(site, api.WIDE_TYPES, api.EVERY_TYPE)
-    return lambda core, to, value, *tail: lanewise(
-        core, site, [(to, dtype)], tail, lambda: arithmetic.scalar(value, dtype)
-    )
+    lanes = Lanewise(site, [dtype], lambda core, value: value)
+    return lambda core, to, value, *tail: lanes.run(core, (to,), tail, (arithmetic.scalar(value, dtype),))
 
 
 def _indices(site: Site) -> Run:

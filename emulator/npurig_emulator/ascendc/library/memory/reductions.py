@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from npurig.device.dtypes import Array
-from npurig_emulator.ascendc.hardware import arithmetic, reduction
+from npurig_emulator.ascendc.hardware import arithmetic, conversion, reduction
 from npurig_emulator.ascendc.hardware.clocks import SCALAR, VECTOR
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Flags
@@ -90,6 +90,8 @@ def _partial(site: Site) -> Run:
 
 
 def _in_sequence(core: Core, rows: Array) -> Array:
+    if core.shortcuts and rows.dtype == np.float32:
+        return conversion.settle_nans(np.add.accumulate(rows)[-1:])
     total = rows[:1]
     for index in range(1, len(rows)):
         total = arithmetic.OPERATIONS["add"](core.control, total, rows[index : index + 1])
