@@ -24,7 +24,7 @@ CANN_HEADER = re.compile(
     r"kernel_(operator|\w+_intf|struct_\w+|common|tensor|tpipe|type|base_types|utils|event|log|macros|reg|api)\.h$"
     r"|(cpu_debug_launch|tikicpulib|ascendc_ops)\.h$|aclrtlaunch_\w+\.h$"
     r"|(acl|aclnn|ascendc|atvoss|kernel_tiling|(basic|adv|simt|c|tensor|aicpu)_api|reg_compute|micro_api)/"
-    r"|impl/dav_\w+/|(utils/)?(std/(algorithm|cmath|tuple|type_traits|utility)|debug/asc_\w+|base/sys_\w+)\.h$"
+    r"|impl/dav_\w+/|(utils/|lib/)?(std/(algorithm|cmath|tuple|type_traits|utility)|debug/asc_\w+|base/sys_\w+)\.h$"
     # A project may well have folders of these names too.
     r"|op_kernel/(platform_util|math_util|load_store_utils)\.h$"
     r"|matmul/(tiling|matmul|matmul_config|matmul_intf)\.h$|utils/init_global_memory\.h$|platform/platform_info\.h$"
