@@ -159,13 +159,13 @@ class Programs:
 
     def _arguments(self, command: commands.Launch, flags: dict[Allocation, Flags] | None) -> list[Argument]:
         """Arguments that overlap share `flags`, and so see each other's writes. With None, they are only to check."""
-        from npurig_emulator.ascendc.hardware.memory import Buffer
+        from npurig_emulator.ascendc.hardware.memory import Buffer, all_true
 
         arguments: list[Argument] = []
         for argument in command.arguments:
             if isinstance(argument, commands.Operand):
                 region = self._machine.memory.region(argument.tensor, command)
-                defined = flags[region.allocation][region.start : region.stop] if flags else _all_true(region.data.size)
+                defined = flags[region.allocation][region.start : region.stop] if flags else all_true(region.data.size)
                 arguments.append(Buffer(argument.name, region.address, region.data, defined, argument.writes))
             elif isinstance(argument, commands.RawValue):
                 arguments.append(argument.data)
@@ -187,12 +187,9 @@ def _with_key(key: int, program: Program) -> str:
 
 
 def _flags_of(allocation: Allocation, *, written: bool) -> Flags:
+    from npurig_emulator.ascendc.hardware.memory import all_true
+
     known = allocation.defined(0, allocation.nbytes)
     if known is not None:
         return known
-    return np.ones(allocation.nbytes, np.bool_) if written else _all_true(allocation.nbytes)
-
-
-def _all_true(count: int) -> Flags:
-    """They all share one byte, so none may be changed."""
-    return np.ndarray(count, np.bool_, np.ones(1, np.bool_), strides=(0,))
+    return np.ones(allocation.nbytes, np.bool_) if written else all_true(allocation.nbytes)

@@ -8,7 +8,7 @@ import pytest
 from npurig.device.chips import find_chip
 from npurig.device.commands import Source
 from npurig.device.errors import RigError
-from npurig_emulator.ascendc.hardware.memory import Buffer
+from npurig_emulator.ascendc.hardware.memory import Buffer, all_true
 from npurig_emulator.ascendc.program import Program
 
 TILE, BLOCKS, EXAMPLES = 256, 2, 120
@@ -16,6 +16,7 @@ LOADS = [
     "DataCopy(a[i], x[j], n);",
     "DataCopy(a[i], y[own + j], n);",
     "DataCopy(a[i], x[j], DataCopyParams(n / 32, 2, 1, 1));",
+    "DataCopyPad(a[i], x[j], DataCopyExtParams(2, n, 0, 0, 0), DataCopyPadExtParams<T>());",
     "DataCopyPad(a[i], x[j], DataCopyExtParams(2, n - 3, 4, 0, 0), DataCopyPadExtParams<T>(true, 1, 1, T(2)));",
 ]
 CALLS = [
@@ -35,12 +36,14 @@ CALLS = [
     "Cast(b[i].ReinterpretCast<int32_t>(), a[j], RoundMode::CAST_RINT, n / 2);",
     "ReduceSum(b[i], a[j], spare, n);",
     "{ LocalTensor<T> c = b[i], d; d = c; c = a[j]; held.tile = d; d = held.tile; Adds(d, c, b.GetValue(j), n); }",
+    "b.SetValue(i + numbers.GetValue(j) % 2, T(1));",
     "b.SetValue(i, a.GetValue(j));",
 ]
 STORES = [
     "DataCopy(y[own + j], b[i], n);",
     "DataCopy(y[j], b[i], n);",
     "DataCopy(y[own + j], b[i], DataCopyParams(n / 32, 1, 1, 2));",
+    "DataCopyPad(y[own + j], b[i], DataCopyExtParams(2, n - 4, 0, 4, 0));",
     "SetAtomicAdd<T>(); DataCopy(y[j], b[i], n); SetAtomicNone();",
     "y.SetValue(own + j, b.GetValue(i));",
 ]
@@ -54,6 +57,7 @@ CASES = "\n".join(f"case {number}: {step} break;" for number, step in enumerate(
 SOURCE = f"""using namespace AscendC; using T = ELEMENT;
 __global__ __mix__(0, 1) void k(__gm__ int* steps, int count, __gm__ T* from, __gm__ T* to) {{
     GlobalTensor<T> x, y; x.SetGlobalBuffer(from); y.SetGlobalBuffer(to);
+    GlobalTensor<int> numbers; numbers.SetGlobalBuffer(steps);
     TPipe pipe; TQue<TPosition::VECIN, 2> in; TQue<TPosition::VECOUT, 2> out; TBuf<> scratch;
     int size = {TILE} * sizeof(T), own = {2 * TILE} * GetBlockIdx();
     pipe.InitBuffer(in, 2, size); pipe.InitBuffer(out, 2, size); pipe.InitBuffer(scratch, size);
@@ -96,7 +100,8 @@ def random_steps(rng):
 def outcome(kernel, steps, x, defined):
     y = np.ones(2 * TILE * BLOCKS, x.dtype)
     arrays = [each.reshape(-1).view(np.uint8) for each in (steps, x, y)]
-    flags = [np.ones(steps.nbytes, bool), defined.repeat(x.itemsize), np.ones(y.nbytes, bool)]
+    x_flags = all_true(x.nbytes) if defined.all() else defined.repeat(x.itemsize)
+    flags = [all_true(steps.nbytes), x_flags, np.ones(y.nbytes, bool)]
     buffers = [Buffer("", at + 1 << 32, arrays[at], flags[at], writable=at == 2) for at in range(3)]
     try:
         kernel.launch([buffers[0], np.int32(len(steps)), *buffers[1:]], BLOCKS)

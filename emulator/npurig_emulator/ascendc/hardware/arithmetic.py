@@ -82,7 +82,7 @@ class Operation:
 
     def ufunc_for(self, dtype: np.dtype[Any]) -> np.ufunc | None:
         """One that does all of it for this type, once its NaNs are settled, whatever the special registers hold."""
-        is_plain = dtype == np.float32 and not (self.bitwise or self.flushes_inputs or self.flushes_result)
+        is_plain = dtype.type is np.float32 and not (self.bitwise or self.flushes_inputs or self.flushes_result)
         return self.compute if is_plain and isinstance(self.compute, np.ufunc) else None
 
 

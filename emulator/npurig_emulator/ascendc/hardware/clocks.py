@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 PIPES = ("S", "V", "MTE2", "MTE3")
-SCALAR, VECTOR, MTE2, MTE3 = range(len(PIPES))
+SCALAR, VECTOR, MTE2, MTE3 = _EVERY_PIPE = tuple(range(len(PIPES)))
 Times = tuple[int, ...]
 _NEVER: Times = (0,) * len(PIPES)
 
@@ -20,16 +20,7 @@ class Mark(msgspec.Struct, frozen=True, gc=False):
     """The same for other cores, by block. Neither is ever changed in place."""
 
     def joined(self, other: Mark) -> Mark:
-        others = self.others
-        if not others:
-            others = other.others
-        elif other.others is not others and other.others:
-            news = other.others.items() - others.items()
-            later = {block: tuple(_later(times, others.get(block, _NEVER))) for block, times in news}
-            merged = {**others, **later}
-            # Sharing one mapping lets later joins skip it.
-            others = other.others if merged == other.others else others if merged == others else merged
-        return Mark(_later(self.own, other.own), others)
+        return Mark(_later(self.own, other.own), _merged(self.others, other.others))
 
     def reaching(self, pipe: int, time: int) -> Mark:
         own = [*self.own]
@@ -40,28 +31,47 @@ class Mark(msgspec.Struct, frozen=True, gc=False):
         return Mark(_NEVER, {**self.others, block: tuple(self.own)})
 
 
-def _later(left: Sequence[int], right: Sequence[int]) -> list[int]:
-    times = [*left]
-    for pipe, time in enumerate(right):
-        if time > times[pipe]:  # twice as fast as `max`
-            times[pipe] = time
-    return times
+def _later(left: Sequence[int], right: Sequence[int]) -> Times:
+    return tuple(map(max, left, right))
+
+
+def _merged(left: Mapping[int, Times], right: Mapping[int, Times]) -> Mapping[int, Times]:
+    if not left or not right or left is right:
+        return left or right
+    news = right.items() - left.items()
+    merged = {**left, **{block: _later(times, left.get(block, _NEVER)) for block, times in news}}
+    # Sharing one mapping lets later joins skip it.
+    return right if merged == right else left if merged == left else merged
 
 
 class Clocks:
+    """`own` and `others` are a `Mark`'s fields for each pipe. A list in `own` is changed in place."""
+
     def __init__(self) -> None:
         self.now = 0
-        self.marks = [Mark()] * len(PIPES)
+        self.own = [[*_NEVER] for _ in PIPES]
+        self.others: list[Mapping[int, Times]] = [{} for _ in PIPES]
+
+    def known(self, pipe: int) -> Mark:
+        """What has finished before a pipe's next instruction starts."""
+        return Mark(tuple(self.own[pipe]), self.others[pipe])
 
     def signal(self, pipe: int) -> Mark:
         """What has finished once a pipe has done everything issued so far."""
-        return self.marks[pipe].reaching(pipe, self.now)
+        own = self.own[pipe].copy()
+        own[pipe] = self.now
+        return Mark(own, self.others[pipe])
 
     def wait(self, pipe: int, mark: Mark) -> None:
+        known, times = self.own[pipe], mark.own
+        for each in _EVERY_PIPE:
+            if times[each] > known[each]:
+                known[each] = times[each]
+        if mark.others:
+            self.others[pipe] = _merged(self.others[pipe], mark.others)
         if pipe == SCALAR:  # it issues every instruction, so all pipes wait when it does
-            self.marks = [each.joined(mark) for each in self.marks]
-        else:
-            self.marks[pipe] = self.marks[pipe].joined(mark)
+            for each in _EVERY_PIPE[1:]:
+                self.wait(each, mark)
 
     def order(self, source: int, target: int) -> None:
         self.wait(target, self.signal(source))
@@ -70,4 +80,4 @@ class Clocks:
         """Wait for every pipe."""
         for pipe in range(len(PIPES)):
             self.order(pipe, SCALAR)
-        return self.marks[SCALAR]
+        return self.known(SCALAR)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 import msgspec
 
@@ -20,6 +21,7 @@ from npurig_emulator.ascendc.hardware.memory import (
     Pointer,
     Space,
     UnifiedBuffer,
+    all_set,
     misaligned,
     require_reachable,
 )
@@ -43,7 +45,7 @@ class Access(msgspec.Struct, frozen=True, gc=False):
     enabled: Flags | None
     """For a masked or strided access, which of the bytes it touches."""
     mode: Mode = ""
-    data: Bytes | None = None
+    data: Bytes | memoryview | None = None
     """What a write is about to store, where the writer gives it."""
     operation: str = ""
     """What an atomic copy does, such as `Add float32`. Only copies that do the same commute."""
@@ -59,6 +61,14 @@ class Observer:
     def access(self, core: Core, access: Access) -> None: ...
     def enter_vector_scope(self, core: Core, place: Place) -> None: ...
     def leave_vector_scope(self, core: Core, place: Place) -> None: ...
+
+    def ignores(self, core: Core, buffer: Buffer) -> bool:
+        """Whether shortcuts need not tell it of reads of one of the kernel's arguments."""
+        return False
+
+    def prepared(self, core: Core, access: Access) -> Callable[[], None]:
+        """What to call in place of `access`, each time that a core repeats this one in its own memory."""
+        return partial(self.access, core, access)
 
 
 class Meter:
@@ -99,8 +109,19 @@ class Core(Meter, HoldsStates):
         self.scheduler = scheduler or Scheduler(blocks, chip.vector_cores)
         self.vector_scopes: list[Place] = []
         self.observers = observers
-        self.watchers = [each.access for each in observers if type(each).access is not Observer.access]
+        self.watchers = [each for each in observers if type(each).access is not Observer.access]
         self.tensors = tensors
+        self.tiles: dict[Hashable, Any] = {}
+        self.constants = {each: each.data_view for each in tensors if shortcuts and self._is_constant(each)}
+        """The bytes of the arguments that can be read with no check but that of their bounds."""
+
+    def _is_constant(self, buffer: Buffer) -> bool:
+        """Its flags are those of `all_true`, and nobody watches it."""
+        return (
+            buffer.defined.strides == (0,)
+            and all_set(buffer.defined[:1])
+            and all(each.ignores(self, buffer) for each in self.watchers)
+        )
 
     @contextmanager
     def vector_scope(self, place: Place) -> Iterator[None]:
@@ -123,6 +144,7 @@ class Core(Meter, HoldsStates):
 
     def finish(self) -> None:
         """The block has ended. State that has an `at_end` method may now object."""
+        self.tiles.clear()  # they refer to the core, and would keep its memories until the next collection
         for state in self._states.values():
             if hasattr(state, "at_end"):
                 state.at_end()
@@ -171,6 +193,6 @@ class Core(Meter, HoldsStates):
             raise misaligned(pointer, access.verb, alignment, place)
         if size and not 0 <= offset <= buffer.data.size - size:
             raise place.finding("out-of-bounds", f"a {access.verb} of {size} bytes at {pointer}")
-        for watch in self.watchers:
-            watch(self, access)
+        for observer in self.watchers:
+            observer.access(self, access)
         return slice(offset, offset + size)

@@ -19,6 +19,7 @@ from npurig_emulator.ascendc.place import Place
 
 CACHE_LINE_BYTES = 64
 _OVERREAD_BYTES = 255
+_NOTHING = Mark()
 _PIPE_NUMBERS = {name: number for number, name in enumerate(PIPES)}
 
 
@@ -28,7 +29,7 @@ class _Use(msgspec.Struct, frozen=True, gc=False):
     time: int
     access: Access
     after: Mark
-    """What had finished before it."""
+    """In global memory, what had finished before it."""
 
 
 _Uses = dict[tuple[int, int, str, str], _Use]
@@ -52,7 +53,8 @@ class _Span(msgspec.Struct, gc=False):
 
 def _enter(uses: _Uses, use: _Use) -> None:
     key = use.block, use.pipe, use.access.mode, use.access.operation
-    uses.pop(key, None)  # so that they stay in the order in which they ran
+    if uses:
+        uses.pop(key, None)  # so that they stay in the order in which they ran
     uses[key] = use
 
 
@@ -63,6 +65,13 @@ class _History:
         self.starts = [0, 1 << 64]
         """The last is where the space ends, and has no run."""
         self.spans = [_Span()]
+        self.changes = 0
+        """How often runs have been split or replaced."""
+
+    def only_run(self, start: int, stop: int) -> _Span | None:
+        """The run of exactly these bytes, unless they make up several."""
+        index = self._split(start)
+        return self.spans[index] if self.starts[index + 1] == stop or self._split(stop) == index + 1 else None
 
     def cut(self, start: int, stop: int) -> range:
         """The runs that make up exactly these bytes."""
@@ -81,12 +90,14 @@ class _History:
                 starts.append(self.starts[index])
                 spans.append(_Span(write, echoes=echoes))
         self.starts[found.start : found.stop], self.spans[found.start : found.stop] = starts, spans
+        self.changes += 1
 
     def _split(self, address: int) -> int:
         index = bisect_left(self.starts, address)
         if self.starts[index] != address:
             self.starts.insert(index, address)
             self.spans.insert(index, self.spans[index - 1].copy())
+            self.changes += 1
         return index
 
 
@@ -158,41 +169,34 @@ class Hazards(Observer):
             return
         else:
             history = core.state(_CoreState).histories[buffer.space]
-        if core.shortcuts and self._use_in_order(core, history, pipe, access):
-            return
+        if core.shortcuts and pipe != SCALAR and not access.mode and access.enabled is None:
+            start = buffer.address + access.pointer.offset
+            span = history.only_run(start, start + access.size)
+            if _use_in_order(core, span, pipe, _without_arrays(access), core.clocks.known(pipe), None):
+                return
         self._use(core, history, pipe, access, _runs(access))
         if history is self._global and pipe == SCALAR and access.writes and not access.mode:
             self._dirty_line(core, access)
 
-    def _use_in_order(self, core: Core, history: _History, pipe: int, access: Access) -> bool:
-        """A shortcut past `_use`, for an ordinary access to one run whose earlier uses are this core's, and over."""
-        if pipe == SCALAR or access.mode or access.enabled is not None:
-            return False
-        pointer, starts = access.pointer, history.starts
-        start = pointer.buffer.address + pointer.offset
-        index = bisect_left(starts, start)
-        if starts[index] != start or starts[index + 1] != start + access.size:
-            found = history.cut(start, start + access.size)
-            if len(found) > 1:
-                return False
-            index = found.start
-        span, clocks, block = history.spans[index], core.clocks, core.block
-        if span.atomics or span.echoes:
-            return False
-        mark = clocks.marks[pipe]
-        follows_itself = pipe == VECTOR and core.orders_vector_calls and history is not self._global
-        for use in (span.write, *span.reads.values()) if access.writes else (span.write,):
-            if use and not (
-                use.block == block and (mark.own[use.pipe] >= use.time or (follows_itself and use.pipe == pipe))
-            ):
-                return False
-        clocks.now += 1
-        use = _Use(block, pipe, clocks.now, access if access.data is None else _without_arrays(access), mark)
-        if access.writes:
-            span.write, span.reads = use, {}
-        else:
-            _enter(span.reads, use)
-        return True
+    def ignores(self, core: Core, buffer: Buffer) -> bool:
+        return not self._may_change(core, buffer)
+
+    def prepared(self, core: Core, access: Access) -> Callable[[], None]:
+        """It keeps the run of the bytes for as long as the history's runs stay as they are."""
+        history, pipe = core.state(_CoreState).histories[access.pointer.buffer.space], _PIPE_NUMBERS[access.pipe]
+        if pipe == SCALAR:
+            return super().prepared(core, access)
+        start, in_order = access.pointer.address, pipe if pipe == VECTOR and core.orders_vector_calls else None
+        span, changes = None, -1
+
+        def repeat() -> None:
+            nonlocal span, changes
+            if changes != history.changes:
+                span, changes = history.only_run(start, start + access.size), history.changes
+            if core.vector_scopes or not _use_in_order(core, span, pipe, access, _NOTHING, in_order):
+                self.access(core, access)
+
+        return repeat
 
     def _may_change(self, core: Core, buffer: Buffer) -> bool:
         if buffer not in self._can_change:
@@ -204,7 +208,7 @@ class Hazards(Observer):
     def _use(self, core: Core, history: _History, pipe: int, access: Access, runs: Iterable[tuple[int, int]]) -> None:
         clocks, writes, spans = core.clocks, access.writes, history.spans
         clocks.now += 1
-        use = _Use(core.block, pipe, clocks.now, _without_arrays(access), clocks.marks[pipe])
+        use = _Use(core.block, pipe, clocks.now, _without_arrays(access), clocks.known(pipe))
         # The scalar unit finishes a read before it goes on, and the compiler orders its writes.
         local = pipe == SCALAR and history is not self._global
         forgotten = access.mode == "poll" or (local and (core.auto_sync or not writes))
@@ -254,7 +258,7 @@ class Hazards(Observer):
         if use.pipe == SCALAR:
             self._follow(core, reversed(span.atomics.values()), use, address)
             span.atomics = {key: each for key, each in span.atomics.items() if not _finished(core, each, SCALAR)}
-            use = replace(use, after=core.clocks.marks[SCALAR])
+            use = replace(use, after=core.clocks.known(SCALAR))
         else:
             span.operations |= {use.access.operation}
             if len(span.operations) > 1:
@@ -308,6 +312,31 @@ class Hazards(Observer):
                 )
 
 
+def _use_in_order(core: Core, span: _Span | None, pipe: int, access: Access, after: Mark, in_order: int | None) -> bool:
+    """A shortcut past `Hazards._use`, for an ordinary access to one run whose earlier uses are this core's, and over.
+
+    Those on the pipe `in_order` need not be over. With False, it has done nothing.
+    """
+    if span is None or span.atomics or span.echoes:
+        return False
+    clocks, block, use, reads = core.clocks, core.block, span.write, span.reads
+    known = clocks.own[pipe]
+    if use and (use.block != block or (known[use.pipe] < use.time and use.pipe != in_order)):
+        return False
+    if access.writes and reads:
+        for use in reads.values():
+            if use.block != block or (known[use.pipe] < use.time and use.pipe != in_order):
+                return False
+        reads.clear()
+    clocks.now += 1
+    use = _Use(block, pipe, clocks.now, access, after)
+    if access.writes:
+        span.write = use
+    else:
+        _enter(reads, use)
+    return True
+
+
 def _without_arrays(access: Access) -> Access:
     return Access(
         access.pointer, access.size, access.writes, access.pipe, access.place, None, access.mode, None, access.operation
@@ -328,8 +357,8 @@ def _scalar_side(earlier: _Use, use: _Use) -> _Use | None:
 
 
 def _finished(core: Core, earlier: _Use, pipe: int) -> bool:
-    mark = core.clocks.marks[pipe]
-    times = mark.own if earlier.block == core.block else mark.others.get(earlier.block)
+    clocks = core.clocks
+    times = clocks.own[pipe] if earlier.block == core.block else clocks.others[pipe].get(earlier.block)
     return times is not None and times[earlier.pipe] >= earlier.time
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
+import msgspec
 import numpy as np
 import numpy.typing as npt
 
@@ -27,12 +29,18 @@ class Buffer:
     defined: Flags
     writable: bool = True
     space: Space = "gm"
+    flag_bytes: bytearray | None = None
+    """On the chip, the flags of its whole memory, by address. Searching them costs far less than a call of numpy."""
+
+    def __post_init__(self) -> None:
+        # Copying through these costs less than through arrays.
+        self.data_view, self.defined_view = self.data.data, self.defined.view(np.uint8).data
 
     def __str__(self) -> str:
         return f"{self.space.upper()} buffer '{self.name}' ({self.data.size} bytes)"
 
 
-class Pointer(NamedTuple):
+class Pointer(msgspec.Struct, frozen=True):
     """It remembers the buffer that it came from, which is how an overrun into a neighbour is caught."""
 
     buffer: Buffer
@@ -41,6 +49,9 @@ class Pointer(NamedTuple):
     @property
     def address(self) -> int:
         return self.buffer.address + self.offset
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.buffer, self.offset))
 
     def __str__(self) -> str:
         return f"offset {self.offset} of {self.buffer}"
@@ -61,8 +72,12 @@ def address_of(pointer: Pointer) -> int:
 
 
 def advance(pointer: Pointer, distance: int) -> Pointer:
-    # A named tuple's own constructor takes twice as long.
-    return pointer and tuple.__new__(Pointer, (pointer.buffer, pointer.offset + distance))
+    return pointer and Pointer(pointer.buffer, pointer.offset + distance)
+
+
+def all_true(count: int) -> Flags:
+    """Flags for a buffer that is wholly defined and never written. They all share one byte."""
+    return np.ndarray(count, np.bool_, np.ones(1, np.bool_), strides=(0,))
 
 
 def all_set(flags: Flags) -> bool:
@@ -91,8 +106,9 @@ class UnifiedBuffer:
     """One core's on-chip memory: a single byte array of the chip's capacity."""
 
     def __init__(self, capacity: int) -> None:
-        data, defined = np.full(capacity, POISON_BYTE, np.uint8), np.zeros(capacity, np.bool_)
-        self.whole = Buffer("the whole UB", 0, data, defined, space="ub")
+        flag_bytes = bytearray(capacity)
+        data, defined = np.full(capacity, POISON_BYTE, np.uint8), np.frombuffer(flag_bytes, np.bool_)
+        self.whole = Buffer("the whole UB", 0, data, defined, space="ub", flag_bytes=flag_bytes)
         self.buffers: dict[tuple[int, int], Buffer] = {}
 
     def carve(self, name: str, start: int, size: int, place: Place) -> Buffer:
@@ -103,7 +119,8 @@ class UnifiedBuffer:
                 "ub-overflow",
                 f"buffer '{name}' needs {size} bytes at offset {start}, and this chip's UB has {capacity}",
             )
-        buffer = Buffer(name, start, self.whole.data[start:stop], self.whole.defined[start:stop], space="ub")
+        data, defined = self.whole.data[start:stop], self.whole.defined[start:stop]
+        buffer = Buffer(name, start, data, defined, space="ub", flag_bytes=self.whole.flag_bytes)
         self.buffers.pop((start, size), None)
         self.buffers[start, size] = buffer
         return buffer

@@ -60,6 +60,8 @@ class Extent:
 
     def grid(self, flat: Array, filler: Any = 0) -> Array:
         """One row for each repeat."""
+        if self._lanes is None and self.count == self.repeats * self.per_repeat:
+            return flat.reshape(self.repeats, self.per_repeat).copy()
         rows = np.full((self.repeats, self.per_repeat), filler, flat.dtype)
         if self._lanes is None:
             rows.reshape(-1)[: self.count] = flat
@@ -87,15 +89,15 @@ class Operand(NamedTuple):
         return count * self.dtype.itemsize
 
 
-def _touch(core: Core, operand: Operand, writes: bool, place: Place, alignment: int) -> tuple[Array, Array]:
-    """The elements from the operand's start on, and their flags as one integer each."""
+def _touch(core: Core, operand: Operand, writes: bool, place: Place, alignment: int) -> tuple[Array, Flags]:
+    """The elements from the operand's start on, and the flags of their bytes."""
     (pointer, dtype, where), size, enabled = operand, operand.size, None
     if not isinstance(where, int) and size <= pointer.buffer.data.size:
         enabled = np.zeros(size // dtype.itemsize, np.bool_)
         enabled[where] = True
         enabled = enabled.repeat(dtype.itemsize)
     span = core.touch(Access(pointer, size, writes, "V", place, enabled), alignment)
-    return pointer.buffer.data[span].view(dtype), bits_of(pointer.buffer.defined[span].view(dtype))
+    return pointer.buffer.data[span].view(dtype), pointer.buffer.defined[span]
 
 
 @cache
@@ -104,10 +106,13 @@ def _every_byte(byte: int, dtype: np.dtype[Any]) -> Array:
 
 
 def load(core: Core, operand: Operand, place: Place, alignment: int = BLOCK_BYTES) -> Values:
-    data, flags = _touch(core, operand, False, place, alignment)
-    if not isinstance(operand.where, int):
-        data, flags = data[operand.where], flags[operand.where]
-    return Values(data, None if all_set(flags.view(np.bool_)) else flags == _every_byte(1, flags.dtype))
+    data, defined = _touch(core, operand, False, place, alignment)
+    where = slice(None) if isinstance(operand.where, int) else operand.where
+    if all_set(defined):
+        return Values(data[where])
+    flags = bits_of(defined.view(operand.dtype))[where]
+    known = flags == _every_byte(1, flags.dtype)
+    return Values(data[where], None if all_set(known.ravel()) else known)
 
 
 def load_defined(core: Core, operand: Operand, use: str, place: Place, alignment: int = BLOCK_BYTES) -> Array:
@@ -119,7 +124,8 @@ def load_defined(core: Core, operand: Operand, use: str, place: Place, alignment
 
 
 def store(core: Core, operand: Operand, values: Values, place: Place, alignment: int = BLOCK_BYTES) -> None:
-    data, flags = _touch(core, operand, True, place, alignment)
+    data, defined = _touch(core, operand, True, place, alignment)
+    flags = bits_of(defined.view(operand.dtype))
     where = slice(None) if isinstance(operand.where, int) else operand.where
     if values.known is None:
         data[where], flags[where] = values.data, _every_byte(1, flags.dtype)

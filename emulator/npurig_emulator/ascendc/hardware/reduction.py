@@ -20,6 +20,12 @@ def tree_sum(control: Control, values: Array, enabled: Array | None = None) -> A
     # A NaN stays one, so in float32 it is enough to settle those of the last level.
     ufunc = OPERATIONS["add"].ufunc_for(values.dtype) if values.shape[-1] > 1 else None
     add = ufunc or partial(OPERATIONS["add"], control)
+    *outer, count = values.shape
+    if not count & count - 1:  # no pair then spans two rows, and numpy is quicker on one axis
+        values = values.reshape(-1)
+        for _ in range(count.bit_length() - 1):
+            values = add(values[::2], values[1::2])
+        values = values.reshape(*outer, 1)
     while (count := values.shape[-1]) > 1:
         sums = add(values[..., : count - 1 : 2], values[..., 1::2])
         values = np.concatenate([sums, values[..., -1:]], axis=-1) if count % 2 else sums

@@ -99,6 +99,8 @@ class Variable(dict[int, Any]):
 
     def native(self, offset: int, factory: type[_Native]) -> _Native:
         found = self.get(offset * KINDS + OBJECT)
+        if type(found) is factory:
+            return found
         if found is None:
             self.put(offset * KINDS + OBJECT, found := factory())
             found.declared_at((self.declaration, offset))

@@ -1,84 +1,133 @@
-"""A shortcut past `operands.apply`, which defines the result, for operands that are contiguous and wholly defined.
+"""Shortcuts past `operands.apply` and `Core.touch`, which define the results, for contiguous bytes that are defined.
 
 A kernel runs each call on the same few tiles again and again. So what depends only on where they lie is worked out
-once: the views, the bounds, the alignment and the overlaps. Anything unusual is left to the plain path.
+once, and kept in `Core.tiles`: the views, the bounds, the alignment and the overlaps. A shortcut that meets anything
+unusual has done nothing yet, and leaves the call to the plain path.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from npurig.device.dtypes import Array
-from npurig_emulator.ascendc.hardware.core import Access, Core
-from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Flags, Pointer
+from npurig_emulator.ascendc.hardware.core import Access, Core, Pipe
+from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Pointer
 from npurig_emulator.ascendc.place import Place
 
-_MOST_KEPT = 1024
+_MOST_KEPT = 4096
+_SET = memoryview(bytes([True]) * (1 << 18))
 
 
-class Tiles(NamedTuple):
-    """The operands of one call."""
+class Tile(msgspec.Struct, frozen=True):
+    """One access to on-chip memory that is known to be aligned and in bounds."""
 
-    inputs: list[Array]
-    inputs_defined: list[Flags]
-    reads: list[Access]
+    data: memoryview
+    defined: memoryview
+    all_defined: memoryview
+    """What a write copies to `defined`."""
+    flag_bytes: bytearray
+    start: int
+    stop: int
+    """Where its flags lie in `flag_bytes`."""
+    reports: list[Callable[[], None]]
+    """Each tells an observer of the access."""
+
+
+class Operands(msgspec.Struct, frozen=True):
+    """Those of one vector call."""
+
+    target: Tile
+    sources: list[Tile]
     output: Array
-    output_defined: Flags
-    write: Access
+    inputs: list[Array]
 
 
-class _Kept(dict[Any, Tiles]):
-    """What a core has worked out so far."""
+def _locate(core: Core, pointer: Pointer | None, size: int, writes: bool, pipe: Pipe, place: Place) -> Tile | None:
+    if not (core.shortcuts and pointer and 0 < size <= len(_SET)):
+        return None
+    buffer, offset, start = pointer.buffer, pointer.offset, pointer.address
+    if buffer.flag_bytes is None or start % BLOCK_BYTES or not 0 <= offset <= buffer.data.size - size:
+        return None
+    access, span = Access(pointer, size, writes, pipe, place, None), slice(offset, offset + size)
+    reports = [each.prepared(core, access) for each in core.watchers]
+    defined = buffer.defined[span].view(np.uint8).data
+    return Tile(buffer.data[span].data, defined, _SET[:size], buffer.flag_bytes, start, start + size, reports)
 
 
-class Instruction:
-    """One place of call. `dtypes` and `pointers` both start with the destination's."""
-
-    def __init__(self, place: Place, dtypes: Sequence[np.dtype[Any]]) -> None:
-        self._place, self._dtypes = place, dtypes
-
-    def read(self, core: Core, count: int, pointers: tuple[Pointer | None, ...]) -> Tiles | None:
-        """Tell the observers of the reads. With None, nothing has happened and the shortcut does not apply."""
-        kept, key = core.state(_Kept), (self, count, pointers)
-        if (tiles := kept.get(key)) is None:
-            if len(kept) >= _MOST_KEPT:
-                kept.clear()
-            if (tiles := self._locate(count, pointers)) is None:
-                return None
-            kept[key] = tiles
-        for defined in tiles.inputs_defined:
-            if not defined[defined.argmin()]:
-                return None
-        for access in tiles.reads:
-            for watch in core.watchers:
-                watch(core, access)
-        return tiles
-
-    def _locate(self, count: int, pointers: tuple[Pointer | None, ...]) -> Tiles | None:
-        values, flags, accesses = [], [], []
-        for pointer, dtype in zip(pointers, self._dtypes, strict=True):
-            if not pointer:
-                return None
-            (buffer, offset), size = pointer, count * dtype.itemsize
-            if size <= 0 or (buffer.address + offset) % BLOCK_BYTES or not 0 <= offset <= buffer.data.size - size:
-                return None
-            values.append(buffer.data[offset : offset + size].view(dtype))
-            flags.append(buffer.defined[offset : offset + size])
-            accesses.append(Access(pointer, size, not accesses, "V", self._place, None))
-        write, *reads = accesses
-        for read in reads:
-            shift = read.pointer.address - write.pointer.address
-            if -read.size < shift < write.size and (shift or read.size != write.size):
-                return None
-        return Tiles(values[1:], flags[1:], reads, values[0], flags[0], write)
+def _keep(core: Core, key: Hashable, found: Tile | Operands) -> None:
+    if len(core.tiles) >= _MOST_KEPT:
+        core.tiles.clear()
+    core.tiles[key] = found
 
 
-def write(core: Core, tiles: Tiles) -> Array:
-    """Tell the observers of the write. The caller must fill the result."""
-    for watch in core.watchers:
-        watch(core, tiles.write)
-    tiles.output_defined.fill(True)
-    return tiles.output
+def operands(
+    core: Core,
+    key: Hashable,
+    pointers: Sequence[Pointer | None],
+    dtypes: Sequence[np.dtype[Any]],
+    count: int,
+    place: Place,
+) -> Operands | None:
+    """The destination comes first. A source may be the same bytes, but may not overlap it otherwise."""
+    located, arrays = [], []
+    for pointer, dtype in zip(pointers, dtypes, strict=True):
+        if not (tile := _locate(core, pointer, count * dtype.itemsize, not arrays, "V", place)):
+            return None
+        located.append(tile)
+        arrays.append(np.frombuffer(tile.data, dtype))
+    target, *sources = located
+    for each in sources:
+        if (
+            each.start < target.stop
+            and target.start < each.stop
+            and (each.start, each.stop) != (target.start, target.stop)
+        ):
+            return None
+    _keep(core, key, found := Operands(target, sources, arrays[0], arrays[1:]))
+    return found
+
+
+class Copier:
+    """One place where a kernel copies between global memory and a tile, on one pipe. Each method says if it did."""
+
+    def __init__(self, pipe: Pipe, place: Place) -> None:
+        self._pipe, self._place = pipe, place
+
+    def _tile(self, core: Core, pointer: Pointer | None, size: int, writes: bool) -> Tile | None:
+        if tile := _locate(core, pointer, size, writes, self._pipe, self._place):
+            _keep(core, (self, pointer, size), tile)
+        return tile
+
+    def inwards(self, core: Core, to: Pointer | None, source: Pointer | None, size: int) -> bool:
+        tile = core.tiles.get((self, to, size)) or self._tile(core, to, size, True)
+        if not (tile and source) or core.vector_scopes:
+            return False
+        buffer, offset = source.buffer, source.offset
+        if (constant := core.constants.get(buffer)) and 0 <= offset <= len(constant) - size:
+            data, defined = constant[offset : offset + size], tile.all_defined
+        else:
+            read, known = core.read(source, size, self._pipe, self._place)
+            data, defined = read.data, known.view(np.uint8).data
+        for report in tile.reports:
+            report()
+        tile.data[:], tile.defined[:] = data, defined
+        return True
+
+    def outwards(self, core: Core, to: Pointer | None, source: Pointer | None, size: int) -> bool:
+        tile = core.tiles.get((self, source, size)) or self._tile(core, source, size, False)
+        if not (tile and to) or core.vector_scopes or tile.flag_bytes.find(False, tile.start, tile.stop) >= 0:
+            return False
+        buffer, start, stop = to.buffer, to.offset, to.offset + size
+        if not buffer.writable or start < 0 or stop > buffer.data.size:
+            return False
+        for report in tile.reports:
+            report()
+        access = Access(to, size, True, self._pipe, self._place, None, "", tile.data)
+        for observer in core.watchers:
+            observer.access(core, access)
+        buffer.data_view[start:stop], buffer.defined_view[start:stop] = tile.data, tile.all_defined
+        return True

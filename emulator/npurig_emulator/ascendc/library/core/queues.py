@@ -28,15 +28,17 @@ class _Signal(msgspec.Struct, frozen=True, gc=False):
 
     target: int
     mark: Mark
-    event: str
     id: int
+    taken: set[int]
+    """The ids of its event that are in use."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class _Lease:
     """One buffer of a queue."""
 
     start: Pointer
+    size: int
     state: Literal["free", "held", "queued", "released"] = "free"
     since: Place | None = None
     signal: _Signal | None = None
@@ -85,13 +87,20 @@ _BUFFER = LIBRARY.native("template <TPosition position = TPosition::VECCALC> str
 
 def _signaller(source: int, target: int, place: Place) -> Callable[[Core], _Signal]:
     event = f"{PIPES[source]}_{PIPES[target]}"
-    return lambda core: _Signal(target, core.clocks.signal(source), event, core.state(Events).take_id(event, place))
+
+    def signal(core: Core) -> _Signal:
+        events = core.state(Events)
+        taken = events.taken[event]
+        taken.add(free := events.free_id(event, place) if taken else 0)
+        return _Signal(target, core.clocks.signal(source), free, taken)
+
+    return signal
 
 
 def _await(core: Core, lease: _Lease) -> None:
     if signal := lease.signal:
         core.clocks.wait(signal.target, signal.mark)
-        core.state(Events).taken[signal.event].discard(signal.id)
+        signal.taken.discard(signal.id)
         lease.signal = None
 
 
@@ -146,7 +155,7 @@ def _init_buffer(site: Site) -> Run:
             raise place.finding("queue-misuse", f"a kernel may have {MAX_BUFFERS} buffers at most")
         name = f"made at {place}"
         buffers = [core.ub.carve(name, _reserve(arena, size, place), size, place) for _ in range(count)]
-        queue.leases = [_Lease(Pointer(buffer, 0)) for buffer in buffers]
+        queue.leases = [_Lease(Pointer(buffer, 0), size) for buffer in buffers]
         queue.waiting, queue.cursor = deque(), 0
         arena.leases += queue.leases
         return True
@@ -242,19 +251,19 @@ def _leases(queue: Queue, place: Place) -> list[_Lease]:
 
 def _held(queue: Queue, tensor: Tensor, site: Site) -> _Lease:
     lease: _Lease = tensor.lease
+    if lease in queue.leases and lease.state == "held":
+        return lease
     if lease not in _leases(queue, site.place):
         raise site.place.finding("queue-misuse", f"{site.name} is given a tensor that is not from this queue")
-    if lease.state != "held":
-        what = "freed" if lease.state == "free" else "enqueued"
-        raise site.place.finding("queue-misuse", f"{site.name} is given a tensor that was {what} at {lease.since}")
-    return lease
+    what = "freed" if lease.state == "free" else "enqueued"
+    raise site.place.finding("queue-misuse", f"{site.name} is given a tensor that was {what} at {lease.since}")
 
 
 def _handed_out(lease: _Lease, site: Site) -> Tensor:
     lease.state, lease.since = "held", site.place
-    buffer = lease.start.buffer
-    buffer.name = site.destination or buffer.name
-    return Tensor(lease.start, buffer.data.size, lease)
+    if site.destination:
+        lease.start.buffer.name = site.destination
+    return Tensor(lease.start, lease.size, lease)
 
 
 def _allocate(site: Site) -> Run:

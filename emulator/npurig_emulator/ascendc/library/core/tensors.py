@@ -9,6 +9,7 @@ import numpy as np
 from npurig_emulator.ascendc.hardware import memory, scalar_unit
 from npurig_emulator.ascendc.hardware.arithmetic import scalar
 from npurig_emulator.ascendc.hardware.core import Core
+from npurig_emulator.ascendc.hardware.memory import Pointer
 from npurig_emulator.ascendc.hardware.native import Native
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 from npurig_emulator.ascendc.library.core import cores
@@ -35,7 +36,7 @@ LIBRARY = Library(
 class Tensor(Native):
     """`size` is in bytes. `lease` is the queue's buffer that it came from, if any."""
 
-    def __init__(self, pointer: memory.Pointer | None = None, size: int = 0, lease: Any = None) -> None:
+    def __init__(self, pointer: Pointer | None = None, size: int = 0, lease: Any = None) -> None:
         self.pointer, self.size, self.lease = pointer, size, lease
 
     def clone(self) -> Tensor:
@@ -44,7 +45,7 @@ class Tensor(Native):
     def assign(self, other: Tensor) -> None:
         self.pointer, self.size, self.lease = other.pointer, other.size, other.lease
 
-    def start(self, place: Place) -> memory.Pointer:
+    def start(self, place: Place) -> Pointer:
         if self.pointer is None:
             raise place.finding("uninitialized", "the tensor is used before it is given a buffer")
         return self.pointer
@@ -81,7 +82,7 @@ _ALLOCATOR = LIBRARY.native("template <Hardware hardware = Hardware::UB> struct 
 def _set_global_buffer(site: Site) -> Run:
     width = element_bytes(site)
 
-    def run(core: Core, tensor: Tensor, pointer: memory.Pointer, count: int) -> None:
+    def run(core: Core, tensor: Tensor, pointer: Pointer, count: int) -> None:
         tensor.pointer, tensor.size = pointer, count * width
 
     return run
@@ -94,7 +95,7 @@ def _place_at(site: Site) -> Run:
     def run(core: Core, tensor: Tensor, position: int, address: int, count: int) -> None:
         require_ub(POSITIONS[position], site.place)
         tensor.size = count * width
-        tensor.pointer = memory.Pointer(core.ub.carve(name, address, tensor.size, site.place), 0)
+        tensor.pointer = Pointer(core.ub.carve(name, address, tensor.size, site.place), 0)
 
     return run
 
@@ -110,8 +111,8 @@ def _slice(site: Site) -> Run:
     bits, place = 4 if site.element().name == "int4b_t" else 8 * element_bytes(site), site.place
 
     def run(core: Core, tensor: Tensor, offset: int) -> Tensor:
-        skipped = offset * bits // 8
-        return Tensor(memory.advance(tensor.start(place), skipped), tensor.size - skipped, tensor.lease)
+        start, skipped = tensor.pointer or tensor.start(place), offset * bits // 8
+        return Tensor(start and Pointer(start.buffer, start.offset + skipped), tensor.size - skipped, tensor.lease)
 
     return run
 
@@ -168,10 +169,18 @@ def _get_value(site: Site) -> Run:
 
 @LIBRARY.call("T GetValue(uint64_t index)", of=_GLOBAL)
 def _get_global_value(site: Site) -> Run:
-    pointer, dtype = _address(site), site.element().dtype
-    return lambda core, tensor, index: cores.read_shared(
-        core, pointer(core, tensor, index), dtype, site.place, "poll" if cores.polls(core) else ""
-    )
+    width, dtype, place = element_bytes(site), site.element().dtype, site.place
+    is_integer, is_signed = dtype.kind in "iu", dtype.kind == "i"
+
+    def run(core: Core, tensor: Tensor, index: int) -> Any:
+        start, polls = tensor.start(place), cores.polls(core)
+        if start and is_integer and not polls and (constant := core.constants.get(start.buffer)):
+            offset = start.offset + index * width
+            if 0 <= offset <= len(constant) - width and not (start.buffer.address + offset) % width:
+                return int.from_bytes(constant[offset : offset + width], "little", signed=is_signed)
+        return cores.read_shared(core, memory.advance(start, index * width), dtype, place, "poll" if polls else "")
+
+    return run
 
 
 @LIBRARY.call("void SetValue(uint64_t index, T value)", of=_GLOBAL)
@@ -193,7 +202,7 @@ def _allocate(site: Site) -> Run:
         # Like Huawei's, it does not round up: an odd size leaves the next tensor misaligned.
         buffer = core.ub.carve(name, allocator.head, count * width, site.place)
         allocator.head += count * width
-        return Tensor(memory.Pointer(buffer, 0), count * width)
+        return Tensor(Pointer(buffer, 0), count * width)
 
     return run
 

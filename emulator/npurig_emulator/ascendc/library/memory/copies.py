@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from npurig_emulator.ascendc.hardware.memory import (
     require_reachable,
     whole_blocks,
 )
+from npurig_emulator.ascendc.hardware.tiles import Copier
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 from npurig_emulator.ascendc.library.core.tensors import Tensor, element_bytes
 from npurig_emulator.ascendc.library.memory.forms import require_950, spelled
@@ -50,6 +51,7 @@ LIBRARY = Library(
 _MAX_ROWS, _MAX_ROW_BYTES = 4095, 2_097_151
 _OUTWARDS, _INWARDS = range(2)
 _GLOBAL, _LOCAL = "const GlobalTensor<T>&", "const LocalTensor<T>&"
+_Shortcut = Callable[[Core, Pointer | None, Pointer | None, int], bool]
 
 
 class CopySettings:
@@ -112,6 +114,19 @@ def _copy_blocks_out(core: Core, to: Pointer, source: Pointer, size: int, place:
     _copy_out(core, to, source, size, place, pads=size == BLOCK_BYTES)
 
 
+def _shortcut_in(place: Place) -> _Shortcut:
+    return Copier("MTE2", place).inwards
+
+
+def _shortcut_out(place: Place) -> _Shortcut:
+    outwards = Copier("MTE3", place).outwards
+    return lambda core, to, source, size: not core.state(CopySettings).atomic and outwards(core, to, source, size)
+
+
+def _no_shortcut(place: Place) -> _Shortcut:
+    return lambda core, to, source, size: False
+
+
 def _rows(rows: int, size: int, target_pitch: int, source_pitch: int) -> Iterator[tuple[int, int, int]]:
     """The offsets and size of each copy. Rows with no gaps make one."""
     if target_pitch == source_pitch == size:
@@ -129,32 +144,38 @@ def _check_rows(site: Site, rows: int, size: int) -> None:
         raise site.place.finding("misaligned", f"blockLen is {size} bytes, not a whole number of {site.element()}")
 
 
-def _add_block_copy(ends: str, copy: Any) -> None:
+def _add_block_copy(ends: str, copy: Any, shortcut_at: Callable[[Place], _Shortcut]) -> None:
     @LIBRARY.call(f"template <class T> void DataCopy({ends}, uint32_t count)")
     def by_count(site: Site) -> Run:
-        place, width = site.place, element_bytes(site)
-        # The hardware moves whole blocks, and drops what is left over.
-        return lambda core, to, source, count: copy(
-            core, to.start(place), source.start(place), count * width // BLOCK_BYTES * BLOCK_BYTES, place
-        )
+        place, width, shortcut = site.place, element_bytes(site), shortcut_at(site.place)
+
+        def run(core: Core, to: Tensor, source: Tensor, count: int) -> None:
+            # The hardware moves whole blocks, and drops what is left over.
+            size = count * width // BLOCK_BYTES * BLOCK_BYTES
+            if not shortcut(core, to.pointer, source.pointer, size):
+                copy(core, to.start(place), source.start(place), size, place)
+
+        return run
 
     @LIBRARY.call(f"template <class T> void DataCopy({ends}, const DataCopyParams& rows)")
     def by_rows(site: Site) -> Run:
-        place = site.place
+        place, shortcut = site.place, shortcut_at(site.place)
 
         def run(core: Core, to: Tensor, source: Tensor, shape: list[int]) -> None:
             rows, *blocks = shape[:4]
             size, source_gap, target_gap = (each * BLOCK_BYTES for each in blocks)
             _check_rows(site, rows, size)
             for target, origin, length in _rows(rows, size, size + target_gap, size + source_gap):
-                copy(core, advance(to.start(place), target), advance(source.start(place), origin), length, place)
+                ends = advance(to.start(place), target), advance(source.start(place), origin)
+                if not shortcut(core, *ends, length):
+                    copy(core, *ends, length, place)
 
         return run
 
 
-_add_block_copy(f"{_LOCAL}, {_GLOBAL}", _copy_in)
-_add_block_copy(f"{_GLOBAL}, {_LOCAL}", _copy_blocks_out)
-_add_block_copy(f"{_LOCAL}, {_LOCAL}", _copy_within)
+_add_block_copy(f"{_LOCAL}, {_GLOBAL}", _copy_in, _shortcut_in)
+_add_block_copy(f"{_GLOBAL}, {_LOCAL}", _copy_blocks_out, _shortcut_out)
+_add_block_copy(f"{_LOCAL}, {_LOCAL}", _copy_within, _no_shortcut)
 
 
 def _is_compact(site: Site) -> bool:
@@ -199,6 +220,7 @@ def _filler(core: Core, dtype: np.dtype[Any], padding: list[Any], as_bits: bool)
 
 def _padded_in(site: Site, as_bits: bool = False) -> Run:
     compact, place, dtype = _is_compact(site), site.place, site.element().dtype
+    shortcut = _shortcut_in(place)
 
     def run(core: Core, to: Tensor, source: Tensor, shape: list[int], padding: list[Any]) -> None:
         rows, size, source_gap, gap_blocks = _shape(site, shape)
@@ -212,7 +234,8 @@ def _padded_in(site: Site, as_bits: bool = False) -> Run:
             raise place.finding("out-of-bounds", f"a write of {pitch} bytes at {to.start(place)}")
         for target, origin in _iterations(core, _INWARDS, to.start(place), source.start(place), place):
             if pitch == pieces * size and not source_gap and (compact or not gap_blocks):
-                _copy_in(core, target, origin, rows * size, place)
+                if not shortcut(core, target, origin, rows * size):
+                    _copy_in(core, target, origin, rows * size, place)
                 continue
             row = np.frombuffer(bytearray(filler or [POISON_BYTE]) * pitch, np.uint8, pitch)
             known = np.full(row.size, filler is not None)
@@ -228,15 +251,16 @@ def _padded_in(site: Site, as_bits: bool = False) -> Run:
 
 
 def _padded_out(site: Site) -> Run:
-    compact, place = _is_compact(site), site.place
+    compact, place, shortcut = _is_compact(site), site.place, _shortcut_out(site.place)
 
     def run(core: Core, to: Tensor, source: Tensor, shape: list[int]) -> None:
         rows, size, gap_blocks, target_gap = _shape(site, shape)
         pitch = size if compact else whole_blocks(size) + gap_blocks * BLOCK_BYTES
         for target, origin in _iterations(core, _OUTWARDS, to.start(place), source.start(place), place):
             for there, here, length in _rows(rows, size, size + target_gap, pitch):
-                alignment = 1 if here else BLOCK_BYTES
-                _copy_out(core, advance(target, there), advance(origin, here), length, place, alignment=alignment)
+                ends = advance(target, there), advance(origin, here)
+                if not shortcut(core, *ends, length):
+                    _copy_out(core, *ends, length, place, alignment=1 if here else BLOCK_BYTES)
 
     return run
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +22,6 @@ LIBRARY = Library("AscendC")
 _Do = Callable[..., Array]
 """`do("add", a, b)` is one operation of the vector unit."""
 _Values = tuple[Any, ...]
-_POINTER_OF = attrgetter("pointer")
 
 
 class _Call(NamedTuple):
@@ -100,14 +98,13 @@ class Lanewise:
     ) -> None:
         self._site, self._dtypes, self._compute, self._ufunc = site, dtypes, compute, ufunc
         self._width, self._reads_target = max(dtype.itemsize for dtype in dtypes), reads_target
-        self._instruction = tiles.Instruction(site.place, [*dtypes, dtypes[0]] if reads_target else dtypes)
 
     def run(
         self, core: Core, tensors: Sequence[Tensor], tail: Sequence[Any], before: _Values = (), after: _Values = ()
     ) -> None:
         """The operands are `before`, the sources, the destination if it is read, and `after`."""
         site = self._site
-        if core.shortcuts and len(tail) == 1:
+        if len(tail) == 1:
             api.start_counted(core, site, tail[0])
             if self._on_tiles(core, tensors, tail[0], before, after):
                 return
@@ -118,7 +115,7 @@ class Lanewise:
         )
         contiguous = all(isinstance(each.where, int) for each in (target, *sources))
         if not extent.count or (
-            core.shortcuts and contiguous and self._on_tiles(core, tensors, extent.count, before, after)
+            len(tail) > 1 and contiguous and self._on_tiles(core, tensors, extent.count, before, after)
         ):
             return
         read = [*sources, target] if self._reads_target else sources
@@ -127,16 +124,35 @@ class Lanewise:
         )
 
     def _on_tiles(self, core: Core, tensors: Sequence[Tensor], count: int, before: _Values, after: _Values) -> bool:
-        pointers = tuple(map(_POINTER_OF, tensors))
-        found = self._instruction.read(core, count, pointers + pointers[:1] if self._reads_target else pointers)
-        if found is None:
+        """The shortcut. With False, it has done nothing."""
+        key: tuple[Any, ...] = self, count
+        for tensor in tensors:
+            key += (tensor.pointer,)
+        found: tiles.Operands | None = core.tiles.get(key) or self._locate(core, key, count, key[2:])
+        if not found:
             return False
-        if self._ufunc:
-            settle_nans(self._ufunc(*before, *found.inputs, *after, tiles.write(core, found)))
+        for tile in found.sources:
+            if tile.flag_bytes.find(False, tile.start, tile.stop) >= 0:
+                return False
+        for tile in found.sources:
+            for report in tile.reports:
+                report()
+        target, ufunc, values = found.target, self._ufunc, (*before, *found.inputs, *after)
+        result = None if ufunc else self._compute(core, *values)
+        for report in target.reports:
+            report()
+        if ufunc:
+            settle_nans(ufunc(*values, found.output))
         else:
-            result = self._compute(core, *before, *found.inputs, *after)
-            tiles.write(core, found)[:] = result
+            found.output[:] = result
+        target.defined[:] = target.all_defined
         return True
+
+    def _locate(self, core: Core, key: Hashable, count: int, pointers: tuple[Any, ...]) -> tiles.Operands | None:
+        dtypes = self._dtypes
+        if self._reads_target:
+            pointers, dtypes = (*pointers, pointers[0]), [*dtypes, dtypes[0]]
+        return tiles.operands(core, key, pointers, dtypes, count, self._site.place)
 
 
 def _bound(call: _Call, site: Site, dtypes: Sequence[np.dtype[Any]]) -> Lanewise:

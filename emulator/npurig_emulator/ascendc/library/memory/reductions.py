@@ -10,7 +10,7 @@ from npurig.device.dtypes import Array
 from npurig_emulator.ascendc.hardware import arithmetic, conversion, reduction
 from npurig_emulator.ascendc.hardware.clocks import SCALAR, VECTOR
 from npurig_emulator.ascendc.hardware.core import Core
-from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Flags
+from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES
 from npurig_emulator.ascendc.hardware.operands import REPEAT_BYTES, Extent, Operand, Values, load, store
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 from npurig_emulator.ascendc.library.core.tensors import Tensor
@@ -34,11 +34,11 @@ def _kind(site: Site) -> str:
     return str(site.value("kind")) if "kind" in site.template else site.name[-3:].upper()
 
 
-def _groups(core: Core, site: Site, extent: Extent, source: Operand, size: int) -> tuple[Array, Flags, Any]:
-    """The lanes in rows of `size`, which of them are enabled, and whether each row is defined."""
+def _groups(core: Core, site: Site, extent: Extent, source: Operand, size: int) -> tuple[Array, Any]:
+    """The lanes in rows of `size`, and whether each row is defined."""
     data, known = load(core, source, site.place)
     whole = None if known is None else extent.grid(known, True).reshape(-1, size).all(axis=-1)
-    return extent.grid(data).reshape(-1, size), extent.enabled().reshape(-1, size), whole
+    return extent.grid(data).reshape(-1, size), whole
 
 
 def _with_indices(values: Array, indices: Array, order: int) -> Array:
@@ -71,7 +71,8 @@ def _partial(site: Site) -> Run:
         if not extent.count:
             return
         operand = Operand(source.start(place), dtype, extent.where(width, (strides[0], strides[1])))
-        rows, enabled, known = _groups(core, site, extent, operand, size)
+        rows, known = _groups(core, site, extent, operand, size)
+        enabled = extent.enabled().reshape(rows.shape)
         if kind == "SUM":
             results = reduction.tree_sum(core.control, rows, enabled)[:, None]
         else:
@@ -90,7 +91,7 @@ def _partial(site: Site) -> Run:
 
 
 def _in_sequence(core: Core, rows: Array) -> Array:
-    if core.shortcuts and rows.dtype == np.float32:
+    if core.shortcuts and rows.dtype.type is np.float32:
         return conversion.settle_nans(np.add.accumulate(rows)[-1:])
     total = rows[:1]
     for index in range(1, len(rows)):
@@ -123,11 +124,11 @@ def _whole(site: Site) -> Run:
         if not extent.count:
             return
         operand = Operand(source.start(place), dtype, extent.where(width, strides))
-        rows, enabled, known = _groups(core, site, extent, operand, extent.per_repeat)
+        rows, known = _groups(core, site, extent, operand, extent.per_repeat)
         if kind == "SUM":
             results = _total(core, rows, count)
         else:
-            found = reduction.extreme(kind, rows.reshape(1, -1), enabled.reshape(1, -1))
+            found = reduction.extreme(kind, rows.reshape(1, -1), extent.enabled().reshape(1, -1))
             results = _with_indices(*found, _VALUE_INDEX if with_index else _ONLY_VALUE).ravel().view(dtype)
         if not newer and (kind != "SUM" or count is None):
             used = extent.repeats * (1 if kind == "SUM" else 2)
