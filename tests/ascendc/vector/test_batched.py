@@ -18,7 +18,12 @@ PRELUDE = """__simd_callee__ void twice(RegTensor<T>& to, RegTensor<T> from, Mas
 def batches(monkeypatch):
     """The number of iterations of each batch that was kept."""
     sizes, settle = [], Guess.settle
-    monkeypatch.setattr(Guess, "settle", lambda guess, batch: (settle(guess, batch), sizes.append(batch.iterations)))
+
+    def settle_and_count(guess, core, batch):
+        settle(guess, core, batch)
+        sizes.append(batch.iterations)
+
+    monkeypatch.setattr(Guess, "settle", settle_and_count)
     return sizes
 
 
@@ -172,6 +177,86 @@ def test_random_programs_run_alike(vector_function, batches):
     assert endings == {bytes, "out-of-bounds", "misaligned", "uninitialized", "missing-barrier"}
 
 
+class CarryingWriter(Writer):
+    """Loops that leave `b`, `c` and `index` for the next iteration. Nothing orders the stores that follow them."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.vice = ""
+
+    def update(self):
+        to, other = self.random.sample("bc", 2)
+        mask, fold = self.pick(["all", "all", "m", "third"]), self.pick(["Add", "Max", "Min"])
+        return self.pick(
+            [
+                *[f"{fold}({to}, {to}, a, {mask});"] * 3,
+                f"{fold}<T, MaskMergeMode::MERGING>({to}, a, {to}, {mask});",
+                f"LoadAlign(a, y + 2048 + i * 64); {fold}({to}, {to}, a, all);",
+                f"for (uint16_t j = 0; j < 2; ++j) {{ Load(a, x + i * 16 + j * 8); {fold}({to}, {to}, a, all); }}",
+                f"MulAddDst({to}, a, a, {mask});",
+                f"Sub(t, a, {to}, all); Axpy({to}, t, 0.25f, all); MulAddDst({other}, t, t, {mask});",
+                f"Compare<T, CMPMODE::GT>(picked, a, {to}, {mask}); Select({to}, a, {to}, picked);",
+                f"Reduce<ReduceType::SUM>(t, a, m); twice({to}, {to}, all); Add({to}, {to}, t, all);",
+                f"Adds((RegTensor<int32_t>&){to}, (RegTensor<int32_t>&){to}, (int32_t)i, all);",
+                f"Adds(index, index, 7, all); Gather(t, x, index, {mask}); Add({to}, {to}, t, all);",
+                f"Add({to}, {to}, {other}, all); {other} = a;",
+                f"t = {to}; {to} = {other}; {other} = t;",
+                f"Neg(t, {to}, all); Add({to}, {to}, a, all);",
+                f"StoreAlign(y + {self.pick([0, 1024, 2048])} + i * 64, {to}, m);",
+            ]
+        )
+
+    def body(self):
+        first = self.pick(["Duplicate(b, 0.5f);", "LoadAlign(b, y + 4096);"], ["LoadAlign(b, scratch);", ""])
+        places = ["x", "y + 2048", "x + last * 64 - 64", "x + last * 64 - 128", "y + 4096", *["y + 4224"] * 5]
+        lines = [
+            "RegTensor<T> t; MaskReg picked, third = CreateMask<T, MaskPattern::M3>(); uint16_t last = (n - 1) / 64;",
+            f"{first} Duplicate(c, -0.0f); Duplicate(t, 1.0f); Arange((RegTensor<int32_t>&)index, 0);",
+            "uint32_t left = n; for (uint16_t i = 0; i <= last; ++i) { m = UpdateMask<T>(left);",
+            "LoadAlign(a, x + i * 64);",
+            *(self.update() for _ in range(self.random.randint(1, 3))),
+            "}",
+            f"StoreAlign({self.pick(places)}, {self.pick('bct')}, all);",
+        ]
+        return "\n".join([*lines, *(f"StoreAlign(y + {5120 + 64 * at}, {to}, all);" for at, to in enumerate("bct"))])
+
+
+def test_random_reductions_run_alike(vector_function, batches):
+    endings, batched = set(), 0
+    for seed in range(EXAMPLES):
+        rng, body = np.random.default_rng(seed), CarryingWriter(seed).body()
+        function = vector_function(body, np.dtype("f4"), np.dtype("u4"), PRELUDE)
+        batches.clear()
+        for n in (int(rng.integers(800, 1024)), 1024, 896):
+            x = data(rng, n + -n % 8) if rng.random() < 0.5 else rng.normal(0, 3, 1024).astype(np.float32)
+            reference, fast = function.outcomes(x, data(rng, 5408), np.zeros(8, np.uint32), n)
+            assert repr(fast) == repr(reference), f"seed {seed}, n = {n}:\n{body}"
+            endings.add(getattr(reference, "kind", type(reference)))
+        batched += bool(batches)
+    assert batched > EXAMPLES // 2
+    assert endings >= {bytes, "out-of-bounds", "missing-barrier"}
+
+
+@pytest.mark.parametrize(
+    ("iteration", "behind"),
+    [
+        ("LoadAlign(a, x + i * 64); Add(c, c, a, all);", 0),
+        ("Neg(c, b, all); LoadAlign(a, x + i * 64); Add(b, b, a, all);", 1),
+        ("Add(c, c, b, all); LoadAlign(b, x + i * 64);", 1),
+        ("Add(c, c, b, all); b = a; LoadAlign(a, x + i * 64);", 2),
+    ],
+)
+@pytest.mark.parametrize("late", [0, 1])
+def test_a_carried_register_waits_for_the_loads_of_earlier_iterations_only(vector_function, iteration, behind, late):
+    """`c` is some iterations behind, so it may overwrite all that was loaded but by those."""
+    loop = f"Duplicate(a, 0.0f); b = a; c = a; for (uint16_t i = 0; i < 20; ++i) {{ {iteration} }}"
+    body = f"{loop} StoreAlign(x + {19 - behind + late} * 64, c, all);"
+    function, ones = vector_function(body, np.dtype("f4"), np.dtype("u4")), np.ones(1344, np.float32)
+    reference, fast = function.outcomes(ones, ones, np.zeros(8, np.uint32), 0)
+    assert repr(fast) == repr(reference)
+    assert getattr(reference, "kind", None) == ("missing-barrier" if late and behind else None)
+
+
 ROW = """Duplicate(c, 0.0f); for (uint16_t j = 0; j < 2; ++j) { LoadAlign(a, x + i * 128 + j * 64); Add(c, c, a, all); }
     StoreAlign(y + i * 64, c, all);"""
 
@@ -184,7 +269,11 @@ ROW = """Duplicate(c, 0.0f); for (uint16_t j = 0; j < 2; ++j) { LoadAlign(a, x +
         ("LoadUnAlign(a, in, x, 9); StoreUnAlign(y, a, out, 9);", [10]),
         ("LoadAlign(a, x); if (i < 6) Neg(a, a, all); StoreAlign(y + i * 64, a, all);", [5, 6]),
         (ROW, [11]),
-        ("LoadAlign(a, x + i * 64); Add(c, c, a, all);", []),
+        ("LoadAlign(a, x + i * 64); Add(c, c, a, all);", [10]),
+        ("LoadAlign(a, x + i * 64); Sub(b, a, c, all); Axpy(c, b, 0.1f, all); StoreAlign(y + i * 64, c, all);", [10]),
+        ("LoadAlign(a, x + i * 64); Mul(c, c, a, all); Adds(c, c, 1.0f, all);", [10]),
+        ("LoadAlign(a, x + i * 64); LoadAlign(b, x + 8); Mul(a, a, b, all); StoreAlign(y + i * 64, a, all);", [11]),
+        ("LoadAlign(a, x + i * 64); Add(c, c, a, all); LocalMemBar<MemType::VEC_ALL, MemType::VEC_ALL>();", []),
         ("LoadAlign(a, y + i * 64); StoreAlign(y + i * 64 + 64, a, all);", []),
     ],
 )

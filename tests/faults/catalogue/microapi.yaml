@@ -421,6 +421,15 @@
       old: "            attributes.update(stale)\n"
       new: "            attributes.update({})\n"
 
+- name: batch-trusts-its-guess-of-an-accumulator
+  suite: microapi
+  first: test_loops.py
+  what: A batch does not check that each iteration leaves a carried register as the next was guessed to find it.
+  edits:
+    - file: emulator/npurig_emulator/ascendc/translate/batched/carried.py
+      old: ' and np.array_equal(starts[1:], ends[:-1])'
+      new: ''
+
 - name: batch-trusts-its-guess
   suite: microapi
   first: test_loops.py
@@ -445,8 +454,8 @@
   what: The accesses of batched iterations never reach the check between pipes.
   edits:
     - file: emulator/npurig_emulator/ascendc/translate/batched/loop.py
-      old: 'for access in batch.accesses:'
-      new: 'for access in batch.accesses[:0]:'
+      old: 'for access in joined(batch.accesses):'
+      new: 'for access in joined(batch.accesses[:0]):'
 
 - name: any-barrier-orders-everything
   suite: microapi

@@ -24,6 +24,10 @@ class Split(Unbatchable):
         self.iterations = iterations
 
 
+class Retry(Unbatchable):
+    """The attempt has shown how to make a better guess about the same iterations."""
+
+
 class Sweep(NamedTuple):
     """The UB bytes that one instruction touches: `size` of them at `start`, moving by `step` on each iteration.
 
@@ -34,6 +38,8 @@ class Sweep(NamedTuple):
     size: int
     step: int | None
     writes: bool
+    home: object = None
+    """The register that it loads or stores."""
 
     def bounds(self, iterations: int) -> tuple[int, int]:
         travel = (self.step or 0) * (iterations - 1)
@@ -47,6 +53,8 @@ class Batch:
         self.iterations, self.horizon = iterations, iterations + lookahead
         self.accesses: list[Any] = []
         """What the core's observers are to hear if the attempt succeeds."""
+        self.trace: Callable[..., None] | None = None
+        """If set, it makes each call that touches only registers, as `trace(run, core, arguments)`."""
         self._sweeps: list[tuple[Sweep, int, int]] = []
         self._overwritten: list[tuple[Array, Any, Array]] = []
         self._postponed: list[tuple[Callable[[], None], tuple[Array, ...]]] = []
@@ -90,6 +98,8 @@ class Batch:
         self.commit()
 
     def _independent(self, first: Sweep, second: Sweep) -> bool:
+        if not (first.writes or second.writes or first.home == second.home):
+            return True
         if first.step is None or first.step != second.step:
             return False
         if not first.step:

@@ -7,6 +7,7 @@ the same register. What is kept grows with the function's text, and not with the
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from npurig_emulator.ascendc.place import Place
 
 Kind = Literal["VEC_LOAD", "VEC_STORE", "SCALAR_LOAD", "SCALAR_STORE"]
 KINDS: tuple[Kind, ...] = ("VEC_LOAD", "VEC_STORE", "SCALAR_LOAD", "SCALAR_STORE")
+_SCALAR_KINDS = frozenset(KINDS[2:])
 BARRIERS = {
     "VST_VLD": ("VEC_STORE", "VEC_LOAD"),
     "VST_VST": ("VEC_STORE", "VEC_STORE"),
@@ -39,12 +41,16 @@ _INSTRUCTIONS = 1 << 24
 """More than any source has. An access's stamp is its run times this, plus its instruction's number."""
 
 
-class Footprint(NamedTuple):
-    """Some UB addresses, between `low` and `high`. They are listed only if an overlap has to be ruled out."""
+class Footprint:
+    """The UB addresses from `low` to `high`, or some of them. They are listed only to rule out an overlap."""
 
-    low: int
-    high: int
-    addresses: Callable[[], slice | Array]
+    __slots__ = ("_some", "high", "low")
+
+    def __init__(self, low: int, high: int, some: Callable[[], slice | Array] | None = None) -> None:
+        self.low, self.high, self._some = low, high, some
+
+    def addresses(self) -> slice | Array:
+        return self._some() if self._some else slice(self.low, self.high)
 
 
 class Event(NamedTuple):
@@ -75,7 +81,10 @@ class _Ledger:
 
     def add(self, number: int, run: int, footprint: Footprint, batch: Batch | None) -> None:
         self.runs[number] = run
-        self.low, self.high = min(self.low, footprint.low), max(self.high, footprint.high)
+        if footprint.low < self.low:
+            self.low = footprint.low
+        if footprint.high > self.high:
+            self.high = footprint.high
         self.pending.append((run * _INSTRUCTIONS + number, footprint))
         if len(self.pending) > _MAX_PENDING:
             self.last(batch)
@@ -147,7 +156,7 @@ class Ordering:
             self._events.append(event)
         run = self._runs[number] = self._runs.get(number, 0) + 1
         clock = after | self._floor[event.kind]
-        if event.kind.startswith("SCALAR"):  # the scalar unit runs in order
+        if event.kind in _SCALAR_KINDS:  # the scalar unit runs in order
             clock |= self._done["SCALAR_LOAD"] | self._done["SCALAR_STORE"]
         return number, Progress(clock.runs | {number: run})
 
@@ -194,5 +203,6 @@ class Ordering:
         return restore
 
 
+@cache
 def _kinds(name: str) -> list[Kind]:
     return [kind for kind in KINDS if kind.startswith(name.removesuffix("ALL"))]

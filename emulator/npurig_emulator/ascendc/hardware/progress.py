@@ -19,13 +19,24 @@ class Progress:
             return self
         if not self.runs:
             return other
-        longer, shorter = (self, other) if len(self.runs) >= len(other.runs) else (other, self)
-        known = longer.runs
-        later = {number: count for number, count in shorter.runs.items() if count > known.get(number, 0)}
-        return Progress(known | later) if later else longer
+        longer, shorter = (other, self) if len(self.runs) <= len(other.runs) else (self, other)
+        runs = longer.runs
+        for number, count in shorter.runs.items():
+            if count > runs.get(number, 0):
+                if runs is longer.runs:
+                    runs = runs.copy()
+                runs[number] = count
+        return longer if runs is longer.runs else Progress(runs)
 
     def includes(self, number: int, count: int) -> bool:
         return self.runs.get(number, 0) >= count
+
+    def covers(self, other: Progress) -> bool:
+        return all(self.includes(number, count) for number, count in other.runs.items())
+
+    def unmarked(self) -> Progress:
+        """Without the negative numbers, with which a batch follows where a value goes."""
+        return Progress({number: count for number, count in self.runs.items() if number >= 0})
 
 
 NOTHING = Progress({})

@@ -56,7 +56,8 @@ class Tracked(Native):
     """The loads that its value waits for."""
 
     def clone(self: _Tracked) -> _Tracked:
-        twin = super().clone()
+        twin = object.__new__(type(self))
+        twin.__dict__ = self.__dict__.copy()
         twin.home = home_of(self)  # one that is passed by value stays where it is once the call is inlined
         return twin
 
@@ -170,7 +171,8 @@ class Register(Tracked):
         width, after, suspects = lanes.itemsize, NOTHING, []
         unit = _UNSIGNED[width]
         for source in sources:
-            after |= source.after
+            if (waits := source.after) is not after and waits is not NOTHING:
+                after = waits if after is NOTHING else after | waits
             if source.flaws is not None:
                 suspects.append((source, None if isinstance(source, Mask) else enabled))
         if enabled is not None and merging:
@@ -249,6 +251,9 @@ class Mask(Tracked):
     def derive(self, bits: Flags, flaws: Bytes | None, sources: Sequence[Tracked]) -> None:
         self.inherit(flaws, sources)
         self.bits, self._lanes = bits, {}
+
+    def assign(self, other: Any) -> None:
+        self.__dict__.update(other.__dict__)
 
     def all_bits(self, place: Place) -> Flags:
         if self.bits is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,8 @@ class _Run:
 
     def footprint(self, base: int, enabled: Flags | None = None) -> Footprint:
         low, high = base + self.low, base + self.low + self.extent
+        if enabled is None and abs(self.step) <= self.size:
+            return Footprint(low, high)
 
         def addresses() -> slice | Array:
             touched = self.pattern(enabled)
@@ -114,11 +117,11 @@ class VectorUnit:
             if offset < 0 or pointer.address + size > self._ub.data.size + RESERVED_BYTES:
                 raise place.finding("out-of-bounds", f"a read of {size} bytes at {pointer}")
             inside = max(buffer.data.size - offset, 0)
-        run = self._visit(pointer, inside, False, None, place)
-        head = _Run(run.start, min(inside, 1), run.step, run.iterations)
+        run = self._visit(pointer, inside, False, None, event)
+        head = _Run(run.start, 1 if inside else 0, run.step, run.iterations)
         after, race = self.ordering.load(event, run.footprint(buffer.address), head.footprint(buffer.address))
         data, defined = run.of(buffer.data), run.of(buffer.defined)
-        if inside == size and not race and np.count_nonzero(defined) == defined.size:
+        if inside == size and not race and 0 not in defined.tobytes():
             return Loaded(data.copy(), None, None, after)
         padded, flaws = np.empty((2, *data.shape[:-1], size), np.uint8)
         padded[..., :inside], padded[..., inside:] = data, POISON_BYTE
@@ -151,7 +154,7 @@ class VectorUnit:
         buffer, offset = pointer
         if size and (offset < 0 or offset + size > buffer.data.size):
             raise place.finding("out-of-bounds", f"a write of {size} bytes at {pointer}")
-        run = self._visit(pointer, size, True, enabled, place)
+        run = self._visit(pointer, size, True, enabled, event)
         _require_ordered(self.ordering.store(event, run.footprint(buffer.address, enabled), after), pointer, event)
         if not size:
             return
@@ -183,9 +186,10 @@ class VectorUnit:
         addresses = (starts[..., None] + np.arange(width)).reshape(*starts.shape[:-1], -1)
         used = used.repeat(width, axis=-1)
         inside = used & (addresses >= buffer.address) & (addresses < buffer.address + buffer.data.size)
-        footprint = self._visit_each(base, addresses[inside], False, place)
+        footprint = self._visit_each(base, addresses[inside], False, event)
         heads = starts[inside[..., ::width]]
-        after, race = self.ordering.load(event, footprint, footprint._replace(addresses=lambda: heads), after)
+        first_bytes = Footprint(footprint.low, footprint.high, lambda: heads)
+        after, race = self.ordering.load(event, footprint, first_bytes, after)
         data, defined = self._ub.data.take(addresses, mode="clip"), self._ub.defined.take(addresses, mode="clip")
         data = np.where(inside, data, used * np.uint8(POISON_BYTE))
         flaws = np.where(inside, ~defined * np.uint8(UNWRITTEN), used * np.uint8(OUTSIDE))
@@ -208,7 +212,7 @@ class VectorUnit:
         beyond = used & ((addresses < buffer.address) | (addresses >= buffer.address + buffer.data.size))
         _require_none(beyond, addresses, base, "a write", place)
         addresses, data = addresses[used], data[used]
-        footprint = self._visit_each(base, addresses, True, place)
+        footprint = self._visit_each(base, addresses, True, event)
         _require_ordered(self.ordering.store(event, footprint, after), base, event)
         if self.batch:
             if addresses.size and np.bincount(addresses - footprint.low).max() > 1:
@@ -239,32 +243,51 @@ class VectorUnit:
         starts, used = np.broadcast_arrays(np.asarray(base.address) + offsets, True if enabled is None else enabled)
         return starts, used
 
-    def _visit(self, pointer: Pointer, size: int, writes: bool, enabled: Flags | None, place: Place) -> _Run:
-        (start, step), batch = line(pointer.offset), self.batch
+    def _visit(self, pointer: Pointer, size: int, writes: bool, enabled: Flags | None, event: Event) -> _Run:
+        (start, step), batch, place = line(pointer.offset), self.ordering.batch, event.place
         run = _Run(start, size, step, batch.iterations) if batch and step and size else _Run(start, size)
         if size:
             if batch:
-                batch.admit(Sweep(pointer.buffer.address + start, size, step, writes))
+                batch.admit(Sweep(pointer.buffer.address + start, size, step, writes, event.home))
             self.report(Access(Pointer(pointer.buffer, run.low), run.extent, writes, "V", place, run.pattern(enabled)))
         return run
 
-    def _visit_each(self, base: Pointer, addresses: Array, writes: bool, place: Place) -> Footprint:
+    def _visit_each(self, base: Pointer, addresses: Array, writes: bool, event: Event) -> Footprint:
         if not addresses.size:
             return Footprint(self._ub.data.size, 0, lambda: addresses)
         low, high = int(addresses.min()), int(addresses.max()) + 1
         if self.batch:
-            self.batch.admit(Sweep(low, high - low, None, writes))
+            self.batch.admit(Sweep(low, high - low, None, writes, event.home))
         touched = np.zeros(high - low, np.bool_)
         touched[addresses - low] = True
-        self.report(Access(Pointer(base.buffer, low - base.buffer.address), high - low, writes, "V", place, touched))
+        first = Pointer(base.buffer, low - base.buffer.address)
+        self.report(Access(first, high - low, writes, "V", event.place, touched))
         return Footprint(low, high, lambda: addresses)
 
     def report(self, access: Access) -> None:
-        if self.batch:
-            self.batch.accesses.append(access)
+        if batch := self.ordering.batch:
+            batch.accesses.append(access)
         else:
             for observer in self._core.observers:
                 observer.access(self._core, access)
+
+
+def joined(accesses: list[Access]) -> Iterator[Access]:
+    """One access for those that a line makes to a buffer. Those of an inner loop fill each other's gaps."""
+    groups: dict[object, list[Access]] = {}
+    for access in accesses:
+        groups.setdefault((access.place, access.writes, access.pointer.buffer), []).append(access)
+    for group in groups.values():
+        first = group[0]
+        if len(group) == 1 or all(each.enabled is None for each in group):
+            yield from group
+            continue
+        low = min(each.pointer.offset for each in group)
+        touched = np.zeros(max(each.pointer.offset + each.size for each in group) - low, np.bool_)
+        for each in group:
+            part = touched[each.pointer.offset - low :][: each.size]
+            part |= True if each.enabled is None else each.enabled
+        yield Access(Pointer(first.pointer.buffer, low), touched.size, first.writes, "V", first.place, touched)
 
 
 def _overtaken(race: Race | None) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from npurig.device.dtypes import Array, Bytes
 from npurig_emulator.ascendc.hardware import arithmetic, complex_numbers
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.registers import Mask, Register, Tracked, interleave
+from npurig_emulator.ascendc.hardware.vector_unit import Running
 from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Binder, Library, Run, Site
 from npurig_emulator.ascendc.library.register.elements import is_pair, lane_type, pair_width
@@ -49,10 +50,23 @@ def declare(
 
     def add(binder: Binder) -> Binder:
         for name in names.split():
-            library.call(f"{head}void {name}({', '.join(spelled)})", batchable=batchable)(binder)
+            library.call(f"{head}void {name}({', '.join(spelled)})", batchable=batchable)(partial(_traceable, binder))
         return binder
 
     return add
+
+
+def _traceable(binder: Binder, site: Site) -> Run:
+    run = binder(site)
+
+    def traceable(core: Core, *arguments: Any) -> None:
+        unit = core.state(Running).unit
+        if unit and (batch := unit.ordering.batch) and batch.trace:
+            batch.trace(run, core, arguments)
+        else:
+            run(core, *arguments)
+
+    return traceable
 
 
 def element_of(site: Site, allowed: str = "", group: str = "A", spelled: str = "T") -> types.Scalar:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,6 +98,8 @@ _TABLE = {
     "ShiftLefts": (_WITH_SCALAR, "shift_left", INTEGERS),
     "ShiftRights": (_WITH_SCALAR, "shift_right", INTEGERS),
 }
+_ACCUMULATING = {"Add": np.add, "Max": np.maximum, "Min": np.minimum}
+"""What usually gives the same bits. A batch uses it only to guess what a reduction holds on each iteration."""
 
 
 def _keeps_subnormals(site: Site, element: types.Scalar) -> bool:
@@ -152,6 +155,20 @@ def _modulus(site: Site) -> Run:
     return run
 
 
+def _remembering(convert: Callable[[Any], Array]) -> Callable[[Any], Array]:
+    """A call is mostly given the very same scalar as last time."""
+    last: tuple[object, Any] = (None, None)
+
+    def remembering(value: Any) -> Array:
+        nonlocal last
+        if (known := last)[0] is not value:
+            known = last = value, convert(value)
+        converted: Array = known[1]
+        return converted
+
+    return remembering
+
+
 def _elementwise(form: _Form, name: str, allowed: str, site: Site) -> Run:
     if name == "abs" and is_complex(site.template["A1"]):
         return _modulus(site)
@@ -164,16 +181,19 @@ def _elementwise(form: _Form, name: str, allowed: str, site: Site) -> Run:
     width, place, has_scalar, order = element.size, site.place, "S" in site.template, form.operands
     as_count = partial(arithmetic.scalar, dtype=second)
     scalar = scalar_as(site, element) if has_scalar and not name.startswith("shift") else as_count
-    read = [at for at in order if not (has_scalar and at == 2)] + [-1]
+    scalar = _remembering(scalar)
+    sources = itemgetter(*(at for at in order if not (has_scalar and at == 2)), -1)
+    views = [(at, dtype if at != 2 else None if has_scalar else second) for at in order]
 
     def run(core: Core, *arguments: Any) -> None:
-        operands = [
-            scalar(arguments[2]) if has_scalar and at == 2 else arguments[at].lanes(second if at == 2 else dtype)
-            for at in order
-        ]
+        operands = []
+        for at, view in views:
+            operands.append(scalar(arguments[at]) if view is None else arguments[at].data.view(view))
         result = operation(core.control, *operands, keep_subnormals=keep)
-        arguments[0].set_lanes(result, [arguments[at] for at in read], arguments[-1].lanes(width, place), merging)
+        arguments[0].set_lanes(result, sources(arguments), arguments[-1].lanes(width, place), merging)
 
+    if site.name in _ACCUMULATING and not is_complex(element):
+        vars(run)["accumulates"] = _ACCUMULATING[site.name], dtype
     return with_pairs(site, run)
 
 

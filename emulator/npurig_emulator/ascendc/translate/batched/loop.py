@@ -2,8 +2,9 @@
 
 One iteration that runs alone shows what an iteration adds to each integer and pointer. Later iterations then run at
 once, on the guess that each adds the same. If every iteration ends with what the next was guessed to start with, and
-none used a register or UB byte of another, then by induction the result is that of running them in order. If anything
-else happens, a finding included, it is all taken back, and the iterations run one at a time.
+none used a UB byte of another, then by induction the result is that of running them in order. Registers that an
+iteration leaves for the next are guessed and verified likewise. If anything else happens, a finding included, it is all
+taken back, and the iterations run one at a time.
 """
 
 from __future__ import annotations
@@ -14,15 +15,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npurig_emulator.ascendc.hardware.core import Core
-from npurig_emulator.ascendc.hardware.iterations import Batch, Split, Unbatchable
+from npurig_emulator.ascendc.hardware.iterations import Batch, Retry, Split, Unbatchable
 from npurig_emulator.ascendc.hardware.registers import VECTOR_BYTES
-from npurig_emulator.ascendc.hardware.vector_unit import Running, VectorUnit
-from npurig_emulator.ascendc.translate.batched.state import Guess, Habit, Snapshot
+from npurig_emulator.ascendc.hardware.vector_unit import Running, VectorUnit, joined
+from npurig_emulator.ascendc.translate.batched.state import CarriedRead, Guess, Habit, Snapshot
 
 Iteration = Callable[[Core, list[Any]], bool]
 """Runs one iteration on the variables in the list, or says that the loop is over."""
 
 MIN_ITERATIONS, MAX_ITERATIONS = 3, 1024
+_MIN_CARRYING = 8
+"""A batch that carries a register runs twice, so it needs more iterations to pay."""
 _PATIENCE = 8
 """How many iterations go by before a loop that gained nothing last time is tried again."""
 
@@ -44,8 +47,7 @@ class _Plan(NamedTuple):
 
 class Loop:
     def __init__(self, has_barrier: bool) -> None:
-        # A barrier orders iterations. A batch cannot record that, so a like iteration must follow it alone.
-        self._lookahead = int(has_barrier)
+        self._has_barrier = has_barrier
         self._last: _Plan | None = None
         """What worked in the last run, which is likely to suit the next."""
         self._first_try = 0
@@ -57,7 +59,7 @@ class Loop:
                 pass
             return held
         plan, wait, failures, tries = self._last, self._first_try, 0, 0
-        last = None
+        last, warm_up = None, int(wait == 1)
         while not wait or all(iteration(core, held) for _ in range(wait)):
             if not plan:
                 plan, failures, tries = self._watch(core, unit, iteration, held), failures + 1, tries + 1
@@ -66,14 +68,19 @@ class Loop:
             kept, tries = self._batch(core, unit, iteration, held, plan), tries + 1
             if kept:
                 plan, failures = _Plan(kept.habit, kept.least), 0
-                wait = kept.left + 1 if kept.left < kept.least else self._lookahead
+                wait = kept.left + 1 if kept.left < kept.least else self._lookahead(kept.habit)
                 last = kept
             else:
+                warm_up |= tries == 1  # a first iteration often differs, by setting what was never set
                 plan, wait = None, 4 ** max(failures - 1, 0) - 1
         # A batch's size is worth keeping only if it did the whole job.
         self._last = _Plan(last.habit, last.least) if last and tries > 1 else last
-        self._first_try = 0 if last else _PATIENCE
+        self._first_try = warm_up if last else _PATIENCE
         return held
+
+    def _lookahead(self, habit: Habit) -> int:
+        """Barriers and carried registers order iterations. A batch cannot record that, so a like one must follow it."""
+        return int(self._has_barrier or bool(habit.carried))
 
     def _watch(self, core: Core, unit: VectorUnit, iteration: Iteration, held: list[Any]) -> _Plan | None:
         """Run one iteration alone, unless the loop is over."""
@@ -91,8 +98,9 @@ class Loop:
             return None
         guess, iterations, total = Guess(plan.habit, now), plan.iterations, 0
         steps, carries, restore = core.steps, unit.carries, unit.ordering.checkpoint()
-        while iterations >= plan.least:
-            batch = unit.ordering.batch = Batch(iterations, self._lookahead)
+        while iterations >= (least := max(plan.least, _MIN_CARRYING if plan.habit.carried else 0)):
+            lookahead = self._lookahead(plan.habit)
+            batch = unit.ordering.batch = Batch(iterations, lookahead)
             unit.carries = {}
             try:
                 guess.install(batch)
@@ -101,13 +109,15 @@ class Loop:
                 each = steps - core.steps
                 if each * iterations > steps or any(carry.stored and carry not in carries for carry in unit.carries):
                     raise Unbatchable
-                guess.settle(batch)
+                guess.settle(core, batch)
             except Exception as reason:  # whatever it is, the iteration that really meets it will raise it again
-                alike = reason.iterations if isinstance(reason, Split) else 0
-                iterations, total = (
-                    min(alike - self._lookahead, iterations - 1),
-                    total or alike,
-                )  # the loop's own test is first
+                if isinstance(reason, Split):
+                    iterations = min(reason.iterations - lookahead, iterations - 1)
+                    total = total or reason.iterations  # the loop's own test is first
+                elif isinstance(reason, CarriedRead):
+                    iterations = iterations if not self._has_barrier and guess.carry(reason.register) else 0
+                elif not isinstance(reason, Retry):
+                    iterations = 0
                 batch.undo()
                 restore()
                 core.steps = steps
@@ -116,9 +126,9 @@ class Loop:
                 unit.ordering.batch, unit.carries = None, carries
             batch.commit()
             core.steps = steps - each * iterations
-            unit.skipped_steps += each * (iterations - 1)
-            for access in batch.accesses:
+            unit.skipped_steps += each * (iterations - (_MIN_CARRYING // 2 if plan.habit.carried else 1))
+            for access in joined(batch.accesses):
                 unit.report(access)
-            return _Plan(plan.habit, plan.least, iterations, total - iterations if total else plan.left)
+            return _Plan(plan.habit, least, iterations, total - iterations if total else plan.left)
         guess.withdraw()
         return None

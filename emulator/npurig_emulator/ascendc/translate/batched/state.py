@@ -6,22 +6,34 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.iterations import Affine, Batch, Unbatchable, line
 from npurig_emulator.ascendc.hardware.memory import Pointer
 from npurig_emulator.ascendc.hardware.native import Native
 from npurig_emulator.ascendc.hardware.registers import Origin, Tracked, UpperRegister
 from npurig_emulator.ascendc.hardware.stack import Variable
+from npurig_emulator.ascendc.translate.batched.carried import Carried
 
 _MAX_CELLS = 4096
 _SECOND = "second"
 _Layout = tuple[int, int, bytearray | None]
 
 
+class CarriedRead(Unbatchable):
+    """An iteration reads what the one before it has left in the register with this number."""
+
+    def __init__(self, register: int) -> None:
+        self.register = register
+
+
 class _Stale:
     """In place of what the iteration before has left. Any use shows that the iterations depend on each other."""
 
+    def __init__(self, register: int | None = None) -> None:
+        self._register = register
+
     def _used(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise Unbatchable
+        raise Unbatchable if self._register is None else CarriedRead(self._register)
 
     __bool__ = __eq__ = __ne__ = __getattr__ = __getitem__ = __contains__ = __iter__ = __array__ = _used
     __array_ufunc__ = None
@@ -73,7 +85,9 @@ class Habit:
                         self.stale[number, key] = _Stale()
                     else:
                         self.steps[number, key] = step
-        self.rewritten = [_stale_register(old, now) for now, old in before.registers]
+        self.rewritten = [_stale_register(number, old, now) for number, (now, old) in enumerate(before.registers)]
+        self.carried: set[int] = set()
+        """Those of the rewritten registers that a batch has found to be read first."""
 
 
 class Guess:
@@ -82,6 +96,14 @@ class Guess:
     def __init__(self, habit: Habit, now: Snapshot) -> None:
         self._cells, self._registers, self._layouts = now.cells, now.registers, now.layouts
         self._steps, self._stale, self._rewritten = habit.steps, habit.stale, habit.rewritten
+        self._carried_numbers = habit.carried
+        self._carried: Carried | None = None
+
+    def carry(self, register: int) -> bool:
+        """Guess this register's values too. Says whether that is news."""
+        known, self._carried = register in self._carried_numbers, None
+        self._carried_numbers.add(register)
+        return not known
 
     def withdraw(self) -> None:
         for cells, kept in self._cells + self._registers:
@@ -103,11 +125,18 @@ class Guess:
             self._cells[number][0][key] = stale
         for (attributes, _), stale in zip(self._registers, self._rewritten, strict=True):
             attributes.update(stale)
+        if self._carried_numbers:
+            if not self._carried or self._carried.iterations != batch.iterations:
+                registers = {number: self._registers[number] for number in self._carried_numbers}
+                self._carried = Carried(registers, batch.iterations)
+            self._carried.install(batch)
 
-    def settle(self, batch: Batch) -> None:
+    def settle(self, core: Core, batch: Batch) -> None:
         """Raise unless the iterations bore the guess out, and leave the values that the last iteration ends with."""
         if any(_layout(variable) != kept for variable, kept in self._layouts):
             raise Unbatchable
+        if self._carried:
+            self._carried.verify(core)
         for number, (cells, kept) in enumerate(self._cells):
             if _keys(cells) != _keys(kept):
                 raise Unbatchable
@@ -132,10 +161,12 @@ def _keys(cells: list[Any] | dict[str, Any]) -> Any:
     return range(len(cells)) if isinstance(cells, list) else cells.keys()
 
 
-def _stale_register(old: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
+def _stale_register(number: int, old: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
     """A register is written whole, so if one attribute has changed, none may be read. Likewise its second half."""
     own = [key for key in now if key != _SECOND]
-    stale: dict[str, Any] = {key: _Stale() for key in own} if any(now[key] is not old[key] for key in own) else {}
+    stale: dict[str, Any] = {}
+    if any(now[key] is not old[key] for key in own):
+        stale = {key: _Stale(number if "data" in own else None) for key in own}  # a mask cannot be carried
     if now.get(_SECOND) is not old.get(_SECOND):
         stale[_SECOND] = {**{key: _Stale() for key in own}, _SECOND: None}
     return stale
@@ -176,7 +207,7 @@ def _last(value: Any, batch: Batch) -> Any:
 
 def _last_of_register(key: str, value: Any, batch: Batch) -> Any:
     if isinstance(value, _Stale):
-        raise Unbatchable
+        value._used()
     if isinstance(value, np.ndarray):
         return value if value.ndim == 1 else value[-1]
     if isinstance(value, Origin):
