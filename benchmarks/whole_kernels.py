@@ -5,6 +5,7 @@ The peer is numpy doing the same job into a preallocated array. Times are CPU ti
 
 import time
 import tracemalloc
+from contextlib import contextmanager
 from functools import partial
 
 import click
@@ -100,7 +101,7 @@ def affine(x):
     def peer(out):
         return np.add(np.multiply(x, np.float32(3), out=out), np.float32(1), out=out)
 
-    return [x], x.size // 2048, peer, "exact"
+    return [x], x.size // 2048, peer
 
 
 def norm(x):
@@ -108,7 +109,7 @@ def norm(x):
         means = np.square(x, out=out).mean(axis=1, keepdims=True)
         return np.multiply(x, 1 / np.sqrt(means + np.float32(1e-6)), out=out)
 
-    return [x], len(x), peer, "rtol=1e-5"
+    return [x], len(x), peer
 
 
 def fetch(x):
@@ -119,7 +120,7 @@ def fetch(x):
         # With its default mode, `take` would fill a copy of `out` first.
         return np.multiply(np.take(table, ids, axis=0, out=out, mode="clip"), np.float32(0.5), out=out)
 
-    return [table, ids], len(ids), peer, "exact"
+    return [table, ids], len(ids), peer
 
 
 KERNELS = {each.__name__: each for each in (affine, norm, fetch)}
@@ -131,21 +132,38 @@ def seconds(call):
     return time.process_time() - start
 
 
-def prepared(module, name, rows):
-    """The launch, its peer, and the bytes of its tensors. The results are compared first."""
-    inputs, pieces, peer, rule = KERNELS[name](np.random.default_rng(0).standard_normal((rows, COLUMNS), np.float32))
+def prepared(name, rows):
+    """The launch, which takes a module, and its peer."""
+    inputs, pieces, peer = KERNELS[name](np.random.default_rng(0).standard_normal((rows, COLUMNS), np.float32))
     out = np.empty_like(inputs[0])
-    launch = partial(module.run, name, *inputs, npurig.Out(out.shape, out.dtype), np.uint32(pieces), blocks=BLOCKS)
-    npurig.assert_close(launch(), peer(out), rule=rule)
-    return launch, partial(peer, out), sum(each.nbytes for each in (*inputs, out))
+    arguments = *inputs, npurig.Out(out.shape, out.dtype), np.uint32(pieces)
+    return lambda module: module.run(name, *arguments, blocks=BLOCKS), partial(peer, out)
 
 
-def peak_bytes(call):
-    tracemalloc.start()
-    call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
+@contextmanager
+def loaded():
+    with npurig.open_device("emulator", soc="910B") as device:
+        yield device.load(device.compile(SOURCE))
+
+
+def peak_memory(name, rows):
+    """Over the tensors' bytes. The device is new, so it has no memory of an earlier launch to use again."""
+    launch, _ = prepared(name, rows)
+    with loaded() as module:
+        tracemalloc.start()
+        result = launch(module)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    return peak / (2 * result.nbytes)
+
+
+def best_seconds(name, rows, rounds):
+    """Of the launch and of its peer, which take turns so that they meet the same noise."""
+    launch, peer = prepared(name, rows)
+    with loaded() as module:
+        npurig.assert_close(launch(module), peer(), rule="rtol=1e-5" if name == "norm" else "exact")
+        times = [(seconds(lambda: launch(module)), min(seconds(peer) for _ in range(3))) for _ in range(rounds)]
+    return np.min(times, axis=0)
 
 
 @click.command(help=__doc__)
@@ -156,16 +174,11 @@ def peak_bytes(call):
 @click.option("--memory", is_flag=True, help="Also trace the peak of what a launch allocates.")
 def main(names, rows, rounds, growth, memory):
     print("| Kernel | npurig ms | numpy ms | Ratio | Ten times the data | Peak memory / tensors |\n" + "|---" * 6 + "|")
-    with npurig.open_device("emulator", soc="910B") as device:
-        module = device.load(device.compile(SOURCE))
-        for name in names or KERNELS:
-            launch, peer, size = prepared(module, name, rows)
-            # The two take turns, so that they meet the same noise.
-            times = [(seconds(launch), min(seconds(peer) for _ in range(3))) for _ in range(rounds)]
-            spent, plain = np.min(times, axis=0)
-            grown = f"{seconds(prepared(module, name, 10 * rows)[0]) / spent:.1f}" if growth else ""
-            peak = f"{peak_bytes(launch) / size:.2f}" if memory else ""
-            print(f"| {name} | {spent * 1e3:.0f} | {plain * 1e3:.1f} | {spent / plain:.0f} | {grown} | {peak} |")
+    for name in names or KERNELS:
+        spent, plain = best_seconds(name, rows, rounds)
+        grown = f"{best_seconds(name, 10 * rows, 2)[0] / spent:.1f}" if growth else ""
+        peak = f"{peak_memory(name, rows):.2f}" if memory else ""
+        print(f"| {name} | {spent * 1e3:.0f} | {plain * 1e3:.1f} | {spent / plain:.0f} | {grown} | {peak} |")
 
 
 if __name__ == "__main__":

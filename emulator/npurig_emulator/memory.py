@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,16 +13,23 @@ from npurig.device.chips import Chip
 from npurig.device.commands import Allocate, TensorRef
 from npurig.device.dtypes import POISON_BYTE, Bytes
 from npurig.device.errors import AclError, Finding, InputError
+from npurig_emulator.spare import SpareMemory
 
 Flags = npt.NDArray[np.bool_]
 
 _ALIGNMENT = 64
 _GAP = 4096  # between allocations, so that a pointer a little past one lies in no other
 POINTER_BYTES = 8
+_LARGE_BYTES = 1 << 22
+_SPARE_BLOCKS = 8
+
+
+def _fresh(nbytes: int) -> Bytes:
+    return np.empty(nbytes, np.uint8)
 
 
 class Allocation:
-    def __init__(self, request: Allocate, address: int) -> None:
+    def __init__(self, request: Allocate, address: int, empty: Callable[[int], Bytes] = _fresh) -> None:
         self.name = request.name
         self.address = address
         self.nbytes = request.nbytes
@@ -30,7 +38,7 @@ class Allocation:
         self.derived: object = None
         """What an operator worked out from the contents and keeps for its next call. Any other write drops it."""
         self._pointers: list[int] = []  # the offsets of fields that hold an address, in order
-        self._data = np.empty(request.nbytes, np.uint8)
+        self._empty, self._data = empty, empty(request.nbytes)
         self._poisoned = False
         # Most buffers are written whole, so flags per byte exist only while one is partly defined.
         self._undefined_count = request.nbytes
@@ -51,6 +59,16 @@ class Allocation:
             return np.zeros(stop - start, np.bool_)
         flags = self._flags[start:stop]
         return None if flags.all() else flags.copy()
+
+    @property
+    def wholly_defined(self) -> bool:
+        return not self._undefined_count
+
+    def flags(self) -> Flags:
+        """A copy of the flags of all its bytes."""
+        flags = self._empty(self.nbytes).view(np.bool_)
+        flags[:] = self.wholly_defined if self._flags is None else self._flags
+        return flags
 
     def define(self, start: int, stop: int, flags: Flags | None = None) -> None:
         """Record which of these bytes are defined: all of them, unless `flags` says otherwise."""
@@ -149,6 +167,7 @@ class Memory:
         self._live: dict[int, Allocation] = {}
         self._freed: dict[int, tuple[str, range]] = {}
         self._stale: list[Allocation] = []
+        self._spare = SpareMemory(_SPARE_BLOCKS)
 
     def allocate(self, request: Allocate) -> None:
         if request.buffer in self._live or request.buffer in self._freed:
@@ -163,7 +182,9 @@ class Memory:
                 f"{request.nbytes:,} bytes were asked for, and {self._chip.name} has {left:,} left",
             )
         try:
-            self._live[request.buffer] = Allocation(request, self._next_address)
+            self._live[request.buffer] = Allocation(
+                request, self._next_address, self._spare.take if request.nbytes >= _LARGE_BYTES else _fresh
+            )
         except MemoryError:
             raise AclError(
                 207001, "aclrtMalloc", f"this host has no room to emulate {request.nbytes:,} bytes", own=True
@@ -207,6 +228,7 @@ class Memory:
     def release(self) -> None:
         self._live.clear()
         self._stale.clear()
+        self._spare = SpareMemory(_SPARE_BLOCKS)
 
     def _find(self, buffer: int, user: object) -> Allocation:
         if buffer in self._freed:

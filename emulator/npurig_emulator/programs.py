@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import msgspec
-import numpy as np
 
 from npurig.device import commands
 from npurig.device.backend import Handlers
@@ -189,7 +188,4 @@ def _with_key(key: int, program: Program) -> str:
 def _flags_of(allocation: Allocation, *, written: bool) -> Flags:
     from npurig_emulator.ascendc.hardware.memory import all_true
 
-    known = allocation.defined(0, allocation.nbytes)
-    if known is not None:
-        return known
-    return np.ones(allocation.nbytes, np.bool_) if written else all_true(allocation.nbytes)
+    return all_true(allocation.nbytes) if allocation.wholly_defined and not written else allocation.flags()

@@ -15,7 +15,7 @@ from npurig.hash_tables.buckets import RECORD_WORDS, Buckets, bucket_bytes, home
 from npurig_emulator.machine import Machine
 from npurig_emulator.memory import Allocation, Region
 from npurig_emulator.operators.lookup import check_distinct
-from npurig_emulator.operators.spare import SpareMemory
+from npurig_emulator.spare import SpareMemory
 
 
 @dataclass(frozen=True)

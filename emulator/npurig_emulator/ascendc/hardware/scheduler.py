@@ -46,6 +46,7 @@ class Scheduler(HoldsStates):
                 thread.join()
         except KeyboardInterrupt as interrupt:
             self._fail(interrupt)
+        self._run_block = lambda block: None  # a cycle would keep the launch's memory until the next collection
         if self._error:
             raise self._error
 
