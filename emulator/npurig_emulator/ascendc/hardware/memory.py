@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, final
 
 import msgspec
 import numpy as np
@@ -40,6 +40,7 @@ class Buffer:
         return f"{self.space.upper()} buffer '{self.name}' ({self.data.size} bytes)"
 
 
+@final
 class Pointer(msgspec.Struct, frozen=True):
     """It remembers the buffer that it came from, which is how an overrun into a neighbour is caught."""
 

@@ -73,7 +73,8 @@ def operands(
     place: Place,
 ) -> Operands | None:
     """The destination comes first. A source may be the same bytes, but may not overlap it otherwise."""
-    located, arrays = [], []
+    located: list[Tile] = []
+    arrays: list[Array] = []
     for pointer, dtype in zip(pointers, dtypes, strict=True):
         if not (tile := _locate(core, pointer, count * dtype.itemsize, not arrays, "V", place)):
             return None
