@@ -10,7 +10,7 @@ from npurig.device.errors import InputError, UnsupportedError
 
 @pytest.fixture(autouse=True)
 def own_registry(npu, monkeypatch):
-    monkeypatch.setattr(npu._symbols, "_symbols", dict(npu._symbols._symbols))
+    monkeypatch.setattr(npu.symbols, "_symbols", dict(npu._symbols._symbols))
 
 
 def blend(x, weight, others, *, window=(0, 1)):
@@ -66,7 +66,7 @@ def test_a_call_with_constants_saves_by_name(npu, keras, tmp_path, suffix):
     keras.Model([x, y], [outputs["mixed"], outputs["cut"]]).save(path := tmp_path / f"model{suffix}")
     mixed, cut = keras.saving.load_model(path)([np.float32([[1, 2, 3]]), np.float32([[10, 10, 10]])])
     assert (mixed.numpy().tolist(), cut.numpy().tolist()) == ([[12, 24, 36]], [[2, 3]])
-    del npu._symbols._symbols["npu.blend"]
+    del npu.symbols._symbols["npu.blend"]
     with pytest.raises(InputError, match=r"unknown NPU symbol 'npu\.blend'"):
         keras.saving.load_model(path)
 
