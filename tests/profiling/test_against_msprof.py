@@ -1,10 +1,13 @@
 """Huawei's own parser reads what we write and what the suite packs. NPURIG_MSPROF names its checkout."""
 
+import csv
 import dataclasses
+import json
 import os
 import shutil
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +16,9 @@ import pytest
 
 import npurig
 from npurig.profiling import read_profile
+from npurig.profiling.elapsed import elapsed
 from npurig.profiling.writer import ChipRecord, KernelRecord, write_capture
+from npurig_suites.profiling import graphs
 from npurig_suites.profiling.packed import CHIPS, THREAD, PackedCapture
 from npurig_suites.profiling.records import COMMUNICATION, api_event, tensor
 from npurig_suites.profiling.tables import TABLES, differences
@@ -41,9 +46,17 @@ def assert_same_tables(capture, tmp_path):
     profile = dataclasses.replace(profile, counters=as_python_code_has_them(profile.counters))
     found = []
     for table in TABLES:
+        if table == "op_statistic" and profile.ops["op_type"].is_null().all():
+            continue  # level 0 has none
         (path,) = copy.glob(f"mindstudio_profiler_output/{table}_*.csv")
         found += differences(profile, table, path, python_path=True)
     assert not found, "\n".join(found)
+    return profile, copy / "mindstudio_profiler_output"
+
+
+def exported(folder, table):
+    (path,) = folder.glob(f"{table}_*.csv")
+    return list(csv.DictReader(path.read_text().splitlines()))
 
 
 @pytest.mark.parametrize("family", ["910B", "310P", "950", "310B"])
@@ -59,6 +72,68 @@ def test_the_emulators_capture(family, tmp_path):
 @pytest.mark.parametrize("chip", CHIPS)
 def test_the_suites_packed_records(chip, tmp_path):
     capture, _ = random_workload(tmp_path, chip, np.random.default_rng(0), 60)
+    assert_same_tables(capture.write(), tmp_path)
+
+
+@pytest.mark.parametrize("chip", ["910B", "950"])
+def test_a_model_its_steps_and_its_fusions(chip, tmp_path):
+    capture = graphs.model_in_steps(tmp_path, chip)
+    loop = (graphs.MODEL_START, graphs.ITERATION_END, graphs.ITERATION_END, graphs.MODEL_END)
+    for us, number in zip((6000, 6100, 6300, 6350), loop, strict=True):
+        graphs.mark(capture, us, number)
+    graphs.mark(capture, 7000, 60000, index=50, model=2**32 - 1)
+    graphs.mark(capture, 7700, 60001, index=50, model=2**32 - 1)
+    profile, folder = assert_same_tables(capture.write(), tmp_path)
+    theirs = sorted(exported(folder, "step_trace"), key=lambda row: row["Iteration End(us)"])
+    for ours, row in zip(profile.steps.iter_rows(named=True), theirs, strict=True):
+        assert (ours["model"] or 2**32 - 1, ours["step"]) == (int(row["Model ID"]), int(row["Iteration ID"]))
+        assert ours["end_ns"] - ours["start_ns"] == float(row["Iteration Time(us)"]) * 1000
+        for name, heading in {"end": "Iteration End", "forward_start": "FP Start", "backward_end": "BP End"}.items():
+            time, cell = ours[f"{name}_ns"], row[f"{heading}(us)"].strip()
+            assert cell == "N/A" if time is None else abs(time - Decimal(cell) * 1000) <= 250
+    ((model, model_name, name, originals, *sizes),), (row,) = profile.fusions.rows(), exported(folder, "fusion_op")
+    assert [row[heading] for heading in ("Model ID", "Fusion Op", "Original Ops")] == [
+        str(model),
+        name,
+        ";".join(originals),
+    ]
+    assert row.get("Model Name", model_name) == model_name
+    assert [float(cell) * 1024 for heading, cell in row.items() if heading.endswith("(KB)")] == sizes
+
+
+@pytest.mark.parametrize(("chip", "level"), [("910B", 1), ("910B", 0), ("950", 1)])
+def test_collectives_and_their_overlap(chip, level, tmp_path):
+    capture = graphs.overlapping_collectives(tmp_path, chip, level).write()
+    profile, folder = assert_same_tables(capture, tmp_path)
+    script = Path(CHECKOUT, "analysis/msprof/msprof.py")
+    subprocess.run(
+        [sys.executable, script, "export", "timeline", "-dir", folder.parent], check=True, capture_output=True
+    )
+    events = json.loads(next(folder.glob("msprof_*.json")).read_text())
+    (ours,) = elapsed(profile).to_dicts()
+    for name, ns in {
+        "Computing": ours["compute_ns"],
+        "Communication": ours["communication_ns"],
+        "Communication(Not Overlapped)": ours["communication_ns"] - ours["overlap_ns"],
+        "Free": ours["idle_ns"],
+    }.items():
+        assert sum(event["dur"] for event in events if event["name"] == name) == pytest.approx(ns / 1000, abs=0.5), name
+    theirs = [event["args"] for event in events if "alg_type" in event.get("args", {})]
+    assert [(each["alg_type"], each["data_type"], each["count"], each["rank_size"]) for each in theirs] == (
+        profile.collectives.select("algorithm", "dtype", "count", "ranks").rows()
+    )
+
+
+def test_a_models_collective_runs_in_every_step(tmp_path):
+    capture = PackedCapture(tmp_path)
+    graphs.load(capture, 5, 150)
+    kernel = capture.issue("Conv", stream=3)
+    for task, group in ((101, "world"), (102, "pair")):
+        graphs.collective(capture, "hcom_allReduce_", [(5, task, "MEMCPY_ASYNC")], group)
+    for start in (1000, 2000):
+        capture.run(3, kernel, start)
+        capture.run(5, 101, start + 100, entry_type=5)
+        capture.run(5, 102, start + 200, entry_type=5)
     assert_same_tables(capture.write(), tmp_path)
 
 

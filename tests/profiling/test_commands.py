@@ -26,7 +26,7 @@ def runs(**microseconds):
     ]
 
 
-@pytest.mark.parametrize("case", corpus_cases("profiles/*"))
+@pytest.mark.parametrize("case", corpus_cases("profiles*/*"))
 def test_check_on_real_captures(case):
     kinds = {"310b_unfinished_kernel": ["unfinished", "empty"], "310b_no_kernel": ["empty"]}
     wanted = {**kinds, "910b_eye": ["impossible-counter"]}.get(case.name, [])
@@ -50,7 +50,8 @@ def test_check_goes_through_every_capture(write, tmp_path):
 @pytest.mark.parametrize(
     ("after", "options", "verdicts", "status"),
     [
-        (runs(a=[110, 110, 900], b=[1.4]), [], {"a": "same", "b": "same"}, 0),
+        (runs(a=[110, 110, 900], b=[1.4]), ["--ignore-elapsed"], {"a": "same", "b": "same"}, 0),
+        (runs(a=[110, 110, 900], b=[1.4]), [], {"a": "same", "b": "same"}, 1),
         (runs(a=[111] * 3, b=[1]), [], {"a": "slower", "b": "same"}, 1),
         (runs(a=[111] * 3, b=[1.4]), ["--threshold", "20%", "--floor", "0"], {"a": "same", "b": "slower"}, 1),
         (runs(a=[50] * 3, b=[1]), [], {"a": "faster", "b": "same"}, 0),

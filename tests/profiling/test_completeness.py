@@ -98,8 +98,8 @@ def test_a_type_is_not_said_to_be_absent_where_types_are_not_recorded(tmp_path):
         profile.assert_not_ran("TransData")
 
 
-def test_ops_are_not_said_to_be_outside_a_model_if_one_ran(tmp_path):
+def test_an_op_that_a_models_run_launches_belongs_to_it(tmp_path):
     capture = PackedCapture(tmp_path)
     capture.api("ModelExecute", 5, 50, level=15000)
     capture.kernel("k")
-    assert to_csv(capture.read()).splitlines()[1].startswith("0,N/A,")
+    assert to_csv(capture.read()).splitlines()[1].startswith("0,0,")

@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import pytest
 
+from npurig_suites.profiling import graphs
 from npurig_suites.profiling.outputs import prof, prof_json
 from npurig_suites.profiling.packed import PackedCapture
 from npurig_suites.profiling.records import tensor
@@ -71,6 +72,61 @@ def test_the_largest_growth_comes_first(everything):
 )
 def test_the_gate(tmp_path, names, options, status):
     assert prof("diff", *pair(tmp_path, names), *options).exit_code == status
+
+
+def spaced(parent, *starts):
+    capture = PackedCapture(parent)
+    for start in starts:
+        capture.kernel("k", start)
+    return capture.write()
+
+
+@pytest.mark.parametrize(
+    ("starts", "options", "verdict", "status"),
+    [
+        ((1000, 128_980), [], "longer", 1),
+        ((1000, 38_380), [], "same", 0),
+        ((1000, 38_381), [], "longer", 1),
+        ((1000, 2000), [], "shorter", 0),
+        ((1000, 128_980), ["--elapsed-threshold", "300%"], "same", 0),
+        ((1000, 128_980), ["--ignore-elapsed"], "longer", 0),
+        ((1000, 128_980), ["--times-only"], "longer", 1),
+        ((1000, 2000, 128_980), ["--times-only"], "longer", 0),
+    ],
+)
+def test_the_same_ops_may_not_take_longer_to_get_through(tmp_path, starts, options, verdict, status):
+    sides = spaced(tmp_path / "before", 1000, 34_980), spaced(tmp_path / "after", *starts)
+    found, document = prof_json("diff", *sides, *options, "--json")
+    verdicts = {row["time"]: row["verdict"] for row in document["elapsed"]}
+    assert (found, verdicts) == (status, {"span": verdict, "busy": "same", "idle": verdict})
+    assert "34000.000" in prof("diff", *sides, *options).stdout
+
+
+def test_a_longer_step_fails_though_the_capture_is_no_longer(tmp_path):
+    sides = [PackedCapture(tmp_path / name) for name in "ab"]
+    for capture, end in zip(sides, (1500, 1900), strict=True):
+        capture.kernel("k", 1000)
+        graphs.mark(capture, 900, graphs.MODEL_START)
+        graphs.mark(capture, end, graphs.MODEL_END)
+    status, document = prof_json("diff", *(capture.write() for capture in sides), "--json")
+    assert (status, {row["of"] for row in document["elapsed"] if row["verdict"] == "longer"}) == (
+        1,
+        {"step of model 7"},
+    )
+
+
+def test_a_gap_follows_the_op_that_ended_last(tmp_path):
+    capture = PackedCapture(tmp_path)
+    for name, start, us, stream in (
+        ("long", 1000, 500, 1),
+        ("short", 1100, 10, 2),
+        ("c", 1600, 10, 1),
+        ("d", 2000, 1, 1),
+    ):
+        capture.kernel(name, start, us, stream=stream)
+    lines = prof("summary", capture.write()).stdout.splitlines()
+    assert [line.split() for line in lines[-2:]] == [["0", "c", "d", "390.000"], ["0", "long", "c", "100.000"]]
+    assert ["0", "all", "1001.000", "511.000", "490.000"] in map(str.split, lines)
 
 
 def test_an_op_is_a_name_with_its_inputs(tmp_path):

@@ -44,7 +44,7 @@ def test_names_stay_text(write):
 
 
 def test_table_puts_the_longest_first(write):
-    lines = summary(write(KERNELS)).stdout.splitlines()
+    lines = summary(write(KERNELS)).stdout.split("\n\n")[0].splitlines()
     assert lines[-2].split()[1:] == ["2,3", "1", "3.000", "3.000", "3.000", "75.0%"]
     assert lines[-1].split()[0] == "short"
 
@@ -55,7 +55,7 @@ def test_json_and_parquet_hold_the_same_ops(write, tmp_path):
     assert summary(folder, "-o", tmp_path / "ops.parquet").exit_code == 0
     assert pl.read_parquet(tmp_path / "ops.parquet").to_dicts() == document.pop("ops")
     assert json.loads(pl.read_parquet_metadata(tmp_path / "ops.parquet")["npurig"]) == document
-    assert document == {"format": 1, "family": "910B", "synthetic": True, "problems": []}
+    assert document == {"format": 1, "family": "910B", "synthetic": True, "problems": [], "not_decoded": []}
     first, second = pl.read_parquet(tmp_path / "ops.parquet")["outputs"].to_list()
     assert (first, second[0]["shape"], second[0]["dtype"]) == (None, [6], "INT64")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,7 +14,9 @@ from npurig.device.errors import InputError
 from npurig.files.paths import atomic_path
 from npurig.profiling import Profile, read_profile
 from npurig.profiling.export import ROWS_PER_PART
-from npurig.profiling.folder import data_size, find_capture
+from npurig.profiling.finding import find_capture, find_ranks
+from npurig.profiling.folder import data_size
+from npurig.profiling.ranks import labelled
 
 SYNTHETIC = "the emulator wrote this capture, so its times are synthetic"
 _LONG_BYTES = 20 * 2**20
@@ -40,17 +42,45 @@ def _bar(label: str, capture: Path) -> Iterator[Callable[[float], None]]:
         bar.update(_STEPS - bar.pos)
 
 
+def _check_output(capture: Path, output: Path | None) -> None:
+    source = next((archive for archive in capture.parents if archive.is_file()), capture)
+    if output and output.resolve().is_relative_to(source.resolve()):
+        raise InputError(f"{output} is inside the capture, which is never written to; choose another place")
+
+
 def read(path: Path, output: Path | None = None) -> Profile:
     capture = find_capture(path)
-    if output and output.resolve().is_relative_to(capture.resolve()):
-        raise InputError(f"{output} is inside the capture, which is never written to; choose another place")
+    _check_output(capture, output)
     with _bar("Reading", capture) as show:
         return read_profile(capture, show)
 
 
-def deliver(profile: Profile, parts: Iterable[bytes], output: Path | None, passes: int = 1) -> None:
-    """Write `parts`, which go over the ops about `passes` times, then name the problems. Lost data exits 1."""
+def read_ranks(path: Path, output: Path | None = None) -> tuple[dict[str, Profile], list[str]]:
+    """The captures at or below `path` by label, and why any others cannot be read. A lone capture's label is empty."""
+    captures = find_ranks(path)
+    if len(captures) == 1:
+        return {"": read(captures[0], output)}, []
+    profiles, unread = [], []
+    for capture in captures:
+        _check_output(capture, output)
+        try:
+            profiles.append(read(capture))
+        except (InputError, OSError) as error:
+            unread.append(f"{capture}: not read: {error}")
+    if not profiles:
+        raise InputError("\n".join(unread))
+    return labelled(profiles, path), unread
+
+
+def name_undecoded(profiles: Iterable[Profile]) -> None:
+    if kinds := sorted({kind for profile in profiles for kind in profile.not_decoded}):
+        warn(f"not decoded: {', '.join(kinds)}")
+
+
+def deliver(profiles: Mapping[str, Profile], parts: Iterable[bytes], output: Path | None, passes: int = 1) -> int:
+    """Write `parts`, which go over the ops about `passes` times, then name the problems. Returns 1 if data is lost."""
     if output:
+        profile = next(iter(profiles.values()))
         expected = passes * (profile.ops.height // ROWS_PER_PART + 1)
         with _bar("Writing", profile.folder) as show, atomic_path(output) as draft, draft.open("wb") as file:
             for done, part in enumerate(parts, 1):
@@ -59,10 +89,11 @@ def deliver(profile: Profile, parts: Iterable[bytes], output: Path | None, passe
     else:
         for part in parts:
             click.echo(part, nl=False)
-    for problem in profile.problems:
-        warn(str(problem))
-    if any(problem.hides_ops for problem in profile.problems):
-        click.get_current_context().exit(1)
+    name_undecoded(profiles.values())
+    for label, profile in profiles.items():
+        for problem in profile.problems:
+            warn(f"{label}: {problem}" if label else str(problem))
+    return int(any(problem.hides_ops for profile in profiles.values() for problem in profile.problems))
 
 
 def text_table(words: Sequence[str], numbers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -77,7 +108,7 @@ def text_table(words: Sequence[str], numbers: Sequence[str], rows: Iterable[Sequ
     for heading in words:
         table.add_column(heading, overflow="fold")
     for heading in numbers:
-        table.add_column(heading, justify="right", no_wrap=True)
+        table.add_column(Text(printable(heading)), justify="right", no_wrap=True)
     for row in rows:
         cells = ("" if cell is None else f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row)
         table.add_row(*(Text(printable(cell)) for cell in cells))

@@ -20,7 +20,7 @@ def check_descriptions(host: DataFolder, ops: pl.DataFrame, tensors: pl.DataFram
 
 
 def check_contexts(host: DataFolder, ops: pl.DataFrame) -> None:
-    subtasks = ops.drop_nulls(["launch", "context"])
+    subtasks = ops.drop_nulls(["launch", "context"]).filter(pl.col("part").is_null())
     _check(host, layouts.CONTEXTS.stem, subtasks, pl.col("context_name").is_not_null(), "sub-tasks ran")
 
 

@@ -5,32 +5,31 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 
 from npurig.device.errors import InputError
 from npurig.files.paths import user_path
-from npurig.profiling import enums
+from npurig.profiling import enums, schemas
+from npurig.profiling.archives import on_disk
 from npurig.profiling.columns import named
+from npurig.profiling.communication import with_collectives
 from npurig.profiling.completeness import check_contexts, check_counters, check_descriptions
 from npurig.profiling.counters import read_counters
-from npurig.profiling.folder import DataFolder, find_capture, meter
+from npurig.profiling.finding import find_capture, framework_rank, has_records, op_tables
+from npurig.profiling.folder import DataFolder, meter
+from npurig.profiling.from_tables import read_tables
 from npurig.profiling.host import Host
 from npurig.profiling.layouts import HWTS, Family
 from npurig.profiling.matching import match_runs, report_tasks, task_key
 from npurig.profiling.metadata import Clock, Metadata
 from npurig.profiling.problems import Problem
 from npurig.profiling.profile import Profile
-from npurig.profiling.runs import read_runs
+from npurig.profiling.runs import read_runs, read_track
+from npurig.profiling.steps import read_steps
 
-_IDS = ("device", "stream", "task", "context")
-_OP_COLUMNS = (
-    *("op", *_IDS, "name", "op_type", "state", "core", "task_type", "call", "call_id"),
-    *("start_ns", "duration_ns", "wait_ns", "duration_us", "blocks", "mix_blocks", "hf32"),
-)
-_TASK_COLUMNS = (*_IDS, "op", "kernel", "task_type", "core", "start_ns", "duration_ns", "thread", "issued_ns")
 _IS_DIRECT = pl.col("name").is_not_null() & pl.col("launch").is_null()
 
 
@@ -43,12 +42,18 @@ class _Device:
 
 
 def read_profile(path: str | os.PathLike[str], progress: Callable[[float], object] | None = None) -> Profile:
-    """Decode a `PROF_*` folder, or the only one below `path`, without writing to it.
+    """Decode a capture, or the only one in the folder or archive `path`, without writing to it.
 
     Damage is listed in `problems` and the rest is decoded. Raises InputError if there is nothing to decode it by.
     `progress` is told from time to time what share of the capture has been read.
     """
-    folder = find_capture(user_path(path))
+    capture = find_capture(user_path(path))
+    with on_disk(capture) as folder:
+        tables = {} if has_records(folder) else op_tables(folder)
+        return replace(read_tables(folder, tables) if tables else _decode(folder, progress), folder=capture)
+
+
+def _decode(folder: Path, progress: Callable[[float], object] | None) -> Profile:
     problems: list[Problem] = []
     on_read = meter(folder, progress)
     metadata = Metadata(folder / "host")
@@ -59,25 +64,43 @@ def read_profile(path: str | os.PathLike[str], progress: Callable[[float], objec
 
     tasks = host.tasks()
     wide = _fits_wide_ids(folder, devices[0], family, tasks) if host.wide_streams is None else host.wide_streams
-    runs = (read_runs(each.data, each.number, family, each.clock, wide) for each in devices)
+    tracks = [(each, read_track(each.data, each.number)) for each in devices]
+    runs = (read_runs(each.data, track, each.number, family, each.clock, wide) for each, track in tracks)
+    steps = pl.concat(read_steps(each.data, track, each.number, family, each.clock) for each, track in tracks)
     tasks = match_runs(tasks, pl.concat(runs), family, host, problems).sort("device", "start_ns", "stream", "task")
     tasks = _described(tasks, host, problems)
     is_level_0 = _is_level_0(metadata, problems)
     if not is_level_0:
         tasks = _with_direct_launches(tasks)
-    ops, tasks = _tables(tasks, host, family)
+    ops, tasks = _tables(with_collectives(tasks, host), host, family)
     tensors = host.tensors(ops.select("op", "launch", "node"))
     check_contexts(host_data, ops)
     if not is_level_0:
         check_descriptions(host_data, ops, tensors)
-    ops = ops.select(_OP_COLUMNS)
-    counters = _counters(devices, family, wide, ops, problems)
-    for data in (host_data, *(each.data for each in devices)):
+    collectives = schemas.fitted(ops.filter("is_collective"), schemas.COLLECTIVES)
+    ops = schemas.fitted(ops, schemas.OPS)
+    counters = _counters(devices, family, wide, ops.drop_nulls("task"), problems)
+    fusions, api, rank = host.fusions(), host.api(), framework_rank(folder)
+    sides = (host_data, *(each.data for each in devices))
+    for data in sides:
         data.check_unread()
-
-    numbers, api = tuple(each.number for each in devices), host.api()
     return Profile(
-        folder, family.name, numbers, metadata.synthetic, tuple(problems), ops, tensors, counters, tasks, api
+        folder=folder,
+        family=family.name,
+        devices=tuple(each.number for each in devices),
+        synthetic=metadata.synthetic,
+        problems=tuple(problems),
+        ops=ops,
+        tensors=tensors,
+        counters=counters,
+        tasks=tasks,
+        api=api,
+        steps=steps,
+        fusions=fusions,
+        collectives=collectives,
+        rank=metadata.rank if rank is None else rank,
+        exported=False,
+        not_decoded=tuple(sorted({kind for data in sides for kind in data.not_decoded})),
     )
 
 
@@ -111,8 +134,11 @@ def _host_clock(metadata: Metadata, devices: list[_Device], problems: list[Probl
 def _fits_wide_ids(folder: Path, device: _Device, family: Family, tasks: pl.DataFrame) -> bool:
     """Whether more of the device's runs match the host's tasks when their ids are read as wide ones."""
     data = DataFolder(folder, f"device_{device.number}", [], lambda count: None)
+    track = read_track(data, device.number)
     narrow, wide = (
-        read_runs(data, device.number, family, device.clock, each).join(tasks, on=task_key(family), how="semi").height
+        read_runs(data, track, device.number, family, device.clock, each)
+        .join(tasks, on=task_key(family), how="semi")
+        .height
         for each in (False, True)
     )
     return wide >= narrow
@@ -133,7 +159,9 @@ def _described(tasks: pl.DataFrame, host: Host, problems: list[Problem]) -> pl.D
     tasks = tasks.join(host.contexts(), on=["launch", "context"], how="left", maintain_order="left")
     tasks = tasks.join(last, on="launch", how="left", maintain_order="left").with_columns(
         name=pl.coalesce("context_name", "name"),
-        node=pl.when(pl.col("name").is_not_null()).then(pl.coalesce("context_name", "node", "name")),
+        node=pl.when(pl.col("name").is_not_null() | pl.col("part").is_not_null()).then(
+            pl.coalesce("context_name", "node", "name")
+        ),
     )
     tasks = tasks.join(nodes, on=["launch", "node"], how="left", maintain_order="left")
     if unnamed := sum(not host.knows(value) for value in tasks["name"].drop_nulls().unique()):
@@ -162,7 +190,7 @@ def _tables(tasks: pl.DataFrame, host: Host, family: Family) -> tuple[pl.DataFra
         kernel=host.strings(tasks["kernel"]),
         task_type=pl.coalesce("task_type", named(tasks["entry_type"], lambda code: entry_types.get(code, str(code)))),
     )
-    return ops, tasks.select(_TASK_COLUMNS)
+    return ops, schemas.fitted(tasks.filter(~pl.col("is_collective")), schemas.TASKS)
 
 
 def _counters(

@@ -12,6 +12,7 @@ def _numbered(first: int, names: str) -> dict[int, str]:
 CORES = _numbered(
     0, "AI_CORE AI_CPU AI_VECTOR_CORE WRITE_BACK MIX_AIC MIX_AIV FFTS_PLUS DSA_SQE DVPP HCCL FUSION INVALID"
 )
+COMMUNICATION = "COMMUNICATION"  # in place of a core, for a collective
 NO_OP_CORES = ("WRITE_BACK", "INVALID")  # their tasks are timed, and are in none of the tables of ops
 CORES_OF_TASK_TYPES = {
     "KERNEL_AICORE": "AI_CORE",
@@ -46,6 +47,11 @@ DTYPES = {
         FLOAT64_ COMPLEX_""",
     ),
     NO_ID: "UNDEFINED",
+}
+
+COLLECTIVE_DTYPES = {
+    **_numbered(0, "INT8 INT16 INT32 FP16 FP32 INT64 UINT64 UINT8 UINT16 UINT32 FP64 BFP16 INT128"),
+    **_numbered(14, "HIF8 FP8E4M3 FP8E5M2 FP8E8M0"),
 }
 
 FORMATS = {

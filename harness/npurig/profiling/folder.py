@@ -1,4 +1,4 @@
-"""Finding a capture, and reading its sliced files as whole records. Nothing here writes."""
+"""Reading a capture's sliced files as whole records. Nothing here writes."""
 
 from __future__ import annotations
 
@@ -8,49 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from npurig.device.errors import InputError
-from npurig.files.paths import walk
 from npurig.profiling.layouts import Array, Bytes, Layout
 from npurig.profiling.problems import Problem, ProblemKind
 
-_ARCHIVE = re.compile(r"(.+?)(\.(zip|tar|tgz|gz|bz2|xz|zst|7z|rar))+", re.IGNORECASE)
 _SLICE = re.compile(r"(.+)\.slice_([0-9]+)")
-
-
-def _is_capture(folder: Path) -> bool:
-    """Whole or not, and under any name."""
-    sides = (folder / "host", *folder.glob("device_[0-9]*"))
-    return any(any(side.glob("info.json*")) or any(side.glob("data/*.slice_*")) for side in sides)
-
-
-def find_captures(path: Path) -> list[Path]:
-    """What is or looks like a capture at or below `path`, readable or not. There must be one."""
-    if not path.is_dir():
-        raise InputError(f"{path} {'is not a folder' if path.exists() else 'does not exist'}; give a PROF_* folder")
-    entries = list(walk(path))
-    parents = {each.parent for each in entries if each.name == "host" or each.name.startswith("device_")}
-    found = set(filter(_is_capture, parents))
-    holders = {parent for each in found for parent in (each, *each.parents)}
-    names = {each.name for each in found}
-    for each in entries:
-        if each.name.startswith("PROF_") and each not in holders:
-            packed = _ARCHIVE.fullmatch(each.name)
-            if not each.is_file() or (packed and packed[1] not in names):
-                found.add(each)
-    if not found:
-        raise InputError(f"{path} is no capture, and has no PROF_* folder below it")
-    return sorted(found)
-
-
-def find_capture(path: Path) -> Path:
-    """`path` if it is a capture, else the only capture below it."""
-    if _is_capture(path):
-        return path
-    found = find_captures(path)
-    if len(found) > 1:
-        names = "".join(f"\n  {folder}" for folder in found[:10])
-        raise InputError(f"{path} holds {len(found)} captures; name one, such as:{names}")
-    return found[0]
 
 
 def data_size(capture: Path) -> int:
@@ -76,6 +37,7 @@ class DataFolder:
     def __init__(self, capture: Path, side: str, problems: list[Problem], on_read: Callable[[int], None]) -> None:
         self._on_read = on_read
         self._opened: set[str] = set()
+        self.not_decoded: set[str] = set()
         self._capture = capture
         self._folder = capture / side / "data"
         self._problems = problems
@@ -97,6 +59,10 @@ class DataFolder:
         """Report something that is true of the files of `stem` together."""
         self.report(kind, detail, self._folder / f"*.{stem}.*")
 
+    def leave(self, kind: str) -> None:
+        """Name a kind of record that is there and is not decoded."""
+        self.not_decoded.add(kind)
+
     def has(self, stem: str) -> bool:
         return any(name.endswith(stem) for name in self._slices)
 
@@ -112,8 +78,9 @@ class DataFolder:
         return any(problem.file and stem in problem.file for problem in self._problems)
 
     def check_unread(self) -> None:
-        """Files that we do not decode may be cut short too."""
+        """Name the files that we do not decode. They may be cut short too."""
         for name in sorted(self._slices.keys() - self._opened):
+            self.leave(re.sub(r"^(un)?aging\.|\.[0-9]+$", "", name))
             for number, path in sorted(self._slices[name].items()):
                 self._check_slice_before(name, number)
                 self._lost_bytes(path, path.stat().st_size)
@@ -218,7 +185,7 @@ def _known(layout: Layout, rows: Bytes) -> Array:
     if layout.functions is not None:
         known &= np.isin(records["head"] & 0x3F, layout.functions)
     if layout.level is not None:
-        known &= records["level"] == layout.level
+        known &= np.isin(records["level"], (layout.level, *layout.other_levels))
     return known
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import polars as pl
 
-from npurig.profiling import enums, layouts
+from npurig.profiling import enums, layouts, schemas
 from npurig.profiling.columns import frame, named, with_batches
 from npurig.profiling.folder import DataFolder
 from npurig.profiling.layouts import Array
@@ -29,11 +29,27 @@ class Host:
         # None if the record that says so is lost. Older runtimes write no such file, and have only narrow ids.
         self.wide_streams = None if data.has(layouts.STREAM_SPEC.stem) and not spec.size else bool(spec["wide"].any())
 
-        api = frame(self._records(layouts.API), "level", "type", "thread", "begin", "end", "item")
+        api = frame(self._records(layouts.API), "level", "type", "thread", "request", "begin", "end", "item")
+        self._models = self._model_calls(api)
         self._api = api = api.filter(pl.col("begin") > 0, pl.col("end") != layouts.POINT_EVENT).sort("begin")
         self._launches = api.filter(level=layouts.LEVEL_NODE, type=layouts.TYPE_LAUNCH).with_row_index("launch")
         is_aclnn = (pl.col("type") // 2**16).is_in([layouts.ACLNN_BUILTIN, layouts.ACLNN_CUSTOM])
         self._calls = api.filter(is_aclnn, level=layouts.LEVEL_ACL)
+        for level in set(api["level"].unique()) - layouts.LEVELS.keys():
+            data.leave(f"calls of level {level}")
+
+    def _model_calls(self, api: pl.DataFrame) -> pl.DataFrame:
+        """The outermost calls that load or run a `model`. One may be recorded as two points, its start and its end."""
+        is_point, of_model = pl.col("end") == layouts.POINT_EVENT, pl.col("level") == layouts.LEVEL_MODEL
+        for level in api.filter(is_point, ~of_model)["level"].unique():
+            self._data.leave(f"point events of the {layouts.LEVELS.get(level, level)} level")
+        calls, key = api.filter(of_model, pl.col("begin") > 0).sort("begin"), ("thread", "type", "request", "item")
+        points = calls.filter(is_point).with_columns(end=pl.col("begin").shift(-1).over(key))
+        points = points.filter(pl.int_range(pl.len()).over(key) % 2 == 0)
+        if points["end"].has_nulls():
+            self._data.leave("a model's call that has no end")
+        calls = _outermost(pl.concat([calls.filter(~is_point), points.drop_nulls("end")]).sort("begin"))
+        return calls.with_columns(model="item", is_loaded=pl.col("type") == layouts.TYPE_MODEL_LOAD)
 
     def strings(self, hashes: pl.Series) -> pl.Series:
         """The strings of `hashes`. One that the dictionary lacks stays a number."""
@@ -63,7 +79,10 @@ class Host:
         )
 
     def tasks(self) -> pl.DataFrame:
-        """Every task issued. `kernel` and `name` are hashes. `name` is null unless the task is a named kernel."""
+        """Every task issued. `kernel` and `name` are hashes. `name` is null unless the task is a named kernel.
+
+        A task of a collective has the hash `part`, and `is_main` if it is on the collective's main stream.
+        """
         records = self._records(self._family.task_track)
         if records.size:
             for stem in (layouts.API.stem, layouts.TYPE_NAMES):
@@ -83,9 +102,12 @@ class Host:
         )
 
         # Only the outermost calls are the user's: steps such as tiling are recorded inside them.
-        calls = self._calls.filter((pl.col("end") > pl.col("end").cum_max().shift(1).over("thread")).fill_null(True))
+        calls = _outermost(self._calls)
         calls = calls.with_columns(call=self._type_name(layouts.LEVEL_ACL, calls["type"])).with_row_index("call_id")
         tasks = _inside(_inside(tasks, self._launches, "launch", "item"), calls, "call_id", "call")
+        parts = self._api.filter(level=layouts.LEVEL_HCCL).rename({"item": "part"})
+        parts = parts.with_columns(is_main=self._type_name(layouts.LEVEL_HCCL, parts["type"]).eq_missing("master"))
+        tasks = _inside(_inside(tasks, self._models, "model", "is_loaded"), parts, "part", "is_main")
         is_kernel = pl.col("task_type").str.contains(_KERNEL_TYPES).fill_null(True)
         kernel = pl.when(pl.col("kernel") != 0).then("kernel")
         return tasks.with_columns(
@@ -119,6 +141,7 @@ class Host:
     def contexts(self) -> pl.DataFrame:
         """The name of the op that each sub-task of a launch runs."""
         records = self._records(layouts.CONTEXTS)
+        records = records[records["level"] == layouts.LEVEL_NODE]
         owners = self._owners(records, layouts.CONTEXTS)
         rows, ids = _entries(records, owners)
         contexts = owners[rows].select("launch", context=pl.Series(ids), context_name="name")
@@ -148,18 +171,54 @@ class Host:
             ambiguous=pl.Series(used >> rank != 0),
         )
 
+    def fusions(self) -> pl.DataFrame:
+        """The ops that the compiler of each model made out of several."""
+        names = frame(self._records(layouts.MODEL_NAMES), "thread", "time", "name")
+        names = _inside(names, self._models, "model").unique("model", keep="last")
+        names = names.select("model", model_name=self.strings(names["name"]))
+        records = self._records(layouts.FUSIONS)
+        heads = self._heads(records, layouts.FUSIONS)
+        rows, hashes = _entries(records, heads)
+        originals = heads[rows].select("record", original_ops=self.strings(pl.Series(hashes)))
+        sizes = frame(records, *(name for name in schemas.FUSIONS if name.endswith("_bytes"))).with_row_index("record")
+        fusions = _inside(heads.with_columns(name=self.strings(heads["name"])), self._models, "model")
+        for other in (originals.group_by("record").agg("original_ops"), sizes):
+            fusions = fusions.join(other, on="record", how="left")
+        return schemas.fitted(fusions.join(names, on="model", how="left").sort("time", "record"), schemas.FUSIONS)
+
+    def collectives(self) -> pl.DataFrame:
+        """For each `launch` of a collective, its name and what the records inside it say."""
+        fields = ("dtype", "algorithm", "count", "group")
+        ops = self._launched(frame(self._records(layouts.COLLECTIVES), "thread", "time", *fields))
+        tasks = self._launched(frame(self._records(layouts.COLLECTIVE_TASKS), "thread", "time", "group", "ranks"))
+        parts = self._launched(self._api.filter(level=layouts.LEVEL_HCCL).select("thread", time="begin"))
+        rows = self._launches.join(parts, on="launch", how="semi").select("launch", "item")
+        rows = rows.join(ops.select("launch", *fields).unique("launch", keep="last"), on="launch", how="left")
+        rows = rows.join(tasks.select("launch", "group", "ranks").unique("launch"), on="launch", how="left")
+        rows = rows.with_columns(group_hash=pl.coalesce("group_right", "group"))
+        return rows.select(
+            *("launch", "count", "ranks", "group_hash"),
+            name=self.strings(rows["item"]),
+            group=self.strings(rows["group_hash"]),
+            algorithm=self.strings(rows["algorithm"]),
+            dtype=named(rows["dtype"], lambda code: enums.COLLECTIVE_DTYPES.get(code, str(code))),
+        )
+
     def _records(self, layout: layouts.Layout, *lifetimes: str) -> Array:
         return self._data.records(layout, *(f"{lifetime}.{layout.stem}" for lifetime in lifetimes or _LIFETIMES))
 
     def _owners(self, records: Array, layout: layouts.Layout) -> pl.DataFrame:
-        """For records that hold several entries: the `record` number, `count`, `launch` and `name`."""
+        return self._launched(self._heads(records, layout))
+
+    def _heads(self, records: Array, layout: layouts.Layout) -> pl.DataFrame:
+        """For records that hold several entries: the `record` number, `count` and `name`."""
         room = records["entries"].shape[1]
         if overfull := np.count_nonzero(records["count"] > room):
             self._data.report_on(
                 "bad-record", layout.stem, f"skipped {overfull} record(s) that claim more than {room} entries"
             )
         heads = frame(records, "thread", "time", "name", "count").with_row_index("record")
-        return self._launched(heads.filter(pl.col("count") <= room))
+        return heads.filter(pl.col("count") <= room)
 
     def _launched(self, records: pl.DataFrame) -> pl.DataFrame:
         return _inside(records, self._launches, "launch").drop_nulls("launch")
@@ -174,6 +233,10 @@ def _entries(records: Array, owners: pl.DataFrame) -> tuple[Array, Array]:
     rows, slots = np.nonzero(np.arange(entries.shape[1]) < owners["count"].to_numpy()[:, None])
     plain = entries.view(f"V{entries.dtype.itemsize}")  # numpy would copy a struct field by field
     return rows, plain[owners["record"].to_numpy()[rows], slots].view(entries.dtype)
+
+
+def _outermost(spans: pl.DataFrame) -> pl.DataFrame:
+    return spans.filter((pl.col("end") > pl.col("end").cum_max().shift(1).over("thread")).fill_null(True))
 
 
 def _inside(records: pl.DataFrame, spans: pl.DataFrame, *columns: str) -> pl.DataFrame:

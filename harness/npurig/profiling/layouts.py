@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,14 +12,22 @@ import numpy.typing as npt
 Array: TypeAlias = npt.NDArray[Any]
 Bytes: TypeAlias = npt.NDArray[np.uint8]
 
-LEVEL_ACL, LEVEL_NODE, LEVEL_HCCL, LEVEL_RUNTIME = 20000, 10000, 5500, 5000
-LEVELS = {LEVEL_ACL: "acl", 15000: "model", LEVEL_NODE: "node", LEVEL_HCCL: "communication", LEVEL_RUNTIME: "runtime"}
+LEVEL_ACL, LEVEL_MODEL, LEVEL_NODE, LEVEL_HCCL, LEVEL_RUNTIME = 20000, 15000, 10000, 5500, 5000
+LEVELS = {
+    LEVEL_ACL: "acl",
+    LEVEL_MODEL: "model",
+    LEVEL_NODE: "node",
+    LEVEL_HCCL: "communication",
+    LEVEL_RUNTIME: "runtime",
+}
 TYPE_LAUNCH = 5
+TYPE_MODEL_LOAD = 2
 ACLNN_BUILTIN, ACLNN_CUSTOM = 5, 6  # the upper 16 bits of an ACL-level type
 POINT_EVENT = 2**64 - 1  # as an API record's end
 NO_ID = 2**32 - 1
 STREAM_DESTROYED = 0xFFFF  # as a flip's number
-TAG_FLIP = 14
+TAG_STEP, TAG_FLIP = 10, 14
+NO_STREAM = 0xFFFF
 TASK_START, TASK_END, SUBTASK_START, SUBTASK_END = 0, 1, 34, 35
 TASK_COUNTS, BLOCK_COUNTS, TASK_COUNTS_32 = 40, 41, 42
 TENSORS_PER_RECORD, MAX_RANK, CONTEXTS_PER_RECORD = 5, 8, 55
@@ -43,6 +51,7 @@ class Layout:
     type: int | None = None
     functions: tuple[int, ...] | None = None
     """What the low six bits of `head` can be, if they say what a record is."""
+    other_levels: tuple[int, ...] = ()
 
     def blank(self, count: int, **columns: Any) -> Array:
         """New records with the fixed values and `columns` filled in."""
@@ -69,7 +78,9 @@ HASHES = "additional.hash_dic"
 TYPE_NAMES = "additional.type_info_dic"
 
 API = Layout(
-    "api_event.data", _struct(40, {**_HOST_HEAD, "begin": (16, "<u8"), "end": (24, "<u8"), "item": (32, "<u8")}), 0x5A5A
+    "api_event.data",
+    _struct(40, {**_HOST_HEAD, "request": (12, "<u4"), "begin": (16, "<u8"), "end": (24, "<u8"), "item": (32, "<u8")}),
+    0x5A5A,
 )
 TASK_TRACK = _host("compact.task_track", LEVEL_RUNTIME, 802, **_TRACK_BODY, task=(28, "<u2"), flip=(30, "<u2"))
 TASK_TRACK_32 = _host("compact.task_track", LEVEL_RUNTIME, 802, **_TRACK_BODY, task=(28, "<u4"))
@@ -101,6 +112,31 @@ CONTEXTS = _host(
     count=(32, "<u4"),
     entries=(36, ("<u4", CONTEXTS_PER_RECORD)),
 )
+CONTEXTS = replace(CONTEXTS, other_levels=(LEVEL_HCCL,))  # a collective lists its sub-tasks in the same file
+MODEL_NAMES = _host("additional.graph_id_map", LEVEL_MODEL, 0, name=(24, "<u8"))
+FUSIONS = _host(
+    "additional.fusion_op_info",
+    LEVEL_NODE,
+    2,
+    name=(24, "<u8"),
+    count=(32, "<u4"),
+    input_bytes=(36, "<u8"),
+    output_bytes=(44, "<u8"),
+    weight_bytes=(52, "<u8"),
+    workspace_bytes=(60, "<u8"),
+    total_bytes=(68, "<u8"),
+    entries=(76, ("<u8", 8)),
+)
+COLLECTIVES = _host(
+    "compact.hccl_op_info",
+    LEVEL_NODE,
+    10,
+    dtype=(25, "u1"),
+    algorithm=(26, "<u8"),
+    count=(34, "<u8"),
+    group=(42, "<u8"),
+)
+COLLECTIVE_TASKS = _host("additional.hccl_info", LEVEL_HCCL, 0, group=(40, "<u8"), ranks=(56, "<u4"))
 
 STARS = Layout(
     "stars_soc.data",
@@ -127,6 +163,11 @@ TS_TRACK = Layout(
             "stream": (16, "<u2"),
             "flip": (18, "<u2"),
             "task": (22, "<u2"),
+            # The body of a step's mark. Chips with 32-bit task ids have its number in another place.
+            "index": (16, "<u8"),
+            "model": (24, "<u8"),
+            "mark_32": (32, "<u2"),
+            "mark": (36, "<u2"),
         },
     ),
 )

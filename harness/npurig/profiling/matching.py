@@ -37,7 +37,11 @@ def match_runs(
     joined = tasks.filter(~repeated).join(runs, on=key, how="full", coalesce=True)
     report("unfinished", joined.filter(is_kernel, started, ~ended), "started and has no end")
     report("unmatched", joined.filter(is_kernel, ~started, ended), "ended and has no start")
-    report("unmatched", joined.filter(is_kernel, ~started, ~ended), "was launched and has no record on the device")
+    # A model's tasks are issued as it loads, whether or not they ever run.
+    never_ran = joined.filter(is_kernel, ~started, ~ended, pl.col("is_loaded").ne_missing(True))
+    report("unmatched", never_ran, "was launched and has no record on the device")
+    stuck = joined.filter(pl.col("part").is_not_null(), ~is_kernel, started, ~ended)
+    report("unfinished", stuck.with_columns(name="part"), "is a task of a collective that started and has no end")
     return joined.filter(started, ended)
 
 

@@ -48,6 +48,7 @@ class _Label(msgspec.Struct):
 
 class _Info(msgspec.Struct):
     platform_version: int
+    rank_id: int = -1
     cpus: list[_Cpu] = msgspec.field(default_factory=list, name="CPU")
     devices: list[_DeviceInfo] = msgspec.field(default_factory=list, name="DeviceInfo")
     label: _Label = msgspec.field(default_factory=_Label, name=LABEL_KEY)
@@ -108,6 +109,7 @@ class Metadata:
         self._suffix = "" if folder.name == "host" else "." + folder.name.removeprefix("device_")
         self._info = self._json("info.json", _Info)
         self.synthetic = self._info.label.synthetic
+        self.rank = self._info.rank_id if 0 <= self._info.rank_id < 2**31 else None
 
     @property
     def family(self) -> Family:

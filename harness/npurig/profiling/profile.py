@@ -25,7 +25,7 @@ class Profile:
     """True if the emulator wrote it. Its times then say nothing about a card."""
     problems: tuple[Problem, ...]
     ops: pl.DataFrame = field(repr=False)
-    """One row for each kernel that finished, by device and start time."""
+    """One row for each kernel or collective that finished, by device and start time."""
     tensors: pl.DataFrame = field(repr=False)
     """The ops' inputs and outputs in order. `op` is the row in `ops`."""
     counters: pl.DataFrame = field(repr=False)
@@ -34,6 +34,17 @@ class Profile:
     """Every task that finished, be it a kernel, a copy or an event."""
     api: pl.DataFrame = field(repr=False)
     """The calls on the host."""
+    steps: pl.DataFrame = field(repr=False)
+    """When each step started and ended on each device."""
+    fusions: pl.DataFrame = field(repr=False)
+    """The ops of a model that its compiler made out of several."""
+    collectives: pl.DataFrame = field(repr=False)
+    """What each op that communicates sent, and to which group."""
+    rank: int | None
+    exported: bool
+    """True if it was read from an exported table of ops, which holds no other task and no call."""
+    not_decoded: tuple[str, ...]
+    """The kinds of record that the capture holds and the tables leave out."""
 
     def check(self) -> tuple[Problem, ...]:
         """What `prof check` reports: `problems`, and `empty` if no kernel finished."""

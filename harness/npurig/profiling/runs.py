@@ -26,7 +26,7 @@ def stars_ids(stream: Array, task: Array, entry_type: Array, wide: bool) -> tupl
     return np.where(swapped, task, stream) & 0x7FF, ids
 
 
-def _events(log: Array, layout: layouts.Layout, wide: bool) -> pl.DataFrame:
+def _events(data: DataFolder, log: Array, layout: layouts.Layout, wide: bool) -> pl.DataFrame:
     """The starts and ends in a task log, whatever its layout. Where it names no stream, `stream` is 0."""
     function = log["head"] & (0x7 if layout is layouts.HWTS else 0x3F)
     wanted = np.isin(function, (layouts.TASK_START, layouts.TASK_END))
@@ -39,6 +39,8 @@ def _events(log: Array, layout: layouts.Layout, wide: bool) -> pl.DataFrame:
         subtask = np.isin(function, (layouts.SUBTASK_START, layouts.SUBTASK_END))
         context[subtask] = log["context"][subtask]
         wanted |= subtask
+    for other in np.unique(function[~wanted]):
+        data.leave(f"function {other} in {layout.stem}")
     return pl.DataFrame(
         {
             "stream": stream[wanted].astype(np.uint32),
@@ -51,13 +53,20 @@ def _events(log: Array, layout: layouts.Layout, wide: bool) -> pl.DataFrame:
     )
 
 
-def read_runs(data: DataFolder, device: int, family: layouts.Family, clock: Clock, wide: bool) -> pl.DataFrame:
+def read_track(data: DataFolder, device: int) -> Array:
+    """The scheduler's log of flips and steps."""
+    return data.records(layouts.TS_TRACK, f"{layouts.TS_TRACK.stem}.{device}")
+
+
+def read_runs(
+    data: DataFolder, track: Array, device: int, family: layouts.Family, clock: Clock, wide: bool
+) -> pl.DataFrame:
     """One row for each run of a task: its ids, `entry_type`, `on_core`, `start_ns`, `end_ns` and `duration_us`.
 
     A time is null if its record is not there. A task that has sub-tasks is represented by them.
     """
     log = data.records(family.task_log, f"{family.task_log.stem}.{device}")
-    events = _events(log, family.task_log, wide).sort("stream", "task", "context", maintain_order=True)
+    events = _events(data, log, family.task_log, wide).sort("stream", "task", "context", maintain_order=True)
     del log
     ticks = events["tick"].to_numpy()
     events = events.with_columns(time=pl.Series(clock.to_epoch_ns(ticks)))
@@ -72,7 +81,6 @@ def read_runs(data: DataFolder, device: int, family: layouts.Family, clock: Cloc
     ).filter(~paired.shift(1, fill_value=False))
     runs = runs.with_columns(context=pl.when(pl.col("context") != layouts.NO_ID).then("context"))
 
-    track = data.records(layouts.TS_TRACK, f"{layouts.TS_TRACK.stem}.{device}")
     flips = frame(track, "tag", "stream", "task", "flip", "tick").filter(tag=layouts.TAG_FLIP)
     runs = with_batches(runs, flips.clear() if family.device_wide_ids else flips, "tick")
 

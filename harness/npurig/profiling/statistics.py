@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import polars as pl
 
+from npurig.profiling.enums import COMMUNICATION
 from npurig.profiling.metrics import quotient
 from npurig.profiling.profile import Profile
 
@@ -13,9 +14,10 @@ _TOTALS = {"count": pl.len(), "total_us": _US.sum(), "min_us": _US.min(), "mean_
 
 def op_statistic(profile: Profile) -> pl.DataFrame:
     """The longest first. It is empty for a level 0 capture, whose ops have no type."""
-    groups = profile.ops.drop_nulls("op_type").group_by("device", "op_type", "core", maintain_order=True).agg(**_TOTALS)
+    kernels = profile.ops.filter(pl.col("core").ne_missing(COMMUNICATION))
+    groups = kernels.drop_nulls("op_type").group_by("device", "op_type", "core", maintain_order=True).agg(**_TOTALS)
     # Huawei's whole also holds the tasks that have a node and are no ops.
-    others = profile.tasks.filter(pl.col("op").is_null()).drop_nulls("core")
+    others = profile.tasks.filter(pl.col("op").is_null()).filter(pl.col("core") != COMMUNICATION)
     others = others.group_by("device").agg(others_us=pl.col("duration_ns").sum() / 1000)
     groups, total = groups.join(others, on="device", how="left", maintain_order="left"), pl.col("total_us")
     whole = total.sum().over("device") + pl.col("others_us").fill_null(0)

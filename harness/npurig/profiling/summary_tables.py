@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import polars as pl
 
-from npurig.device.errors import unknown_name
+from npurig.device.errors import InputError, unknown_name
 from npurig.profiling.enums import ROLES
 from npurig.profiling.export import parts_of, with_descriptions
-from npurig.profiling.layouts import FAMILIES, HWTS, NO_ID, Family
+from npurig.profiling.layouts import FAMILIES, HWTS, NO_ID, NO_STREAM, Family
 from npurig.profiling.metrics import CUBE_UTILIZATION, quotient
 from npurig.profiling.profile import Profile
 from npurig.profiling.statistics import api_statistic, op_statistic
@@ -20,12 +20,28 @@ def to_csv(profile: Profile, table: str = "op_summary") -> str:
     """`op_summary`, `op_statistic`, `api_statistic` or `task_time`, as text with Huawei's columns."""
     if table not in _TABLES:
         raise unknown_name("table", table, _TABLES)
-    return b"".join(csv_parts(profile, table)).decode()
+    return b"".join(csv_parts(printed_rows(profile, table))).decode()
 
 
-def csv_parts(profile: Profile, table: str) -> Iterator[bytes]:
-    """The text of a table, a few thousand rows at a time."""
-    for index, rows in enumerate(_TABLES[table](profile)):
+def check_recorded(profile: Profile, table: str) -> None:
+    if profile.exported and table in ("api_statistic", "task_time", "fusions"):
+        raise InputError(f"{profile.folder} has only an exported table of ops, and {table} needs the raw PROF_* folder")
+
+
+def printed_rows(profile: Profile, table: str) -> Iterator[pl.DataFrame]:
+    """One of Huawei's tables, a few thousand rows at a time."""
+    check_recorded(profile, table)
+    return _TABLES[table](profile)
+
+
+def plain_rows(rows: pl.DataFrame) -> pl.DataFrame:
+    """A table of our own as cells that a spreadsheet neither runs nor rounds."""
+    rows = rows.with_columns(pl.col(pl.List(pl.String)).list.join(";"))
+    return rows.with_columns(_as_text(pl.col(pl.String)), pl.col("^(.*_)?(start|end)_ns$").cast(pl.String) + "\t")
+
+
+def csv_parts(parts: Iterable[pl.DataFrame]) -> Iterator[bytes]:
+    for index, rows in enumerate(parts):
         text = io.BytesIO()
         rows = rows.with_columns(pl.col(pl.Float64).round(3))
         rows.write_csv(text, null_value="N/A", include_header=index == 0)
@@ -37,10 +53,9 @@ def _family(profile: Profile) -> Family:
 
 
 def _op_summary(profile: Profile) -> Iterator[pl.DataFrame]:
-    has_models = (profile.api["level"] == "model").any()  # which of them an op belongs to is not decoded
     columns = {
         "Device_id": pl.col("device"),
-        "Model ID": pl.lit(None if has_models else NO_ID, pl.UInt32),
+        "Model ID": pl.col("model").fill_null(NO_ID),
         "Task ID": pl.col("task"),
         "Stream ID": pl.col("stream"),
         "Op Name": _as_text(pl.col("name")),
@@ -51,7 +66,7 @@ def _op_summary(profile: Profile) -> Iterator[pl.DataFrame]:
         "Task Duration(us)": pl.col("duration_ns") / 1000,
         "Task Wait Time(us)": pl.col("wait_ns") / 1000,
         "Block Num": pl.col("blocks").fill_null(0),
-        "Mix Block Num": pl.col("mix_blocks").fill_null(0),
+        "Mix Block Num": pl.when(pl.col("task").is_not_null()).then(pl.col("mix_blocks").fill_null(0)),
         "HF32 Eligible": pl.when("hf32").then(pl.lit("YES")).when(~pl.col("hf32")).then(pl.lit("NO")),
     }
     for role in ROLES.values():
@@ -59,10 +74,10 @@ def _op_summary(profile: Profile) -> Iterator[pl.DataFrame]:
         columns[f"{role.title()} Data Types"] = pl.col(f"{role}_dtype")
         columns[f"{role.title()} Formats"] = pl.col(f"{role}_format")
     columns["Context ID"] = pl.col("context")
-    if _family(profile).task_log is HWTS:
+    if not profile.exported and _family(profile).task_log is HWTS:
         del columns["Mix Block Num"], columns["Context ID"]  # these chips have no sub-tasks
     for ops, tensors, counters in parts_of(profile):
-        counters = _printed_counters(counters, _family(profile))
+        counters = counters if profile.exported else _printed_counters(counters, _family(profile))
         rows = with_descriptions(ops, tensors).join(counters, on="op", how="left", maintain_order="left")
         yield rows.select(**columns, **{name: name for name in counters.columns[1:]})
 
@@ -120,10 +135,18 @@ def _api_statistic(profile: Profile) -> Iterator[pl.DataFrame]:
 
 def _task_time(profile: Profile) -> Iterator[pl.DataFrame]:
     start, duration = pl.col("start_ns"), pl.col("duration_ns")
+    # Huawei leaves out a task that has several sub-tasks, as a collective's may.
+    is_split = pl.col("context").is_not_null() & (pl.col("context").max().over("device", "stream", "task") > 0)
     yield _headed(
-        profile.tasks,
+        profile.tasks.filter(~is_split),
         "Device_id,kernel_name,kernel_type,stream_id,task_id,task_time(us),task_start(us),task_stop(us)",
-        *("device", _as_text(pl.col("kernel")), _as_text(pl.coalesce("core", "task_type")), "stream", "task"),
+        *(
+            "device",
+            _as_text(pl.col("kernel")),
+            _as_text(pl.coalesce("core", "task_type")),
+            pl.col("stream").fill_null(NO_STREAM),
+            "task",
+        ),
         *(duration / 1000, _timestamp(start), _timestamp(start + duration)),
     )
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from npurig.profiling.export import FORMAT_VERSION, ROWS_PER_PART, described_ops
+from npurig.profiling.layouts import NO_STREAM
 from npurig.profiling.profile import Profile
 
 _HOST_PID, _FIRST_DEVICE_PID = 1, 2
@@ -15,7 +16,14 @@ _HOST_PID, _FIRST_DEVICE_PID = 1, 2
 
 def trace_parts(profile: Profile) -> Iterator[bytes]:
     """Times count from the first event, because a viewer's doubles cannot hold nanoseconds since 1970."""
-    stamps = pl.concat([profile.api["start_ns"], profile.tasks["start_ns"], profile.tasks["issued_ns"].drop_nulls()])
+    stamps = pl.concat(
+        [
+            profile.api["start_ns"],
+            profile.tasks["start_ns"],
+            profile.ops["start_ns"],
+            profile.tasks["issued_ns"].drop_nulls(),
+        ]
+    )
     origin: int = stamps.to_frame().min().item() or 0
     facts = {"format": FORMAT_VERSION, "family": profile.family, "synthetic": profile.synthetic}
     head = {"displayTimeUnit": "ns", "otherData": {**facts, "origin_ns": str(origin)}}
@@ -44,7 +52,7 @@ def _events(profile: Profile, origin: int) -> Iterator[pl.DataFrame]:
 
     span = {"ph": pl.lit("X"), "ts": at("start_ns"), "dur": pl.col("duration_ns") / 1000}
     on_host = {"pid": pl.lit(_HOST_PID), "tid": pl.col("thread")}
-    on_device = {"pid": pl.col("device") + _FIRST_DEVICE_PID, "tid": pl.col("stream").fill_null(0)}
+    on_device = {"pid": pl.col("device") + _FIRST_DEVICE_PID, "tid": pl.col("stream").fill_null(NO_STREAM)}
     calls = profile.api.sort("start_ns", "duration_ns", descending=[False, True])  # a viewer nests them in this order
     yield calls.select(
         name=pl.concat_str("name", "item", separator=" ", ignore_nulls=True), cat="level", **span, **on_host
@@ -55,7 +63,7 @@ def _events(profile: Profile, origin: int) -> Iterator[pl.DataFrame]:
     details = pl.struct("task", "op_type", "core", "call", "blocks", "^(in|out)put_(shape|dtype)$")
     yield described_ops(profile).select("name", cat=pl.lit("op"), **span, **on_device, args=details)
 
-    launched = profile.tasks.drop_nulls("op")
+    launched = profile.tasks.drop_nulls(["op", "issued_ns"])
     arrow = {"name": pl.lit("launch"), "cat": pl.lit("HostToDevice"), "id": pl.col("op") + 1}
     # An arrow needs a span to start from, and CANN records no call around some launches.
     issue = {"ph": pl.lit("X"), "ts": at("issued_ns"), "dur": pl.lit(0)}

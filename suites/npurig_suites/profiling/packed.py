@@ -12,6 +12,7 @@ from npurig_suites.profiling.records import ACL, END, LAUNCH, NODE, RUNTIME, STA
 # For each family, its `platform_version` and the MHz of its task clock.
 CHIPS = {"910A": (1, "100"), "310P": (4, "38.4"), "910B": (5, "50"), "310B": (7, "48"), "950": (15, "1000")}
 CORES = {"AI_CORE": 0, "AI_CPU": 1, "AI_VECTOR_CORE": 2, "WRITE_BACK": 3, "MIX_AIC": 4, "MIX_AIV": 5, "INVALID": 11}
+CORES["HCCL"] = 9
 TASK_TYPES = {
     **{"KERNEL_AICORE": 0, "KERNEL_AICPU": 1, "EVENT_RECORD": 2, "MEMCPY_ASYNC": 5, "MAINTENANCE": 6},
     **{"STARS_COMMON": 50, "FFTS_PLUS": 52, "KERNEL_AIVEC": 66, "FLIP_TASK": 98},
@@ -74,6 +75,9 @@ class PackedCapture:
         self._strings[records.name_hash(text)] = text
         return records.name_hash(text)
 
+    def name_type(self, level, code, name):
+        self._types[f"{level}_{code}"] = name
+
     # The host's side
 
     def add_host(self, name, *packed, lifetime="aging"):
@@ -82,7 +86,7 @@ class PackedCapture:
     def api(self, name, begin, end, *, level=ACL, family=5, thread=THREAD):
         """A call of the API `family`: 3 is the runtime, 5 aclnn, and 6 a custom operator's aclnn function."""
         code = family << 16 | records.name_hash(name) % 65521
-        self._types[f"{level}_{code}"] = name
+        self.name_type(level, code, name)
         self.add_host("api_event.data", records.api_event(level, code, thread, self.stamp(begin), self.stamp(end)))
 
     def launch(self, name, begin, end, thread=THREAD):

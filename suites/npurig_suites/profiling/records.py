@@ -54,8 +54,27 @@ def tensors(thread, time, name, entries, count=None):
     return _host(256, NODE, 1, thread, time, body)
 
 
-def contexts(thread, time, name, ids):
-    return _host(256, NODE, 4, thread, time, struct.pack(f"<QI{len(ids)}I", name, len(ids), *ids), b"\0")
+def model_name(thread, time, name):
+    return _host(256, MODEL, 0, thread, time, struct.pack("<QI", name, ALL_ONES))
+
+
+def fusion(thread, time, name, sizes, originals):
+    """`sizes` are the bytes of its inputs, outputs, weights and workspace, and their total."""
+    body = struct.pack(f"<QI5Q{len(originals)}Q", name, len(originals), *sizes, *originals)
+    return _host(256, NODE, 2, thread, time, body)
+
+
+def collective(thread, time, dtype, algorithm, count, group):
+    return _host(64, NODE, 10, thread, time, struct.pack("<BBQQQ", 0, dtype, algorithm, count, group))
+
+
+def collective_task(thread, time, name, group, ranks, context):
+    body = struct.pack("<3Q6I", name, 0, group, 2, 3, ranks, 0, 0, context)
+    return _host(256, COMMUNICATION, 0, thread, time, body, b"\0")
+
+
+def contexts(thread, time, name, ids, level=NODE):
+    return _host(256, level, 4, thread, time, struct.pack(f"<QI{len(ids)}I", name, len(ids), *ids), b"\0")
 
 
 def _head(function, entry_type=0):
@@ -79,6 +98,11 @@ def hwts(function, stream, task, tick, entry_type=0):
 def track_event(tick, stream, number, task, tag=14):
     """Tag 14 is a flip of the stream's task ids."""
     return struct.pack("<BBHIQ4H", 1, tag, 40, _FILL32, tick, stream, number, _FILL16, task).ljust(40, _FILL)
+
+
+def step_mark(tick, model, index, number, of_950=False):
+    ids = struct.pack("<HHI", number, 3, 9) if of_950 else struct.pack("<4H", 3, 9, number, _FILL16)
+    return struct.pack("<BBHIQQQ", 1, 10, 40, _FILL32, tick, index, model) + ids
 
 
 def _counts(counts, slots):

@@ -1,10 +1,14 @@
 """The captures at or below each `--npu-profile`, as cases."""
 
+import warnings
+
 import pytest
 
 from npurig import InputError
 from npurig.profiling import read_profile
-from npurig.profiling.folder import find_captures
+from npurig.profiling.archives import on_disk
+from npurig.profiling.finding import find_captures
+from npurig_suites.profiling.older_exporters import OlderExporter
 from npurig_suites.profiling.tables import TABLES, differences
 
 pytestmark = pytest.mark.npu_own_files
@@ -39,16 +43,28 @@ def test_capture_has_no_problem(folder):
 
 
 def test_tables_are_those_exported_beside_it(folder):
-    newest = {table: max(folder.glob(f"mindstudio_profiler_output/{table}_*.csv"), default=None) for table in TABLES}
     profile = _read(folder)
+    if profile.exported:
+        pytest.skip("this capture has no raw records to compare its tables with")
+    with on_disk(folder) as place:
+        _compare_tables(profile, place)
+
+
+def _compare_tables(profile, folder):
+    newest = {table: max(folder.glob(f"mindstudio_profiler_output/{table}_*.csv"), default=None) for table in TABLES}
     if not any(newest.values()):
         pytest.skip("Huawei's parser has exported no table into this capture")
     # Only the C++ core names the host in this table.
     from_core = newest["api_statistic"] and b"\nhost," in newest["api_statistic"].read_bytes()
-    found = [
-        line for table, path in newest.items() if path for line in differences(profile, table, path, not from_core)
-    ]
+    tables = [(profile, table, path, not from_core) for table, path in newest.items() if path]
+    older = OlderExporter(profile, folder)
+    found = [line for table in tables if differences(*table) for line in differences(*table, older)]
     if found:
         pytest.fail("\n".join([f"{len(found)} difference(s), such as:", *found[:20]]), pytrace=False)
+    if older.found:
+        habits = "; ".join(sorted(older.found))
+        warnings.warn(
+            f"Compared in what the versions share. An older parser made the tables: it {habits}.", stacklevel=1
+        )
     if not any(path and path.read_bytes().strip().count(b"\n") for path in newest.values()):
         pytest.skip("the tables that Huawei's parser has exported into this capture have no rows")

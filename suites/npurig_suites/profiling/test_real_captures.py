@@ -7,7 +7,7 @@ from npurig_suites.corpus import corpus_cases
 from npurig_suites.profiling.tables import TABLES, differences
 
 
-@pytest.mark.parametrize("case", corpus_cases("profiles/*"))
+@pytest.mark.parametrize("case", corpus_cases("profiles*/*"))
 def test_tables_are_huaweis(case):
     profile = read_profile(case)
     for table in TABLES:

@@ -127,7 +127,10 @@ def test_the_terminal_table_puts_the_longest_first(profile):
 def test_json_nests_the_tensors(profile):
     status, document = prof_json("summary", profile.folder, "--format", "json")
     first, *others = document.pop("ops")
-    assert (status, document) == (0, {"format": 1, "family": "910B", "synthetic": False, "problems": []})
+    assert (status, document) == (
+        0,
+        {"format": 1, "family": "910B", "synthetic": False, "problems": [], "not_decoded": []},
+    )
     assert (first["start_ns"], [op["wait_ns"] for op in others]) == (BEGAN_NS + 100_000, [10_000] * 3 + [6000, 0])
     nested = [
         [(each["shape"], each["dtype"], each["format"]) for each in first[role]] for role in ("inputs", "outputs")

@@ -256,8 +256,8 @@
   what: One slow run fails the gate, as the mean stands in for the median.
   edits:
     - file: harness/npurig/profiling/diff.py
-      old: .median()
-      new: .mean()
+      old: (pl.col("duration_ns").median()
+      new: (pl.col("duration_ns").mean()
 
 - name: empty-profile-passes
   suite: profiling

@@ -1,1 +1,1 @@
-"""Read raw msprof captures."""
+"""Read the captures of Huawei's profilers."""

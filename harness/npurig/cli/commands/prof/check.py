@@ -11,7 +11,7 @@ from npurig.cli.paths import UserPath
 from npurig.cli.profile_output import printable, read, warn
 from npurig.device.errors import InputError
 from npurig.profiling.export import FORMAT_VERSION
-from npurig.profiling.folder import find_captures
+from npurig.profiling.finding import find_captures
 
 
 @click.command()
@@ -33,12 +33,15 @@ def command(prof_dirs: tuple[Path, ...], as_json: bool) -> None:
             continue
         problems = profile.check()
         status = max(status, int(bool(problems)))
-        reports.append({"path": printable(str(capture)), "ops": profile.ops.height, "problems": problems})
+        report = {"path": printable(str(capture)), "ops": profile.ops.height, "problems": problems}
+        reports.append({**report, "not_decoded": profile.not_decoded})
         if not as_json:
             verdict = f"{len(problems)} problem(s)" if problems else "no problem"
             click.echo(printable(f"{capture}: {profile.ops.height} op(s), {verdict}"))
             for problem in problems:
                 click.echo(f"  {printable(str(problem))}")
+            if profile.not_decoded:
+                click.echo(printable(f"  not decoded: {', '.join(profile.not_decoded)}"))
     if as_json:
         click.echo(msgspec.json.encode({"format": FORMAT_VERSION, "captures": reports, "not_checked": passed_over}))
     click.get_current_context().exit(status)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import click
@@ -12,67 +12,77 @@ import msgspec
 import polars as pl
 
 from npurig.cli.paths import UserPath
-from npurig.cli.profile_output import SYNTHETIC, deliver, printable, read, text_table, warn
+from npurig.cli.profile_output import SYNTHETIC, deliver, read_ranks, warn
+from npurig.cli.profile_text import heading, listing, stacked, time_spent, totals
 from npurig.device.errors import InputError
 from npurig.profiling import Profile
-from npurig.profiling.export import FORMAT_VERSION, described_ops, nested_ops
+from npurig.profiling.elapsed import elapsed, gaps
+from npurig.profiling.export import FORMAT_VERSION, nested_ops
 from npurig.profiling.statistics import api_statistic, op_statistic
-from npurig.profiling.summary_tables import csv_parts
+from npurig.profiling.summary_tables import check_recorded, csv_parts, plain_rows, printed_rows
 
-_TABLE_ROWS = 30
-_TYPED: dict[str, Callable[[Profile], pl.DataFrame]] = {
+_HUAWEIS: dict[str, Callable[[Profile], pl.DataFrame]] = {
     "op_summary": nested_ops,
     "op_statistic": op_statistic,
     "api_statistic": api_statistic,
     "task_time": lambda profile: profile.tasks,
 }
+_TYPED: dict[str, Callable[[Profile], pl.DataFrame]] = {
+    **_HUAWEIS,
+    "elapsed": elapsed,
+    "gaps": gaps,
+    "steps": lambda profile: profile.steps,
+    "fusions": lambda profile: profile.fusions,
+    "collectives": lambda profile: profile.collectives,
+}
 
 
-def _timed_rows(profile: Profile, table: str) -> pl.DataFrame:
-    """Two columns to group by, named as their headings, and `duration_ns`."""
-    if table == "op_summary":
-        return described_ops(profile).select(Op="name", **{"Input shapes": "input_shape"}, duration_ns="duration_ns")
-    if table == "op_statistic":
-        return profile.ops.drop_nulls("op_type").select(Type="op_type", Core="core", duration_ns="duration_ns")
-    if table == "api_statistic":
-        return profile.api.select(API="name", Level="level", duration_ns="duration_ns")
-    return profile.tasks.select(Task="task_type", Kernel="kernel", duration_ns="duration_ns")
+def _rows(profiles: Mapping[str, Profile], table: str) -> pl.DataFrame:
+    return stacked({label: _TYPED[table](profile) for label, profile in profiles.items()})
 
 
-def _table(profile: Profile, table: str) -> Iterable[bytes]:
-    rows, us = _timed_rows(profile, table), pl.col("duration_ns") / 1000
-    groups = rows.group_by(rows.columns[:2], maintain_order=True).agg(
-        pl.len(), total=us.sum(), mean=us.mean(), max=us.max()
-    )
-    groups, everything = groups.sort("total", descending=True, maintain_order=True), groups["total"].sum() or 1
-    lines = ((*row, f"{row[3] / everything:.1%}") for row in groups.head(_TABLE_ROWS).iter_rows())
-    text = f"{printable(profile.folder.resolve().name)}: {profile.ops.height} op(s) on a {profile.family}"
-    text += f"; {SYNTHETIC}\n" if profile.synthetic else "\n"
-    text += text_table(rows.columns[:2], ("Runs", "Total us", "Mean us", "Max us", "Share"), lines)
-    if groups.height > _TABLE_ROWS:
-        text += f"and {groups.height - _TABLE_ROWS} shorter row(s); --format csv lists them all\n"
+def _table(profiles: Mapping[str, Profile], table: str) -> Iterable[bytes]:
+    text = "".join(heading(profile, label) for label, profile in profiles.items())
+    text += totals(profiles, table) if table in _HUAWEIS else listing(_rows(profiles, table), table=table)
+    if table == "op_summary" and any(profile.ops.height for profile in profiles.values()):
+        text += time_spent(profiles)
     return [text.encode()]
 
 
-def _csv(profile: Profile, table: str) -> Iterable[bytes]:
-    if profile.synthetic:
+def _csv(profiles: Mapping[str, Profile], table: str) -> Iterable[bytes]:
+    if any(profile.synthetic for profile in profiles.values()):
         warn(SYNTHETIC)
-    return csv_parts(profile, table)
+    if table not in _HUAWEIS:
+        return csv_parts([plain_rows(_rows(profiles, table))])
+    if len(profiles) == 1:
+        return csv_parts(printed_rows(next(iter(profiles.values())), table))
+    rows = stacked({label: pl.concat(printed_rows(profile, table)) for label, profile in profiles.items()})
+    return csv_parts([rows.with_columns(plain_rows(rows.select("capture")))])
 
 
 def _facts(profile: Profile) -> dict[str, object]:
-    problems = msgspec.to_builtins(profile.problems)
-    return {"format": FORMAT_VERSION, "family": profile.family, "synthetic": profile.synthetic, "problems": problems}
+    facts = {"format": FORMAT_VERSION, "family": profile.family, "synthetic": profile.synthetic}
+    return {**facts, "problems": msgspec.to_builtins(profile.problems), "not_decoded": profile.not_decoded}
 
 
-def _json(profile: Profile, table: str) -> Iterable[bytes]:
-    rows = {"ops" if table == "op_summary" else "rows": msgspec.Raw(_TYPED[table](profile).write_json())}
-    return [msgspec.json.encode({**_facts(profile), **rows}), b"\n"]
+def _document(each: Mapping[str, dict[str, object]]) -> dict[str, object]:
+    if "" in each:
+        return each[""]
+    return {"format": FORMAT_VERSION, "captures": [{"capture": label, **own} for label, own in each.items()]}
 
 
-def _parquet(profile: Profile, table: str) -> Iterable[bytes]:
-    data = io.BytesIO()
-    _TYPED[table](profile).write_parquet(data, metadata={"npurig": json.dumps(_facts(profile))})
+def _json(profiles: Mapping[str, Profile], table: str) -> Iterable[bytes]:
+    key = "ops" if table == "op_summary" else "rows"
+    each = {
+        label: {**_facts(profile), key: msgspec.Raw(_TYPED[table](profile).write_json())}
+        for label, profile in profiles.items()
+    }
+    return [msgspec.json.encode(_document(each)), b"\n"]
+
+
+def _parquet(profiles: Mapping[str, Profile], table: str) -> Iterable[bytes]:
+    data, facts = io.BytesIO(), _document({label: _facts(profile) for label, profile in profiles.items()})
+    _rows(profiles, table).write_parquet(data, metadata={"npurig": json.dumps(facts)})
     return [data.getvalue()]
 
 
@@ -93,7 +103,7 @@ def _format_of(output: Path | None) -> str:
     type=click.Choice(list(_TYPED), case_sensitive=False),
     default="op_summary",
     show_default=True,
-    help="Which of Huawei's tables.",
+    help="Which table. The first four are Huawei's.",
 )
 @click.option(
     "--format",
@@ -104,7 +114,7 @@ def _format_of(output: Path | None) -> str:
 @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
 @click.option("-o", "--output", type=UserPath(dir_okay=False), help="Write here, not to stdout.")
 def command(prof_dir: Path, table: str, format_: str | None, as_json: bool, output: Path | None) -> None:
-    """The per-op table of a PROF_* folder, or of the only one below PROF_DIR.
+    """The ops and the elapsed time of the capture in the folder or archive PROF_DIR, or of several side by side.
 
     Exits 1 if the capture has lost data. Whatever is intact is still written.
     """
@@ -113,7 +123,12 @@ def command(prof_dir: Path, table: str, format_: str | None, as_json: bool, outp
     format_ = "json" if as_json else format_ or _format_of(output)
     if format_ == "parquet" and output is None:
         raise InputError("parquet is binary; name a file for it with -o")
-    profile = read(prof_dir, output)
-    if table == "op_statistic" and profile.ops.height and profile.ops["op_type"].null_count() == profile.ops.height:
-        warn("op_statistic is empty, because only level 1 records the types of ops")
-    deliver(profile, _FORMATS[format_](profile, table), output)
+    profiles, unread = read_ranks(prof_dir, output)
+    for profile in profiles.values():
+        check_recorded(profile, table)
+        if table == "op_statistic" and profile.ops.height and profile.ops["op_type"].null_count() == profile.ops.height:
+            warn("op_statistic is empty, because only level 1 records the types of ops")
+    status = deliver(profiles, _FORMATS[format_](profiles, table), output)
+    for reason in unread:
+        warn(reason)
+    click.get_current_context().exit(InputError.exit_code if unread else status)

@@ -22,4 +22,4 @@ def command(prof_dir: Path, output: Path | None) -> None:
     Exits 1 if the capture has lost data. Whatever is intact is still written.
     """
     profile = read(prof_dir, output)
-    deliver(profile, trace_parts(profile), output, passes=_EVENTS_PER_OP)
+    click.get_current_context().exit(deliver({"": profile}, trace_parts(profile), output, passes=_EVENTS_PER_OP))
