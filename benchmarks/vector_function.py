@@ -58,6 +58,15 @@ SQUARES = """Duplicate(total, 0.0f);
         Add<float, MaskMergeMode::MERGING>(total, total, t, mask);
     }
     StoreAlign(y, total, all);"""
+AVERAGE = """Duplicate(total, 0.0f);
+    for (uint16_t i = 0; i < turns; ++i) {
+        mask = UpdateMask<float>(count);
+        LoadAlign(in, x + i * LANES);
+        Sub(t, in, total, mask);
+        Muls(t, t, 0.1f, mask);
+        Add(total, total, t, mask);
+    }
+    StoreAlign(y, total, all);"""
 QUANTISER = """for (uint16_t block = 0; block < TILE / BLOCK; ++block) {
         Duplicate(total, 0.0f);
         count = BLOCK;
@@ -87,6 +96,13 @@ def squares(x):
     return (x * x).reshape(len(x), -1, LANES).sum(axis=1)
 
 
+def moving_average(x):
+    total = np.zeros((len(x), LANES), np.float32)
+    for row in x.reshape(len(x), -1, LANES).swapaxes(0, 1):
+        total += (row - total) * np.float32(0.1)
+    return total
+
+
 def quantised(x):
     blocks = x.reshape(-1, BLOCK)
     return np.rint(blocks / (np.abs(blocks).max(axis=1, keepdims=True) / np.float32(128)))
@@ -103,6 +119,7 @@ class Case(NamedTuple):
 CASES = {
     "gelu": Case(GELU, gelu, 30_000, 30_000),
     "squares": Case(SQUARES, squares, 30_720, LANES),
+    "average": Case(AVERAGE, moving_average, 30_720, LANES),
     "quantiser": Case(QUANTISER, quantised, 30_720, 30_720),
 }
 

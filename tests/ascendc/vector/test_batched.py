@@ -194,6 +194,7 @@ class CarryingWriter(Writer):
                 f"LoadAlign(a, y + 2048 + i * 64); {fold}({to}, {to}, a, all);",
                 f"for (uint16_t j = 0; j < 2; ++j) {{ Load(a, x + i * 16 + j * 8); {fold}({to}, {to}, a, all); }}",
                 f"MulAddDst({to}, a, a, {mask});",
+                f"Muls({to}, {to}, 0.5f, {mask}); Sub({to}, {self.pick([f'a, {to}', f'{to}, a'])}, all);",
                 f"Sub(t, a, {to}, all); Axpy({to}, t, 0.25f, all); MulAddDst({other}, t, t, {mask});",
                 f"Compare<T, CMPMODE::GT>(picked, a, {to}, {mask}); Select({to}, a, {to}, picked);",
                 f"Reduce<ReduceType::SUM>(t, a, m); twice({to}, {to}, all); Add({to}, {to}, t, all);",

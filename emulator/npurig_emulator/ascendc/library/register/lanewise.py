@@ -15,6 +15,7 @@ from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.registers import VECTOR_BYTES, Mask, Register
 from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Run, Site
+from npurig_emulator.ascendc.library.register import sketches
 from npurig_emulator.ascendc.library.register.elements import is_pair, lane_type, register_library
 from npurig_emulator.ascendc.library.register.forms import (
     COMPLEX,
@@ -98,8 +99,6 @@ _TABLE = {
     "ShiftLefts": (_WITH_SCALAR, "shift_left", INTEGERS),
     "ShiftRights": (_WITH_SCALAR, "shift_right", INTEGERS),
 }
-_ACCUMULATING = {"Add": np.add, "Max": np.maximum, "Min": np.minimum}
-"""What usually gives the same bits. A batch uses it only to guess what a reduction holds on each iteration."""
 
 
 def _keeps_subnormals(site: Site, element: types.Scalar) -> bool:
@@ -192,8 +191,8 @@ def _elementwise(form: _Form, name: str, allowed: str, site: Site) -> Run:
         result = operation(core.control, *operands, keep_subnormals=keep)
         arguments[0].set_lanes(result, sources(arguments), arguments[-1].lanes(width, place), merging)
 
-    if site.name in _ACCUMULATING and not is_complex(element):
-        vars(run)["accumulates"] = _ACCUMULATING[site.name], dtype
+    if not is_complex(element):
+        sketches.attach(run, name, dtype, order, merging=merging)
     return with_pairs(site, run)
 
 

@@ -5,18 +5,21 @@ All else that those calls read is taken from a batch that has run. A wrong guess
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from npurig.device.dtypes import Array, Bytes, is_float
+from npurig_emulator.ascendc.hardware import arithmetic
 from npurig_emulator.ascendc.hardware.conversion import settle_nans
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.iterations import Affine
 from npurig_emulator.ascendc.hardware.progress import NOTHING, Progress
 from npurig_emulator.ascendc.hardware.registers import VECTOR_BYTES, Mask, Register, Tracked
 from npurig_emulator.ascendc.library.binding import Run
+from npurig_emulator.ascendc.library.register.sketches import sketch_of
 
 Link = tuple[Bytes, Bytes, Bytes]
 """A register's bytes before the loop, and the arrays that it started and ended the batch with."""
@@ -56,12 +59,15 @@ class Chains:
             self._calls.append(_Call(run, given, results))
 
     def follow(self, core: Core, links: Sequence[Link], iterations: int, *, roughly: bool) -> list[Bytes]:
-        """For each register, a row for the start of each iteration."""
+        """For each register, a row for the start of each iteration. `roughly` is quicker, and usually right."""
+        calls = self._leading_to([end for _, _, end in links])
         if roughly:
             found = [_accumulated(self._leading_to([link[2]]), link, iterations) for link in links]
             if len(known := [each for each in found if each is not None]) == len(links):
                 return known
-        return _replayed(core, self._leading_to([end for _, _, end in links]), links, iterations)
+            if sketched := _sketched(calls, links, iterations):
+                return sketched
+        return _replayed(core, calls, links, iterations)
 
     def _leading_to(self, ends: list[Bytes]) -> list[_Call]:
         wanted, calls = set(map(id, ends)), []
@@ -75,15 +81,17 @@ class Chains:
 def _accumulated(calls: list[_Call], link: Link, iterations: int) -> Bytes | None:
     """If the calls only add whole registers to this one, or the like, numpy can run them in order itself."""
     first, latest, end = link
-    kinds = {getattr(call.run, "accumulates", None) for call in calls}
-    if len(kinds) != 1 or (kind := kinds.pop()) is None:
+    kinds = {(sketch := sketch_of(call.run)) and (sketch.compute, sketch.dtype) for call in calls}
+    if len(kinds) != 1 or not (kind := kinds.pop()) or not isinstance(ufunc := kind[0], np.ufunc):
         return None
-    ufunc, dtype = kind
+    dtype = kind[1]
     terms = np.empty((1 + iterations * len(calls), VECTOR_BYTES), np.uint8)
     terms[0] = first
     for number, call in enumerate(calls, 1):
         _, left, right, mask = map(_value, call.given)
-        if (left is latest) == (right is latest) or not mask[..., :: dtype.itemsize].all():
+        if right is None or (left is latest) == (right is latest) or not mask[..., :: dtype.itemsize].all():
+            return None
+        if right is latest and ufunc is np.subtract:
             return None
         terms[number :: len(calls)], latest = right if left is latest else left, call.results[0]
     if latest is not end:
@@ -92,6 +100,42 @@ def _accumulated(calls: list[_Call], link: Link, iterations: int) -> Bytes | Non
     if is_float(dtype):
         settle_nans(totals[1:])
     return np.ascontiguousarray(totals[: -1 : len(calls)]).view(np.uint8)
+
+
+def _sketched(calls: list[_Call], links: Sequence[Link], iterations: int) -> list[Bytes] | None:
+    """If each call has a sketch and one mask throughout, each value is a table that bare numpy fills row by row."""
+    results = {id(call.results.get(0)): np.zeros((iterations, VECTOR_BYTES), np.uint8) for call in calls}
+    if len(results.keys() & {id(end) for _, _, end in links}) != len(links):
+        return None
+    tables = dict(results)
+    for first, start, end in links:
+        both = np.zeros((iterations + 1, VECTOR_BYTES), np.uint8)
+        both[0], tables[id(start)], tables[id(end)] = first, both[:-1], both[1:]
+
+    def rows(argument: Any, dtype: np.dtype[Any]) -> Array:
+        value = _value(argument)
+        lanes = arithmetic.scalar(argument, dtype) if value is None else tables.get(id(value), value).view(dtype)
+        return np.broadcast_to(lanes, (iterations, VECTOR_BYTES // dtype.itemsize))
+
+    steps: list[Iterator[object]] = []
+    for call in calls:
+        if not (sketch := sketch_of(call.run)) or call.given[-1].bits.ndim > 1:
+            return None
+        compute, dtype, enabled = sketch.compute, sketch.dtype, call.given[-1].bits[:: sketch.dtype.itemsize]
+        result = tables[id(call.results[0])].view(dtype)
+        if not enabled.all():
+            compute = partial(compute, where=enabled)
+            if sketch.merging:
+                steps.append(map(np.copyto, result, rows(call.given[0], dtype)))
+        operands = [rows(call.given[position], dtype) for position in sketch.operands]
+        steps.append(map(partial(_into, compute), result, *operands))
+    for _ in zip(*steps, strict=True):  # each round takes one row through every step
+        pass
+    return [tables[id(start)] for _, start, _ in links]
+
+
+def _into(compute: Callable[..., Array], result: Array, *operands: Array) -> Array:
+    return compute(*operands, out=result)
 
 
 class _Step:
