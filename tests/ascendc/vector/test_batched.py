@@ -244,7 +244,7 @@ def test_random_reductions_run_alike(vector_function, batches):
         ("LoadAlign(a, x + i * 64); Add(c, c, a, all);", 0),
         ("Neg(c, b, all); LoadAlign(a, x + i * 64); Add(b, b, a, all);", 1),
         ("Add(c, c, b, all); LoadAlign(b, x + i * 64);", 1),
-        ("Add(c, c, b, all); b = a; LoadAlign(a, x + i * 64);", 2),
+        ("Add(c, c, b, all); Neg(b, a, all); LoadAlign(a, x + i * 64);", 2),
     ],
 )
 @pytest.mark.parametrize("late", [0, 1])
