@@ -8,7 +8,6 @@ import pytest
 from importlinter.api import read_configuration
 
 PYPROJECT = Path(__file__).parents[1] / "pyproject.toml"
-CPP_FRONT_END = "npurig_emulator.ascendc"
 
 
 @pytest.fixture(scope="module")
@@ -18,11 +17,7 @@ def graph():
 
 
 def test_no_modules_import_each_other_in_a_circle(graph):
-    imports = {
-        module: graph.find_modules_directly_imported_by(module)
-        for module in graph.modules
-        if not module.startswith(CPP_FRONT_END)
-    }
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
     TopologicalSorter(imports).prepare()  # its CycleError lists the circle
 
 

@@ -20,7 +20,7 @@ EDGES = [0, 1, 2, 127, 128, 255, 2**15, 2**24 + 1, 2**31 - 1, 2**31, 2**32 - 1, 
 
 
 class RandomProgram:
-    """C++ with one defined result, given that signed integers wrap. No expression has effects."""
+    """C++ with one defined result. No expression has effects."""
 
     def __init__(self, chance):
         self.chance, self.pick, self.names = chance, chance.choice, 0
@@ -51,9 +51,11 @@ class RandomProgram:
         left, right = self.integer(depth - 1), self.integer(depth - 1)
         comparison = pick(["<", "<=", ">", ">=", "==", "!="])
         divisor = pick([f"(({right} & 63) + 1)", f"(-2 - int({right} & 63))"])
+        no_overflow = pick([("uint64_t", "+"), ("uint32_t", "int"), ("int16_t", "int8_t"), ("(int64_t)int", "int")])
         made = pick(
             [
-                *(f"{left} {operator} {right}" for operator in pick(["+-*", "&|^"])),
+                *(f"{no_overflow[0]}({left}) {operator} {no_overflow[1]}({right})" for operator in "+-*"),
+                f"{left} {pick('&|^')} {right}",
                 f"{left} {pick('/%')} {divisor}",
                 f"{left} {pick(['<<', '>>'])} ({right} & 31)",
                 f"{left} {pick([comparison, comparison, '&&', '||'])} {right}",
@@ -61,7 +63,7 @@ class RandomProgram:
                 pick([f"{self.real(1)} {comparison} {left}", f"std::fabs(y) < 1e18 ? int64_t(y) : {left}"]),
             ]
         )
-        return f"({pick(['', '', '', '-', '~', '!', pick(INTEGERS), pick(INTEGERS)])}({made}))"
+        return f"({pick(['', '', '0ull - ', '-int16_t', '~', '!', pick(INTEGERS), pick(INTEGERS)])}({made}))"
 
     def real(self, depth=2):
         if not depth:
@@ -77,9 +79,19 @@ class RandomProgram:
         if not depth or self.chance.random() < 0.45:
             return pick(
                 [
-                    *(f"{self.place()} {pick(['', '+', '-', '*', '^', '|'])}= {self.integer()};" for _ in range(4)),
+                    *(f"{self.place()} {pick(['', '^', '|'])}= {self.integer()};" for _ in range(2)),
+                    *(f"{self.place()} {pick('+-*')}= uint64_t{self.integer()};" for _ in range(2)),
                     f"{pick('xy')} {pick(['', '+', '*'])}= {self.real()};",
-                    pick(["s = t;", "t = s;", "std::swap(s, t);", "++*p;", "s.f--;", "p = v + (b & 3);"]),
+                    pick(
+                        [
+                            "s = t;",
+                            "t = s;",
+                            "std::swap(s, t);",
+                            "*p < 99 && ++*p;",
+                            "s.f > 0 && s.f--;",
+                            "p = v + (b & 3);",
+                        ]
+                    ),
                     *(f"if ({self.place()} & 1) {jump}" for jump in jumps[-3:]),
                 ]
             )
@@ -93,12 +105,12 @@ class RandomProgram:
         if form == "if":
             return f"if ({test}) {{ {inner()} }} else {{ {inner()} }}"
         if form == "for":
-            return f"for (int {name} = 0; {name} < 3; ++{name}) {{ b += {name}; {inner('break;', 'continue;')} }}"
+            return f"for (int {name} = 0; {name} < 3; ++{name}) {{ b ^= {name}; {inner('break;', 'continue;')} }}"
         if form == "do":
             return f"{{ int {name} = 3; do {{ {inner('break;', 'continue;')} }} while (--{name} && ({test})); }}"
         if form == "switch":
             cases = f"case 0: {inner('break;')} case 2: break; default: {inner('break;')}"
-            return f"switch ({self.integer(1)} & 3) {{ {cases} case 3: ++s.m; }}"
+            return f"switch ({self.integer(1)} & 3) {{ {cases} case 3: s.m += 1ull; }}"
         if form == "forwards":
             return f"{{ {inner(f'goto {name};')} }} {name}:;"
         return f"{{ int left = 2; {name}: {{ {inner()} }} if (left-- && ({test})) goto {name}; }}"
@@ -113,7 +125,7 @@ def test_every_program_gives_the_result_of_gcc(run, tmp_path):
 
     prints = "".join(f'printf("%lld ", (long long){name}(1));' for name in names)
     (tmp_path / "main.cpp").write_text(f"{text}#include <cstdio>\nint main() {{ {prints} }}")
-    options = ["-std=c++17", "-fwrapv", "-ffp-contract=off", "-fsigned-char", "-w"]
+    options = ["-std=c++17", "-ffp-contract=off", "-fsigned-char", "-w"]
     subprocess.run(["g++", *options, "main.cpp", "-o", "main"], cwd=tmp_path, check=True)
     expected = map(int, subprocess.run([tmp_path / "main"], capture_output=True, check=True).stdout.split())
 

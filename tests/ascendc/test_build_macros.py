@@ -14,7 +14,7 @@ def under(condition):
     return f"#if {condition}\n*y = 1;\n#endif"
 
 
-@pytest.mark.parametrize("name", ["ORIG_DTYPE_X", "FORMAT_X"])
+@pytest.mark.parametrize("name", ["ORIG_DTYPE_X", "FORMAT_X", "TILING_KEY_VAR"])
 @pytest.mark.parametrize("condition", ["{0} == 0", "defined({0}) && {0} == 0"])
 def test_a_missing_one_is_asked_for(run, name, condition):
     with pytest.raises(npurig.NotModelledError, match=rf"^k\.asc:2: .* -D {name}="):

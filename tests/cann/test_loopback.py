@@ -12,7 +12,7 @@ import npurig
 from npurig.cann.acl import array
 from npurig.device import commands
 from npurig.runtime.device import Device
-from npurig_emulator.loopback import settings
+from npurig_emulator.loopback import build, settings
 from npurig_emulator.loopback.build import installation_root
 
 
@@ -153,6 +153,16 @@ def test_a_build_that_fails_says_why_and_leaves_nothing(monkeypatch, tmp_path):
     with pytest.raises(npurig.BackendUnavailableError, match=r"(?s)could not build lib.*planted"):
         installation_root("9.1")
     assert not [path for path in (tmp_path / "npurig/loopback").iterdir() if path.is_dir()]
+
+
+def test_a_damaged_build_is_made_again_and_an_old_one_goes(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(build, "MAX_BUILDS", 3)
+    folders = [build._cached({"tool": str(number)}, None) for number in range(4)]
+    assert not folders[0].exists()
+    for damage in (lambda path: path.write_text("cut"), lambda path: path.unlink()):
+        damage(folders[3] / "tool")
+        assert (build._cached({"tool": "3"}, None) / "tool").read_text() == "3"
 
 
 def test_processes_that_start_together_share_one_build_with_no_system_compiler(monkeypatch, tmp_path):

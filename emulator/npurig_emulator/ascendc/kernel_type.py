@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from npurig.device.chips import Chip
 from npurig_emulator.ascendc.compiler.compilation import Compilation
+from npurig_emulator.ascendc.compiler.outline import outline
+from npurig_emulator.ascendc.compiler.preprocessed import Preprocessed
+from npurig_emulator.ascendc.compiler.unit import Unit
 from npurig_emulator.ascendc.place import Place
 from npurig_emulator.ascendc.translate import ir
 from npurig_emulator.ascendc.translate.debug_info import DebugInfo
@@ -24,6 +26,7 @@ _SPLIT_ARCHITECTURES = (2201, 3510)
 _STATEMENT = re.compile(r"type (.*?) ?\| ?(.*) ?\| ?(.*?)")
 """As `language.h` marks one: what it applies to, the type, and the tiling key that is being compiled."""
 _KIND = re.compile(r"\b(?:KERNEL_TYPE|ASCENDC_TPL)_(AI[CV]_ONLY|MIX_\w+|AICORE|VECTORCORE)\b")
+_TASK_TYPE = re.compile(r"\bKERNEL_TASK_TYPE|\bASCENDC_TPL_SEL\b")
 _TELLS_SIDES_APART = re.compile(r"\b(?:ASCEND_IS_\w+|g_coreType|__DAV_\w*(?:CUBE|VEC)__)\b")
 _SYMBOL = re.compile(r'@("[^"]*"|[\w.$]+)')
 
@@ -96,16 +99,16 @@ class _Statement(NamedTuple):
     kinds: str
     tiling_key: str
     place: Place
-    function: str | None
-    """The subprogram that it stands in."""
+    function: frozenset[Place | None]
+    """Where the function that it stands in begins. Empty outside any."""
 
 
 class KernelTypes:
     """`cube_side` compiles the source for cube cores. It is called only if that can tell something."""
 
-    def __init__(self, vector: Build, cube_side: Callable[[], Build], chip: Chip, texts: list[str]) -> None:
+    def __init__(self, vector: Build, cube_side: Callable[[], Build], unit: Unit, texts: list[str]) -> None:
         self._vector, self._cube_side, self._texts = vector, cube_side, texts
-        self._is_split = chip.arch in _SPLIT_ARCHITECTURES
+        self._unit, self._is_split = unit, unit.chip.arch in _SPLIT_ARCHITECTURES
 
     def possible(self, kernel: str, place: Place) -> list[KernelType]:
         """For a kernel's symbol. There are several if that depends on a tiling key or on template arguments."""
@@ -118,8 +121,9 @@ class KernelTypes:
         """A type for template arguments beats a key's, and a key's beats the default."""
         found = self._statements
         if any(each.function for each in found):
-            reached = {None, *map(self._vector.module.subprogram, self._vector.reached(kernel))}
-            found = [each for each in found if each.function in reached]
+            vector = self._vector
+            reached = {vector.debug.place(vector.module.subprogram(each)) for each in vector.reached(kernel)}
+            found = [each for each in found if not each.function or each.function & reached]
         selected, is_complete = [], True
         for each in (each for each in found if each.applies_to == "template"):
             for selection in each.kinds.split("ASCENDC_TPL_ARGS_SEL")[1:]:
@@ -145,9 +149,13 @@ class KernelTypes:
             for statement in filter(None, map(_STATEMENT.fullmatch, marks)):
                 variable = debug.node(module.variable(symbol).debug)["var"]
                 scope = debug.node(variable).get("scope", "")
-                function = scope if "spFlags" in debug.node(scope) else None
+                function = frozenset([debug.place(scope)] if "spFlags" in debug.node(scope) else [])
                 if place := debug.place(variable):
                     found.append(_Statement(statement[1], statement[2], statement[3], place, function))
+        # clang emits nothing for a branch that it folds away, while Huawei's build reads the preprocessed text.
+        emitted = {each.place for each in found}
+        if sum(len(_TASK_TYPE.findall(text)) for text in self._texts) > len(emitted):
+            found += [each for each in _written(Preprocessed(self._unit)) if each.place not in emitted]
         return found
 
     @cached_property
@@ -170,6 +178,20 @@ class KernelTypes:
         if only_on_cube := on_cube - on_vector:
             return KernelType(1, 2 if on_vector - on_cube else 0, min(only_on_cube)[0], None)
         return KernelType(0, 1, place, None)
+
+
+def _written(text: Preprocessed) -> Iterator[_Statement]:
+    whole = outline(text.own_text)
+
+    def line(offset: int) -> int:
+        return whole.text.count("\n", 0, offset)
+
+    for mark in re.finditer(r'annotate\("(type [^"]*)"', whole.text):
+        statement, place = _STATEMENT.fullmatch(mark[1]), text.places[line(mark.start())]
+        function = next((each for each in whole.at(mark.start()).around() if each.kind == "function"), None)
+        if statement and place and function:
+            head = frozenset(text.places[line(function.start) : line(function.brace) + 1])
+            yield _Statement(statement[1], statement[2], statement[3], place, head)
 
 
 def _qualified(marks: set[str], place: Place) -> Iterator[KernelType]:

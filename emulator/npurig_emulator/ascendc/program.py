@@ -39,13 +39,13 @@ class Program:
     ) -> None:
         self._source, self._chip = source, chip
         self._auto_sync = not {"--cce-auto-sync=off", "--cce-auto-sync=false"} & set(source.options)
-        self.unit = Unit(source, chip)
+        self.unit = unit = Unit(source, chip)
         self._entries = [each for each in source.entries if not self._is_plain_kernel(each)]
         uses = "".join(map(self._use, enumerate(self._entries)))
         self.build = build = Build(compilation or compile_unit(self.unit, uses))
         self._compilation, self._module, self._debug = build.compilation, build.module, build.debug
         texts = [*self.unit.texts.values(), *source.options]
-        self._types = KernelTypes(build, lambda: Build(compile_unit(Unit(source, chip, "CUBE"), uses)), chip, texts)
+        self._types = KernelTypes(build, lambda: Build(compile_unit(Unit(source, chip, "CUBE"), uses)), unit, texts)
         refusals = self._compilation.refusals
         self._translator = Translator(
             self._module, self._debug, catalogue(), chip, refusals, self._admit, batches=batched

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
+import shutil
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable
@@ -18,6 +20,9 @@ from npurig.toolchain import cache, child, native
 
 CORE = "driver/lib64/driver/libnpurig_loopback.so"
 """It stands where the driver would, so the others load only if the worker's environment is right."""
+MAX_BUILDS = 256
+"""How many are kept. Each release of CANN and each custom operator has one, and the longest unused goes first."""
+_CHECKSUM = "checksum"
 
 _CORE_SOURCE = """
 #include <stdint.h>
@@ -110,19 +115,38 @@ def _cached(files: dict[str, str], core: Path | None) -> Path:
     """A folder with these files, each `.so` compiled from its text. It appears whole, or not at all."""
     home = cache.folder("loopback")
     folder = home / cache.key_of(child.ZIGLANG, os.uname().machine, files)[:16]
-    if folder.exists():
+    if _is_intact(folder, files):
         return folder
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         with filelock.FileLock(home / "lock"), tempfile.TemporaryDirectory(dir=home) as scratch:
-            if not folder.exists():
+            if not _is_intact(folder, files):
                 draft = Path(scratch, "draft")
                 for name, text in files.items():
                     _make(draft / name, text, core or draft / CORE)
+                (draft / _CHECKSUM).write_bytes(_checksum(draft, files))
+                if folder.exists():
+                    folder.rename(Path(scratch, "damaged"))
                 draft.rename(folder)
+                builds = sorted(filter(Path.is_dir, home.iterdir()), key=os.path.getmtime)
+                for unused in builds[:-MAX_BUILDS]:
+                    shutil.rmtree(unused, ignore_errors=True)
     except OSError as error:
         raise BackendUnavailableError(f"loopback cannot build in {home}: {error}. Set XDG_CACHE_HOME") from None
     return folder
+
+
+def _checksum(folder: Path, names: Iterable[str]) -> bytes:
+    return hashlib.sha256(b"".join((folder / name).read_bytes() for name in names)).digest()
+
+
+def _is_intact(folder: Path, names: Iterable[str]) -> bool:
+    """Asking counts as a use."""
+    try:
+        os.utime(folder)
+        return (folder / _CHECKSUM).read_bytes() == _checksum(folder, names)
+    except OSError:
+        return False
 
 
 def _make(path: Path, text: str, core: Path) -> None:

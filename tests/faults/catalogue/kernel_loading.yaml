@@ -608,3 +608,12 @@
     - file: emulator/npurig_emulator/ascendc/library/memory/reductions.py
       old: 'if count and core.chip.arch == 2201:'
       new: 'if count and core.chip.arch == 2002:'
+
+- name: scalar-division-floors
+  suite: kernel_loading
+  first: test_kernel_source.py
+  what: A kernel's scalar integers divide as in Python, towards minus infinity.
+  edits:
+    - file: emulator/npurig_emulator/ascendc/translate/runtime.py
+      old: return left // right if (left < 0) == (divisor(right) < 0) else -(-left // right)
+      new: return left // divisor(right)

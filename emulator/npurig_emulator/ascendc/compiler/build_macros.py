@@ -63,7 +63,8 @@ def completed(given: Mapping[str, str], texts: Iterable[str]) -> dict[str, str]:
     conditions = _CONDITION.findall(whole)
     for condition in conditions:
         # `defined(X) && X == 1` would pass by without reading X, though a build always defines it.
-        for name in re.findall(r"\b(?:ORIG_DTYPE|FORMAT)_\w+", re.sub(r"\bdefined\s*\(?\s*\w+", "", condition)):
+        read = re.sub(r"\bdefined\s*\(?\s*\w+", "", condition).replace("TILING_KEY_IS", "TILING_KEY_VAR")
+        for name in re.findall(r"\b(?:ORIG_DTYPE_\w+|FORMAT_\w+|TILING_KEY_VAR\b)", read):
             if name not in own and advice(name):
                 defines.setdefault(name, UNSET + name)
     if any(re.search(r"\bFORMAT_", each) for each in (*defines, *conditions)):

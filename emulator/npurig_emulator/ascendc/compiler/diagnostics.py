@@ -113,7 +113,7 @@ def explained(error: Message, place: Place, words: Iterable[str] = ()) -> RigErr
     if found := _FOREIGN_CHARACTER.match(error.text):
         character = unicodedata.name(chr(int(found[1], 16)), f"character U+{found[1]}").lower()
         return place.compile_error(f"this line has a {character}, which C++ allows only in comments and strings")
-    if name := error.unknown_name:
+    if name := (error.unknown_name or "").removeprefix(build_macros.UNSET):
         if hint := build_macros.advice(name):
             return place.not_modelled(f"'{name}'", f", and the source does not define it; {hint}")
         if _is_in_ascend_c(error):

@@ -28,24 +28,44 @@ def error(text: Preprocessed, header: MissingHeader, because: str = "") -> Compi
 def require_harmless(text: Preprocessed, whole: Region) -> None:
     """Device code that uses a name from such a header fails by itself. This finds what would change in silence."""
     functions = [each for each in whole.walk() if each.kind == "function"]
-    has_host_code = any(not each.marks and "constexpr" not in each.head for each in functions)
+    files = {each: text.places[whole.text.count("\n", 0, each.start)] for each in functions}
+    of_host = {place.file for each, place in files.items() if place and _is_host_code(each)}
+    of_device = {place.file for each, place in files.items() if place and each.marks}
     last_device_line = whole.text.count("\n", 0, max((each.end for each in functions if each.marks), default=0))
     for header in text.missing:
+        if _is_inside_a_definition(whole, header):
+            raise error(text, header)
         if header.line > last_device_line:
             continue
-        if not has_host_code or text.unit.spelt_otherwise(header.written, header.place.file):
+        includer = header.place.file
+        if not of_host or includer in of_device - of_host or text.unit.spelt_otherwise(header.written, includer):
             raise error(text, header)
+        earlier = zip(text.lines[: header.line], text.places, strict=False)
+        if any(place and place.file == includer and re.match(r"\s*template\b", line) for line, place in earlier):
+            raise error(text, header, ", and it may specialise a template above it")
         if macro := _tested_and_not_defined(text):
             raise error(text, header, f", and it may define {macro}, which an #if tests")
+
+
+def _is_host_code(function: Region) -> bool:
+    return not function.marks and "constexpr" not in function.head
+
+
+def _is_inside_a_definition(whole: Region, header: MissingHeader) -> bool:
+    """There it would hold statements, members or values. Those of a host's function do not matter."""
+    offset = sum(len(line) + 1 for line in whole.text.split("\n")[: header.line])
+    around = [each for each in whole.at(offset).around() if each.kind != "namespace" and each.start < offset]
+    return bool(around) and not any(each.kind == "function" and _is_host_code(each) for each in around)
 
 
 def _tested_and_not_defined(text: Preprocessed) -> str | None:
     """A macro that only the test itself defines, as a default, counts too. An include guard does not."""
     whole = re.sub(COMMENT, "", "\n".join(text.unit.texts.values()))
-    defaults = set(re.findall(r"#\s*ifndef\s+(\w+)\s+#\s*define\s+\1[ \t]+\S", whole))
+    if_absent = set(re.findall(r"(?:#\s*ifndef\s|!\s*defined\b)[\s(]*(\w+)", whole))
+    defaults = if_absent & set(re.findall(r"#\s*define\s+([A-Za-z]\w*)(?:\(|[ \t]+\S)", whole))
     defined = set(re.findall(r"#\s*define\s+(\w+)", whole)) - defaults | set(text.unit.defines)
     for condition in _CONDITION.findall(whole):
         for name in re.findall(r"\b[A-Za-z_]\w*", condition):
-            if name not in defined and not _NO_USERS_MACRO.match(name):
+            if name not in defined and (name in defaults or not _NO_USERS_MACRO.match(name)):
                 return str(name)
     return None

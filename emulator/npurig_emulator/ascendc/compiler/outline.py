@@ -19,7 +19,7 @@ _LEAD = re.compile(r"(?:\s+|#.*|(?:public|private|protected)\s*:)*")
 _NAMESPACE = re.compile(r'(?:inline\s+)?namespace\b([^=(]*)$|extern\s*"[^"]*"\s*$')
 _OPERATOR = re.compile(r"\boperator\s*(?:\(\s*\)|[^\w\s(]+)")
 _CLASS = re.compile(
-    r"\s*(?:typedef\s+)?(?:enum\s+)?(?:class|struct|union|enum)\s+([\w:]+?)\s*(?:final\s*)?(?::(?!:)|[{;]|$)"
+    r"\s*(?:typedef\s+)?(?:enum\s+)?(?:class|struct|union|enum)\s+([\w:]+?)\s*(?:final\s*)?(?:(?<!:):(?!:)|[{;]|$)"
 )
 _MARK = re.compile(r'annotate\("([^"]*)"')
 _GROUPS = {r"\([^()]*\)": "\0", r"\b(?:__attribute__|alignas|decltype)\s*\0|\[\[.*?\]\]": " ", r"<[^<>]*>": ""}

@@ -12,7 +12,7 @@ from functools import cached_property
 
 from npurig.device.errors import CompileError, RigError
 from npurig.toolchain import clang
-from npurig_emulator.ascendc.compiler import diagnostics, headers, missing_headers
+from npurig_emulator.ascendc.compiler import diagnostics, headers, missing_headers, rivals
 from npurig_emulator.ascendc.compiler.diagnostics import Message
 from npurig_emulator.ascendc.compiler.outline import Region, outline
 from npurig_emulator.ascendc.compiler.preprocessed import Preprocessed
@@ -23,6 +23,10 @@ MAX_ROUNDS = 50
 _HOLDS_NO_DATA = re.compile(r"\s*(?:using|typedef|static|static_assert|friend|enum)\b")
 _BRANCH = re.compile(r"\s*(?:(?P<condition>(?:else\s+)?if\s*(?:constexpr\s*)?\()|else\b)")
 _REST_OF_STATEMENT = re.compile(r"[^;{}]*;")
+_GENERATED = (
+    ", and the source does not define it. If the build generates it from BEGIN_TILING_DATA_DEF, that was not found in "
+    "op_host, so define the struct and name it in REGISTER_TILING_DEFAULT"
+)
 
 
 class Recovery:
@@ -82,7 +86,14 @@ class Recovery:
             return missing_headers.error(
                 self._text, self._text.missing[0], f", so '{error.unknown_name}' is unknown at {place}"
             )
+        if isinstance(found, CompileError) and error.text.startswith("unknown type name") and self._lacks_tiling:
+            return place.not_modelled(f"'{error.unknown_name}'", _GENERATED)
         return found
+
+    @cached_property
+    def _lacks_tiling(self) -> bool:
+        """Whether `GET_TILING_DATA` reads a struct that an operator's build would generate, and that was not found."""
+        return "RegisteredTilingData" in self._words and "using RegisteredTilingData" not in self._text.own_text
 
     @cached_property
     def _words(self) -> set[str]:
@@ -146,14 +157,13 @@ class Recovery:
         if region in blamed:
             return
         blamed[region] = reason
-        if region.kind == "block" or not (name := region.name):
+        if region.kind == "block":
             return
-        self.removed.setdefault(name.rpartition("::")[2], reason)
-        # A use would now mean the other overload, specialisation or namespace's, and no error would say so.
-        if any(_are_rivals(region, other) for other in whole.walk()):
-            for use in re.finditer(rf"\b{re.escape(name)}\b", whole.text):
-                if (user := self._culprit(whole, use.start())) and user.name != name:
-                    self._blame(whole, user, reason, blamed)
+        if name := region.name:
+            self.removed.setdefault(name.rpartition("::")[2], reason)
+        for use in rivals.doubtful_uses(whole, region):
+            if (user := self._culprit(whole, use)) and not (name and user.name == name):
+                self._blame(whole, user, reason, blamed)
 
     def _number(self, reason: RigError) -> int:
         if reason not in self.refusals:
@@ -202,13 +212,6 @@ def _may_leave_its_class(member: Region, owner: Region) -> bool:
     return bool(_HOLDS_NO_DATA.match(member.bare_head)) or (member.kind == "class" and bool(member.name))
 
 
-def _are_rivals(region: Region, other: Region) -> bool:
-    if other is region or other.kind == "block" or other.name != region.name or not (region.parent and other.parent):
-        return False
-    near = other.parent is region.parent or region.parent.kind == other.parent.kind == "namespace"
-    return near and (region.kind == other.kind or other.kind != "declaration")
-
-
 def _is_device_code(region: Region, error: Message) -> bool:
     """A declaration that names something unknown may be the host's, and so may a class with no device method."""
     function = next((each for each in region.around() if each.declares_function), None)
@@ -221,11 +224,12 @@ def _is_device_code(region: Region, error: Message) -> bool:
 
 
 def _without(text: str, regions: dict[Region, int]) -> str:
-    """Every line stays where it is."""
+    """Every line stays where it is, and so does a `#pragma pack`, which holds for what follows."""
     parts, done = [], 0
     for region in sorted(regions, key=lambda each: (each.start, -each.end)):
         if region.start >= done:
             marker = f"{{ __npurig_left_out({regions[region]}); }}" if region.kind == "block" else ""
-            parts += [text[done : region.start], marker, "\n" * text.count("\n", region.start, region.end)]
+            kept = re.findall(r"\n(?:#pragma pack.*)?", text[region.start : region.end])
+            parts += [text[done : region.start], marker, *kept]
             done = region.end
     return "".join(parts) + text[done:]

@@ -11,6 +11,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -58,6 +59,12 @@ class Declaration:
     """How C++ names what lies at an offset, such as `.rows`."""
     natives: tuple[tuple[int, type[Native]], ...] = ()
     """The library objects that it starts with. Any other is made when it is first used."""
+    has_ended: bool = False
+
+    @cached_property
+    def ended(self) -> Declaration:
+        """What is left when its scope ends: no bytes."""
+        return Declaration(0, self.name, has_ended=True)
 
 
 class Piece(NamedTuple):
@@ -96,6 +103,10 @@ class Variable(dict[int, Any]):
             self.typed |= _SPANS[kind] << offset
             self.defined |= self.typed
         self[key] = value
+
+    def end(self) -> None:
+        self.clear()
+        self.declaration, self.defined, self.typed = self.declaration.ended, 0, 0
 
     def native(self, offset: int, factory: type[_Native]) -> _Native:
         found = self.get(offset * KINDS + OBJECT)
@@ -172,6 +183,8 @@ class Variable(dict[int, Any]):
             if self is NOWHERE:
                 raise here().finding("out-of-bounds", "a null pointer is dereferenced")
             name = f"'{self.declaration.name}'" if self.declaration.name else "an object"
+            if self.declaration.has_ended:
+                raise here().finding("use-after-free", f"{name} is used after its lifetime has ended")
             detail = f"{size} bytes at offset {offset} are outside {name}, which has {self.declaration.size}"
             raise here().finding("out-of-bounds", detail)
 

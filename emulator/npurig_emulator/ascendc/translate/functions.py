@@ -148,11 +148,13 @@ class _FunctionWriter:
             for instruction in body:
                 self._instruction(instruction)
             self._move_to(jump)
+            self._variables.end_before(jump)
             label = self._jump(level, label, jump, depth)
 
     def _instruction(self, instruction: ir.Instruction) -> None:
         writer, variables = self._writer, self._variables
         self._move_to(instruction)
+        variables.end_before(instruction)
         variables.start_temporaries(instruction)
         if instruction.opcode == "load":
             variables.load(instruction)

@@ -54,6 +54,10 @@ def add(left: Integer, right: Integer) -> Integer:
     return Integer(f"({left.text} + {right.text})", left.low + right.low, left.high + right.high)
 
 
+def subtract(left: Integer, right: Integer) -> Integer:
+    return Integer(f"({left.text} - {right.text})", left.low - right.high, left.high - right.low)
+
+
 def multiply(left: Integer, right: Integer) -> Integer:
     if left.constant is not None and right.constant is not None:
         return literal(left.low * right.low)
@@ -66,10 +70,7 @@ def multiply(left: Integer, right: Integer) -> Integer:
 def binary(opcode: str, left: Integer, right: Integer, bits: int) -> tuple[Integer, bool]:
     """The result, and whether computing it may raise."""
     if opcode in ("add", "sub", "mul"):
-        if opcode == "sub":
-            made = Integer(f"({left.text} - {right.text})", left.low - right.high, left.high - right.low)
-        else:
-            made = add(left, right) if opcode == "add" else multiply(left, right)
+        made = {"add": add, "sub": subtract, "mul": multiply}[opcode](left, right)
         return unsigned(made, bits) if max(made.high, -made.low) > _WIDEST else made, False
     if opcode in ("and", "or", "xor"):
         left, right = unsigned(left, bits), unsigned(right, bits)

@@ -7,6 +7,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 GENERIC, GLOBAL_MEMORY, UNIFIED_BUFFER, LIBRARY_OBJECT = 0, 1, 3, 7
 """Address spaces. No pointer is ever in the last: it marks the room that a library object takes."""
+SIGNED = "nsw"
+"""The `detail` of arithmetic that C++ does not allow to overflow."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +85,8 @@ class Function:
     blocks: dict[str, list[Instruction]] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
     """The node of debug information of each stack slot that has a name in the source."""
+    ends: dict[Instruction, list[str]] = field(default_factory=dict)
+    """The stack slots whose lifetime ends just before an instruction."""
 
 
 class Variable(NamedTuple):

@@ -37,6 +37,8 @@ def dtype_of(type_: ir.Type) -> np.dtype[Any]:
 
 def _integer_arithmetic(writer: Writer, instruction: ir.Instruction) -> Value:
     left, right = instruction.operands
+    if instruction.detail == ir.SIGNED:
+        return _signed_arithmetic(writer, instruction)
     if instruction.opcode in ("shl", "lshr", "ashr"):
         # clang first cuts a count to the width of what is shifted, which would hide one that is far too large.
         cut = writer.definition(right)
@@ -46,7 +48,22 @@ def _integer_arithmetic(writer: Writer, instruction: ir.Instruction) -> Value:
     else:
         count = writer.integer(right)
     result, may_raise = integers.binary(instruction.opcode, writer.integer(left), count, instruction.type.bits)
+    if instruction.opcode == "sdiv" and writer.signed(right).low < 0:
+        return _without_overflow(writer, result, instruction.type.bits)
     return result._replace(text=writer.named(result.text)) if may_raise else result
+
+
+def _signed_arithmetic(writer: Writer, instruction: ir.Instruction) -> Value:
+    left, right = map(writer.signed, instruction.operands)
+    exact = {"add": integers.add, "sub": integers.subtract, "mul": integers.multiply}[instruction.opcode](left, right)
+    bits = instruction.type.bits
+    return exact if max(~exact.low, exact.high) < 1 << bits - 1 else _without_overflow(writer, exact, bits)
+
+
+def _without_overflow(writer: Writer, exact: Integer, bits: int) -> Integer:
+    name, half = writer.named(exact.text), 1 << bits - 1
+    writer.emit(f"if not {-half} <= {name} < {half}: raise overflow({name}, {bits})")
+    return Integer(name, max(exact.low, -half), min(exact.high, half - 1))
 
 
 def _float_arithmetic(writer: Writer, instruction: ir.Instruction) -> Value:

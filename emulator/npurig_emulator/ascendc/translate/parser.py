@@ -15,6 +15,7 @@ _FUNCTION = re.compile(rf"^define [^@\n]*@({_NAME})\(", re.MULTILINE)
 _DEFINITION = re.compile(rf"^([%@!]{_NAME}) = (.*)", re.MULTILINE)
 _ALIAS = re.compile(rf"^@({_NAME}) = [\w ]*\balias .*, ptr @({_NAME})$", re.MULTILINE)
 _DECLARE = re.compile(rf"#dbg_declare\(ptr (%{_NAME}), (!\d+)")
+_LIFETIME_END = re.compile(rf"@llvm\.lifetime\.end.*?(%{_NAME})\)")
 _ANNOTATION = re.compile(rf"\{{ ptr @({_NAME}), ptr (@{_NAME}),")
 _TYPE_START = re.compile(r"i\d+$|(?:void|ptr|half|bfloat|float|double|fp128)$|[%\[{<]")
 _FLOAT_BYTES = {"half": 2, "bfloat": 2, "float": 4, "double": 8}
@@ -130,19 +131,24 @@ class Module:
         tokens.skip_past("(")
         function = ir.Function(name, result, tokens.parameters(), tokens.location())
         block: list[Instruction] = []
+        ended: list[str] = []
         for line in filter(None, lines):
             if line.startswith("    #"):
                 if declared := _DECLARE.search(line):
                     function.variables.setdefault(declared[1], declared[2])
             elif not line.startswith(" "):
                 block = function.blocks[f"%{line.partition(':')[0]}"] = []
-            elif "@llvm.lifetime.end" not in line:
+            elif end := _LIFETIME_END.search(line):
+                ended.append(end[1])
+            else:
                 block.append(Tokens(self, line).instruction())
+                if ended:
+                    function.ends[block[-1]], ended = ended, []
         return function
 
 
 class Tokens:
-    """One line. Attributes and flags are passed over, since none changes what unoptimised code does."""
+    """One line. Attributes and most flags are passed over, since they do not change what unoptimised code does."""
 
     def __init__(self, module: Module, line: str) -> None:
         self._module = module
@@ -309,9 +315,10 @@ class Tokens:
             return Instruction(opcode, self.type(), [operand])
         if opcode in BINARY or opcode in ("icmp", "fcmp"):
             predicate = None if opcode in BINARY else self.take()
+            detail = ir.SIGNED if opcode in ("add", "sub", "mul") and ir.SIGNED in self._tokens else predicate
             left = self.operand()
             self._at += 1
-            return Instruction(opcode, integer(1) if predicate else left.type, [left, self.value(left.type)], predicate)
+            return Instruction(opcode, integer(1) if predicate else left.type, [left, self.value(left.type)], detail)
         return self._rarer_operation(opcode)
 
     def _alignment(self) -> int:

@@ -34,6 +34,10 @@ def fault(detail: str) -> Exception:
     return here().fault(detail)
 
 
+def overflow(value: int, bits: int) -> Exception:
+    return fault(f"{value} overflows int{bits}_t, which C++ leaves undefined; use a wider or an unsigned type")
+
+
 def divisor(value: int) -> int:
     if value == 0:
         raise fault("integer division by zero")

@@ -11,6 +11,7 @@ from functools import partial
 from npurig_emulator.ascendc.hardware import stack
 from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.translate import bit_fields, integers, ir, tensor_locals
+from npurig_emulator.ascendc.translate.library_signatures import library_number
 from npurig_emulator.ascendc.translate.writer import (
     Address,
     Part,
@@ -110,6 +111,34 @@ class Variables:
             self._writer.emit("{} = Variable({})".format(*self._declarations[slot]))
         elif any(user.opcode == "load" and user not in self._certain for user in self._writer.users[slot]):
             self._writer.emit(f"{self._locals[slot]} = None")
+
+    def end_before(self, instruction: ir.Instruction) -> None:
+        """So that a pointer which outlives its variable is found. A parameter has no marked lifetime."""
+        writer = self._writer
+        slots = writer.function.ends.get(instruction, [])
+        if instruction.opcode == "ret":
+            named = writer.function.variables
+            slots = [*slots, *(each for each in named if not any(map(_starts_lifetime, writer.users[each])))]
+        for slot in slots:
+            if slot in self._declarations and self._may_be_kept(slot):
+                writer.emit(f"{self._declarations[slot][0]}.end()")
+
+    def _may_be_kept(self, pointer: str) -> bool:
+        """Whether anything but loads, stores and the library gets this address."""
+        program = self._writer.program
+        for user in self._writer.users[pointer]:
+            first = getattr(user.operands[0], "name", "")
+            if user.opcode == "getelementptr":
+                is_kept = self._may_be_kept(user.name)
+            elif user.opcode == "call" and program.module.defines(first):
+                is_kept = library_number(program, first) is None
+            elif user.opcode == "store":
+                is_kept = first == pointer
+            else:
+                is_kept = user.opcode != "load" and not first.startswith("llvm.")
+            if is_kept:
+                return True
+        return False
 
     def _declare(self, slot: str, type_: ir.Type, *, is_copy: bool = False) -> None:
         writer, declaration = self._writer, stack.Declaration(type_.size, self._name(slot))
