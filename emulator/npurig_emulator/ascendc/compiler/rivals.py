@@ -43,7 +43,9 @@ def _of_a_member(whole: Region, owner: Region, name: str, rivals: list[Region], 
     ):
         yield from uses
         return
-    hides = name in _library_names() or any(not _is_member(each) or each.parent in owner.around() for each in rivals)
+    hides = name in _library_names() or any(
+        not _is_member(each) or each.parent in set(owner.around()) for each in rivals
+    )
     for use in uses:
         user = whole.at(use)
         if hides and not _follows(_THROUGH_AN_OBJECT, whole, use) and _sees_members(whole, user, owner):
