@@ -169,7 +169,7 @@ def best_seconds(name, rows, rounds):
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1, type=click.Choice(list(KERNELS)))
 @click.option("--rows", default=2048, help=f"Of {COLUMNS} floats each.")
-@click.option("--rounds", default=5)
+@click.option("--rounds", default=9)
 @click.option("--growth", is_flag=True, help="Also run ten times the rows.")
 @click.option("--memory", is_flag=True, help="Also trace the peak of what a launch allocates.")
 def main(names, rows, rounds, growth, memory):

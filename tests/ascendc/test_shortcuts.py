@@ -11,7 +11,7 @@ from npurig.device.errors import RigError
 from npurig_emulator.ascendc.hardware.memory import Buffer, all_true
 from npurig_emulator.ascendc.program import Program
 
-TILE, BLOCKS, EXAMPLES = 256, 2, 120
+TILE, BLOCKS, EXAMPLES = 256, 2, 200
 LOADS = [
     "DataCopy(a[i], x[j], n);",
     "DataCopy(a[i], y[own + j], n);",
@@ -50,8 +50,9 @@ STORES = [
 ALLOCATE, FREE = "a = in.AllocTensor<T>();", "out.FreeTensor(b);"
 TO_VECTOR = ["in.EnQue(a); a = in.DeQue<T>();", "b = out.AllocTensor<T>();"]
 FROM_VECTOR = ["out.EnQue(b); b = out.DeQue<T>();", "in.FreeTensor(a);"]
-AFTER_LOAD, AFTER_STORE, EVERYONE = "PipeBarrier<PIPE_MTE2>();", "PipeBarrier<PIPE_MTE3>();", "SyncAll();"
-STEPS = [*LOADS, *CALLS, *STORES, ALLOCATE, FREE, *TO_VECTOR, *FROM_VECTOR, AFTER_LOAD, AFTER_STORE, EVERYONE]
+AFTER_LOAD, AFTER_CALL, AFTER_STORE = BARRIERS = [f"PipeBarrier<PIPE_{pipe}>();" for pipe in ("MTE2", "V", "MTE3")]
+EVERYONE = "SyncAll();"
+STEPS = [*LOADS, *CALLS, *STORES, ALLOCATE, FREE, *TO_VECTOR, *FROM_VECTOR, *BARRIERS, EVERYONE]
 CASES = "\n".join(f"case {number}: {step} break;" for number, step in enumerate(STEPS))
 # The kernel is data, so that clang runs once. Each kind of step has a line of its own.
 SOURCE = f"""using namespace AscendC; using T = ELEMENT;
@@ -71,27 +72,30 @@ __global__ __mix__(0, 1) void k(__gm__ int* steps, int count, __gm__ T* from, __
 
 
 def random_steps(rng):
-    def some(kinds):
-        return [(kinds[at], *rng.choice([0, 0, 16, 64], 2), rng.choice([32, 128, 176])) for at in picks(kinds)]
-
-    def picks(kinds):
-        return rng.integers(len(kinds), size=rng.integers(3) if kinds is CALLS else int(rng.random() < 0.3))
+    def some(kinds, chance=0.3):
+        step = rng.choice(kinds), *rng.choice([0, 0, 16, 64], 2), rng.choice([32, 128, 176])
+        return [step] if rng.random() < chance else []
 
     def whole(*kinds):
         return [(kind, 0, 0, TILE) for kind in kinds]
 
     steps = []
-    for _ in range(rng.integers(1, 5)):
+    for _ in range(rng.integers(1, 7)):
         steps += whole(ALLOCATE, LOADS[0], AFTER_LOAD) + some(LOADS) + whole(*TO_VECTOR, "Muls(b[i], a[j], T(3), n);")
-        steps += some(CALLS) + whole(*FROM_VECTOR, STORES[0], AFTER_STORE) + some(STORES) + whole(AFTER_STORE, FREE)
+        for _ in range(2):
+            steps += whole(AFTER_CALL) + some(CALLS, 0.5)
+        steps += whole(*FROM_VECTOR, STORES[0], AFTER_STORE) + some(STORES) + whole(AFTER_STORE, FREE)
         steps += whole(EVERYONE) if rng.random() < 0.3 else []
     steps = np.array([(STEPS.index(kind), *numbers) for kind, *numbers in steps], np.int32)
     for _ in range(rng.integers(3)):
         at, slip = rng.integers(len(steps)), rng.random()
-        if slip < 0.4:
+        if slip < 0.25:
             steps = np.delete(steps, at, axis=0)
-        elif slip < 0.6:
-            steps = np.insert(steps, rng.integers(len(steps)), steps[at], axis=0)
+        elif slip < 0.6:  # a stray copy into part of a tile, late enough that the shortcuts have seen all of it
+            steps = np.insert(steps, max(at, len(steps) - 1 - at), (STEPS.index(LOADS[0]), 64, 0, 32), axis=0)
+        elif slip < 0.7:
+            stray = STEPS.index(rng.choice([ALLOCATE, FREE, *TO_VECTOR, *FROM_VECTOR]))
+            steps = np.insert(steps, at, (stray, 0, 0, 0), axis=0)
         else:
             steps[at, rng.integers(1, 4)] = rng.choice([0, 3, 16, 64, 240, 300])
     return steps

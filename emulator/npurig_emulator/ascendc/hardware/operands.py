@@ -125,6 +125,9 @@ def load_defined(core: Core, operand: Operand, use: str, place: Place, alignment
 
 def store(core: Core, operand: Operand, values: Values, place: Place, alignment: int = BLOCK_BYTES) -> None:
     data, defined = _touch(core, operand, True, place, alignment)
+    if values.known is None and isinstance(operand.where, int):
+        data[:], defined[:] = values.data, True
+        return
     flags = bits_of(defined.view(operand.dtype))
     where = slice(None) if isinstance(operand.where, int) else operand.where
     if values.known is None:
