@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from npurig.toolchain.outline import outline
 from npurig_emulator.ascendc.compiler.compilation import Compilation
-from npurig_emulator.ascendc.compiler.outline import outline
 from npurig_emulator.ascendc.compiler.preprocessed import Preprocessed
 from npurig_emulator.ascendc.compiler.unit import Unit
 from npurig_emulator.ascendc.place import Place

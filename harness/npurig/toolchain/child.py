@@ -32,42 +32,43 @@ def wheel() -> Path:
     return Path(found.origin).parent
 
 
-def run_tool(subject: str, tool: str, arguments: Sequence[str | os.PathLike[str]]) -> tuple[bool, str]:
+def run_tool(subject: str, tool: str, arguments: Sequence[str | os.PathLike[str]], seconds: int | None = None) -> tuple[bool, str]:
     """Whether `clang` or `ld.lld` succeeded, and what it said. `subject` names its input in errors."""
+    seconds = seconds or MAX_SECONDS
     with tempfile.TemporaryFile() as messages:
         try:
-            status = _wait([wheel() / "zig", tool, *arguments], messages.fileno())
+            status = _wait([wheel() / "zig", tool, *arguments], messages.fileno(), seconds)
         except OSError as error:
             raise BackendUnavailableError(f"cannot start {tool} from {wheel()}: {error.strerror}") from None
         messages.seek(0)
         text = messages.read().decode(errors="replace")
     if status not in (0, 1):
         raise NotModelledError(
-            f"{subject}: {tool} {_cause(status, text)} on this. "
+            f"{subject}: {tool} {_cause(status, text, seconds)} on this. "
             "Does a macro, a template or an expression expand without end?"
         )
     return status == 0, text
 
 
-def _wait(command: Sequence[str | os.PathLike[str]], messages: int) -> int:
+def _wait(command: Sequence[str | os.PathLike[str]], messages: int, seconds: int) -> int:
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=messages, stderr=messages, env={}) as child:
         try:
             if sys.platform == "linux":
-                limits = {resource.RLIMIT_CPU: MAX_SECONDS, resource.RLIMIT_DATA: MAX_MEMORY}
+                limits = {resource.RLIMIT_CPU: seconds, resource.RLIMIT_DATA: MAX_MEMORY}
                 for kind, limit in (limits | {resource.RLIMIT_FSIZE: MAX_OUTPUT, resource.RLIMIT_CORE: 0}).items():
                     with suppress(OSError):  # it has ended, or a lower limit holds already
                         resource.prlimit(child.pid, kind, (limit, limit))
                 return child.wait()
-            return child.wait(MAX_SECONDS)
+            return child.wait(seconds)
         except subprocess.TimeoutExpired:
             return -signal.SIGXCPU
         finally:
             child.kill()
 
 
-def _cause(status: int, messages: str) -> str:
+def _cause(status: int, messages: str, seconds: int) -> str:
     if status in (-signal.SIGXCPU, -signal.SIGKILL):
-        return f"needs more than {MAX_SECONDS} seconds, or was killed"
+        return f"needs more than {seconds} seconds, or was killed"
     if status == -signal.SIGXFSZ:
         return f"makes more than {MAX_OUTPUT >> 20} MiB of code"
     if "out of memory" in messages or "bad_alloc" in messages or "Allocation failed" in messages:

@@ -39,7 +39,7 @@ def has(header: str) -> bool:
 
 
 def run(
-    subject: str, arguments: Sequence[str], files: Mapping[str, str], precompiled: Precompiled | None = None
+    subject: str, arguments: Sequence[str], files: Mapping[str, str], precompiled: Precompiled | None = None, seconds: int | None = None
 ) -> Result:
     """Run clang's front end, or recall what it gave.
 
@@ -49,7 +49,7 @@ def run(
     key = store.key_of(ZIGLANG, arguments, files, precompiled and precompiled.key)
     if (stored := store.read(key)) is not None:
         return msgspec.msgpack.decode(stored, type=Result)
-    result = _run(subject, arguments, files, precompiled)
+    result = _run(subject, arguments, files, precompiled, seconds)
     if result.succeeded or _ERROR_IN_SOURCE.search(result.messages):  # a full disk, say, must not be remembered
         store.write(key, msgspec.msgpack.encode(result))
     return result
@@ -58,9 +58,9 @@ def run(
 class Precompiled:
     """A header that is compiled once, for all the runs that start with it."""
 
-    def __init__(self, arguments: Sequence[str], files: Mapping[str, str]) -> None:
+    def __init__(self, arguments: Sequence[str], files: Mapping[str, str], seconds: int | None = None) -> None:
         self._arguments = [*arguments, "-emit-pch", "-fmodules-embed-all-files", "-fno-pch-timestamp"]
-        self._files = files
+        self._files, self._seconds = files, seconds
         self._data = b""
         self.key = store.key_of(ZIGLANG, self._arguments, files)
 
@@ -70,14 +70,14 @@ class Precompiled:
         return self._data
 
     def _build(self) -> bytes:
-        result = _run("npurig's own headers", self._arguments, self._files, None)
+        result = _run("npurig's own headers", self._arguments, self._files, None, self._seconds)
         if not result.succeeded:
             raise BackendUnavailableError(f"clang cannot compile npurig's own headers:\n{result.messages}")
         store.write(self.key, result.output)
         return result.output
 
 
-def _run(subject: str, arguments: Sequence[str], files: Mapping[str, str], precompiled: Precompiled | None) -> Result:
+def _run(subject: str, arguments: Sequence[str], files: Mapping[str, str], precompiled: Precompiled | None, seconds: int | None) -> Result:
     with tempfile.TemporaryDirectory(prefix="npurig-") as folder:
         scratch = Path(folder)
         contents = {name: text.encode(errors="replace") for name, text in files.items()}
@@ -86,7 +86,7 @@ def _run(subject: str, arguments: Sequence[str], files: Mapping[str, str], preco
             arguments = [*arguments, "-include-pch", "/header.pch", "-fno-validate-pch"]
         output = scratch / "output"
         words = ["-cc1", "-ivfsoverlay", str(_overlay(scratch, contents)), *arguments, "-o", str(output)]
-        succeeded, messages = run_tool(subject, "clang", words)
+        succeeded, messages = run_tool(subject, "clang", words, seconds)
         return Result(succeeded, output.read_bytes() if output.exists() else b"", messages)
 
 

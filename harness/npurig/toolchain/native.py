@@ -20,7 +20,7 @@ Language = Literal["c", "c++"]
 _ARCHITECTURES = {"x86_64": ("x86_64", "x86"), "aarch64": ("aarch64", "aarch64"), "arm64": ("aarch64", "aarch64")}
 """clang's name for each machine, and that of its folders of headers."""
 _STANDARDS = {"c": "gnu11", "c++": "gnu++17"}
-_GLIBC_MINOR = 17
+GLIBC_MINOR = 17
 """The headers declare only what glibc 2.17 has, which is the oldest that Python's wheels run on."""
 
 
@@ -47,13 +47,18 @@ def build_library(path: Path, text: str, language: Language = "c", needed: Seque
         raise BackendUnavailableError(f"clang could not build {path.name}:\n{messages}")
 
 
-def _host_options(language: Language) -> list[str]:
+def host_target() -> tuple[str, list[str]]:
+    """clang's name for this machine, and the folders of the wheel's `lib` that hold its C headers."""
     if platform.machine() not in _ARCHITECTURES:
         raise BackendUnavailableError(f"npurig builds for x86-64 and aarch64, and this host is {platform.machine()}")
     target, family = _ARCHITECTURES[platform.machine()]
     of_libc = (f"{family}-linux-gnu", "generic-glibc", f"{family}-linux-any", "any-linux-any")
-    folders = ["include", *(f"libc/include/{each}" for each in of_libc)]
-    macros = [f"__GLIBC_MINOR__={_GLIBC_MINOR}"]
+    return target, ["include", *(f"libc/include/{each}" for each in of_libc)]
+
+
+def _host_options(language: Language) -> list[str]:
+    target, folders = host_target()
+    macros = [f"__GLIBC_MINOR__={GLIBC_MINOR}"]
     if language == "c++":
         folders = ["libcxx/include", "libcxxabi/include", *folders]
         macros += [*LIBCXX_MACROS, "_LIBCPP_HAS_MUSL_LIBC=0"]

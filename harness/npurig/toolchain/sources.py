@@ -26,10 +26,10 @@ def read_source(
     return _read(user_path(path), macro_options(defines), include_dirs, str)
 
 
-def read_portable_source(path: PathLike, include_dirs: Sequence[PathLike]) -> Source:
-    """With files named from the kernel's folder, so that a recording replays wherever the project is checked out."""
+def read_portable_source(path: PathLike, include_dirs: Sequence[PathLike], home: Path | None = None) -> Source:
+    """With files named from `home`, or the kernel's folder, so that a recording replays in any checkout."""
     main = user_path(path)
-    return _read(main, (), include_dirs, lambda file: os.path.relpath(file, main.parent))
+    return _read(main, (), include_dirs, lambda file: os.path.relpath(file, home or main.parent))
 
 
 def macro_options(defines: Mapping[str, object] | None) -> tuple[str, ...]:

@@ -21,7 +21,7 @@ from npurig_emulator.ascendc.check.probes import FunctionProber, probe_kernels
 from npurig_emulator.ascendc.check.search import judge, lacks_a_name
 from npurig_emulator.ascendc.check.subjects import Subject, subjects
 from npurig_emulator.ascendc.compiler import build_macros
-from npurig_emulator.ascendc.compiler.outline import outline
+from npurig.toolchain.outline import outline
 from npurig_emulator.ascendc.compiler.preprocessed import Preprocessed
 from npurig_emulator.ascendc.compiler.unit import Unit
 from npurig_emulator.ascendc.place import Place

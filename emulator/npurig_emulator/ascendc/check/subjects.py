@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from npurig.toolchain.text import LITERAL
-from npurig_emulator.ascendc.compiler.outline import Region
+from npurig.toolchain.outline import Region
 from npurig_emulator.ascendc.compiler.preprocessed import Preprocessed
 from npurig_emulator.ascendc.place import Place
 

@@ -1,4 +1,4 @@
-"""clang's messages as data, and what each error means for the user."""
+"""What each of clang's errors means for the user."""
 
 from __future__ import annotations
 
@@ -11,84 +11,20 @@ from functools import cache
 from importlib import resources
 
 from npurig.device.errors import RigError
+from npurig.toolchain.messages import UNKNOWN_NAME, Message, ascend_c_names
 from npurig_emulator.ascendc.compiler import build_macros
 from npurig_emulator.ascendc.compiler.headers import OWN_HEADER
 from npurig_emulator.ascendc.place import Place
 
-_MESSAGE = re.compile(r"^(?:(.*?):(\d+):(\d+): )?(?:fatal )?(error|warning|note): (.*)$", re.MULTILINE)
-_UNKNOWN_NAME = re.compile(
-    r"(?:use of undeclared identifier|unknown (?:type|template) name|no (?:member|type|template) named) '(\w+)'"
-    r"(?: in (namespace |the global namespace)?(?:'(.*?)')?)?"
-)
 _NO_SUCH_FORM = re.compile(
     r"no matching (?:member )?(?:function for call to|constructor for initialization of) '(.*?)'"
     r"|call to .*?'(\w+)' is ambig"
 )
 _FOREIGN_CHARACTER = re.compile(r"(?:unexpected )?character <U\+(\w+)>")
 _NO_SUCH_OPERATOR = re.compile(r"invalid operands to binary expression \((?:'[\w: ]*LocalTensor<[^']*'(?: and |\))){2}")
-_SPELLINGS = {
-    r" \(aka '.*?'\)": "",
-    r"\b_Float16\b": "half",
-    r"\b__bf16\b": "bfloat16_t",
-    r"__attribute__\(\(address_space\(1\)\)\)": "__gm__",
-    r"__attribute__\(\(address_space\(3\)\)\)": "__ubuf__",
-    r" \[-W[\w+-]+\]$": "",
-}
-
-
-@dataclass
-class Message:
-    file: str
-    line: int
-    column: int
-    """In bytes, from 1."""
-    text: str
-    notes: list[Message] = field(default_factory=list)
-
-    @property
-    def chain(self) -> list[Message]:
-        """Where it arose, and then each place that asked for the template around that."""
-        return [
-            self,
-            *(each for each in self.notes if re.match(r"in (instantiation|implicit|evaluation)|while ", each.text)),
-        ]
-
-    @property
-    def unknown_name(self) -> str | None:
-        found = _UNKNOWN_NAME.match(self.text)
-        return found[1] if found else None
-
-    @property
-    def holds_for_every_instance(self) -> bool:
-        """Whether a template is wrong here whatever its arguments are."""
-        found = _UNKNOWN_NAME.match(self.text)
-        if found:
-            return bool(found[2] or not found[3] or found[3].startswith("AscendC::"))
-        return self.text.startswith("expected ")
-
-
-def read(messages: str, kind: str = "error") -> list[Message]:
-    found: list[tuple[str, Message]] = []
-    for file, line, column, level, text in _MESSAGE.findall(messages):
-        for pattern, spelling in _SPELLINGS.items():
-            text = re.sub(pattern, spelling, text)
-        message = Message(file, int(line or 0), int(column or 0), text)
-        if level != "note":
-            found.append((level, message))
-        elif found:
-            found[-1][1].notes.append(message)
-    return [message for level, message in found if level == kind]
-
-
-@cache
-def _ascend_c_names() -> frozenset[str]:
-    lines = resources.files(__package__).joinpath("ascend_c_names.txt").read_text("utf-8").split("\n")
-    return frozenset(name for line in lines if not line.startswith("#") for name in line.split())
-
-
 def _is_in_ascend_c(error: Message) -> bool:
     """Whether Huawei's library has the unknown name, where the source looks for it."""
-    found, names = _UNKNOWN_NAME.match(error.text), _ascend_c_names()
+    found, names = UNKNOWN_NAME.match(error.text), ascend_c_names()
     assert found
     name, is_namespace, owner = found.groups()
     if owner and not is_namespace:

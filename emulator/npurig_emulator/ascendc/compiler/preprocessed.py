@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from npurig.device.errors import InputError
 from npurig.toolchain import clang
+from npurig.toolchain.messages import line_marker
+from npurig.toolchain.messages import read_messages
 from npurig_emulator.ascendc.compiler import build_macros, diagnostics, headers
 from npurig_emulator.ascendc.compiler.unit import Unit
 from npurig_emulator.ascendc.place import Place
 
 _MACROS = "/npurig/macros.h"
-_MARKER = re.compile(r'# (\d+) "(.*)"[ \d]*$')
 _UNDEFINED = re.compile(r"'(\w+)' is not defined, evaluates to 0")
 
 
@@ -30,7 +31,7 @@ class Preprocessed:
         self.unit = unit
         words = ["-include", _MACROS, *unit.arguments, "-Wno-everything", "-Wundef", "-E", unit.main]
         result = clang.run(unit.name, words, unit.files | {_MACROS: headers.macros(unit.chip.arch, unit.side)})
-        for error in diagnostics.read(result.messages):
+        for error in read_messages(result.messages):
             raise (unit.place(error.file, error.line) or Place(unit.name, 1)).compile_error(error.text)
         require_build_macros(unit, result.messages)
         self.lines: list[str] = []
@@ -39,8 +40,8 @@ class Preprocessed:
         self.missing: list[MissingHeader] = []
         file, number = "", 1
         for line in result.output.decode(errors="replace").split("\n"):
-            if marker := _MARKER.match(line):
-                left, file, number = posixpath.normpath(file), _unescaped(marker[2]), int(marker[1])
+            if marker := line_marker(line):
+                left, (file, number) = posixpath.normpath(file), marker
                 if left in unit.missing and (place := unit.place(file, number - 1)):
                     self.missing.append(MissingHeader(place, unit.missing[left], len(self.lines)))
             else:
@@ -54,12 +55,8 @@ class Preprocessed:
         return "\n".join(line if place else "" for line, place in zip(self.lines, self.places, strict=True))
 
 
-def _unescaped(name: str) -> str:
-    return name.encode().decode("unicode_escape").encode("latin-1").decode(errors="replace") if "\\" in name else name
-
-
 def require_build_macros(unit: Unit, messages: str) -> None:
-    for warning in diagnostics.read(messages, "warning"):
+    for warning in read_messages(messages, "warning"):
         found, place = _UNDEFINED.match(warning.text), unit.place(warning.file, warning.line)
         if found and place and (reason := build_macros.misspelt(found[1], unit.defines)):
             raise InputError(f"{place}: {reason}")

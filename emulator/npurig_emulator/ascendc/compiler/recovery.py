@@ -12,9 +12,9 @@ from functools import cached_property
 
 from npurig.device.errors import CompileError, RigError
 from npurig.toolchain import clang
+from npurig.toolchain.messages import Message, read_messages
+from npurig.toolchain.outline import Region, outline
 from npurig_emulator.ascendc.compiler import diagnostics, headers, missing_headers, rivals
-from npurig_emulator.ascendc.compiler.diagnostics import Message
-from npurig_emulator.ascendc.compiler.outline import Region, outline
 from npurig_emulator.ascendc.compiler.preprocessed import Preprocessed
 from npurig_emulator.ascendc.place import Place
 
@@ -72,7 +72,7 @@ class Recovery:
             result = clang.run(unit.name, words, {FILE: whole}, headers.precompiled(unit.chip.arch, unit.side))
             if result.succeeded:
                 return result.output.decode(errors="replace")
-            if not self._leave_out(errors := diagnostics.read(result.messages)):
+            if not self._leave_out(errors := read_messages(result.messages)):
                 break
         raise self.rejection or next(iter([*self.removed.values(), *self.refusals]), None) or self._explained(errors[0])
 

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from npurig_emulator.ascendc.compiler.outline import Region
+from npurig.toolchain.outline import Region
 from npurig_emulator.ascendc.library.catalogue import catalogue
 
 _THROUGH_AN_OBJECT = re.compile(r"(?:\.|->)\s*(?:template\s+)?$")

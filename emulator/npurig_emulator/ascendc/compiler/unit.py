@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from npurig.device.chips import Chip
 from npurig.device.commands import Source
 from npurig.device.errors import CompileError, InputError
-from npurig.toolchain import clang
+from npurig.toolchain import clang, respelling
 from npurig.toolchain.text import CANN_HEADER, INCLUDE, MAX_SOURCE_CHARACTERS, plain_text
-from npurig_emulator.ascendc.compiler import build_macros, headers, respelling
+from npurig_emulator.ascendc.compiler import build_macros, headers
 from npurig_emulator.ascendc.place import Place
 
 _HERE = "/source" + "/_" * 24

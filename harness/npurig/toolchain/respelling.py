@@ -12,15 +12,18 @@ _QUALIFIER = (
     rf"{_BRACKETED}(?=\s*(?!(?:and|or|xor|bitand|bitor|not_eq)\b)(?:[\w~#]|::|\[\[))"
     rf"|(?P<lambda>\)\s*(?:mutable\s*)?){_BRACKETED}(?=\s*(?:\{{|->))"
 )
-_FOREIGN = re.compile(rf"{COMMENT}|{LITERAL}|(?P<launch>(?<!operator)<<<[^;]*?>>>)|(?P<qualifier>{_QUALIFIER})")
+LAUNCH = r"(?P<launch>(?<!operator)<<<[^;]*?>>>)"
+_FOREIGN = re.compile(rf"{COMMENT}|{LITERAL}|{LAUNCH}|(?P<qualifier>{_QUALIFIER})")
 
 
-def for_clang(text: str) -> str:
+def for_clang(text: str, *, keeps_launches: bool = False) -> str:
     """Every line stays where it is. A launch becomes a plain call, which still instantiates its kernel."""
 
     def respelt(found: re.Match[str]) -> str:
-        if found["launch"]:
+        if found["launch"] and not keeps_launches:
             return re.sub(r"\\\n|(.)", lambda each: " " if each[1] else each[0], found[0])
-        return found["lambda"] or (' __npurig_mark("aicore")' if found["qualifier"] else found[0])
+        if found["qualifier"]:
+            return found["lambda"] or "".join(f' __npurig_mark("{each}")' for each in re.findall(r"\w+", found[0]))
+        return found[0]
 
     return _FOREIGN.sub(respelt, text) if "<<<" in text or re.search(_BRACKETED, text) else text

@@ -1,0 +1,1 @@
+"""Users' projects as they are. Their host code runs natively, against the headers in `include`, and drives a device."""

@@ -1,0 +1,36 @@
+"""The headers that stand for CANN's in host code: each file under `include`, by its path there.
+
+To model more, add a file. CANN's umbrella headers are generated, and take in every file of their folder.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from pathlib import Path
+
+from npurig.toolchain.text import CANN_HEADER
+
+FOLDER = "/npurig/include"
+_UMBRELLAS = ("acl/acl.h", "tiling/tiling_api.h", "kernel_tiling/kernel_tiling.h")
+_HOST_HEADER = re.compile(r"(aclnnop|aicpu|exe_graph|graph|hccl|lib|platform|register|runtime|tiling)/|aclnn_\w+\.h$")
+
+
+@cache
+def own_headers() -> dict[str, str]:
+    home = Path(__file__).with_name("include")
+    texts = {path.relative_to(home).as_posix(): path.read_text("utf-8") for path in sorted(home.rglob("*.h"))}
+    for umbrella in _UMBRELLAS:
+        members = [name for name in texts if name.startswith(umbrella.partition("/")[0] + "/")]
+        texts[umbrella] = "#pragma once\n" + "".join(f"#include <{name}>\n" for name in members)
+    return texts
+
+
+def stand_in(written: str) -> str | None:
+    """For one of CANN's that has no file here. A name that it would declare is refused where it is used."""
+    if written.startswith("aclrtlaunch_"):
+        return "#include <npurig/launch_by_name.h>\n"
+    if not (CANN_HEADER.match(written) or _HOST_HEADER.match(written)):
+        return None
+    same_folder = (each for each in _UMBRELLAS if written.startswith(each.partition("/")[0] + "/"))
+    return f"#include <{next(same_folder, 'kernel_tiling/kernel_tiling.h')}>\n"
