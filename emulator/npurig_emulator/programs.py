@@ -142,19 +142,31 @@ class Programs:
         check_some_blocks(command.blocks)
         kernel.check(self._arguments(command, None), command.blocks)
 
+        from npurig_emulator.ascendc.hardware.footprint import Footprint
+
+        footprint = Footprint()
+
+        def touched() -> list[tuple[Region, bool]]:
+            region_at = self._machine.memory.region_at
+            return [(region_at(address, size, command), writes) for address, size, writes in footprint.spans()]
+
         def run() -> None:
             used = [(self._machine.memory.region(each.tensor, command).allocation, each) for each in command.operands]
             written = {allocation for allocation, operand in used if operand.writes}
             flags = {allocation: _flags_of(allocation, written=allocation in written) for allocation in dict(used)}
             try:
-                kernel.launch(self._arguments(command, flags), command.blocks)
+                kernel.launch(
+                    self._arguments(command, flags), command.blocks, watch=[footprint] if command.traced else []
+                )
             except DeviceFaultError as fault:
                 raise DeviceFaultError(fault_status(self._machine.chip, fault.code), fault.call, fault.detail) from None
             finally:
                 for allocation in written:
                     allocation.define(0, allocation.nbytes, flags[allocation])
 
-        self._machine.streams.submit(command, run, streams.Kernel(name, kernel.name, command.blocks))
+        self._machine.streams.submit(
+            command, run, streams.Kernel(name, kernel.name, command.blocks), touched if command.traced else None
+        )
 
     def _arguments(self, command: commands.Launch, flags: dict[Allocation, Flags] | None) -> list[Argument]:
         """Arguments that overlap share `flags`, and so see each other's writes. With None, they are only to check."""
@@ -165,7 +177,9 @@ class Programs:
             if isinstance(argument, commands.Operand):
                 region = self._machine.memory.region(argument.tensor, command)
                 defined = flags[region.allocation][region.start : region.stop] if flags else all_true(region.data.size)
-                arguments.append(Buffer(argument.name, region.address, region.data, defined, argument.writes))
+                arguments.append(
+                    Buffer(argument.name, region.address, region.data, defined, argument.writes, origin=argument.origin)
+                )
             elif isinstance(argument, commands.RawValue):
                 arguments.append(argument.data)
             else:

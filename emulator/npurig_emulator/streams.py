@@ -85,20 +85,37 @@ class Streams:
             commands.SynchronizeEvent: lambda command: self._wait_on_host([self._event(command.event)]),
         }
 
-    def submit(self, work: commands.Work, run: Callable[[], None], kernel: Kernel | None = None) -> Task:
-        """Check the work's operands now, and call `run` when the host next waits."""
+    def submit(
+        self,
+        work: commands.Work,
+        run: Callable[[], None],
+        kernel: Kernel | None = None,
+        touched: Callable[[], list[tuple[Region, bool]]] | None = None,
+    ) -> Task:
+        """Check the work's operands now, and call `run` when the host next waits.
+
+        With `touched`, it runs now, and what that says it has read or written is checked in place of its operands.
+        A fault still waits for the host.
+        """
         clock = self._clock(work.stream)
         regions = [(self._memory.region(operand.tensor, work), operand.writes) for operand in work.operands]
-        for region, writes in regions:
-            advice = "make one stream wait for an event of the other"
-            self._check_order(region, writes, clock, f"{work} on stream {work.stream}", advice)
+        if touched is None:
+            self._check_work(work, regions, clock)
         clock[work.stream] = clock.get(work.stream, 0) + 1
         task = Task(work, run, kernel, clock[work.stream], dict(clock))
         self._queue.append(task)
+        if touched is not None:
+            self._run_queue()
+            self._check_work(work, regions := touched(), clock)
         for region, writes in regions:
             use = self._unwaited[region.allocation].setdefault(work.stream, _Use(task))
             use.latest = use.accesses[_Access(region.start, region.stop, writes)] = task
         return task
+
+    def _check_work(self, work: commands.Work, regions: list[tuple[Region, bool]], clock: _Clock) -> None:
+        actor, advice = f"{work} on stream {work.stream}", "make one stream wait for an event of the other"
+        for region, writes in regions:
+            self._check_order(region, writes, clock, actor, advice)
 
     def is_behind(self, stream: int, task: Task) -> bool:
         """Whether the task is sure to have ended before the stream's next work starts."""

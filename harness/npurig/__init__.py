@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from npurig.compare import assert_close as assert_close
     from npurig.device.errors import *  # noqa: F403
+    from npurig.projects.programs.running import ProgramResult as ProgramResult
+    from npurig.projects.programs.running import run_program as run_program
     from npurig.runtime.device import Device as Device
     from npurig.runtime.handles import Buffer as Buffer
     from npurig.runtime.handles import Event as Event
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 # pytest imports this package in every project where it is installed, so names are imported on first use.
 _EXPORTS = {
     "npurig.compare": "assert_close",
+    "npurig.projects.programs.running": "ProgramResult run_program",
     "npurig.runtime.device": "Device",
     "npurig.runtime.handles": "Buffer Event Stream Tensor",
     "npurig.runtime.kernels": "InOut Out Workspace",

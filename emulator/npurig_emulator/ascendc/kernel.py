@@ -59,12 +59,19 @@ class Kernel:
             raise InputError(f"{self.name}({expected}) takes {len(parameters)} arguments, not {len(arguments)}")
         return [_value(self._signature.place, *each, given) for each, given in zip(parameters, arguments, strict=True)]
 
-    def launch(self, arguments: Sequence[Argument], blocks: int = 1, *, steps: int | None = None) -> None:
+    def launch(
+        self,
+        arguments: Sequence[Argument],
+        blocks: int = 1,
+        *,
+        steps: int | None = None,
+        watch: Sequence[Observer] = (),
+    ) -> None:
         """Run the blocks, each with a fresh UB."""
         given = self.check(arguments, blocks)
         tensors = [each for each in arguments if isinstance(each, Buffer)]
         limit = steps or BASE_STEPS + STEPS_PER_BYTE * sum(tensor.data.size for tensor in tensors)
-        observers = [make() for make in OBSERVERS]
+        observers = [*(make() for make in OBSERVERS), *watch]
         scheduler = Scheduler(blocks, self._chip.vector_cores)
 
         def run_block(block: int) -> None:
@@ -90,7 +97,7 @@ def _value(place: Place, name: str, declared: types.Type, argument: Argument) ->
     if isinstance(argument, Buffer):
         if isinstance(type_, types.Pointer) and type_.space == "gm":
             argument.name = name
-            return Pointer(argument, 0)
+            return Pointer(argument, argument.origin)
         given = "a tensor"
     elif isinstance(argument, bytes):
         if type_.size == len(argument) and not isinstance(type_, types.Pointer):

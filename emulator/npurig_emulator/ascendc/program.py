@@ -12,8 +12,8 @@ from typing import Any
 from npurig.device.chips import Chip
 from npurig.device.commands import Source
 from npurig.device.errors import InputError, NotModelledError, RigError, unknown_name
-from npurig_emulator.ascendc.compiler.compilation import Compilation, compile_unit
 from npurig.toolchain.outline import Region, outline
+from npurig_emulator.ascendc.compiler.compilation import Compilation, compile_unit
 from npurig_emulator.ascendc.compiler.preprocessed import Preprocessed
 from npurig_emulator.ascendc.compiler.unit import Unit
 from npurig_emulator.ascendc.kernel import Kernel, Signature

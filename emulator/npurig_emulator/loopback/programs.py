@@ -242,7 +242,9 @@ class Programs:
     def _argument(self, like: _KernelArgument, data: bytes) -> _KernelArgument:
         """A launch carries bare bytes, so `like` lends the type, and the extent of what a pointer leads to."""
         if isinstance(like, commands.Operand):
-            tensor = self._state.tensor_at(int.from_bytes(data, "little"), like.tensor.shape, like.tensor.dtype)
+            tensor = self._state.tensor_at(
+                int.from_bytes(data, "little") - like.origin, like.tensor.shape, like.tensor.dtype
+            )
             return msgspec.structs.replace(like, tensor=tensor)
         if isinstance(like, commands.Value):
             return commands.Value(like.name, like.dtype, np.frombuffer(data, DTYPES[like.dtype]).item())

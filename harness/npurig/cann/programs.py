@@ -139,7 +139,7 @@ class Programs:
 
     def _bytes_of(self, argument: commands.Operand | commands.Value | commands.RawValue) -> bytes:
         if isinstance(argument, commands.Operand):
-            return self._session.memory.address(argument.tensor).to_bytes(8, "little")
+            return (self._session.memory.address(argument.tensor) + argument.origin).to_bytes(8, "little")
         if isinstance(argument, commands.Value):
             return np.array(argument.value, DTYPES[argument.dtype]).tobytes()
         return argument.data

@@ -43,6 +43,9 @@ FindingKind = Literal[
     "table-full",
     "duplicate-key",
     "table-mismatch",
+    "device-pointer",
+    "crash",
+    "hang",
 ]
 
 

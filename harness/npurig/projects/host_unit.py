@@ -29,7 +29,9 @@ class HostUnit:
         self.included = {found[3] for text in self.texts.values() for found in INCLUDE.finditer(text)}
         stand_ins = {name: text for name in sorted(self.included) if (text := headers.stand_in(name))}
         self.files = {f"{headers.FOLDER}/{name}": text for name, text in (stand_ins | headers.own_headers()).items()}
-        self.files |= {path_of(name): respelling.for_clang(text, keeps_launches=True) for name, text in self.texts.items()}
+        self.files |= {
+            path_of(name): respelling.for_clang(text, keeps_launches=True) for name, text in self.texts.items()
+        }
         self.options = [f"-I{SOURCES}", "-isystem", headers.FOLDER, f"-fmacro-prefix-map={SOURCES}/="]
         self.options += [each for each in source.options if each.startswith("-D")]
         if self.is_ascend_c:

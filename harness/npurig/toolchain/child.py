@@ -32,7 +32,9 @@ def wheel() -> Path:
     return Path(found.origin).parent
 
 
-def run_tool(subject: str, tool: str, arguments: Sequence[str | os.PathLike[str]], seconds: int | None = None) -> tuple[bool, str]:
+def run_tool(
+    subject: str, tool: str, arguments: Sequence[str | os.PathLike[str]], seconds: int | None = None
+) -> tuple[bool, str]:
     """Whether `clang` or `ld.lld` succeeded, and what it said. `subject` names its input in errors."""
     seconds = seconds or MAX_SECONDS
     with tempfile.TemporaryFile() as messages:

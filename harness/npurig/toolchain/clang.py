@@ -39,7 +39,11 @@ def has(header: str) -> bool:
 
 
 def run(
-    subject: str, arguments: Sequence[str], files: Mapping[str, str], precompiled: Precompiled | None = None, seconds: int | None = None
+    subject: str,
+    arguments: Sequence[str],
+    files: Mapping[str, str],
+    precompiled: Precompiled | None = None,
+    seconds: int | None = None,
 ) -> Result:
     """Run clang's front end, or recall what it gave.
 
@@ -77,7 +81,13 @@ class Precompiled:
         return result.output
 
 
-def _run(subject: str, arguments: Sequence[str], files: Mapping[str, str], precompiled: Precompiled | None, seconds: int | None) -> Result:
+def _run(
+    subject: str,
+    arguments: Sequence[str],
+    files: Mapping[str, str],
+    precompiled: Precompiled | None,
+    seconds: int | None,
+) -> Result:
     with tempfile.TemporaryDirectory(prefix="npurig-") as folder:
         scratch = Path(folder)
         contents = {name: text.encode(errors="replace") for name, text in files.items()}

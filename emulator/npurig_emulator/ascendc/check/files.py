@@ -14,6 +14,7 @@ from npurig.device.chips import DEFAULT_SOC, Chip, find_chip
 from npurig.device.commands import Source
 from npurig.device.errors import CompileError, InputError, NotModelledError
 from npurig.files.paths import user_path
+from npurig.toolchain.outline import outline
 from npurig.toolchain.projects import kernel_folder
 from npurig.toolchain.sources import PathLike, read_source
 from npurig.toolchain.text import COMMENT, LITERAL, read_text, sources_under
@@ -21,7 +22,6 @@ from npurig_emulator.ascendc.check.probes import FunctionProber, probe_kernels
 from npurig_emulator.ascendc.check.search import judge, lacks_a_name
 from npurig_emulator.ascendc.check.subjects import Subject, subjects
 from npurig_emulator.ascendc.compiler import build_macros
-from npurig.toolchain.outline import outline
 from npurig_emulator.ascendc.compiler.preprocessed import Preprocessed
 from npurig_emulator.ascendc.compiler.unit import Unit
 from npurig_emulator.ascendc.place import Place

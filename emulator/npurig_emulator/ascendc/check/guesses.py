@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from npurig_emulator.ascendc.check.subjects import Parameter, Subject
 from npurig.toolchain.outline import Region
+from npurig_emulator.ascendc.check.subjects import Parameter, Subject
 
 _USUAL = (
     "float half int32_t uint32_t uint16_t int8_t uint8_t bfloat16_t int64_t int16_t uint64_t fp8_e4m3fn_t fp4x2_e2m1_t"

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from npurig.device.chips import Chip
 from npurig.device.commands import Source
 from npurig.device.errors import RigError
+from npurig.toolchain.outline import Region
 from npurig_emulator.ascendc.check.subjects import VECTOR_SCOPE, Arguments, Subject
 from npurig_emulator.ascendc.compiler.compilation import Compilation
-from npurig.toolchain.outline import Region
 from npurig_emulator.ascendc.compiler.preprocessed import Preprocessed
 from npurig_emulator.ascendc.compiler.recovery import Recovery
 from npurig_emulator.ascendc.kernel_type import Build

@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from npurig.toolchain.text import LITERAL
 from npurig.toolchain.outline import Region
+from npurig.toolchain.text import LITERAL
 from npurig_emulator.ascendc.compiler.preprocessed import Preprocessed
 from npurig_emulator.ascendc.place import Place
 

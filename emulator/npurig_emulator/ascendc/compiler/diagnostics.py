@@ -6,9 +6,6 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from functools import cache
-from importlib import resources
 
 from npurig.device.errors import RigError
 from npurig.toolchain.messages import UNKNOWN_NAME, Message, ascend_c_names
@@ -22,6 +19,8 @@ _NO_SUCH_FORM = re.compile(
 )
 _FOREIGN_CHARACTER = re.compile(r"(?:unexpected )?character <U\+(\w+)>")
 _NO_SUCH_OPERATOR = re.compile(r"invalid operands to binary expression \((?:'[\w: ]*LocalTensor<[^']*'(?: and |\))){2}")
+
+
 def _is_in_ascend_c(error: Message) -> bool:
     """Whether Huawei's library has the unknown name, where the source looks for it."""
     found, names = UNKNOWN_NAME.match(error.text), ascend_c_names()

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from npurig.device.errors import CompileError
-from npurig.toolchain.text import COMMENT, nearest_file
 from npurig.toolchain.outline import Region
+from npurig.toolchain.text import COMMENT, nearest_file
 from npurig_emulator.ascendc.compiler.preprocessed import MissingHeader, Preprocessed
 
 _CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:el)?if\w*((?:.*\\\n)*.*)", re.MULTILINE)

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 from npurig.device.errors import InputError
 from npurig.toolchain import clang
-from npurig.toolchain.messages import line_marker
-from npurig.toolchain.messages import read_messages
-from npurig_emulator.ascendc.compiler import build_macros, diagnostics, headers
+from npurig.toolchain.messages import line_marker, read_messages
+from npurig_emulator.ascendc.compiler import build_macros, headers
 from npurig_emulator.ascendc.compiler.unit import Unit
 from npurig_emulator.ascendc.place import Place
 

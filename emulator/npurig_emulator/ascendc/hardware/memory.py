@@ -29,6 +29,8 @@ class Buffer:
     defined: Flags
     writable: bool = True
     space: Space = "gm"
+    origin: int = 0
+    """Where in it a kernel's argument points."""
     flag_bytes: bytearray | None = None
     """On the chip, the flags of its whole memory, by address. Searching them costs far less than a call of numpy."""
 

@@ -31,9 +31,17 @@ def _warn(text: str) -> None:
 @click.command("exec", cls=_WithProgramArguments, short_help="Build and run a whole program, main() included.")
 @click.argument("sources", metavar="SOURCE... [-- ARG...]", nargs=-1, required=True, type=UserPath())
 @source_options
-@click.option("--device", "backend", default="emulator", show_default=True, help="emulator, cann, simulator or loopback.")
+@click.option(
+    "--device", "backend", default="emulator", show_default=True, help="emulator, cann, simulator or loopback."
+)
 @click.option("--rule", default="exact", show_default=True, help="How a card's floats must agree with the emulator's.")
-@click.option("--timeout", type=float, default=DEFAULT_TIMEOUT, show_default=True, help="Seconds for the host code, without its kernels.")
+@click.option(
+    "--timeout",
+    type=float,
+    default=DEFAULT_TIMEOUT,
+    show_default=True,
+    help="Seconds for the host code, without its kernels.",
+)
 def command(
     sources: tuple[Path, ...],
     arguments: list[str],

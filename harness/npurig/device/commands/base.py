@@ -62,6 +62,8 @@ class Operand(_Argument, frozen=True):
     access: Access = "in"
     rule: str = "exact"
     table: TableLayout | None = None
+    origin: int = 0
+    """How many bytes into the tensor a kernel's pointer points."""
 
     @property
     def operands(self) -> tuple[Operand, ...]:

@@ -80,6 +80,8 @@ class Launch(Work, frozen=True):
     """A name, or a tiling key."""
     blocks: int
     arguments: tuple[Operand | Value | RawValue, ...]
+    traced: bool = False
+    """Whether the operands say only what it may touch. An emulator then orders it by what it does touch."""
 
     @property
     def operands(self) -> tuple[Operand, ...]:

@@ -51,10 +51,12 @@ def build_program(
     plain = {kernel.name: kernel for side in sides for kernel in side.kernels if not kernel.is_template}
     objects = [compiling.compile_object("the program's start", "/start.cpp", {"/start.cpp": _START}).output]
     for side in sides:
-        headers = [found[1] for each in sorted(side.unit.included) if (found := re.fullmatch(r"aclrtlaunch_(\w+)\.h", each))]
+        headers = [
+            found[1] for each in sorted(side.unit.included) if (found := re.fullmatch(r"aclrtlaunch_(\w+)\.h", each))
+        ]
         if unknown := [name for name in headers if name in by_name and name not in plain]:
             raise InputError(
-                f"{side.unit.name}: ACLRT_LAUNCH_KERNEL({unknown[0]}) needs a kernel of that name that is not a template, "
+                f"{side.unit.name}: ACLRT_LAUNCH_KERNEL({unknown[0]}) needs a plain kernel of that name, "
                 "and no source defines one. Name every source file of the program"
             )
         objects.append(side.compile(by_name, [plain[name] for name in headers if name in plain]))

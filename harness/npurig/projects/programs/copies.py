@@ -74,7 +74,9 @@ class Copies:
         elif target:
             self._write(target, to, self._process.read(from_, count))
         else:
-            self._process.write(to, self._read(source, from_, count) if source else memoryview(self._process.read(from_, count)))
+            self._process.write(
+                to, self._read(source, from_, count) if source else memoryview(self._process.read(from_, count))
+            )
 
     def aclrtMemcpyAsync(self, to: int, room: int, from_: int, count: int, kind: int, stream_handle: int) -> None:
         if not count:
@@ -84,7 +86,9 @@ class Copies:
         source = self._end("the source of aclrtMemcpyAsync", from_, count)
         actual = _KINDS[2 * bool(_on_device(source)) + bool(_on_device(target))]
         if actual == "HOST_TO_HOST" or (kind < len(_KINDS) and _KINDS[kind] != actual):
-            raise NotModelledError(f"npurig does not model this aclrtMemcpyAsync: by its addresses it is {actual}, and its kind is {kind}")
+            raise NotModelledError(
+                f"npurig does not model this aclrtMemcpyAsync: by its addresses it is {actual}, and its kind is {kind}"
+            )
         if target is None or source is None:  # with memory that is not pinned, CANN returns when the copy is done
             self._streams.wait(stream)
             self.aclrtMemcpy(to, room, from_, count)
@@ -145,7 +149,9 @@ class Copies:
 
     def _read(self, source: Allocation, from_: int, count: int) -> memoryview:
         contents: commands.Contents = self._execute(commands.Read(source.tensor(from_, count)))
-        if contents.written is not None and (unwritten := count - np.count_nonzero(np.frombuffer(contents.written, np.uint8))):
+        if contents.written is not None and (
+            unwritten := count - np.count_nonzero(np.frombuffer(contents.written, np.uint8))
+        ):
             self._session.note(f"nothing has written {unwritten} of the {count} bytes that the host gets here")
         return contents.data.cast("B")
 
@@ -174,7 +180,15 @@ class Copies:
     def _set_access(self, transfers: Iterable[_Transfer], *, allowed: bool) -> None:
         """Of the pages that hold nothing but what a download writes."""
         for transfer in (each for each in transfers if each.is_download):
-            pinned, start, stop = transfer.pinned, rounded_up(transfer.addresses.start, mmap.PAGESIZE), transfer.addresses.stop
-            stop = pinned.address + pinned.padded_bytes if stop == pinned.address + pinned.nbytes else stop - stop % mmap.PAGESIZE
+            pinned, start, stop = (
+                transfer.pinned,
+                rounded_up(transfer.addresses.start, mmap.PAGESIZE),
+                transfer.addresses.stop,
+            )
+            stop = (
+                pinned.address + pinned.padded_bytes
+                if stop == pinned.address + pinned.nbytes
+                else stop - stop % mmap.PAGESIZE
+            )
             if start < stop:
                 self._process.set_access(start, stop - start, allowed=allowed)

@@ -23,7 +23,9 @@ _HOST_HEADER = re.compile(
     r"(?:[if]?ostream|[ifs]stream|iomanip|iterator|algorithm|numeric|functional|memory|vector|string|(?:unordered_)?"
     r"(?:map|set)|random|chrono|thread|mutex|filesystem|stdexcept|ctime|cerrno|unistd\.h|fcntl\.h|sys/\w+\.h)$"
 )
-_USES_THE_STANDARD_LIBRARY = re.compile(r"\bstd\s*::\s*(?!is_|enable_if|conditional|u?int\d+_t|size_t)|namespace\s+std\b")
+_USES_THE_STANDARD_LIBRARY = re.compile(
+    r"\bstd\s*::\s*(?!is_|enable_if|conditional|u?int\d+_t|size_t)|namespace\s+std\b"
+)
 _USES_ACL = re.compile(r"\b(?:acl[a-zA-Z]|ACL_)")
 
 
@@ -41,19 +43,28 @@ class DeviceSide:
     def source(self, entry: str | None, others: Sequence[DeviceSide] = ()) -> Source:
         """`entry` is the instance of a template. Of the `others`, those that define a function for this one join it."""
         own, texts = self._host.unit.source, self._without_host_code(entry or "")
-        declared = _device_functions(self._host.outline, "declaration") - _device_functions(self._host.outline, "function")
+        declared = _device_functions(self._host.outline, "declaration") - _device_functions(
+            self._host.outline, "function"
+        )
         for other in others:
             if other is not self and declared & _device_functions(other._host.outline, "function"):
                 texts = other._without_host_code("") | texts
                 texts[own.name] += f'\n#include "{other._host.unit.name}"\n'
         text, entries = texts.pop(own.name), (entry,) if entry else ()
-        return msgspec.structs.replace(own, text=text, includes=texts, options=(*own.options, *self._options), entries=entries)
+        return msgspec.structs.replace(
+            own, text=text, includes=texts, options=(*own.options, *self._options), entries=entries
+        )
 
     def _without_host_code(self, entry: str) -> dict[str, str]:
         spans = set(self._host_spans())
         while True:
-            texts = {name: _emptied(text, [each.lines for each in spans if each.file == name]) for name, text in self._texts.items()}
-            code = " ".join([entry, *self._host.unit.source.options, *(INCLUDE.sub("", each) for each in texts.values())])
+            texts = {
+                name: _emptied(text, [each.lines for each in spans if each.file == name])
+                for name, text in self._texts.items()
+            }
+            code = " ".join(
+                [entry, *self._host.unit.source.options, *(INCLUDE.sub("", each) for each in texts.values())]
+            )
             words = set(re.findall(r"\w+", code))
             if not (named := {each for each in spans if each.names & words}):
                 break
@@ -74,23 +85,34 @@ class DeviceSide:
             first, last = expanded.place_at(region.start), expanded.place_at(region.end - 1)
             if not first or not last or first.file != last.file or first.file not in self._texts:
                 continue
-            before, after = text[text.rfind("\n", 0, region.start) + 1 : region.start], text[region.end :].partition("\n")[0]
+            before, after = (
+                text[text.rfind("\n", 0, region.start) + 1 : region.start],
+                text[region.end :].partition("\n")[0],
+            )
             written = "\n".join(self._texts[first.file].split("\n")[first.number - 1 : last.number])
             # What a macro has made may begin or end elsewhere.
             is_whole = written.rstrip().endswith(("}", ";")) and written.count("(") >= written.count(")")
             if is_whole and not before.strip() and not after.strip(" ;") and region.name.rpartition("::")[2] in written:
-                yield _Span(first.file, range(first.number - 1, last.number), frozenset(region.name.strip("~").split("::")))
+                yield _Span(
+                    first.file, range(first.number - 1, last.number), frozenset(region.name.strip("~").split("::"))
+                )
 
 
 def _is_for_the_host(region: Region) -> bool:
     if not region.parent or region.parent.kind != "namespace" or region.kind == "namespace" or not region.name:
         return False
     text = region.text[region.start : region.end]
-    if any(each.marks for each in region.walk()) or re.search(r"\b(?:constexpr|operator|enum|using)\b", region.bare_head):
+    if any(each.marks for each in region.walk()) or re.search(
+        r"\b(?:constexpr|operator|enum|using)\b", region.bare_head
+    ):
         return False
     if region.declares_function:
         return True
-    declares_one = re.search(r"\}\s*;$", text) if region.kind == "class" else "," not in re.sub(r"(?s)\{.*\}", "", region.bare_head)
+    declares_one = (
+        re.search(r"\}\s*;$", text)
+        if region.kind == "class"
+        else "," not in re.sub(r"(?s)\{.*\}", "", region.bare_head)
+    )
     return bool(declares_one and (_USES_THE_STANDARD_LIBRARY.search(text) or _USES_ACL.search(text)))
 
 
@@ -102,7 +124,9 @@ def _device_functions(whole: Region, kind: str) -> set[str]:
 def _without_comment(found: re.Match[str]) -> str:
     if found["literal"]:
         return found[0]
-    is_in_directive = found.string[found.string.rfind("\n", 0, found.start()) + 1 : found.start()].lstrip().startswith("#")
+    is_in_directive = (
+        found.string[found.string.rfind("\n", 0, found.start()) + 1 : found.start()].lstrip().startswith("#")
+    )
     return " " + ("\\\n" if is_in_directive else "\n") * found[0].count("\n")
 
 
@@ -111,7 +135,11 @@ def _emptied(text: str, spans: list[range]) -> str:
     lines = text.split("\n")
     for span in spans:
         part = "\n".join(lines[span.start : span.stop])
-        kept = {part.count("\n", 0, found.start()) + each for found in _DIRECTIVE.finditer(part) for each in range(found[0].count("\n") + 1)}
+        kept = {
+            part.count("\n", 0, found.start()) + each
+            for found in _DIRECTIVE.finditer(part)
+            for each in range(found[0].count("\n") + 1)
+        }
         for number in (each for each in span if each - span.start not in kept):
             lines[number] = ""
     return "\n".join(lines)

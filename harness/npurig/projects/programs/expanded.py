@@ -33,7 +33,10 @@ class Expanded:
     def __init__(self, unit: HostUnit) -> None:
         result = compiling.preprocess(unit.name, unit.main, unit.files, unit.options)
         if not result.succeeded:
-            errors = [(users_line(each.file, each.line) or Line(unit.name, 1), each) for each in read_messages(result.messages)]
+            errors = [
+                (users_line(each.file, each.line) or Line(unit.name, 1), each)
+                for each in read_messages(result.messages)
+            ]
             raise explained(errors) if errors else CompileError(f"{unit.name}: {result.messages}")
         self.places: list[Line | None] = []
         """For each line. None for a marker, and in a header that is not the user's."""

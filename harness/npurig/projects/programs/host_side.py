@@ -22,7 +22,9 @@ from npurig.toolchain.outline import Region, outline
 
 MAX_ROUNDS = 30
 _FILE = "/npurig/host_side.cpp"
-_WANTS_A_NAME = re.compile(r"expected (?:namespace|class) name|explicit (?:specialization|instantiation) of (?:undec|non-)")
+_WANTS_A_NAME = re.compile(
+    r"expected (?:namespace|class) name|explicit (?:specialization|instantiation) of (?:undec|non-)"
+)
 _RUNS_NOTHING = re.compile(r"\b(?:constexpr|using|typedef|static_assert|namespace)\b")
 
 
@@ -31,7 +33,9 @@ class HostSide:
         self._number, self.unit = number, unit
         self.expanded = Expanded(unit)
         self.outline = outline(self.expanded.own_text if unit.is_ascend_c else "")
-        self.kernels = [Kernel(each) for each in self.outline.walk() if each.kind == "function" and "global" in each.marks]
+        self.kernels = [
+            Kernel(each) for each in self.outline.walk() if each.kind == "function" and "global" in each.marks
+        ]
         self._removed: dict[str, list[tuple[Line, Message]]] = {}
 
     def compile(self, launched_by_name: Collection[str], declared: Iterable[Kernel]) -> bytes:
@@ -102,7 +106,9 @@ def _dispensable(region: Region) -> Region | None:
         if region.kind == "function" and not region.marks and "constexpr" not in region.head:
             return None
         if region.parent.kind == "namespace":
-            is_plain_variable = region.kind == "declaration" and not region.marks and not _RUNS_NOTHING.search(region.head)
+            is_plain_variable = (
+                region.kind == "declaration" and not region.marks and not _RUNS_NOTHING.search(region.head)
+            )
             return None if is_plain_variable and "=" in region.bare_head and "(" in region.bare_head else region
         if region.parent.kind == "class" and re.match(r"\s*(?:using|typedef|static)\b", region.bare_head):
             return region

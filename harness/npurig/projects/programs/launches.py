@@ -39,12 +39,16 @@ class Configuration(NamedTuple):
 
 
 class Launches:
-    def __init__(self, session: Session, memory: Memory, streams: Streams, sides: Sequence[DeviceSide], rule: str) -> None:
+    def __init__(
+        self, session: Session, memory: Memory, streams: Streams, sides: Sequence[DeviceSide], rule: str
+    ) -> None:
         self._session, self._process, self._device = session, session.process, session.device
         self._memory, self._streams, self._sides, self._rule = memory, streams, sides, rule
         self._modules: dict[tuple[int, str | None], Module] = {}
 
-    def launch(self, source: int, name_at: int, signature_at: int, configuration_at: int, arguments_at: int, count: int) -> None:
+    def launch(
+        self, source: int, name_at: int, signature_at: int, configuration_at: int, arguments_at: int, count: int
+    ) -> None:
         entry = entry_of(self._process.text(name_at), self._process.text(signature_at))
         parts, *sizes = _CONFIGURATION.unpack(self._process.read(configuration_at, _CONFIGURATION.size))
         if not parts:
@@ -72,7 +76,9 @@ class Launches:
             self._modules[source, instance] = self._device.load(program)
         return self._modules[source, instance]
 
-    def _argument(self, entry: str, number: int, address: int, size: int, element: int) -> commands.Operand | commands.Value | commands.RawValue:
+    def _argument(
+        self, entry: str, number: int, address: int, size: int, element: int
+    ) -> commands.Operand | commands.Value | commands.RawValue:
         name, what = f"arg{number}", f"argument {number} of '{entry}'"
         if size:
             data = bytes(self._process.read(address, size))
@@ -88,4 +94,6 @@ class Launches:
             raise Finding("device-pointer", f"{what} lies in {self._memory.describe(allocation)}: use aclrtMalloc")
         dtype = _ELEMENTS[element]
         tensor = commands.TensorRef(allocation.buffer, 0, dtype, (allocation.padded_bytes // DTYPES[dtype].itemsize,))
-        return commands.Operand(name, tensor, "inout", self._rule if element else "exact", origin=address - allocation.address)
+        return commands.Operand(
+            name, tensor, "inout", self._rule if element else "exact", origin=address - allocation.address
+        )

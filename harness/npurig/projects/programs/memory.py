@@ -132,7 +132,8 @@ class Memory:
         allocation = Allocation(self.addresses.stop, nbytes, is_pinned, self._process.frames)
         end = allocation.address + rounded_up(nbytes, _GAP) + _GAP
         if end > self._limit:
-            raise NotModelledError(f"npurig does not model a program that allocates more than {self._limit - self.addresses.start >> 20:,} MiB in all")
+            most = (self._limit - self.addresses.start) >> 20
+            raise NotModelledError(f"npurig does not model a program that allocates over {most:,} MiB in all")
         if not is_pinned:
             self.on_device(allocation)
         elif not self._process.set_access(allocation.address, allocation.padded_bytes, allowed=True):

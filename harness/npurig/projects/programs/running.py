@@ -64,7 +64,9 @@ def run_program(
         given.seek(0)
         try:
             with redirect_stdout(output):
-                status = run_built(device, program, args, timeout, rule, warnings.append, cwd=folder, stdin=given, output=output)
+                status = run_built(
+                    device, program, args, timeout, rule, warnings.append, cwd=folder, stdin=given, output=output
+                )
         except Exception:
             output.seek(0)
             print(output.read(), end="")

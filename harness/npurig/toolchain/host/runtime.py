@@ -47,10 +47,22 @@ _OPTIONS = (
 )
 _FILESYSTEM = "directory_entry directory_iterator filesystem_clock filesystem_error int128_builtins operations path"
 PARTS = (
-    Part("the C++ library for host code", (_unit("libcxx", "locale"), _unit("libcxx", _BASICS), _unit("libcxxabi", _ABI))),
+    Part(
+        "the C++ library for host code",
+        (
+            _unit("libcxx", "locale"),
+            _unit("libcxx", _BASICS),
+            _unit("libcxxabi", _ABI),
+            _unit("libcxx", "error_category"),
+        ),
+    ),
     Part(
         "the C++ library's threads, sorting and random numbers",
-        (_unit("libcxx", "algorithm random random_shuffle bind condition_variable thread future shared_mutex valarray"),),
+        (
+            _unit(
+                "libcxx", "algorithm random random_shuffle bind condition_variable thread future shared_mutex valarray"
+            ),
+        ),
     ),
     Part(
         "the rest of the C++ library",
