@@ -22,7 +22,7 @@ from npurig.device.errors import (
 from npurig_emulator import streams
 from npurig_emulator.launch_checks import check_some_blocks
 from npurig_emulator.machine import Machine
-from npurig_emulator.memory import Allocation, Flags
+from npurig_emulator.memory import Allocation, Flags, Region
 
 if TYPE_CHECKING:
     from npurig_emulator.ascendc.kernel import Argument, Kernel

@@ -1,0 +1,85 @@
+"""Programs with their own main(). One program serves all cases, since each costs a native build."""
+
+import sys
+
+import pytest
+
+import npurig
+from npurig_suites.kernel_loading.checks import finding
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="host code runs on Linux")
+
+KERNELS = """#include "kernel_operator.h"
+struct Line { int8_t slope; int64_t offset; };
+extern "C" __global__ __aicore__ void draw(GM_ADDR y, Line line, uint32_t n)
+{
+    for (int i = 0; i < n; ++i) ((__gm__ int32_t*)y)[i] = line.slope * i + line.offset;
+}
+"""
+MAIN = """#include "acl/acl.h"
+#include "aclrtlaunch_draw.h"
+#include "kernel_operator.h"
+struct Line { int8_t slope; int64_t offset; };
+template <class T, int STEP> __global__ __aicore__ void step(__gm__ T* y) { y[0] = y[-1] + STEP; }
+int main(int, char** argv)
+{
+    const std::string mistake = argv[1];
+    int32_t *y, *host;
+    aclrtStream stream;
+    aclrtSetDevice(0);
+    aclrtCreateStream(&stream);
+    aclrtMalloc((void**)&y, 32, ACL_MEM_MALLOC_HUGE_FIRST);
+    aclrtMallocHost((void**)&host, 32);
+    Line line{-2, 100};
+    ACLRT_LAUNCH_KERNEL(draw)(1, stream, y, &line, 8);
+    step<int32_t, 5><<<1, 0, stream>>>(y + 7);
+    if (mistake == "early") aclrtMemcpy(host, 32, y, 32, ACL_MEMCPY_DEVICE_TO_HOST);
+    if (mistake == "long") aclrtMemcpy(host, 64, y, 64, ACL_MEMCPY_DEVICE_TO_HOST);
+    if (mistake == "free") aclrtFree(y);
+    if (mistake == "dereference") return y[2];
+    if (mistake == "null") return *(volatile int*)nullptr;
+    aclrtMemcpyAsync(host, 32, y, 32, ACL_MEMCPY_DEVICE_TO_HOST, stream);
+    if (mistake == "pinned") return host[0];
+    aclrtSynchronizeStream(stream);
+    while (mistake == "loop") {}
+    std::cout << host[0] << " " << host[6] << " " << host[7] << std::endl;
+    return 3;
+}
+"""
+
+
+@pytest.fixture
+def run(device, tmp_path):
+    if device.chip.models_only:
+        pytest.skip(f"{device.chip.name} runs offline models only")
+    (tmp_path / "main.asc").write_text(MAIN)
+    (tmp_path / "draw.cpp").write_text(KERNELS)
+    sources = tmp_path / "main.asc", tmp_path / "draw.cpp"
+    return lambda mistake, **options: npurig.run_program(device, *sources, args=[mistake], **options)
+
+
+def test_a_program_gives_its_status_and_output(run):
+    assert run("none") == (3, "100 88 93\n", ())
+
+
+@pytest.mark.parametrize(
+    ("mistake", "kind"),
+    [
+        ("early", "missing-sync"),
+        ("long", "out-of-bounds"),
+        ("free", "missing-sync"),
+        ("dereference", "device-pointer"),
+        ("null", "crash"),
+        ("pinned", "missing-sync"),
+    ],
+)
+def test_a_mistake_of_the_host_is_found_at_its_line(run, mistake, kind):
+    with finding(kind) as caught:
+        run(mistake)
+    assert caught.value.file == "main.asc"
+    assert f'"{mistake}"' in MAIN.split("\n")[caught.value.line - 1]
+
+
+def test_a_program_that_hangs_is_stopped(run):
+    with finding("hang"):
+        run("loop", timeout=0.5)
