@@ -46,8 +46,9 @@ def resaved(change, separator=",", rows=slice(None)):
         "\ufeffRun of Monday\n\n" + TABLE.replace("Duration(us)", " DURATION (us)") + ",,,\n",
         resaved(lambda row: [*row[::-1], "note"], "\t", slice(None, None, -1)),
         resaved(lambda row: [cell.replace(".", ",") for cell in row], ";"),
+        TABLE.replace("30.5", "3.05E+01").replace("1000.25", '"1,000.25"').replace("(us)", "\uff08us\uff09"),
     ],
-    ids=["exported", "titled", "reordered", "decimal-commas"],
+    ids=["exported", "titled", "reordered", "decimal-commas", "formatted"],
 )
 def test_a_table_gives_ops_tensors_and_steps(tmp_path, text):
     profile = read_profile(rank(tmp_path, 3, text))
@@ -92,11 +93,18 @@ def test_only_the_newest_export_is_read_with_all_its_slices(tmp_path):
     assert [problem.kind for problem in read_profile(tmp_path).problems] == ["missing-file"]
 
 
+def test_control_tasks_in_an_older_table_are_no_ops(tmp_path):
+    text = "Model ID,Op Name,Task Start Time(us),Task Duration(us)\n-1,N/A,1,1\n4294967295,N/A,5,2\n"
+    assert read_profile(rank(tmp_path, text=text)).ops["duration_ns"].to_list() == [2000]
+
+
 def test_raw_records_come_before_tables(tmp_path, write):
     folder = rank(tmp_path / "run", 3)
     write([KernelRecord("raw", "K", 1000)]).rename(folder / "PROF_1")
     raw, tables = read_profile(folder), read_profile(folder / "ASCEND_PROFILER_OUTPUT")
     assert (raw.ops["name"].to_list(), raw.rank, tables.ops.height, tables.rank) == (["raw"], 3, 3, 3)
+    shutil.copytree(folder / "ASCEND_PROFILER_OUTPUT", tmp_path / "run/copies")
+    assert not read_profile(tmp_path / "run").exported
     for side in ("host", "device_0"):
         shutil.rmtree(folder / "PROF_1" / side / "data")
     assert read_profile(folder).exported

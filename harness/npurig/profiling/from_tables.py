@@ -49,7 +49,7 @@ def read_tables(capture: Path, files: dict[int, Path]) -> Profile:
     problems: tuple[Problem, ...] = ()
     if len(files) <= max(files):
         problems = (Problem("missing-file", "an earlier slice of this table is gone", files[max(files)].name),)
-    rows = pl.concat(map(_typed, sheets)).drop_nulls("name").sort("device", "start_ns", "stream", "task", "name")
+    rows = pl.concat(map(_typed, sheets)).sort("device", "start_ns", "stream", "task", "name")
     # PyTorch's table may list a collective twice.
     rows = rows.filter(
         pl.col("core").ne_missing(COMMUNICATION) | pl.struct("device", "name", "start_ns").is_first_distinct()
@@ -82,15 +82,16 @@ def read_tables(capture: Path, files: dict[int, Path]) -> Profile:
 
 
 def _typed(sheet: Sheet) -> pl.DataFrame:
-    """An op's name is null in the rows that older exporters write for tasks that are no ops."""
     sheet.refuse("name", pl.col("name").is_null(), "every op has a name")
-    text = pl.exclude("line", "start", "duration", *_NUMBERS)
-    rows = sheet.cells.select(pl.when(~text.is_in(_NOTHING)).then(text)).with_columns(
+    text = pl.exclude("line", "name", "start", "duration", *_NUMBERS)
+    rows = sheet.cells.select("name", pl.when(~text.is_in(_NOTHING)).then(text)).with_columns(
         *map(sheet.whole_numbers, _NUMBERS),
         start_ns=sheet.nanoseconds("start"),
         duration_ns=sheet.nanoseconds("duration"),
     )
-    return rows.with_columns(
+    # Where no kernel ran, older exporters list the control tasks instead.
+    is_control = sheet.cells["model"].cast(pl.String).eq_missing("-1") & (rows["name"] == "N/A")
+    return rows.filter(~is_control).with_columns(
         pl.col("device").fill_null(0),
         pl.col("core").str.to_uppercase().replace("HCCL", COMMUNICATION),
         pl.col("hf32").str.to_uppercase() == "YES",

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 from typing import IO
@@ -20,7 +22,7 @@ _ROUNDED = "a spreadsheet has rounded the start times. Use the file as it was ex
 
 
 def _plain(heading: str) -> str:
-    return re.sub(r"[\s_]", "", heading).lower()
+    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", heading)).lower()
 
 
 class Sheet:
@@ -61,6 +63,10 @@ class Sheet:
         if not text.str.contains(".", literal=True).any() and not text.str.contains(r"^\d{1,3}(,\d{3})*$").all():
             text = text.str.replace(",", ".", literal=True)
         self.refuse(column, text.str.contains(r"^[0-9.,]+[eE]\+?1[0-9]$"), _ROUNDED)
+        is_grouped = text.str.contains(r"^[0-9]{1,3}(,[0-9]{3})+\.[0-9]+$")
+        text = text.str.replace_all(",", "", literal=True).zip_with(is_grouped, text)
+        powers = text.filter(text.str.contains(r"^[0-9](\.[0-9]+)?[eE][-+]?[0-9]{1,2}$")).unique()
+        text = text.replace({power: f"{Decimal(power):f}" for power in powers})
         parts = text.str.extract_groups(r"^([0-8]?[0-9]{1,15})(?:\.([0-9]*))?$").struct.unnest()
         whole, fraction = parts.get_columns()
         self.refuse(column, whole.is_null(), "write a number of microseconds, such as 1234.567")
