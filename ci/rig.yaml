@@ -12,6 +12,7 @@ profiles:
   nightly:
     device: cann
     size: nightly
+    seed: random
     workers: 2 # a card serves one worker at a time, so raise this to the number of cards
     timeouts: {command: 120, lease: 1800}
     may_not_skip: [profiling/test_own_run.py]

@@ -71,6 +71,9 @@ jobs:
     if: ${{ !cancelled() && needs.card.result != 'skipped' }}
     runs-on: ubuntu-latest
     timeout-minutes: 15
+    permissions:
+      actions: read
+      contents: read
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
@@ -83,11 +86,28 @@ jobs:
           pattern: report-*
           path: reports
           merge-multiple: true
+      - name: Download the previous night's report
+        continue-on-error: true # the page then says that it has nothing to compare with
+        env:
+          GH_TOKEN: ${{ github.token }}
+        # A red night counts as well. Runs from other events could come from a fork whose branch has the same name.
+        run: |
+          runs=$(gh run list --workflow nightly.yml --branch "$GITHUB_REF_NAME" --status completed --json databaseId,event,conclusion \
+            --jq '.[] | select((.event == "schedule" or .event == "workflow_dispatch") and .conclusion != "cancelled") | .databaseId')
+          for run in $runs; do
+            if gh run download "$run" --name report --dir previous; then
+              break
+            fi
+          done
       - name: Merge the reports
         env:
           RUNNERS: ${{ vars.NPURIG_NIGHTLY }}
         # Every runner is named, so that one which left no report makes the page red.
-        run: jq -r '"reports/" + .[].label' <<<"$RUNNERS" | xargs -d '\n' npurig report merge -o out
+        run: jq -r '"reports/" + .[].label' <<<"$RUNNERS" | xargs -d '\n' npurig report merge -o out --previous previous
+      - name: List what changed
+        if: ${{ !cancelled() && hashFiles('previous/junit.xml') != '' }}
+        # Fewer cases, or more skipped ones, are worth a look, but only the night's own verdict fails the job.
+        run: npurig report diff previous out | sed 's/^/    /' | tee -a "$GITHUB_STEP_SUMMARY" || true
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

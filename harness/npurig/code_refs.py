@@ -87,9 +87,13 @@ def _traits(value: Any, depth: int = 0) -> object:
     return getattr(value, "__name__", type(value).__name__), inner
 
 
+def import_folder(name: str, path: Path) -> Path:
+    """The folder above a module's top package."""
+    return path.parents[min(name.count(".") + (path.stem == "__init__"), len(path.parents) - 1)]
+
+
 def _import_by_path(name: str, path: Path) -> None:
-    # The module's own imports expect the folder above its top package on the path, as pytest arranges.
-    root = str(path.parents[min(name.count(".") + (path.stem == "__init__"), len(path.parents) - 1)])
+    root = str(import_folder(name, path))  # the module's own imports expect it on the path, as pytest arranges
     if root not in sys.path:
         sys.path.append(root)
     spec = importlib.util.spec_from_file_location(name, path)

@@ -41,7 +41,7 @@ class Profile(_Section, frozen=True):
     cards: list[Annotated[int, msgspec.Meta(ge=0)]] = []
     suites: list[_Text] = []
     size: Literal["default", "nightly"] | None = None
-    seed: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] | None = None
+    seed: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] | Literal["random"] | None = None
     workers: Annotated[int, msgspec.Meta(ge=0)] | Literal["auto"] | None = None
     hosts: list[_Text] = []
     timeouts: Timeouts = Timeouts()
@@ -72,6 +72,8 @@ def load_profile(path: Path, name: str | None) -> Profile:
     for key, profile in profiles.items():
         _check_device(document, profile.device, "profiles", key)
         _check_chips(document, profile.chips, "profiles", key)
+        if file.version < 2 and profile.seed == "random":
+            raise document.error("a random seed needs 'version: 2' at the top of the file", "profiles", key, "seed")
         if profile.hosts and profile.workers is not None:
             advice = "give a host its number of workers, as in 4*ssh=npu1"
             raise document.error(f"workers and hosts exclude each other: {advice}", "profiles", key, "hosts")

@@ -48,7 +48,7 @@ def test_a_wrong_result_of_the_night_fails_in_replay_at_the_same_command(run):
     )
     night.assert_outcomes(passed=2, failed=1)
     command = night.outlines[next(at for at, line in enumerate(night.outlines) if "with no card" in line) + 1]
-    day = run(*shlex.split(command)[1:])
+    day = run(*shlex.split(command.partition("pytest ")[2]))
     day.assert_outcomes(failed=1)
     day.stdout.fnmatch_lines(["*backend replay (recorded on loopback, *chip Ascend910B1*seed 9", "*whole row 3*"])
     steps = [re.search(r"Divergence: (step \d+, double.*)", result.stdout.str())[1] for result in (night, day)]

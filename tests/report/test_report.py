@@ -135,3 +135,116 @@ def test_merging_gives_a_column_to_each_run_and_the_worst_verdict(tmp_path):
     ):
         result = merge(*arguments)
         assert (result.exit_code, message in result.stderr) == (2, True)
+
+
+def night(folder, *runs):
+    """Each run is its properties, and for each case a status and optional properties."""
+    root = ElementTree.Element("testsuites")
+    for about, cases in runs:
+        suite = ElementTree.SubElement(root, "testsuite", timestamp="2026-03-01T02:17:00")
+        add_properties(suite, {"backend": "cann", "chip": "Ascend910B1", **about})
+        for name, outcome in cases.items():
+            status, properties = (outcome, {}) if isinstance(outcome, str) else outcome
+            case = ElementTree.SubElement(suite, "testcase", classname="test_a", name=name)
+            add_properties(case, {} if status == "error" else {"case": f"test_a.py::{name}", **properties})
+            if status != "passed":
+                tag = {"failed": "failure", "known": "skipped"}.get(status, status)
+                ElementTree.SubElement(case, tag, message="why", type="pytest.xfail" if status == "known" else "")
+    folder.mkdir()
+    ElementTree.ElementTree(root).write(folder / "junit.xml")
+    return folder
+
+
+def add_properties(element, properties):
+    parent = ElementTree.SubElement(element, "properties")
+    for name, value in properties.items():
+        ElementTree.SubElement(parent, "property", name=f"npu.{name}", value=value)
+
+
+def diff(old, new):
+    result = CliRunner().invoke(main, ["report", "diff", str(old), str(new), "--json"])
+    return result.exit_code, [tuple(each.values())[:4] for each in json.loads(result.output)["changes"]]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "kind", "status"),
+    [
+        ("passed", "passed", None, 0),
+        ("failed", "failed", None, 0),
+        ("passed", "failed", "newly failing", 1),
+        ("passed", "error", "newly failing", 1),  # its worker was lost, so it has only JUnit's name
+        (None, "failed", "newly failing", 1),
+        ("known", "failed", "newly failing", 1),
+        ("passed", "skipped", "newly skipped", 1),
+        ("failed", "skipped", "newly skipped", 1),
+        ("passed", "known", "newly known to fail", 1),
+        ("failed", None, "gone", 1),
+        ("failed", "passed", "fixed", 0),
+        ("error", "passed", "fixed", 0),
+        ("failed", "known", "accepted", 0),
+        ("skipped", "passed", "running again", 0),
+        (None, "passed", "new", 0),
+    ],
+)
+def test_diff_lists_only_what_changed(tmp_path, old, new, kind, status):
+    before, after = ({"same": "passed", **({"it": each} if each else {})} for each in (old, new))
+    code, changes = diff(night(tmp_path / "old", ({}, before)), night(tmp_path / "new", ({}, after)) / "junit.xml")
+    assert (code, [change[1:3] for change in changes]) == (status, [(kind, "test_a.py::it")] if kind else [])
+
+
+def test_diff_pairs_runs_by_chip_and_tells_of_versions_and_of_a_run_that_is_gone_or_cut_short(tmp_path):
+    green, other = {"it": "passed"}, {"chip": "Ascend310P3"}
+    old = night(
+        tmp_path / "old",
+        ({"versions": "CANN 9.0, driver 25.1", "seed": "1"}, {"it": ("failed", {"steadiness": "flaky: so"})}),
+        (other, green),
+        ({"chip": "Ascend310B4"}, green),
+    )
+    new = night(
+        tmp_path / "new",
+        (other | {"exit_status": "2"}, green),
+        ({"versions": "CANN 9.1, driver 25.1", "seed": "2"}, green),
+    )
+    code, changes = diff(old, new)
+    assert (code, changes[0][:2]) == (1, ("Ascend310P3", "new problem"))
+    assert changes[1:] == [
+        ("Ascend310B4", "gone", "", "the whole run, of 1 case(s)"),
+        ("Ascend910B1", "fixed", "test_a.py::it", "but it was flaky, and the seed differs"),
+        ("Ascend910B1", "setting", "CANN", "9.0 -> 9.1"),
+        ("Ascend910B1", "setting", "seed", "1 -> 2"),
+    ]
+    result = CliRunner().invoke(main, ["report", "diff", str(tmp_path / "none"), str(new)])
+    assert (result.exit_code, "cannot read" in result.stderr) == (2, True)
+
+
+def test_the_page_shows_what_changed_and_how_steady_a_failure_is(tmp_path):
+    old = night(tmp_path / "old", ({"versions": "CANN 9.0"}, {HOSTILE: "passed", "mended": "failed", "same": "passed"}))
+    flaky = "failed", {"steadiness": "flaky: it failed 1 of 2 on card 0", "extract": "npurig recording extract"}
+    new = night(tmp_path / "new", ({"versions": "CANN 9.1"}, {HOSTILE: flaky, "mended": "passed", "same": "passed"}))
+    CliRunner().invoke(main, ["report", "merge", str(new), "-o", str(tmp_path / "out"), "--previous", str(old)])
+    seen = in_browser(
+        tmp_path / "out/index.html",
+        """
+        const texts = (query) => [...document.querySelectorAll(query)].map((each) => each.innerText.trim());
+        document.querySelector('#matrix a[data-status="passed"]').click();
+        document.querySelector("#changes a").click();
+        return {changes: texts("#changes > p, #changes th, #changes td:not(:last-child)"), rows: texts("#rows div"),
+                steadiness: texts("#steadiness, .badge, .steadiness"), commands: texts(".failure .command"),
+                shown: texts("#shown"), images: document.images.length};
+        """,
+    )
+    assert seen == {
+        "changes": [
+            "It got worse.",
+            *("newly failing (1)", f"test_a.py::{HOSTILE} [flaky] why"),
+            *("fixed (1)", "test_a.py::mended"),
+            *("setting (1)", "CANN 9.0 -> 9.1"),
+        ],
+        "rows": ["[flaky] why"],
+        "steadiness": ["Of the failures: 1 flaky", "flaky", "Flaky: it failed 1 of 2 on card 0."],
+        "commands": ["npurig recording extract"],
+        "shown": ["1 of 1"],
+        "images": 0,
+    }
+    first_night = write_report(new, previous=tmp_path / "none").read_text("utf-8")
+    assert "There is nothing to compare with: cannot read" in first_night

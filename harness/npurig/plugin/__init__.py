@@ -14,7 +14,7 @@ from npurig.plugin.cases import pytest_runtest_call, pytest_runtest_makereport, 
 from npurig.plugin.ending import LocalWorkers, pytest_cmdline_main, red_if_it_fails
 from npurig.plugin.fixtures import backends_of_run, device, devices, devices_of_case, npu_depth, rng
 from npurig.plugin.recording import Recording
-from npurig.plugin.rig import CARDS_MARKER, MARKER, PROFILE_INPUT, RIG, SUITE_MARKERS, Rig, pytest_addoption
+from npurig.plugin.rig import CARDS_MARKER, MARKER, PROFILE_INPUT, RIG, SEED_INPUT, SUITE_MARKERS, Rig, pytest_addoption
 from npurig.plugin.summary import Summary
 from npurig.plugin.tally import Tally
 
@@ -64,6 +64,10 @@ def pytest_configure(config: pytest.Config) -> None:
         from npurig.plugin.replay import Replay
 
         config.pluginmanager.register(Replay(config), "npurig-replay")
+    elif rig.device != "emulator" and config.getoption("npu_rerun_limit") > 0 and not config.getoption("usepdb", False):
+        from npurig.plugin.reruns import Reruns
+
+        config.pluginmanager.register(Reruns(config), "npurig-reruns")
     if not hasattr(config, "workerinput"):
         tally = Tally()
         config.pluginmanager.register(tally, "npurig-tally")
@@ -75,6 +79,7 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
     """xdist calls this for each of its workers."""
+    node.workerinput[SEED_INPUT] = node.config.stash[RIG].random_seed
     if (profile := node.config.stash[RIG].profile) is not None:
         import msgspec
 

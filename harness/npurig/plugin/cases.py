@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import socket
+import traceback
 from collections.abc import Generator
 from types import TracebackType
 
 import pytest
 
 from npurig.plugin.fixtures import CUT_SHORT, DEVICES, begin_case, cards_needed
-from npurig.plugin.names import rerun_command, suite_path, target_of
-from npurig.plugin.recording import RECORDED_CASES, TARGET
+from npurig.plugin.names import suite_path, target_of
+from npurig.plugin.recording import RECORDED_CASES, TARGET, hand_over
 from npurig.plugin.rig import ASSUMPTION_MARKER, MARKER, RIG
 from npurig.plugin.tally import FACTS
 
@@ -86,12 +87,12 @@ def pytest_runtest_makereport(
         _hide_own_frames(call.excinfo.value)
     report = yield
     rig = item.config.stash[RIG]
-    if rig.recorded_cases:
-        vars(report)[RECORDED_CASES], rig.recorded_cases = rig.recorded_cases, []
     if rig.record is not None and report.when == "setup":
         vars(report)[TARGET] = target_of(item)
     if CUT_SHORT in item.stash:
         _conclude(item, report, call.excinfo.value if call.excinfo else None)
+    if rig.recorded_cases and report.when == "teardown":
+        vars(report)[RECORDED_CASES] = hand_over(rig)
     return report
 
 
@@ -102,6 +103,8 @@ def _conclude(item: pytest.Item, report: pytest.TestReport, error: BaseException
     item.stash[CUT_SHORT] |= not report.passed
     usage.settled |= not report.passed and not was_skipped(report)
     usage.called |= report.when == "call" and not was_skipped(report)
+    if isinstance(error, Exception) and item.config.stash[RIG].record:
+        usage.errors += traceback.format_exception_only(error)
     revise(item, report, error)
     if item.get_closest_marker(ASSUMPTION_MARKER):
         from npurig.plugin.assumptions import settle
@@ -153,14 +156,12 @@ def _package_of(link: TracebackType) -> str:
 
 
 def _explain(item: pytest.Item, report: pytest.TestReport, error: BaseException | None) -> None:
+    from npurig.plugin.advice import TITLES, Advice
     from npurig.plugin.evidence import evidence
 
-    record, usage = item.config.stash[RIG].record, item.config.stash[RIG].usage
-    commands = [("rerun", "to run it again", rerun_command(item))]
-    if record is not None and usage.used:
-        commands.append(("replay", "to reproduce it with no card", rerun_command(item, replay=record)))
-    report.sections += [(title, command) for _, title, command in commands]
-    found = [(f"npu.{name}", command) for name, _, command in commands] + evidence(error, usage.sources)
+    report.sections += [(TITLES[name], text) for name, text in Advice(item, portable=False).commands(error).items()]
+    found = [(f"npu.{name}", text) for name, text in Advice(item, portable=True).commands(error).items()]
+    found += evidence(error, item.config.stash[RIG].usage.sources)
     found.append(("npu.host", socket.gethostname()))
     # JUnit takes its properties from the teardown's report, which is this one or is yet to be made from the item.
     item.user_properties += found

@@ -6,9 +6,10 @@ import execnet
 import msgspec
 import pytest
 
-from npurig.device.backend import BackendInfo
+from npurig.device.backend import BackendInfo, host_versions
 from npurig.device.errors import BackendUnavailableError, RigError
 from npurig.plugin.environment import set_unless_set
+from npurig.plugin.ssh import limit_waits
 from npurig.runtime.opening import describe_backend
 
 _ANSWER_SECONDS = 300
@@ -24,7 +25,7 @@ def describe_hosts(
     for spec in specs:
         group = execnet.Group()
         try:
-            channel = group.makegateway(spec).remote_exec(_ASK)
+            channel = group.makegateway(limit_waits(execnet.XSpec(spec))).remote_exec(_ASK)
             channel.send((device, soc, lockstep, variables))
             info, error = channel.receive(_ANSWER_SECONDS)
         except (*UNREACHABLE, ValueError, execnet.RemoteError) as failure:
@@ -34,6 +35,9 @@ def describe_hosts(
         if error:
             raise BackendUnavailableError(f"host {spec}: {error}")
         infos[spec] = msgspec.json.decode(info, type=BackendInfo)
+        theirs, ours = infos[spec].versions.get("npurig", "an older one"), host_versions()["npurig"]
+        if theirs != ours:
+            raise BackendUnavailableError(f"host {spec} needs npurig {ours}, as this machine has, and has {theirs}")
     if len({_kind(info) for info in infos.values()}) > 1:
         chips = "; ".join(f"{spec} has {_kind(info)}" for spec, info in infos.items())
         raise BackendUnavailableError(
@@ -62,6 +66,7 @@ def answer(device: str, soc: str | None, lockstep: bool | None, variables: dict[
     with pytest.MonkeyPatch.context() as patch:
         set_unless_set(patch, variables)
         try:
-            return msgspec.json.encode(describe_backend(device, soc=soc, lockstep=lockstep)), ""
+            info = describe_backend(device, soc=soc, lockstep=lockstep)
+            return msgspec.json.encode(msgspec.structs.replace(info, versions=host_versions() | info.versions)), ""
         except RigError as error:
             return b"", str(error)

@@ -1,17 +1,13 @@
-"""How a case is named: in reports, for its random numbers, and in the command that runs it again."""
+"""How a case is named: in reports, and for its random numbers."""
 
 from __future__ import annotations
 
-import functools
 import os
-import shlex
-import shutil
-import sys
 from pathlib import Path
 
 import pytest
 
-from npurig.plugin.rig import RIG
+from npurig.files.projects import project_root
 
 SUITES_PACKAGE = "npurig_suites"
 CASE_PROPERTY = "npu.case"
@@ -41,9 +37,13 @@ def file_name(path: Path, config: pytest.Config) -> str:
     """The same wherever the suites are installed or a project is checked out, and wherever pytest is started."""
     if inside := _inside_suites(path):
         return inside
+    return path.relative_to(base_folder(path.parent, config)).as_posix()
+
+
+def base_folder(folder: Path, config: pytest.Config) -> Path:
+    """From where the files in `folder` are named."""
     start = config.invocation_params.dir
-    base = project_root(path.parent) or (start if path.is_relative_to(start) else path.parent)
-    return path.relative_to(base).as_posix()
+    return project_root(folder) or (start if folder.is_relative_to(start) else folder)
 
 
 def target_of(item: pytest.Item) -> str:
@@ -53,33 +53,7 @@ def target_of(item: pytest.Item) -> str:
     return f"./{os.path.relpath(item.path, item.config.invocation_params.dir)}"
 
 
-@functools.cache
-def project_root(folder: Path) -> Path | None:
-    markers = ("pyproject.toml", "setup.py", ".git")
-    return next((each for each in (folder, *folder.parents) if any((each / name).exists() for name in markers)), None)
-
-
 def name_case(item: pytest.Item) -> None:
     """Mark the test's reports as npurig's."""
     if (named := (CASE_PROPERTY, case_name(item))) not in item.user_properties:
         item.user_properties.append(named)
-
-
-def rerun_command(item: pytest.Item, *, replay: Path | None = None) -> str:
-    """With `replay`, for another machine, on which the recording supplies the chip, the seed and the size."""
-    rig = item.config.stash[RIG]
-    settings: list[tuple[str, object]] = [("device", f"replay:{replay}" if replay else rig.device), *rig.own_files]
-    if not replay:
-        settings += [("soc", rig.info.chip.name), ("seed", rig.seed), *([("size", rig.size)] if rig.depth > 1 else [])]
-    if suite_path(item):
-        flags = [f"--{'capture' if key == 'profile' else key}={value}" for key, value in settings]
-        return shlex.join([*(["npurig"] if replay else _program("npurig")), "run", case_name(item), *flags])
-    target = f"{os.path.relpath(item.path, item.config.invocation_params.dir)}::{name_in_file(item)}"
-    flags = [f"--npu-{key}={value}" for key, value in settings]
-    return shlex.join([*(["pytest"] if replay else _program("pytest")), target, *flags])
-
-
-def _program(name: str) -> list[str]:
-    """The bare name only if the shell would find this environment's copy."""
-    found = shutil.which(name)
-    return [name] if found and Path(found).parent == Path(sys.executable).parent else [sys.executable, "-m", name]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from npurig.plugin.names import CASE_PROPERTY
-from npurig.plugin.rig import RIG, as_usage_error
+from npurig.plugin.rig import RIG, Rig, as_usage_error
 
 if TYPE_CHECKING:
     from npurig.runtime.recording.archive import ArchiveWriter, Verdict
@@ -16,6 +16,24 @@ if TYPE_CHECKING:
 RECORDED_CASES = "npurig_recorded_cases"
 TARGET = "npurig_target"
 _MAX_MESSAGE = 300
+
+
+def hand_over(rig: Rig) -> list[bytes]:
+    """What the case that has just ended recorded. Only one that failed, or is known to, keeps all of its inputs."""
+    import msgspec
+
+    from npurig.runtime.recording.archive import RecordedCase
+
+    usage, encoded = rig.usage, []
+    for whole in rig.recorded_cases:
+        kept = whole if usage.settled or usage.known_divergences else whole.for_replay_only()
+        failures = kept.case.failures
+        failures[:] = [each for each in failures if any(each.message in text for text in usage.errors)]  # not expected
+        blobs = {digest: data for digest, data in (kept.blobs | kept.spare).items() if digest not in rig.sent_blobs}
+        rig.sent_blobs.update(blobs)
+        encoded.append(msgspec.msgpack.encode(RecordedCase(kept.case, blobs)))
+    rig.recorded_cases.clear()
+    return encoded
 
 
 class Recording:
@@ -84,7 +102,8 @@ def _verdict(reports: list[pytest.TestReport]) -> Verdict:
         if report.failed:
             text = getattr(getattr(report.longrepr, "reprcrash", None), "message", None) or str(report.longrepr)
             line = text.strip().partition("\n")[0][:_MAX_MESSAGE]
-            return Verdict(name, target, "failed", line.encode(errors="backslashreplace").decode())
+            steadiness = str(dict(reports[-1].user_properties).get("npu.steadiness", ""))
+            return Verdict(name, target, "failed", line.encode(errors="backslashreplace").decode(), steadiness)
     if any(report.skipped and hasattr(report, "wasxfail") for report in reports):
         return Verdict(name, target, "known")
     return Verdict(name, target, "skipped" if any(report.skipped for report in reports) else "passed")

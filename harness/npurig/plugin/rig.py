@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import re
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -31,6 +32,8 @@ SUITE_MARKERS = {
     ASSUMPTION_MARKER: "settles an assumption about cards",
 }
 PROFILE_INPUT = "npurig_profile"
+SEED_INPUT = "npurig_seed"
+RANDOM = "random"
 _FILE_OPTIONS = {"model": "an .om file", "kernels": "a folder of kernel binaries", "profile": "a capture"}
 _NOT_A_CAPTURE = ". It should be a profiler's capture: choose a profile of rig.yaml with --npu-config-profile"
 _FLAGS = ("device", "soc", "seed", "size", "record", "config", "config_profile")
@@ -41,7 +44,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("npurig", "Ascend NPU tests").addoption
     add("--npu-device", metavar="NAME", help="emulator (the default), cann, simulator, loopback or replay:FILE")
     add("--npu-soc", metavar="NAME", help="the chip or family to emulate, or that the card must be")
-    add("--npu-seed", metavar="N", type=int, help="the seed of the `rng` fixture (default: 0)")
+    add("--npu-seed", metavar="N", type=seed_from, help="the seed of the `rng` fixture, or random (default: 0)")
+    add("--npu-rerun-limit", metavar="N", type=int, default=20, help="how many failed cases to run again on a card")
     add("--npu-size", choices=list(_DEPTHS), help="nightly makes the random cases ten times deeper")
     add("--npu-record", metavar="FILE", type=_path, help="keep each test's commands and results, for replay")
     add("--npu-config", metavar="FILE", type=_path, help="a rig.yaml")
@@ -52,6 +56,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--npu-recorded-only", action="store_true", help=argparse.SUPPRESS)
     for name, what in _FILE_OPTIONS.items():
         add(f"--npu-{name}", metavar="PATH", action="append", default=[], type=_path, help=f"{what} to make cases of")
+
+
+def seed_from(text: str) -> int | str:
+    if text.strip().lower() == RANDOM:
+        return RANDOM
+    try:
+        return int(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a whole number nor {RANDOM}") from None
 
 
 def _path(text: str) -> Path:
@@ -95,8 +108,14 @@ class Rig:
         self.unfinished = ""
         """Once the run has ended, why it did so early."""
         self.record: Path | None = self._flags["record"]
-        self.recorded_cases: list[bytes] = []
-        """What has been recorded since the last report."""
+        self.recorded_cases: list[RecordedCase] = []
+        """What has been recorded since the last case ended."""
+        self.sent_blobs: set[str] = set()
+        self.rerunning = False
+        """While a case that failed on a card runs again, which is not recorded."""
+        self.random_seed: int = getattr(config, "workerinput", {}).get(SEED_INPUT, secrets.randbits(32))
+        """The seed if a random one is asked for. All workers of a run have the same."""
+        self.warnings: list[str] = []
         specs = [] if hasattr(config, "workerinput") else config.getoption("tx", None) or []
         distinct = dict.fromkeys(re.sub(r"^\d+\*", "", spec) for spec in specs)
         self.hosts = [spec for spec in distinct if not spec.startswith("popen")]
@@ -132,7 +151,7 @@ class Rig:
             else:
                 info = describe_backend(self.device, soc=self.soc, lockstep=lockstep)
         for name in ("seed", "size"):
-            if getattr(info, name) is not None and self._flags[name] not in (None, getattr(info, name)):
+            if getattr(info, name) is not None and self._flags[name] not in (None, RANDOM, getattr(info, name)):
                 raise pytest.UsageError(
                     f"npurig: the recording was made with {name} {getattr(info, name)}, not {self._flags[name]}"
                 )
@@ -140,7 +159,8 @@ class Rig:
 
     @property
     def seed(self) -> int:
-        return int(self._recorded("seed") or 0)
+        seed = self._recorded("seed")
+        return self.random_seed if seed == RANDOM else int(seed or 0)
 
     @property
     def size(self) -> str:
@@ -188,9 +208,8 @@ class Rig:
         return self._setting(name) if dictated is None else dictated
 
     def _keep(self, recorded: RecordedCase) -> None:
-        import msgspec
-
-        self.recorded_cases.append(msgspec.msgpack.encode(recorded))
+        if not self.rerunning:
+            self.recorded_cases.append(recorded)
 
     def _load_profile(self, config: pytest.Config) -> Profile | None:
         if self._flags["config"] is None:
@@ -213,7 +232,7 @@ class Rig:
 
     def _check(self) -> None:
         seed = self._flags["seed"]
-        if seed is not None and not 0 <= seed < 2**63:
+        if seed not in (None, RANDOM) and not 0 <= seed < 2**63:
             raise pytest.UsageError(f"npurig: the seed must be from 0 to 2**63 - 1, and is {seed}")
         for name, path in self.own_files:
             if not path.exists():

@@ -10,8 +10,9 @@ import pytest
 
 from npurig.device.errors import InputError, unknown_name
 from npurig.files.paths import package_folder, user_path
+from npurig.files.projects import project_root
 from npurig.plugin.ending import could_not_run
-from npurig.plugin.names import SUITES_PACKAGE, project_root
+from npurig.plugin.names import SUITES_PACKAGE
 
 DEFAULT_SUITES = ("embedding", "kernel_loading", "microapi", "profiling")
 SUITES = (*DEFAULT_SUITES, "contract")

@@ -23,7 +23,7 @@ class Summary:
         self._runs_cases = False
         self._stopped = ""
         self._problems: list[str] = []
-        self._warnings: list[str] = []
+        self._warnings = self._rig.warnings
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
@@ -162,6 +162,7 @@ class Summary:
                 yield f"  {words}: {case}: {value}"
         for label, count in sorted(Counter(tally.values("label")).items()):
             yield f"in {count} case{'' if count == 1 else 's'}: {label}"
+        yield from _first_few(f"{case}: {text}" for case, text in tally.properties["steadiness"])
         if count := self._rig.left_out:
             yield f"left out {count} case(s) that test only npurig: a run on the emulator has them"
         if tally.properties["assumption"]:

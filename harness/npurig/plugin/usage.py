@@ -22,6 +22,8 @@ class Usage:
     """Whether its body ran, and did not skip."""
     settled: bool = False
     """It has failed, so the recording cannot know what it issues from here on."""
+    errors: list[str] = field(default_factory=list)
+    """The text of each error that ended one of its phases."""
     agreed: int = 0
     """Reads and refusals on which lockstep found both sides to agree."""
     tolerated: list[list[Divergence]] = field(default_factory=list)

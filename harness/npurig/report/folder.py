@@ -8,8 +8,9 @@ from pathlib import Path
 
 from npurig.device.chips import CHIPS
 from npurig.device.errors import InputError
+from npurig.report.changes import read_previous
 from npurig.report.junit import read_runs
-from npurig.report.page import write_report
+from npurig.report.page import write_page, write_report
 from npurig.report.problems import add_problems, is_unfinished, write_unfinished
 from npurig.signals import interruptible
 
@@ -21,15 +22,18 @@ def start_report(folder: Path, chip: str | None = None) -> None:
 
 
 @contextmanager
-def reporting(folder: Path | None) -> Iterator[list[str]]:
+def reporting(folder: Path | None, previous: Path | None = None) -> Iterator[list[str]]:
     """The block writes `junit.xml`, and the page follows. The report names an error or a signal that ends the block.
 
     What the block puts in the list is reported if nothing else says why there are no results.
     """
     with interruptible() as interruption:
         if folder is None:
+            if previous is not None:
+                raise InputError("--previous adds to the page, so it needs --report")
             yield []
             return
+        earlier = None if previous is None else read_previous(previous)  # it may be the one that is replaced
         _remove_reports_by_chip(folder)
         start_report(folder)
         problems: list[str] = []
@@ -46,7 +50,7 @@ def reporting(folder: Path | None) -> Iterator[list[str]]:
                 problems = last_resort
             if problems:
                 add_problems(folder / "junit.xml", problems)
-            write_report(folder)
+            write_page(folder, earlier)
 
 
 def _remove_reports_by_chip(folder: Path) -> None:

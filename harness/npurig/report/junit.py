@@ -18,6 +18,7 @@ Status = Literal["passed", "failed", "skipped", "stale", "known"]
 @dataclass(frozen=True)
 class Case:
     name: str
+    junit_name: str
     status: Status
     message: str
     detail: str
@@ -27,6 +28,11 @@ class Case:
     def suite(self) -> str:
         """The first folder of its file, or the file if it is in none."""
         return self.name.partition("::")[0].partition("/")[0]
+
+    @property
+    def steadiness(self) -> str:
+        """What running it again showed: steady, flaky or tied to one card."""
+        return self.first("steadiness").partition(":")[0]
 
     def first(self, name: str) -> str:
         return self.properties.get(name, [""])[0]
@@ -49,9 +55,36 @@ class Run:
         ended_well = self.properties.get("exit_status", "0") == "0" and not self.problems
         return ended_well and bool(statuses & {"passed", "known"}) and "failed" not in statuses
 
+    def reasons(self) -> list[str]:
+        """Why it is red, apart from its failed cases."""
+        alarms = (alarm for case in self.cases for alarm in case.properties.get("alarm", ()))
+        found = list(dict.fromkeys([*self.problems, *alarms]))
+        if found or self.passed or any(case.status == "failed" for case in self.cases):
+            return found
+        status = self.properties.get("exit_status", "unknown")
+        return [f"no case failed, but the run was cut short or executed nothing (exit status {status})"]
 
-def read_suites(folder: Path) -> list[ElementTree.Element]:
-    path = folder / "junit.xml"
+
+def titles_of(runs: list[Run]) -> list[str]:
+    """The chip, with as much more as it takes to tell the runs apart."""
+    titles = [run.properties.get("chip", "unknown chip") for run in runs]
+    for details in (
+        [run.properties.get("backend", "") for run in runs],
+        [run.host for run in runs],
+        range(1, len(runs) + 1),
+    ):
+        kinds = defaultdict(set)
+        for title, detail in zip(titles, details, strict=True):
+            kinds[title].add(detail)
+        titles = [
+            f"{title}, {detail}" if len(kinds[title]) > 1 else title
+            for title, detail in zip(titles, details, strict=True)
+        ]
+    return titles
+
+
+def read_suites(folder: Path, name: str = "junit.xml") -> list[ElementTree.Element]:
+    path = folder / name
     try:
         suites = ElementTree.parse(path).findall("testsuite")
     except OSError as error:
@@ -63,8 +96,8 @@ def read_suites(folder: Path) -> list[ElementTree.Element]:
     return suites
 
 
-def read_runs(folder: Path) -> list[Run]:
-    return [_run(suite) for suite in read_suites(folder)]
+def read_runs(folder: Path, name: str = "junit.xml") -> list[Run]:
+    return [_run(suite) for suite in read_suites(folder, name)]
 
 
 def _run(suite: ElementTree.Element) -> Run:
@@ -94,6 +127,7 @@ def _case(junit_name: str, elements: list[ElementTree.Element]) -> Case:
         status = "known"
     return Case(
         properties.get("case", [junit_name])[0],
+        junit_name,
         status,
         "\n".join(remark.get("message", "") for remark in remarks),
         "\n".join(remark.text or "" for remark in remarks),

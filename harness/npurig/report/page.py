@@ -10,19 +10,27 @@ import jinja2
 
 from npurig.files.paths import atomic_path, user_path
 from npurig.report.assumptions import assumptions_of
+from npurig.report.changes import Previous, changes_between, read_previous
 from npurig.report.figures import excerpt_of, heat_map_of
-from npurig.report.junit import Case, Run, read_runs
+from npurig.report.junit import Case, read_runs, titles_of
 
 _DETAILED_FAILURES = 100
 _LISTED_REMARKS = 30
 _MAX_MESSAGE = 400
 
 
-def write_report(folder: Path) -> Path:
-    """Make `index.html`, one self-contained file, from the `junit.xml` in `folder`."""
+def write_report(folder: Path, previous: Path | None = None) -> Path:
+    """Make `index.html`, one self-contained file, from the `junit.xml` in `folder`.
+
+    :param previous: an earlier report, so that the page says what has changed since.
+    """
+    return write_page(folder, None if previous is None else read_previous(previous))
+
+
+def write_page(folder: Path, previous: Previous | None) -> Path:
     folder = user_path(folder)
     runs = read_runs(folder)
-    titles = _titles(runs)
+    titles = titles_of(runs)
     cases = [(index, case) for index, run in enumerate(runs) for case in run.cases]
     matrix: defaultdict[str, list[Counter[str]]] = defaultdict(lambda: [Counter() for _ in runs])
     for index, case in cases:
@@ -38,12 +46,15 @@ def write_report(folder: Path) -> Path:
     page = environment.get_template("index.html.jinja").render(
         passed=all(run.passed for run in runs),
         runs=list(zip(titles, runs, strict=True)),
+        previous=previous,
+        changes=changes_between(previous.runs, runs) if previous and previous.runs else [],
+        steadiness=Counter(case.steadiness for _, case in failures if case.steadiness),
         totals=Counter(case.status for _, case in cases),
         matrix=sorted(matrix.items()),
         assumptions=[assumptions_of(run) for run in runs],
         failure_count=len(failures),
         failures=[(*each, heat_map_of(each[1]), excerpt_of(each[1])) for each in failures[:_DETAILED_FAILURES]],
-        problems=[(title, text) for title, run in zip(titles, runs, strict=True) for text in _problems(run)],
+        problems=[(title, text) for title, run in zip(titles, runs, strict=True) for text in run.reasons()],
         failed_on_card=tally(lambda case: _named(case, "failed_on_card")),
         measured=tally(lambda case: _named(case, "measured")),
         labels=tally(lambda case: case.properties.get("label", ())),
@@ -51,42 +62,16 @@ def write_report(folder: Path) -> Path:
         skips=tally(lambda case: [case.message] if case.status in ("skipped", "stale", "known") else []),
         listed=_LISTED_REMARKS,
         # As data, of which the page shows a screenful at a time.
-        rows=[
-            (case.name, case.suite, index, case.status, case.message[:_MAX_MESSAGE], case.first("rerun"))
-            for index, case in cases
-        ],
+        rows=[(case.name, case.suite, index, case.status, _brief(case), case.first("rerun")) for index, case in cases],
     )
     with atomic_path(folder / "index.html") as draft:
         draft.write_text(page, encoding="utf-8")
     return folder / "index.html"
 
 
+def _brief(case: Case) -> str:
+    return (f"[{case.steadiness}] {case.message}" if case.steadiness else case.message)[:_MAX_MESSAGE]
+
+
 def _named(case: Case, name: str) -> list[str]:
     return [f"{case.name}: {each}" for each in case.properties.get(name, ())]
-
-
-def _problems(run: Run) -> list[str]:
-    alarms = (alarm for case in run.cases for alarm in case.properties.get("alarm", ()))
-    found = list(dict.fromkeys([*run.problems, *alarms]))
-    if found or run.passed or any(case.status == "failed" for case in run.cases):
-        return found
-    status = run.properties.get("exit_status", "unknown")
-    return [f"no case failed, but the run was cut short or executed nothing (exit status {status})"]
-
-
-def _titles(runs: list[Run]) -> list[str]:
-    """The chip, with as much more as it takes to tell the runs apart."""
-    titles = [run.properties.get("chip", "unknown chip") for run in runs]
-    for details in (
-        [run.properties.get("backend", "") for run in runs],
-        [run.host for run in runs],
-        range(1, len(runs) + 1),
-    ):
-        kinds = defaultdict(set)
-        for title, detail in zip(titles, details, strict=True):
-            kinds[title].add(detail)
-        titles = [
-            f"{title}, {detail}" if len(kinds[title]) > 1 else title
-            for title, detail in zip(titles, details, strict=True)
-        ]
-    return titles

@@ -124,7 +124,8 @@ def _sink(
     from npurig.runtime.recording.archive import ArchiveWriter
     from npurig.runtime.recording.recorder import origin_of
 
-    return ArchiveWriter(Path(record), origin_of(describe_backend(name, soc=soc), seed=seed, size="default")).add
+    writer = ArchiveWriter(Path(record), origin_of(describe_backend(name, soc=soc), seed=seed, size="default"))
+    return lambda recorded: writer.add(recorded if recorded.case.failures else recorded.for_replay_only())
 
 
 def open_backend(name: str, *, soc: str | None = None, lockstep: bool | None = None) -> Backend:
@@ -147,13 +148,18 @@ def open_backends(
             backends = [unless_opened.enter_context(closing(provider.open(options))) for _ in range(count)]
         check_chip(backends[0].info, soc)
         if sink is not None:
-            from npurig.runtime.recording.recorder import Recorder
+            from npurig.runtime.recording.recorder import Recorder, Witness
 
-            backends, lockstep = [Recorder(each, sink) for each in backends], True  # replay needs the read-backs
-        if _in_lockstep(backends[0].info, lockstep) and not backends[0].info.lockstep:
-            backends = [Lockstep(each, open_backend(EMULATOR, soc=each.info.chip.name)) for each in backends]
+            recorders = [Recorder(each, sink) for each in backends]
+            backends = [Witness(_with_control(each), each) for each in recorders]  # replay needs the read-backs
+        elif _in_lockstep(backends[0].info, lockstep) and not backends[0].info.lockstep:
+            backends = [_with_control(each) for each in backends]
         unless_opened.pop_all()
         return backends
+
+
+def _with_control(subject: Backend) -> Lockstep:
+    return Lockstep(subject, open_backend(EMULATOR, soc=subject.info.chip.name))
 
 
 def describe_backend(name: str, *, soc: str | None = None, lockstep: bool | None = None) -> BackendInfo:

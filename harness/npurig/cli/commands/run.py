@@ -18,7 +18,7 @@ from npurig.device.errors import InputError
 from npurig.report import merge_reports
 from npurig.report.folder import reporting, start_report
 
-_PLUGIN_FLAGS = {"capture": "profile", "profile": "config-profile"}
+_PLUGIN_FLAGS = {"capture": "profile", "profile": "config-profile", "rerun_limit": "rerun-limit"}
 _OWN_OPTIONS = ("arguments", "workers", "hosts", "expression", "report")
 _INTERRUPTED = 2  # as pytest has it
 _GRACE_SECONDS = 20
@@ -43,12 +43,14 @@ class ReportingCommand(click.Command):
 @click.argument("arguments", nargs=-1, metavar="[SUITE]... [-- PYTEST_ARGS]")
 @click.option("--device", metavar="NAME", help="emulator (the default), cann, simulator, loopback or replay:FILE.")
 @click.option("--soc", metavar="NAME", help="The chip or family to emulate, or that the card must be.")
-@click.option("--seed", type=int, metavar="N", help="The seed of the cases' random inputs.  [default: 0]")
+@click.option("--seed", metavar="N", help="The seed of the cases' random inputs, or `random`.  [default: 0]")
 @click.option("--size", type=click.Choice(["default", "nightly"]), help="nightly goes ten times deeper.")
 @click.option("-n", "workers", metavar="N", help="Run in N processes, or `auto` for one per core.")
 @click.option("--host", "hosts", multiple=True, metavar="SPEC", help="Run on xdist workers, such as 4*ssh=npu1.")
 @click.option("-k", "expression", metavar="EXPR", help="Run only the cases whose names match, as pytest does.")
 @click.option("--report", type=UserPath(file_okay=False), help="Write junit.xml and index.html here.")
+@click.option("--previous", type=UserPath(), metavar="DIR", help="An earlier report. The page says what has changed.")
+@click.option("--rerun-limit", type=click.IntRange(0), metavar="N", help="Failures to rerun on a card.  [default: 20]")
 @click.option("--record", type=UserPath(), metavar="FILE", help="Keep each test's commands and results, for replay.")
 @click.option("--config", type=UserPath(dir_okay=False), help="A rig.yaml. Flags override it.")
 @click.option("--profile", metavar="NAME", help="Which profile of the configuration.")
@@ -63,8 +65,8 @@ def command(**options: Any) -> None:
     """
     report = options["report"] = options["report"] and options["report"].resolve()
     status = _INTERRUPTED
-    with suppress(KeyboardInterrupt), reporting(report) as last_resort:
-        status = _run(options, last_resort)
+    with suppress(KeyboardInterrupt), reporting(report, options["previous"]) as last_resort:
+        status = _run(options | {"previous": None}, last_resort)
         last_resort.append(f"pytest ended with status {status}, and wrote no results")
     if report is not None:
         click.echo(f"report: {report / 'index.html'}")

@@ -50,6 +50,13 @@ class Lockstep:
         self._journal: Journal | None = None
         self._allowances: tuple[Allowance, ...] = ()
         self._tolerated: list[Divergence] = []
+        self.expected: dict[cmd.TensorRef, cmd.Contents] = {}
+        """The control's values, once a test has stopped at a difference from them."""
+
+    @property
+    def step(self) -> int:
+        """The number of the latest command of the test."""
+        return self._step
 
     @property
     def info(self) -> BackendInfo:
@@ -165,7 +172,7 @@ class Lockstep:
         subject = self._subject.info.name
         if isinstance(command, cmd.Read) and expectation.modelled:
             for divergence in read_divergences(step, command, subject, result, expectation.result):
-                self._tolerate(divergence)
+                self._tolerate(divergence, {command.tensor: expectation.result})
                 self._control.execute(Adopt(command.tensor, result.data))
         if not isinstance(command, cmd.Work):
             return
@@ -173,15 +180,16 @@ class Lockstep:
         if expectation.modelled and outputs:
             self._compared += 1
             for divergence in expectation.divergences(step, command, subject, actual):
-                self._tolerate(divergence)
+                self._tolerate(divergence, {each.tensor: values for each, values in expectation.written.items()})
         for operand, contents in actual.items():
             # With no card, unmodelled work leaves its outputs as fresh emulated memory.
             computed = expectation.modelled or self._subject.info.runs_machine_code or not _is_fresh(contents)
             self._control.execute(Adopt(operand.tensor, contents.data, computed or operand.reads))
 
-    def _tolerate(self, divergence: Divergence) -> None:
+    def _tolerate(self, divergence: Divergence, expected: dict[cmd.TensorRef, cmd.Contents]) -> None:
         """Raise it, unless it is a known difference of values. Stopping at one would hide all that follows it."""
         if divergence.mismatch is None or allowance_for(divergence, self._allowances) is None:
+            self.expected = expected
             raise divergence
         self._tolerated.append(divergence)
 

@@ -37,9 +37,10 @@ function filter() {
 form.addEventListener("input", filter);
 form.addEventListener("submit", (event) => event.preventDefault());
 more.addEventListener("click", showMore);
-document.getElementById("matrix").addEventListener("click", ({ target }) => {
-  if (!target.dataset.status) return;
-  for (const [key, value] of Object.entries({ text: "", ...target.dataset })) form.elements[key].value = value;
+document.addEventListener("click", ({ target }) => {
+  if (!target.matches("#matrix a, #changes a")) return;
+  form.reset();
+  for (const [key, value] of Object.entries(target.dataset)) form.elements[key].value = value;
   filter();
 });
 filter();

@@ -56,18 +56,41 @@ class Step(msgspec.Struct, frozen=True, omit_defaults=True):
     command: Any
     result: Any = None
     error: Any = None
+    number: int = 0
+    """As lockstep's messages count. Its own read-backs have none."""
 
 
-class Case(msgspec.Struct, frozen=True):
+class Failure(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A command that ended in an error."""
+
+    number: int
+    message: str
+    command: Any = None
+    """Only if the emulator stopped it before the subject, so that it is not among the steps."""
+    position: int = 0
+    """How many steps came before such a command."""
+    expected: list[Any] = []
+    """For a divergence, each tensor with the emulator's contents."""
+
+
+class Case(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str
     steps: list[Step]
+    failures: list[Failure] = []
+    modules: dict[str, tuple[str, str]] = {}
+    """For each of the user's functions, its module, and the project's folder from which that is imported."""
 
 
 class RecordedCase(msgspec.Struct, frozen=True):
-    """One finished test, with those of its blobs that have not been handed over before, by SHA-256."""
+    """One finished test, with its blobs by SHA-256."""
 
     case: Case
     blobs: dict[str, bytes]
+    spare: dict[str, bytes] = {}
+    """What a replay does not need, and extracting a command does."""
+
+    def for_replay_only(self) -> RecordedCase:
+        return RecordedCase(Case(self.case.name, self.case.steps), self.blobs)
 
 
 class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -76,6 +99,7 @@ class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
     """The test's file, as `npurig run` took it."""
     status: Literal["passed", "failed", "skipped", "known"]
     message: str = ""
+    steadiness: str = ""
 
 
 class _Ending(msgspec.Struct, frozen=True):
@@ -106,16 +130,17 @@ class ArchiveWriter:
         return self._length > 0
 
     def add(self, recorded: RecordedCase) -> None:
-        new = (_blob_frame(digest, data) for digest, data in recorded.blobs.items() if digest not in self._stored)
+        blobs = recorded.blobs | recorded.spare
+        new = (_blob_frame(digest, data) for digest, data in blobs.items() if digest not in self._stored)
         case = _frame(_CASE, zlib.compress(msgspec.msgpack.encode(recorded.case)))
         frames = itertools.chain(itertools.chain.from_iterable(new), case)
         if self.has_written:
             self._append(frames)
-        elif len(recorded.case.steps) == 1:  # only its `End`: the test failed before it did anything
+        elif len(recorded.case.steps) == 1 and not recorded.case.failures:  # only its `End`: it did nothing
             self._waiting += frames
         else:
             self._create(frames)
-        self._stored.update(recorded.blobs)
+        self._stored.update(blobs)
 
     def add_verdict(self, verdict: Verdict) -> None:
         self._note(_frame(_VERDICT, msgspec.msgpack.encode(verdict)))
@@ -218,7 +243,18 @@ class Archive:
     @property
     def tests(self) -> list[str]:
         """The names of the run's tests, each once however many devices it had."""
-        return sorted({*self.verdicts, *(_FURTHER_DEVICE.sub("", name) for name in self._cases)})
+        return sorted({*self.verdicts, *self.devices})
+
+    @property
+    def devices(self) -> dict[str, list[str]]:
+        """For each test that had a device, the name of its case on each."""
+        found: dict[str, list[str]] = {}
+        for name in sorted(self._cases):
+            found.setdefault(_FURTHER_DEVICE.sub("", name), []).append(name)
+        return found
+
+    def has_blob(self, digest: str) -> bool:
+        return digest in self._blobs
 
     def case(self, name: str) -> Case | None:
         return self._decode(self._inflate(self._cases[name]), Case) if name in self._cases else None

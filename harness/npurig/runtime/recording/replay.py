@@ -18,10 +18,9 @@ from npurig.files.paths import atomic_path, user_path
 from npurig.runtime.opening import EMULATOR, open_backend
 from npurig.runtime.recording.archive import Archive, Step
 from npurig.runtime.recording.nearness import as_recorded, first_difference
-from npurig.runtime.recording.trees import KIND, error_from_tree, from_tree, to_tree
+from npurig.runtime.recording.trees import KIND, MALFORMED, error_from_tree, from_tree, to_tree
 
 _REPLACED = "inputs within a few ULP of the recorded ones were replaced by them"
-_MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 
 
 class _Playback:
@@ -52,7 +51,7 @@ class _Playback:
             return self._restore_capture(result) if isinstance(command, commands.StopProfiling) else result
         except RigError:
             raise
-        except _MALFORMED as error:
+        except MALFORMED as error:
             raise self._archive.damaged(f"the answer to {command} makes no sense ({error!r})") from None
 
     def _begin(self, name: str) -> None:

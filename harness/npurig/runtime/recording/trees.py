@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import PurePath
 from typing import Any
 
@@ -19,6 +19,13 @@ from npurig.device.errors import RigError
 
 KIND = "$"
 _RESULT_TYPES = {kind.__name__: kind for kind in (commands.Contents, commands.Outcome)}
+_PARTS = {name: getattr(commands, name) for name in commands.__all__}
+_COMMAND_TYPES = {name: kind for name, kind in _PARTS.items() if isinstance(kind, type)} | {
+    "CodeRef": functools.partial(commands.CodeRef, module=""),
+    "StartProfiling": functools.partial(commands.StartProfiling, folder=""),
+}
+MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
+"""What using a tree of the wrong shape raises."""
 
 
 def digest_of(data: bytes | memoryview) -> str:
@@ -42,18 +49,23 @@ def to_tree(value: Any, name_blob: Callable[[memoryview], str] = digest_of) -> A
     return value
 
 
-def from_tree(tree: Any, read_blob: Callable[[str], memoryview]) -> Any:
-    """A result. Only the types that results have are ever built."""
+def command_from_tree(tree: Any, read_blob: Callable[[str], memoryview]) -> Any:
+    """A command or parts of one, to look at. It has no paths and no code, so it cannot be run."""
+    return from_tree(tree, read_blob, _COMMAND_TYPES)
+
+
+def from_tree(tree: Any, read_blob: Callable[[str], memoryview], types: Mapping[str, Any] = _RESULT_TYPES) -> Any:
+    """A result. No type but these is ever built."""
     if isinstance(tree, list):
-        return tuple(from_tree(each, read_blob) for each in tree)
+        return tuple(from_tree(each, read_blob, types) for each in tree)
     if not isinstance(tree, dict):
         return tree
     if tree.get(KIND) == "blob":
         return read_blob(tree["sha256"])
     if tree.get(KIND) == "float":
         return struct.unpack(">d", bytes.fromhex(tree["bits"]))[0]
-    fields = {name: from_tree(each, read_blob) for name, each in tree.items() if name != KIND}
-    return _RESULT_TYPES[tree[KIND]](**fields) if KIND in tree else fields
+    fields = {name: from_tree(each, read_blob, types) for name, each in tree.items() if name != KIND}
+    return types[tree[KIND]](**fields) if KIND in tree else fields
 
 
 def error_to_tree(error: RigError) -> Any:

@@ -19,6 +19,7 @@ from npurig.device.errors import AclError, InputError, RigError, StaleHandleErro
 from npurig.device.faults import CLEANUP, is_fault
 from npurig.runtime.worker.blame import Suspects
 from npurig.runtime.worker.leases import POLL_SECONDS, Card, Pool
+from npurig.runtime.worker.placement import Placement, current_placement
 from npurig.runtime.worker.probe import blames_card, probe
 from npurig.runtime.worker.process import Process
 from npurig.runtime.worker.settings import COMMAND_SECONDS, command_timeout
@@ -128,6 +129,7 @@ class _Group:
         self._suspects = Suspects(self._pool)
         self._lock = threading.Lock()
         self._workers: list[_Worker] = []
+        self._placement: Placement | None = None
         self._in_test: set[int] = set()
         self._open_members = set(range(count))
         self._closed = threading.Event()
@@ -139,8 +141,9 @@ class _Group:
             if index in self._in_test:
                 raise InputError("this backend is in use by another Device: close that one first")
             if not self._in_test:
-                self._prepare()
+                self._prepare(current_placement())
             self._in_test.add(index)
+            current_placement().used.add(self._workers[index].card.physical_id)
             return self._workers[index]
 
     def end(self, index: int) -> tuple[str, ...]:
@@ -162,9 +165,11 @@ class _Group:
                 self._closed.set()
                 self._release()
 
-    def _prepare(self) -> None:
-        if not all(each.check_alive() for each in self._workers):
+    def _prepare(self, placement: Placement) -> None:
+        needs_fresh, self._placement = placement.fresh and placement is not self._placement, placement
+        if needs_fresh or not all(each.check_alive() for each in self._workers):
             self._let_go()
+        unwanted = {card for card in self._host.cards if not placement.allows(card.physical_id)}
         turn = max(_SHORTEST_TURN_SECONDS, 10 * self._start_seconds)
         if self._workers and time.monotonic() - self._leased_at > turn and self._pool.is_wanted():
             self._let_go()
@@ -173,7 +178,7 @@ class _Group:
             suspects = self._suspects.failures.keys()
             if suspects and len(self._host.cards) - len(suspects | self._pool.retired().keys()) < self._count:
                 self._suspects.conclude()
-            cards = self._pool.acquire(self._count, avoid=suspects)
+            cards = self._pool.acquire(self._count, suspects | unwanted, placement.patience)
             self._leased_at = time.monotonic()
             healthy = False
             try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -38,9 +39,9 @@ class Pool:
         self._folder = folder or lock_folder()
         self._held: dict[Card, filelock.BaseFileLock] = {}
 
-    def acquire(self, count: int, avoid: Collection[Card] = ()) -> list[Card]:
+    def acquire(self, count: int, avoid: Collection[Card] = (), patience: float | None = None) -> list[Card]:
         """Wait for `count` cards. None is held meanwhile, so two waiters cannot block each other."""
-        patience = lease_timeout()
+        patience = min(lease_timeout(), patience or math.inf)
         deadline = time.monotonic() + patience
         requests = [self._lock(card, "wanted") for card in self._cards if card not in avoid]
         try:

@@ -29,7 +29,7 @@ def command(**options: Any) -> None:
     It runs as you, with no network, and sees the current folder and the paths that its arguments name.
     With the device cann, it also gets the host's cards and driver.
     """
-    with reporting(options["report"]) as last_resort:
+    with reporting(options["report"], options["previous"]) as last_resort:
         status = run_job(plan(options), sys.stdout.buffer, sys.stderr.buffer)
         last_resort.append(f"its container ended with status {status}, and wrote no results")
     raise SystemExit(status)
@@ -45,7 +45,7 @@ def plan(options: dict[str, Any]) -> Job:
     if on_card:
         give_cards(job, os.environ.get(VISIBLE_DEVICES, profile.environment().get(VISIBLE_DEVICES)))
 
-    options = options | _shared_paths(job, options)
+    options = options | _shared_paths(job, options) | {"previous": None}  # the page is written again outside
     if device.lower() == "replay" and argument:
         options["device"] = f"replay:{job.share(user_path(argument))}"
     if on_card and options["report"]:  # or CANN's logs would go with the container
