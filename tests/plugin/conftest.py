@@ -13,7 +13,9 @@ class Project:
     def __init__(self, path):
         self.path = path
         self.environment = {**os.environ, "NPURIG_LOCK_DIR": str(path / "locks")}
-        self.write("pyproject.toml", "[tool.pytest.ini_options]\naddopts = '-p no:hypothesispytest'")
+        self.write(
+            "pyproject.toml", "[tool.pytest.ini_options]\naddopts = '-p no:hypothesispytest --npu-rerun-limit=0'"
+        )
 
     def write(self, name, text):
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)

@@ -95,7 +95,7 @@ def as_colleague(command, folder, **variables):
 
 def test_a_fault_in_one_of_400_commands_is_listed_and_becomes_a_test_of_its_own(project):
     project.write("tests/test_night.py", LONG)
-    night = "tests", "--device=loopback", "--soc=910B", "--rerun-limit=0"
+    night = "tests", "--device=loopback", "--soc=910B"
     assert project.run(*night)[0] == 0
     shutil.copytree(project.path / "out", project.path / "before")
     assert project.run(*night, "--record=night.npurec", "--previous=out", PLANT="1")[0] == 1
@@ -116,7 +116,7 @@ def test_a_fault_in_one_of_400_commands_is_listed_and_becomes_a_test_of_its_own(
     assert saved["keys"].tolist() == list(range(347, 355))
     assert np.array_equal(saved["y.expected"], saved["x"] + saved["keys"][:, None].astype(np.float32))
     assert np.flatnonzero((saved["y.actual"] != saved["y.expected"]).any(axis=1)).tolist() == [3]
-    alone = "pytest", "reproducer", "--npu-device=loopback", "--npu-soc=910B", "--npu-rerun-limit=0"
+    alone = "pytest", "reproducer", "--npu-device=loopback", "--npu-soc=910B"
     status, output = project.finish(*alone, PLANT="1")
     assert (status, "whole row 3" in output) == (1, True), output
     status, output = project.finish(*alone)
@@ -125,6 +125,7 @@ def test_a_fault_in_one_of_400_commands_is_listed_and_becomes_a_test_of_its_own(
 
 def test_a_failure_on_a_card_is_steady_flaky_or_tied_to_that_card(project):
     project.write("test_night.py", UNSTEADY)
+    project.write("pyproject.toml", "")  # the usual one turns reruns off, to save time
     variables = {"NPURIG_LOOPBACK_CARDS": "2", "NPURIG_LOOPBACK_FAULTS": "507035 aclnnEmbedding card=1"}
     status, output = project.run("test_night.py", "--device=loopback", "--record=night", **variables)
     assert (status, "4 failed, 1 passed" in output) == (1, True), output

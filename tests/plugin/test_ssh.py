@@ -112,7 +112,9 @@ def hosts(project, tmp_path_factory):
 def test_a_controller_with_no_card_gets_the_report_and_the_recording_of_two_hosts(project, hosts):
     shipped = "embedding/test_dense.py::test_lookup_keeps_every_bit"
     flags = "--device=loopback", "--seed=random", "--record=night", hosts.start("a"), hosts.start("b")
-    status, output = project.run("test_mine.py", shipped, *flags, NPURIG_LOOPBACK_CARDS="0")
+    status, output = project.run(
+        "test_mine.py", shipped, *flags, "--", "--ignore-glob=*tensorflow*", NPURIG_LOOPBACK_CARDS="0"
+    )
     assert (status, "30 passed" in output) == (0, True), output
     assert all(list((hosts.folder / name).glob("*.lock")) for name in "ab")
     assert "The run passed" in project.page()

@@ -19,7 +19,8 @@ from npurig.kernels import StandIn
 from npurig.runtime import opening
 from npurig.runtime.recording import archive
 from npurig.runtime.recording.recorder import origin_of
-from npurig_emulator import Emulator
+from npurig_emulator import Emulator, EmulatorOptions
+from npurig_suites.corpus import corpus_cases
 from npurig_suites.kernel_loading.by_hand import argument_sizes, elf
 
 KERNEL = """#include "kernel_operator.h"
@@ -38,8 +39,8 @@ ROWS = np.arange(24, dtype=np.float32).reshape(6, 4)
 class Card(Emulator):
     """It spoils the first byte that its nth piece of work writes."""
 
-    def __init__(self, nth=0):
-        super().__init__()
+    def __init__(self, nth=0, soc="950"):
+        super().__init__(EmulatorOptions(soc=soc))
         self.nth, self.work = nth, []
 
     def execute(self, command):
@@ -236,3 +237,35 @@ def test_version_1_is_listed_and_says_why_it_cannot_be_extracted(tmp_path):
     listed = cli("list", tmp_path / "old")
     assert (listed.exit_code, "no verdict  test_night.py::" in listed.output) == (0, True)
     assert "of version 1" in cli("extract", tmp_path / "old", "x", "-o", tmp_path / "out").stderr
+
+
+@pytest.mark.parametrize("path", corpus_cases("models/add_f16_910_atc7.0.om"))
+def test_a_model_comes_with_its_file(on, extracted, tmp_path, path):
+    def block(device):
+        model = device.load_model(path)
+        model.run(*(np.ones(port.shape, port.dtype) for port in model.inputs))
+
+    night, test = extracted(block, Card(1, soc="Ascend910"))
+    assert (tmp_path / "out/model" / path.name).read_bytes() == path.read_bytes()
+    with pytest.raises(npurig.Divergence) as day, on(Card(1, soc="Ascend910")) as device:
+        test(device)
+    assert day.value.detail == night.detail
+    with on(Card(soc="Ascend910")) as device:
+        test(device)
+
+
+def test_a_bad_copy_to_the_host_is_extracted_as_a_write_and_a_read(on, extracted, tmp_path):
+    class BadReads(Card):
+        def execute(self, command):
+            result = super().execute(command)
+            if isinstance(command, commands.Read):
+                result.data[0] ^= 1
+            return result
+
+    _, test = extracted(lambda device: device.tensor(np.int8([4, 6])).read(), BadReads())
+    assert [np.load(tmp_path / f"out/tensor.{side}.npy").tolist() for side in ("actual", "expected")] == [
+        [5, 6],
+        [4, 6],
+    ]
+    with pytest.raises(npurig.Divergence), on(BadReads()) as device:
+        test(device)

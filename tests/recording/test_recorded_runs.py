@@ -37,7 +37,7 @@ def run(pytester, monkeypatch):
         with monkeypatch.context() as patch:
             for name, value in variables.items():
                 patch.setenv(name, value)
-            return pytester.runpytest_subprocess("-p", "no:hypothesispytest", "-rsx", *arguments)
+            return pytester.runpytest_subprocess("-p", "no:hypothesispytest", "--npu-rerun-limit=0", "-rsx", *arguments)
 
     return run
 

@@ -4,7 +4,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Generator
 from typing import Any
 
@@ -24,11 +23,11 @@ __all__ = ["device", "devices", "npu_depth", "rng"]
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
     options = early_config.known_args_namespace
-    if options.npu_target and options.inifilename == os.devnull:
-        from npurig.plugin.runner import suites_root
-
-        options.confcutdir = str(suites_root())  # as for a local run, but only this host knows the path
     with red_if_it_fails(options):
+        if options.npu_target:
+            from npurig.plugin.hosts import find_conftests
+
+            find_conftests(options)
         return (yield)
 
 

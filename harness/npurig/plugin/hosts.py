@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -118,6 +119,16 @@ class LostHosts:
 def _host_of(node: Any) -> str:
     """As the user wrote it."""
     return re.sub(r"^execmodel=\w+//", "", str(node.gateway.spec))
+
+
+def find_conftests(options: Any) -> None:
+    """As for a local run, but only this host knows the paths."""
+    root = suites_root()
+    if options.inifilename == os.devnull:
+        options.confcutdir = str(root)
+    else:
+        with as_usage_error():
+            options.file_or_dir = [*options.file_or_dir, *(locate(root, target) for target in options.npu_target)]
 
 
 class Targets:
