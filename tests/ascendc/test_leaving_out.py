@@ -3,6 +3,7 @@
 import pytest
 
 import npurig
+from npurig_emulator.ascendc import check_kernels
 
 LACKED = "AscendC::SoftMaxTiling"
 SIZE, OPTIONAL = f"sizeof({LACKED})", f"{LACKED}* = nullptr"
@@ -91,3 +92,11 @@ def test_a_tiling_struct_that_the_build_would_generate_is_asked_for(run):
     __global__ __aicore__ void k(GM_ADDR tiling) { GET_TILING_DATA(data, tiling); f(&data); }"""
     with pytest.raises(npurig.NotModelledError, match="REGISTER_TILING_DEFAULT"):
         run(source, None)
+
+
+def test_kernel_check_judges_a_vector_function_apart_from_its_constructor(tmp_path):
+    (tmp_path / "k.h").write_text(
+        f"struct S {{ __aicore__ S({OPTIONAL}) {{}} __aicore__ void f(); }};\n"
+        "__aicore__ void S::f() { __VEC_SCOPE__ { AscendC::Reg::RegTensor<float> r; } }"
+    )
+    assert [each.unsupported for each in check_kernels(tmp_path / "k.h")] == [[]]

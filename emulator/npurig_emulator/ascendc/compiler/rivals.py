@@ -79,10 +79,13 @@ def _bases(whole: Region, derived: Region) -> set[Region]:
 
 
 def _names(region: Region) -> set[str]:
-    """All that it brings into its scope. A method that is defined outside its class brings nothing."""
+    """All that it brings into its scope. A constructor brings nothing, and nor does a method outside its class."""
     head, name = region.bare_head, region.name
     is_method = "::" in name and region.kind != "class" and not _SPECIALISES_OR_IMPORTS.search(region.head)
-    if is_method or re.match(r"\s*(?:using\s+namespace|static_assert)\b", head):
+    is_constructor = region.declares_function and any(
+        each.kind == "class" and each.name == name for each in region.around()
+    )
+    if is_method or is_constructor or re.match(r"\s*(?:using\s+namespace|static_assert)\b", head):
         return set()
     names = {_last(name)} - {"", "operator", "enum"}
     if region.kind == "declaration" and not region.declares_function:
