@@ -13,7 +13,7 @@ from npurig.toolchain.text import CANN_HEADER
 
 FOLDER = "/npurig/include"
 _UMBRELLAS = ("acl/acl.h", "tiling/tiling_api.h", "kernel_tiling/kernel_tiling.h")
-_HOST_HEADER = re.compile(r"(aclnnop|aicpu|exe_graph|graph|hccl|lib|platform|register|runtime|tiling)/|aclnn_\w+\.h$")
+_HOST_HEADER = re.compile(r"(aclnnop|aicpu|exe_graph|ge|graph|hccl|lib|platform|register|runtime|tiling)/|aclnn_")
 
 
 @cache

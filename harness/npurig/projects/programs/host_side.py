@@ -55,7 +55,7 @@ class HostSide:
         raise self._explained(errors)
 
     def _without_device_code(self, launched_by_name: Collection[str]) -> str:
-        edits, device_classes = [], set()
+        edits, device_classes = list[Edit](), set[str]()
         for kernel in self.kernels:
             edits += kernel.stub(self._number, by_name=kernel.name in launched_by_name and not kernel.is_template)
         for region in self.outline.walk():

@@ -1,0 +1,74 @@
+"""What a whole program's host side may hold. The suite `kernel_loading` has its launches and its mistakes."""
+
+import sys
+
+import pytest
+
+import npurig
+from npurig.projects.programs.expanded import edited
+from npurig.projects.programs.kernels import entry_of, launches
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="host code runs on Linux")
+
+TWO_STREAMS = """#include "acl/acl.h"
+#include "kernel_operator.h"
+#include "register/tilingdata_base.h"
+#include "tiling/platform/platform_ascendc.h"
+BEGIN_TILING_DATA_DEF(Tiling)
+TILING_DATA_FIELD_DEF(uint8_t, small);
+TILING_DATA_FIELD_DEF(uint32_t, cores);
+TILING_DATA_FIELD_DEF(uint8_t, last);
+END_TILING_DATA_DEF;
+__global__ __vector__ void copy(__gm__ uint32_t* y, __gm__ uint32_t* x) { *y = x[1]; }
+int main(int, char** argv)
+{
+    uint32_t *x, *y, saved[4], got[64];
+    aclrtStream one, other;
+    aclrtSetDevice(0);
+    aclrtCreateStream(&one), aclrtCreateStream(&other);
+    aclrtMalloc((void**)&x, 16, ACL_MEM_MALLOC_HUGE_FIRST), aclrtMalloc((void**)&y, 256, ACL_MEM_MALLOC_HUGE_FIRST);
+    Tiling tiling;
+    tiling.set_cores(platform_ascendc::PlatformAscendCManager::GetInstance()->GetCoreNumAiv());
+    tiling.SaveToBuffer(saved, sizeof saved);
+    aclrtMemcpy(x, 16, saved, tiling.GetDataSize(), ACL_MEMCPY_HOST_TO_DEVICE);
+    copy<<<1, 0, one>>>(y, x);
+    copy<<<1, 0, other>>>(y + atoi(argv[1]), x);
+    aclrtSynchronizeDevice();
+    aclrtMemcpy(got, 256, y, 256, ACL_MEMCPY_DEVICE_TO_HOST);
+    try { throw std::runtime_error("caught"); } catch (const std::exception& error) { printf("%s ", error.what()); }
+    printf("%zu %u %u %x", tiling.GetDataSize(), got[0], got[32], aclFloatToFloat16(0.1f));
+}
+"""
+
+
+def run(tmp_path, text, *args):
+    (tmp_path / "main.asc").write_text(text)
+    with npurig.open_device("emulator", soc="910B") as device:
+        return npurig.run_program(device, tmp_path / "main.asc", args=args)
+
+
+def test_two_streams_may_share_an_input_and_split_an_output(tmp_path):
+    result = run(tmp_path, TWO_STREAMS, 32)
+    assert result.output == "caught 16 48 48 2e66"
+    assert result.warnings == ("main.asc:25: nothing has written 248 of the 256 bytes that the host gets here",)
+
+
+def test_they_may_not_write_the_same_bytes(tmp_path):
+    with pytest.raises(npurig.Finding, match=r"main\.asc:23: missing-sync"):
+        run(tmp_path, TWO_STREAMS, 0)
+
+
+def test_a_function_that_is_not_modelled_is_named(tmp_path):
+    with pytest.raises(npurig.NotModelledError, match=r"main\.asc:2: .*'aclrtMemcpy2d'"):
+        run(tmp_path, '#include "acl/acl.h"\nint main() { aclrtMemcpy2d(); }')
+
+
+@pytest.mark.parametrize("callee", ["k", "a::k<T<int>, (1 > 0)>", "table[i]", "(*p)", "this->k"])
+def test_a_launch_takes_in_its_whole_callee(callee):
+    text = f"if (x) {callee}<<<1, 0, s>>>(f(a), b < c);"
+    assert edited(text, launches(text)) == f"if (x) (::npurig::configure(1, 0, s), {callee}(f(a), b < c));"
+
+
+def test_an_instance_is_named_as_a_kernels_source_would():
+    signature = r"void k(T *) [T = _Float16, U = (anonymous namespace)::P<int, 2>, N = '\x01', Rest = <int, float>]"
+    assert entry_of("k", signature) == "k<half, P<int, 2>, 1, int, float>"
