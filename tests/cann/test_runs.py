@@ -31,7 +31,7 @@ def test_add(device, n):
     faults = "507035 aclrtSynchronizeStreamWithTimeout case=[20]; hang aclnnAdd case=[90]; crash aclrtMemcpy case=[150]"
     monkeypatch.setenv("NPURIG_LOOPBACK_FAULTS", faults)
     monkeypatch.setenv("NPURIG_TIMEOUT", "5")
-    output, status = run(tmp_path, "test_many.py", "--device", "loopback", "--report", "out")
+    output, status = run(tmp_path, "test_many.py", "--device", "loopback", "--report", "out", "--rerun-limit", "0")
     assert (status, "3 failed, 197 passed in" in output) == (1, True), output
     cases = ElementTree.parse(tmp_path / "out/junit.xml").iter("testcase")
     causes = {case.get("name"): failure.get("message") for case in cases for failure in case.iter("failure")}
