@@ -26,6 +26,7 @@ _HOST_HEADER = re.compile(
 _USES_THE_STANDARD_LIBRARY = re.compile(
     r"\bstd\s*::\s*(?!is_|enable_if|conditional|u?int\d+_t|size_t)|namespace\s+std\b"
 )
+_ENUM = re.compile(r"(?:typedef\s+)?enum\b[^{(]*\{")
 _USES_ACL = re.compile(r"\b(?:acl[a-zA-Z]|ACL_)")
 
 
@@ -93,12 +94,19 @@ class DeviceSide:
             # What a macro has made may begin or end elsewhere.
             is_whole = written.rstrip().endswith(("}", ";")) and written.count("(") >= written.count(")")
             if is_whole and not before.strip() and not after.strip(" ;") and region.name.rpartition("::")[2] in written:
-                yield _Span(
-                    first.file, range(first.number - 1, last.number), frozenset(region.name.strip("~").split("::"))
-                )
+                yield _Span(first.file, range(first.number - 1, last.number), _names(region))
+
+
+def _names(region: Region) -> frozenset[str]:
+    """Any of these would be a use of it."""
+    if _ENUM.match(region.head):
+        return frozenset(re.findall(r"\b(?!(?:typedef|enum|class|struct)\b)[A-Za-z_]\w*", region.head))
+    return frozenset(region.name.strip("~").split("::"))
 
 
 def _is_for_the_host(region: Region) -> bool:
+    if region.parent and region.parent.kind == "namespace" and _ENUM.match(region.head):
+        return True  # its values may be macros on the device, such as DT_FLOAT
     if not region.parent or region.parent.kind != "namespace" or region.kind == "namespace" or not region.name:
         return False
     text = region.text[region.start : region.end]
