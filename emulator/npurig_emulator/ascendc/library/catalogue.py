@@ -13,7 +13,8 @@ from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Call, Library, Run
 
 MODULES = {
-    "core": "language system printing scalars flags tensors queues builtins cores operator_build op_common",
+    "core": "language system printing scalars flags tensors queues builtins cores operator_build op_common "
+    "tensor_lists",
     "memory": "masks copies lanewise casts layout reductions selection sorting",
     "register": "creation aligned unaligned indexed moves masks lanewise casts reductions intrinsics",
 }
