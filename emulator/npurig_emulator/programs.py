@@ -10,6 +10,7 @@ import msgspec
 from npurig.device import commands
 from npurig.device.backend import Handlers
 from npurig.device.chips import Chip, find_chip
+from npurig.device.commands.control import AskLeeway, Leeway
 from npurig.device.dtypes import DTYPES
 from npurig.device.errors import (
     AclError,
@@ -63,6 +64,7 @@ class Programs:
         self._machine = machine
         self._programs: dict[int, commands.Compile] = {}
         self._modules: dict[int, commands.Compile | MachineCode] = {}
+        self._leeway: Leeway | None = None
 
     def handlers(self) -> Handlers:
         return {
@@ -73,6 +75,7 @@ class Programs:
             commands.FindFunction: self._find_function,
             commands.Unload: self._unload,
             commands.Launch: self._launch,
+            AskLeeway: lambda command: self._leeway,
         }
 
     @staticmethod
@@ -134,6 +137,7 @@ class Programs:
         return name, kernel
 
     def _launch(self, command: commands.Launch) -> None:
+        self._leeway = None
         module = self._loaded(command.module)
         if not isinstance(module, commands.Compile):
             module.launch(command)
@@ -155,7 +159,7 @@ class Programs:
             written = {allocation for allocation, operand in used if operand.writes}
             flags = {allocation: _flags_of(allocation, written=allocation in written) for allocation in dict(used)}
             try:
-                kernel.launch(
+                self._leeway = kernel.launch(
                     self._arguments(command, flags), command.blocks, watch=[footprint] if command.traced else []
                 )
             except DeviceFaultError as fault:

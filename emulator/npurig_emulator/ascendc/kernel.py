@@ -8,11 +8,13 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from npurig.device.chips import Chip
+from npurig.device.commands.control import Leeway
 from npurig.device.errors import Finding, InputError
 from npurig_emulator.ascendc import launch_progress
 from npurig_emulator.ascendc.hardware import stack
 from npurig_emulator.ascendc.hardware.core import Core, Observer
 from npurig_emulator.ascendc.hardware.hazards import Hazards
+from npurig_emulator.ascendc.hardware.leeway import Approximations
 from npurig_emulator.ascendc.hardware.memory import Buffer, Pointer
 from npurig_emulator.ascendc.hardware.scheduler import Scheduler
 from npurig_emulator.ascendc.hardware.vector_unit import VectorFunctions
@@ -66,8 +68,8 @@ class Kernel:
         *,
         steps: int | None = None,
         watch: Sequence[Observer] = (),
-    ) -> None:
-        """Run the blocks, each with a fresh UB."""
+    ) -> Leeway | None:
+        """Run the blocks, each with a fresh UB. The result says if a card need not give the same bits."""
         given = self.check(arguments, blocks)
         tensors = [each for each in arguments if isinstance(each, Buffer)]
         limit = steps or BASE_STEPS + STEPS_PER_BYTE * sum(tensor.data.size for tensor in tensors)
@@ -88,6 +90,7 @@ class Kernel:
 
         with launch_progress.shown(self.name, blocks, lambda: scheduler.finished):
             scheduler.run(run_block)
+        return scheduler.state(Approximations).leeway
 
 
 def _value(place: Place, name: str, declared: types.Type, argument: Argument) -> Any:

@@ -27,6 +27,11 @@ def parse_rule(text: str) -> Rule:
     raise unknown_name("rule", text, [*_NAMED, "ulp:N", "rtol=R,atol=A"])
 
 
+def rule_text(text: str | None) -> str | None:
+    """As a command holds it. None leaves the choice to lockstep."""
+    return None if text is None else str(parse_rule(text))
+
+
 def choose_rule(rule: str | Rule | None, rtol: float | None = None, atol: float | None = None) -> Rule:
     """The rule that a caller means by a name or by tolerances. With neither, it is `exact`."""
     if rtol is None and atol is None:

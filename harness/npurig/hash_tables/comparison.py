@@ -39,7 +39,7 @@ class TablePair:
         expected: dict[cmd.Operand, cmd.Contents],
     ) -> None:
         assert whole.table is not None
-        self._layout, self._rule = whole.table, whole.rule
+        self._layout, self._rule = whole.table, whole.rule or "exact"
         self._capacity, stride = whole.tensor.shape
         starts = [(part.tensor.offset - whole.tensor.offset) // stride for part in parts]
         self._numbers = np.concatenate(

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from npurig.compare import PartlyWritten, parse_rule
+from npurig.compare import PartlyWritten
+from npurig.compare.parse import rule_text
 from npurig.device import commands
 from npurig.device.dtypes import resolve_dtype
 from npurig.device.errors import InputError
@@ -40,12 +41,12 @@ class Out:
         target: Tensor | ShapeLike,
         dtype: npt.DTypeLike | None = None,
         *,
-        rule: str = "exact",
+        rule: str | None = None,
         padding: ShapeLike = (),
     ) -> None:
         if isinstance(target, Tensor) != (dtype is None):
             raise InputError("Out takes either a device tensor, or a shape and a dtype")
-        self._rule, self._tensor = str(parse_rule(rule)), target if isinstance(target, Tensor) else None
+        self._rule, self._tensor = rule_text(rule), target if isinstance(target, Tensor) else None
         if isinstance(target, Tensor):
             self._kept, self._dtype = target.shape, target.dtype
         else:
@@ -72,7 +73,7 @@ class Workspace(Out):
     Lockstep compares what the kernel leaves there under `rule`.
     """
 
-    def __init__(self, shape: ShapeLike, dtype: npt.DTypeLike = "uint8", *, rule: str = "exact") -> None:
+    def __init__(self, shape: ShapeLike, dtype: npt.DTypeLike = "uint8", *, rule: str | None = None) -> None:
         super().__init__(shape, dtype, rule=rule)
 
     def _operand(self, staging: Staging, name: str) -> commands.Operand:
@@ -82,8 +83,8 @@ class Workspace(Out):
 class InOut:
     """A kernel argument that is read and written. A numpy array is uploaded, and is itself left as it was."""
 
-    def __init__(self, target: Tensor | npt.ArrayLike, *, rule: str = "exact") -> None:
-        self._target, self._rule = target, str(parse_rule(rule))
+    def __init__(self, target: Tensor | npt.ArrayLike, *, rule: str | None = None) -> None:
+        self._target, self._rule = target, rule_text(rule)
 
     def _operand(self, staging: Staging, name: str) -> commands.Operand:
         return staging.operand(name, self._target, "inout", self._rule)

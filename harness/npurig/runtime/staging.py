@@ -30,7 +30,9 @@ class Staging:
         self._temporaries: list[Tensor] = []
         self._results: list[_Result] = []
 
-    def operand(self, name: str, value: Tensor | npt.ArrayLike, access: Access = "in", rule: str = "exact") -> Operand:
+    def operand(
+        self, name: str, value: Tensor | npt.ArrayLike, access: Access = "in", rule: str | None = "exact"
+    ) -> Operand:
         """Use a tensor where it is, or upload an array."""
         if isinstance(value, Tensor):
             tensor = owned_by(self.device, value, Tensor)
@@ -41,7 +43,7 @@ class Staging:
             self._results.append(_Result(name, tensor))
         return Operand(name, tensor.ref, access, rule)
 
-    def padded(self, name: str, tensor: Tensor, kept: tuple[int, ...], rule: str) -> Operand:
+    def padded(self, name: str, tensor: Tensor, kept: tuple[int, ...], rule: str | None) -> Operand:
         """An output of which only the first `kept` elements along each axis are fetched."""
         self._results.append(_Result(name, tensor, kept))
         return Operand(name, tensor.ref, "out", rule)

@@ -34,7 +34,7 @@ def _warn(text: str) -> None:
 @click.option(
     "--device", "backend", default="emulator", show_default=True, help="emulator, cann, simulator or loopback."
 )
-@click.option("--rule", default="exact", show_default=True, help="How a card's floats must agree with the emulator's.")
+@click.option("--rule", help="How a card's floats must agree with the emulator's.  [default: exact, if it can]")
 @click.option(
     "--timeout",
     type=float,
@@ -49,7 +49,7 @@ def command(
     include_dirs: tuple[Path, ...],
     soc: str | None,
     backend: str,
-    rule: str,
+    rule: str | None,
     timeout: float,
 ) -> None:
     """Build a program from its SOURCE files and run it in this folder, with every check on. It needs no CANN.

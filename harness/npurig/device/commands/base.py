@@ -60,7 +60,8 @@ class Operand(_Argument, frozen=True):
 
     tensor: TensorRef
     access: Access = "in"
-    rule: str = "exact"
+    rule: str | None = "exact"
+    """None leaves it to lockstep: `exact`, unless the launch uses arithmetic that a card only approximates."""
     table: TableLayout | None = None
     origin: int = 0
     """How many bytes into the tensor a kernel's pointer points."""

@@ -41,3 +41,14 @@ class RowTrace(msgspec.Struct, frozen=True):
     """The only rows that the call can have changed, on any backend. In a table, all that new keys probed."""
     picked: dict[str, bytes] = {}
     """For each row of an output, the bucket of the call's table that it was copied from, or -1."""
+
+
+class AskLeeway(Command, frozen=True):
+    """Asks whether the latest launch used arithmetic that a card only approximates. Returns `Leeway`, or None."""
+
+
+class Leeway(msgspec.Struct, frozen=True):
+    cause: str
+    """The first such call, and its place."""
+    scales: dict[str, float] = {}
+    """For each float type in which one computed, how large its terms were. It is at least 1."""

@@ -77,7 +77,7 @@ class Doubts:
     def remaining(self) -> tuple[cmd.TensorRef, ...]:
         return tuple(tensor for tensors in self._tensors.values() for tensor in tensors)
 
-    def update(self, entry: Entry, *, modelled: bool, inputs_in_doubt: bool) -> None:
+    def update(self, entry: Entry, *, modelled: bool, approximate: bool, inputs_in_doubt: bool) -> None:
         command = entry.command
         if isinstance(command, cmd.Free):
             self._tensors.pop(command.buffer, None)
@@ -87,7 +87,8 @@ class Doubts:
             return
         self.unmodelled |= not modelled
         for output in (operand for operand in command.operands if operand.writes):
-            may_differ = output.rule != "exact" or any(operand.table for operand in command.operands)
+            loose = approximate if output.rule is None else output.rule != "exact"
+            may_differ = loose or any(operand.table for operand in command.operands)
             if output in entry.overwritten and (inputs_in_doubt or not modelled or may_differ):
                 self._tensors[output.tensor.buffer][output.tensor] = None
             else:

@@ -10,10 +10,11 @@ import numpy as np
 
 from npurig import code_refs
 from npurig.compare import Mismatch, find_mismatch
+from npurig.compare.rules import Tolerance, limits_of
 from npurig.device import commands as cmd
 from npurig.device.backend import Backend
-from npurig.device.commands.control import RowTrace, TraceRows
-from npurig.device.dtypes import Array, as_bytes, is_float
+from npurig.device.commands.control import AskLeeway, Leeway, RowTrace, TraceRows
+from npurig.device.dtypes import DTYPES, Array, as_bytes, is_float
 from npurig.device.errors import Divergence
 from npurig.hash_tables.comparison import TablePair, windows
 from npurig.values import input_values, results_of
@@ -37,6 +38,7 @@ class Expectation:
     control: Backend | None = None
     lost_inputs: dict[cmd.Operand, cmd.Contents] = field(default_factory=dict)
     """Inputs as they were before the command wrote over them."""
+    leeway: Leeway | None = None
 
     def divergences(
         self, step: int, command: cmd.Work, subject: str, actual: dict[cmd.Operand, cmd.Contents]
@@ -49,12 +51,27 @@ class Expectation:
             if table is not None and len(picked):
                 rows = table.rows_after_race(operand.tensor.view(expected.data), picked)
                 expected = cmd.Contents(as_bytes(rows).data, expected.comparable)
-            mismatch = _mismatch(operand.tensor, operand.rule, contents, expected)
+            mismatch = _mismatch(operand.tensor, operand.rule or self._default_rule(operand), contents, expected)
             if mismatch is not None:
                 verdict = self._verdict(command, operand, subject, operand.tensor.view(contents.data), mismatch.wrong)
-                lines = [_legend(subject), str(mismatch), verdict]
+                lines = [_legend(subject), str(mismatch), verdict, self._leeway_note(operand)]
                 detail = "\n".join(filter(None, lines))
                 yield Divergence(step, str(command), detail, output=operand.name, mismatch=mismatch)
+
+    def _default_rule(self, operand: cmd.Operand) -> str:
+        """Huawei's tolerances for the coarsest type on the way, with no element excused."""
+        dtype = DTYPES[operand.tensor.dtype]
+        if self.leeway is None or not is_float(dtype):
+            return "exact"
+        inside = [(limits_of(DTYPES[name]), scale) for name, scale in self.leeway.scales.items()]
+        steps = [(limits_of(dtype), 1.0), *inside]
+        rtol, atol = max(2.0**each.rtol for each, _ in steps), max(2.0**each.atol * scale for each, scale in steps)
+        return str(Tolerance(rtol, atol))
+
+    def _leeway_note(self, operand: cmd.Operand) -> str:
+        if self.leeway is None or (operand.rule is None and is_float(DTYPES[operand.tensor.dtype])):
+            return ""
+        return f"A card only approximates {self.leeway.cause}. Floats that are given no rule get a tolerance for that."
 
     def _table_divergences(
         self, step: int, command: cmd.Work, subject: str, actual: dict[cmd.Operand, cmd.Contents]
@@ -118,7 +135,10 @@ def expect(control: Backend, command: cmd.Command) -> Expectation:
         trace = control.execute(TraceRows())
         outputs = tuple(part for output in outputs for part in _parts_used(output, trace))
     written = observe(control, outputs)
-    return Expectation(outputs=outputs, trace=trace, written=written, control=control, lost_inputs=lost_inputs)
+    leeway = control.execute(AskLeeway()) if isinstance(command, cmd.Launch) else None
+    return Expectation(
+        outputs=outputs, trace=trace, written=written, control=control, lost_inputs=lost_inputs, leeway=leeway
+    )
 
 
 def _parts_used(output: cmd.Operand, trace: RowTrace) -> list[cmd.Operand]:

@@ -249,7 +249,8 @@ class Lockstep:
             raise Divergence(step, str(command), detail) from None
         if isinstance(command, cmd.Read) and expectation.modelled:
             self._require_written(step, command, expectation.result, journal)
-        doubts.update(entry, modelled=expectation.modelled, inputs_in_doubt=in_doubt)
+        approximate = expectation.leeway is not None
+        doubts.update(entry, modelled=expectation.modelled, approximate=approximate, inputs_in_doubt=in_doubt)
         if expectation.modelled and (in_doubt or entry.overwritten):
             reason = lost_input if in_doubt else "overwritten before the profile stopped"
             self._not_compared.append(f"step {step}, {command}: {reason}")

@@ -40,7 +40,7 @@ class Configuration(NamedTuple):
 
 class Launches:
     def __init__(
-        self, session: Session, memory: Memory, streams: Streams, sides: Sequence[DeviceSide], rule: str
+        self, session: Session, memory: Memory, streams: Streams, sides: Sequence[DeviceSide], rule: str | None
     ) -> None:
         self._session, self._process, self._device = session, session.process, session.device
         self._memory, self._streams, self._sides, self._rule = memory, streams, sides, rule

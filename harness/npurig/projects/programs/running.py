@@ -11,7 +11,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from npurig.compare import parse_rule
+from npurig.compare.parse import rule_text
 from npurig.device.errors import AclError, DeviceFaultError, Finding, InputError
 from npurig.files.paths import user_path
 from npurig.projects import platform
@@ -46,7 +46,7 @@ def run_program(
     cwd: PathLike | None = None,
     stdin: str | bytes = b"",
     timeout: float = DEFAULT_TIMEOUT,
-    rule: str = "exact",
+    rule: str | None = None,
 ) -> ProgramResult:
     """Build a program from its source files, and run its `main()` on the device.
 
@@ -84,7 +84,7 @@ def run_built(
     program: BuiltProgram,
     args: Sequence[object],
     timeout: float,
-    rule: str,
+    rule: str | None,
     warn: Callable[[str], None],
     *,
     cwd: Path | None = None,
@@ -98,7 +98,7 @@ def run_built(
         raise InputError(f"{cwd}: no such folder")
     argv = [program.name, *(os.fsdecode(each) if isinstance(each, bytes) else str(each) for each in args)]
     with started(program.library, argv, timeout, cwd=cwd, stdin=stdin, output=output) as process:
-        acl = _Acl(device, process, program, str(parse_rule(rule)))
+        acl = _Acl(device, process, program, rule_text(rule))
         try:
             return acl.serve()
         finally:
@@ -110,7 +110,7 @@ def run_built(
 class _Acl:
     """The parts that answer a program. A method whose name starts with `acl` is that function."""
 
-    def __init__(self, device: Device, process: HostProcess, program: BuiltProgram, rule: str) -> None:
+    def __init__(self, device: Device, process: HostProcess, program: BuiltProgram, rule: str | None) -> None:
         self.session = session = Session(device, process)
         self._memory, self._streams = Memory(session), Streams(session)
         self._copies = Copies(session, self._memory, self._streams)

@@ -64,7 +64,7 @@ class _Playback:
         if self._stale is None:
             ours, recorded = to_tree(command), self.steps[0].command if self.steps else None
             if self._archive.version == 1:
-                ours, recorded = _without_model_rules(ours), _without_model_rules(recorded)
+                ours, recorded = _without_default_rules(ours), _without_default_rules(recorded)
             difference = first_difference(ours, recorded)
             if difference is None:
                 return self.steps.popleft()
@@ -81,8 +81,10 @@ class _Playback:
         return str(self._profile_folder / (names[0].parts[0] if names else ""))
 
 
-def _without_model_rules(command: Any) -> Any:
-    """Version 1 holds another default rule for a model's outputs. What the card answered does not depend on it."""
+def _without_default_rules(command: Any) -> Any:
+    """Version 1 holds other default rules for outputs. What the card answered does not depend on them."""
+    if isinstance(command, dict) and command.get(KIND) == commands.Launch.__name__:
+        return command | {"arguments": [each | {"rule": None} for each in command["arguments"]]}
     if not isinstance(command, dict) or command.get(KIND) != commands.ExecuteModel.__name__:
         return command
     return command | {"outputs": [each | {"rule": None} for each in command["outputs"]]}

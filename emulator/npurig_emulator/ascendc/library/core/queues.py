@@ -204,6 +204,11 @@ def _reset_pipe(site: Site) -> Run:
     return run
 
 
+def first_free_byte(core: Core) -> int:
+    """Where the pipe's next buffer would start in the UB."""
+    return core.state(_Layout).arena.head
+
+
 def current_pipe(site: Site) -> Run:
     return lambda core: core.state(_Layout).handle
 

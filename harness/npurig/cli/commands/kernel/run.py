@@ -45,7 +45,7 @@ class _Argument(NamedTuple):
 @click.option(
     "--device", "backend", default="emulator", show_default=True, help="emulator, cann, simulator or loopback."
 )
-@click.option("--rule", default="exact", show_default=True, help="How a card's outputs must agree with the emulator's.")
+@click.option("--rule", help="How a card's outputs must agree with the emulator's.  [default: exact, if it can]")
 @click.option("--strict", is_flag=True, help="A warning fails the run, as a finding does.")
 def command(
     file: Path,
@@ -56,7 +56,7 @@ def command(
     include_dirs: tuple[Path, ...],
     soc: str | None,
     backend: str,
-    rule: str,
+    rule: str | None,
     strict: bool,
 ) -> None:
     """Run a __global__ kernel or a __simd_vf__ function of FILE, with every check on.
@@ -111,7 +111,7 @@ def _is_raw(path: Path) -> bool:
     return path.suffix.lower() == ".bin"
 
 
-def _argument(written: str, rule: str) -> _Argument:
+def _argument(written: str, rule: str | None) -> _Argument:
     if written.startswith("--"):
         options = [name for parameter in command.params for name in parameter.opts if name.startswith("--")]
         raise unknown_name("option", written.partition("=")[0], options)

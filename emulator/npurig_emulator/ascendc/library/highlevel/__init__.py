@@ -1,0 +1,1 @@
+"""The high-level vector API: calls that Huawei builds from many instructions and some scratch space."""
