@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -214,13 +214,32 @@ class Memory:
 
     def region_at(self, address: int, nbytes: int, user: object) -> Region:
         """The bytes that a pointer leads to."""
-        for allocation in (*self._live.values(), *self._stale):
-            if 0 <= address - allocation.address < allocation.nbytes + _GAP:
-                return _checked(allocation, address - allocation.address, nbytes, user)
+        if allocation := self._around(address):
+            return _checked(allocation, address - allocation.address, nbytes, user)
         for name, addresses in self._freed.values():
             if address in addresses:
                 raise Finding("use-after-free", f"{user} follows a pointer into {name}, which has been freed")
         raise Finding("out-of-bounds", f"{user} follows a pointer to {address:#x}, which lies in no buffer")
+
+    def reached_from(self, regions: Iterable[Region]) -> tuple[list[Allocation], list[tuple[str, range]]]:
+        """What their pointer fields lead to, and so on from there: allocations, and the names of any that are freed."""
+        found: dict[Allocation, None] = {}
+        freed, waiting = [], list(regions)
+        while waiting:
+            region = waiting.pop()
+            for offset in region.allocation.pointers(region.start, region.stop):
+                address = int.from_bytes(region.allocation.data[offset : offset + POINTER_BYTES].tobytes(), "little")
+                target = self._around(address)
+                if target is None:
+                    freed += [each for each in self._freed.values() if address in each[1]]
+                elif target not in found:
+                    found[target] = None
+                    waiting.append(Region(target, 0, target.nbytes))
+        return list(found), freed
+
+    def _around(self, address: int) -> Allocation | None:
+        known = (*self._live.values(), *self._stale)
+        return next((each for each in known if 0 <= address - each.address < each.nbytes + _GAP), None)
 
     def leaks(self) -> tuple[str, ...]:
         return tuple(f"{each.name} ({each.nbytes} bytes)" for each in self._live.values() if each.must_free)

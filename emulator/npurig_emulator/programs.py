@@ -147,20 +147,27 @@ class Programs:
         kernel.check(self._arguments(command, None), command.blocks)
 
         from npurig_emulator.ascendc.hardware.footprint import Footprint
+        from npurig_emulator.ascendc.hardware.memory import Buffer, FreedBuffer
 
-        footprint = Footprint()
+        footprint, memory = Footprint(), self._machine.memory
+        # The operands do not say what a kernel does with the memory that their pointers lead to.
+        traced = command.traced or any(memory.region(each.tensor, command).pointers() for each in command.operands)
 
         def touched() -> list[tuple[Region, bool]]:
             region_at = self._machine.memory.region_at
             return [(region_at(address, size, command), writes) for address, size, writes in footprint.spans()]
 
         def run() -> None:
-            used = [(self._machine.memory.region(each.tensor, command).allocation, each) for each in command.operands]
-            written = {allocation for allocation, operand in used if operand.writes}
-            flags = {allocation: _flags_of(allocation, written=allocation in written) for allocation in dict(used)}
+            used = [(memory.region(each.tensor, command), each) for each in command.operands]
+            reached, freed = memory.reached_from(region for region, _ in used)
+            written = {region.allocation for region, operand in used if operand.writes} | set(reached)
+            allocations = {region.allocation for region, _ in used} | written
+            flags = {each: _flags_of(each, written=each in written) for each in allocations}
+            beyond = [Buffer(each.name, each.address, each.data, flags[each]) for each in reached]
+            beyond += [FreedBuffer.at(*each) for each in freed]
             try:
                 self._leeway = kernel.launch(
-                    self._arguments(command, flags), command.blocks, watch=[footprint] if command.traced else []
+                    self._arguments(command, flags), command.blocks, beyond=beyond, watch=[footprint] if traced else []
                 )
             except DeviceFaultError as fault:
                 raise DeviceFaultError(fault_status(self._machine.chip, fault.code), fault.call, fault.detail) from None
@@ -169,7 +176,7 @@ class Programs:
                     allocation.define(0, allocation.nbytes, flags[allocation])
 
         self._machine.streams.submit(
-            command, run, streams.Kernel(name, kernel.name, command.blocks), touched if command.traced else None
+            command, run, streams.Kernel(name, kernel.name, command.blocks), touched if traced else None
         )
 
     def _arguments(self, command: commands.Launch, flags: dict[Allocation, Flags] | None) -> list[Argument]:

@@ -16,6 +16,7 @@ from npurig_emulator.ascendc.hardware.core import Core, Observer
 from npurig_emulator.ascendc.hardware.hazards import Hazards
 from npurig_emulator.ascendc.hardware.leeway import Approximations
 from npurig_emulator.ascendc.hardware.memory import Buffer, Pointer
+from npurig_emulator.ascendc.hardware.scalar_unit import following_stored_pointers
 from npurig_emulator.ascendc.hardware.scheduler import Scheduler
 from npurig_emulator.ascendc.hardware.vector_unit import VectorFunctions
 from npurig_emulator.ascendc.library import types
@@ -68,10 +69,14 @@ class Kernel:
         *,
         steps: int | None = None,
         watch: Sequence[Observer] = (),
+        beyond: Sequence[Buffer] = (),
     ) -> Leeway | None:
-        """Run the blocks, each with a fresh UB. The result says if a card need not give the same bits."""
+        """Run the blocks, each with a fresh UB. The result says if a card need not give the same bits.
+
+        `beyond` is the memory that pointers inside the arguments lead to.
+        """
         given = self.check(arguments, blocks)
-        tensors = [each for each in arguments if isinstance(each, Buffer)]
+        tensors = [*(each for each in arguments if isinstance(each, Buffer)), *beyond]
         limit = steps or BASE_STEPS + STEPS_PER_BYTE * sum(tensor.data.size for tensor in tensors)
         observers = [*(make() for make in OBSERVERS), *watch]
         scheduler = Scheduler(blocks, self._chip.vector_cores)
@@ -79,7 +84,7 @@ class Kernel:
         def run_block(block: int) -> None:
             core = Core(self._chip, block, blocks, tensors, observers, limit, scheduler=scheduler, **self._settings)
             try:
-                with np.errstate(all="ignore"):
+                with np.errstate(all="ignore"), following_stored_pointers(core):
                     self._run(core, *given)
                 core.finish()
             except RecursionError:

@@ -18,6 +18,7 @@ from npurig_emulator.ascendc.hardware.memory import (
     Address,
     Buffer,
     Flags,
+    FreedBuffer,
     Pointer,
     Space,
     UnifiedBuffer,
@@ -154,12 +155,22 @@ class Core(Meter, HoldsStates):
         if isinstance(address, Address) and address.pointer.buffer.space == space:
             origin: Pointer = address.pointer
             return origin
+        if found := self.find(space, address, place):
+            return found
+        if space == "gm" and address:
+            raise place.not_modelled(
+                f"a pointer to {address:#x}, which lies in none of the kernel's arguments",
+                ", nor in what they point to. Store an address in device memory with Tensor.point_to",
+            )
+        return Pointer(self.ub.whole, address) if space == "ub" else 0
+
+    def find(self, space: Space, address: int, place: Place) -> Pointer | None:
         for buffer in reversed(self.ub.buffers.values()) if space == "ub" else self.tensors:
             if 0 <= address - buffer.address < buffer.data.size:
+                if isinstance(buffer, FreedBuffer):
+                    raise place.finding("use-after-free", f"a pointer leads into {buffer.name}, which has been freed")
                 return Pointer(buffer, address - buffer.address)
-        if space == "gm" and address:
-            raise place.not_modelled(f"a pointer to {address:#x}, which lies in none of the kernel's arguments")
-        return Pointer(self.ub.whole, address) if space == "ub" else 0
+        return None
 
     def read(self, pointer: Pointer, size: int, pipe: Pipe, place: Place, *, alignment: int = 1) -> tuple[Bytes, Flags]:
         """Views of the bytes and of whether each is defined."""

@@ -42,6 +42,15 @@ class Buffer:
         return f"{self.space.upper()} buffer '{self.name}' ({self.data.size} bytes)"
 
 
+class FreedBuffer(Buffer):
+    """What a pointer in device memory still leads to. It has addresses, and no bytes."""
+
+    @classmethod
+    def at(cls, name: str, addresses: range) -> FreedBuffer:
+        nothing = all_true(len(addresses))
+        return cls(name, addresses.start, nothing.view(np.uint8), nothing, writable=False)
+
+
 @final
 class Pointer(msgspec.Struct, frozen=True):
     """It remembers the buffer that it came from, which is how an overrun into a neighbour is caught."""

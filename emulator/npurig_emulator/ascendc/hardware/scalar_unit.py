@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -49,6 +51,21 @@ def store(
 def number(element: np.generic) -> Any:
     """As a kernel holds it. A float stays numpy's, which keeps its bits."""
     return element.item() if element.dtype.kind in "iub" else element
+
+
+@contextmanager
+def following_stored_pointers(core: Core) -> Iterator[None]:
+    """While a block runs, bytes that hold an address in global memory can be read as a pointer."""
+
+    def follow(kind: int, address: int) -> Any:
+        pointer = core.find("gm", address, here())
+        return (Window(core, pointer.buffer), pointer.offset) if pointer and kind == stack.STACK_POINTER else pointer
+
+    token = stack.STORED_POINTERS.set(follow)
+    try:
+        yield
+    finally:
+        stack.STORED_POINTERS.reset(token)
 
 
 class Window:

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -33,6 +34,9 @@ _Native = TypeVar("_Native", bound=Native)
 
 Reference: TypeAlias = tuple[Any, int]
 """A pointer that is not qualified: into a `Variable`, or into what acts as one."""
+
+STORED_POINTERS: ContextVar[Callable[[int, int], Any]] = ContextVar("stored_pointers")
+"""For the block that is running: an address in global memory as a pointer of a kind, or None if it leads nowhere."""
 
 
 def integer_kind(size: int) -> int:
@@ -241,7 +245,9 @@ def _from_number(kind: int, number: int) -> Any:
         return NULL if kind == STACK_POINTER else 0
     if isinstance(number, Address) and isinstance(number.pointer, Pointer) == (kind == DEVICE_POINTER):
         return number.pointer
-    raise here().not_modelled("a pointer that is put together from bytes, or read from device memory")
+    if (follow := STORED_POINTERS.get(None)) and (pointer := follow(kind, int(number))):
+        return pointer
+    raise here().not_modelled(f"a pointer that is put together from bytes, and leads to no buffer ({number:#x})")
 
 
 def encode(kind: int, value: Any) -> bytes:

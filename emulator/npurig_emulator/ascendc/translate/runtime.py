@@ -129,9 +129,10 @@ def in_space(core: Core, number: int, space: Space) -> Pointer | int:
 
 
 def as_reference(core: Core, number: int) -> stack.Reference:
-    """An integer as a pointer with no qualifier. One of no known origin may be cast again, but not followed."""
+    """An integer as a pointer with no qualifier. One that leads to no buffer may be cast again, but not followed."""
     if not isinstance(number, Address):
-        return stack.NOWHERE, number
+        found = core.find("gm", number, here())
+        return unqualified(core, found) if found else (stack.NOWHERE, number)
     return unqualified(core, number.pointer) if isinstance(number.pointer, Pointer) else number.pointer
 
 
