@@ -39,7 +39,10 @@ class Emulator:
         if self._machine is None:
             raise StaleHandleError(f"{command} came outside a test: send Begin first")
         if isinstance(command, commands.End):
-            outcome = commands.Outcome(leaks=self._machine.memory.leaks(), labels=tuple(sorted(self._machine.labels)))
+            machine = self._machine
+            outcome = commands.Outcome(
+                leaks=machine.memory.leaks(), labels=tuple(sorted(machine.labels)), accepted=tuple(machine.accepted)
+            )
             self.close()
             return outcome
         handler = self._handlers.get(type(command))

@@ -20,3 +20,5 @@ class Machine:
     streams: Streams
     labels: set[str] = field(default_factory=set)
     """What a reader of this test's result must know. They become the `Outcome`'s labels."""
+    accepted: dict[tuple[str, str], None] = field(default_factory=dict)
+    """The `Outcome`'s accepted findings, in order."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -26,6 +26,7 @@ from npurig_emulator.machine import Machine
 from npurig_emulator.memory import Allocation, Flags, Region
 
 if TYPE_CHECKING:
+    from npurig_emulator.ascendc.hardware.leftovers import Leftovers
     from npurig_emulator.ascendc.kernel import Argument, Kernel
     from npurig_emulator.ascendc.program import Program
     from npurig_emulator.machine_code import MachineCode
@@ -65,6 +66,12 @@ class Programs:
         self._programs: dict[int, commands.Compile] = {}
         self._modules: dict[int, commands.Compile | MachineCode] = {}
         self._leeway: Leeway | None = None
+
+    @cached_property
+    def _leftovers(self) -> Leftovers:
+        from npurig_emulator.ascendc.hardware.leftovers import Leftovers
+
+        return Leftovers()
 
     def handlers(self) -> Handlers:
         return {
@@ -146,12 +153,14 @@ class Programs:
         check_some_blocks(command.blocks)
         kernel.check(self._arguments(command, None), command.blocks)
 
+        from npurig_emulator.ascendc.findings import Findings
         from npurig_emulator.ascendc.hardware.footprint import Footprint
         from npurig_emulator.ascendc.hardware.memory import Buffer, FreedBuffer
 
         footprint, memory = Footprint(), self._machine.memory
         # The operands do not say what a kernel does with the memory that their pointers lead to.
         traced = command.traced or any(memory.region(each.tensor, command).pointers() for each in command.operands)
+        findings = Findings(command.accepted, keep_going=command.keep_going)
 
         def touched() -> list[tuple[Region, bool]]:
             region_at = self._machine.memory.region_at
@@ -167,11 +176,18 @@ class Programs:
             beyond += [FreedBuffer.at(*each) for each in freed]
             try:
                 self._leeway = kernel.launch(
-                    self._arguments(command, flags), command.blocks, beyond=beyond, watch=[footprint] if traced else []
+                    self._arguments(command, flags),
+                    command.blocks,
+                    beyond=beyond,
+                    watch=[footprint] if traced else [],
+                    seed=self._machine.seed,
+                    findings=findings,
+                    leftovers=self._leftovers,
                 )
             except DeviceFaultError as fault:
                 raise DeviceFaultError(fault_status(self._machine.chip, fault.code), fault.call, fault.detail) from None
             finally:
+                self._machine.accepted.update({(str(why), str(found)): None for why, found in findings.accepted})
                 for allocation in written:
                     allocation.define(0, allocation.nbytes, flags[allocation])
 
@@ -181,16 +197,19 @@ class Programs:
 
     def _arguments(self, command: commands.Launch, flags: dict[Allocation, Flags] | None) -> list[Argument]:
         """Arguments that overlap share `flags`, and so see each other's writes. With None, they are only to check."""
-        from npurig_emulator.ascendc.hardware.memory import Buffer, all_true
+        from npurig_emulator.ascendc.hardware.memory import Buffer, Padding, all_true
 
         arguments: list[Argument] = []
         for argument in command.arguments:
             if isinstance(argument, commands.Operand):
                 region = self._machine.memory.region(argument.tensor, command)
                 defined = flags[region.allocation][region.start : region.stop] if flags else all_true(region.data.size)
-                arguments.append(
-                    Buffer(argument.name, region.address, region.data, defined, argument.writes, origin=argument.origin)
+                buffer = Buffer(
+                    argument.name, region.address, region.data, defined, argument.writes, origin=argument.origin
                 )
+                if argument.kept is not None:
+                    buffer.padding = Padding(argument.tensor.shape, argument.kept)
+                arguments.append(buffer)
             elif isinstance(argument, commands.RawValue):
                 arguments.append(argument.data)
             else:

@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from npurig.device.chips import Chip
 from npurig.device.commands.control import Leeway
-from npurig.device.errors import Finding, InputError
+from npurig.device.errors import Finding, InputError, RigError
 from npurig_emulator.ascendc import launch_progress
+from npurig_emulator.ascendc.findings import Findings, extended
 from npurig_emulator.ascendc.hardware import stack
 from npurig_emulator.ascendc.hardware.core import Core, Observer
 from npurig_emulator.ascendc.hardware.hazards import Hazards
 from npurig_emulator.ascendc.hardware.leeway import Approximations
+from npurig_emulator.ascendc.hardware.leftovers import Leftovers
 from npurig_emulator.ascendc.hardware.memory import Buffer, Pointer
 from npurig_emulator.ascendc.hardware.scalar_unit import following_stored_pointers
 from npurig_emulator.ascendc.hardware.scheduler import Scheduler
-from npurig_emulator.ascendc.hardware.vector_unit import VectorFunctions
+from npurig_emulator.ascendc.hardware.vector_unit import Running, VectorFunctions
 from npurig_emulator.ascendc.library import types
-from npurig_emulator.ascendc.place import Place
+from npurig_emulator.ascendc.library.core import soc_state
+from npurig_emulator.ascendc.place import Place, running_block
 
 Argument: TypeAlias = Buffer | np.generic | bytes
 
@@ -70,6 +74,9 @@ class Kernel:
         steps: int | None = None,
         watch: Sequence[Observer] = (),
         beyond: Sequence[Buffer] = (),
+        seed: int = 0,
+        findings: Findings | None = None,
+        leftovers: Leftovers | None = None,
     ) -> Leeway | None:
         """Run the blocks, each with a fresh UB. The result says if a card need not give the same bits.
 
@@ -79,23 +86,45 @@ class Kernel:
         tensors = [*(each for each in arguments if isinstance(each, Buffer)), *beyond]
         limit = steps or BASE_STEPS + STEPS_PER_BYTE * sum(tensor.data.size for tensor in tensors)
         observers = [*(make() for make in OBSERVERS), *watch]
-        scheduler = Scheduler(blocks, self._chip.vector_cores)
+        scheduler = Scheduler(blocks, self._chip.vector_cores, seed)
+        noted, left = findings or Findings(), leftovers or Leftovers()
 
         def run_block(block: int) -> None:
             core = Core(self._chip, block, blocks, tensors, observers, limit, scheduler=scheduler, **self._settings)
+            soc_state.inherit(core, left.before | left.after if block >= self._chip.vector_cores else left.before)
+            running_block.goes_on_after = partial(_goes_on_after, noted, core)
             try:
                 with np.errstate(all="ignore"), following_stored_pointers(core):
                     self._run(core, *given)
                 core.finish()
+                left.leave(self.name, soc_state.left_by(core))
             except RecursionError:
                 raise self._signature.place.fault(f"calls in '{self.name}' recurse without end") from None
             except Finding as found:
-                detail = found.detail + (f" (block {block} of {blocks})" if blocks > 1 else "")
-                raise Finding(found.kind, detail, file=found.file, line=found.line) from None
+                noted.end_block(_explained(found, core))
+            finally:
+                running_block.goes_on_after = None
 
-        with launch_progress.shown(self.name, blocks, lambda: scheduler.finished):
-            scheduler.run(run_block)
+        stopped_by = None
+        try:
+            with launch_progress.shown(self.name, blocks, lambda: scheduler.finished):
+                scheduler.run(run_block)
+        except RigError as error:
+            stopped_by = error
+        left.end_launch()
+        noted.conclude(stopped_by)
         return scheduler.state(Approximations).leeway
+
+
+def _explained(found: Finding, core: Core) -> Finding:
+    where = f" (block {core.block} of {core.blocks})" if core.blocks > 1 else ""
+    return extended(found, core.notes.get(found.kind, "") + where)
+
+
+def _goes_on_after(findings: Findings, core: Core, found: Finding, other: Place | None) -> bool:
+    """A batch of iterations is only a guess, so it is taken back, and they run one at a time."""
+    unit = core.state(Running).unit
+    return not (unit and unit.batch) and findings.goes_on_after(_explained(found, core), other)
 
 
 def _value(place: Place, name: str, declared: types.Type, argument: Argument) -> Any:

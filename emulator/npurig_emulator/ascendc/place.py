@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import sys
+import threading
 import warnings
+from collections.abc import Callable
 from types import FrameType
 from typing import NamedTuple
 
@@ -13,6 +15,15 @@ PLACES = "_places"
 """The global of translated code that has, for each of its files, the place of each line."""
 AICORE_TIMEOUT = 507014
 AICORE_EXCEPTION = 507015
+
+
+class _RunningBlock(threading.local):
+    """A block keeps its thread until it ends."""
+
+    goes_on_after: Callable[[Finding, Place | None], bool] | None = None
+
+
+running_block = _RunningBlock()
 
 
 class Place(NamedTuple):
@@ -40,6 +51,15 @@ class Place(NamedTuple):
 
     def finding(self, kind: FindingKind, detail: str) -> Finding:
         return Finding(kind, detail, file=self.file, line=self.line)
+
+    def report(self, kind: FindingKind, detail: str, other: Place | None = None) -> None:
+        """For a finding that the kernel can run past. It is raised, unless it is accepted or all are to be listed.
+
+        `other` is the earlier place, if it is about two.
+        """
+        found = self.finding(kind, detail)
+        if not (running_block.goes_on_after and running_block.goes_on_after(found, other)):
+            raise found
 
     def fault(self, detail: str, code: int = AICORE_EXCEPTION) -> DeviceFaultError:
         """For a run that cannot go on, such as a division by zero."""

@@ -12,6 +12,7 @@ from typing import Any
 from npurig.device.chips import Chip
 from npurig.device.commands import Source
 from npurig.device.errors import InputError, NotModelledError, RigError, unknown_name
+from npurig.toolchain.build_options import AUTO_SYNC_OFF, known_options
 from npurig.toolchain.outline import Region, outline
 from npurig_emulator.ascendc.compiler.compilation import Compilation, compile_unit
 from npurig_emulator.ascendc.compiler.preprocessed import Preprocessed
@@ -38,7 +39,7 @@ class Program:
         self, source: Source, chip: Chip, *, batched: bool = True, compilation: Compilation | None = None
     ) -> None:
         self._source, self._chip = source, chip
-        self._auto_sync = not {"--cce-auto-sync=off", "--cce-auto-sync=false"} & set(source.options)
+        self._auto_sync = AUTO_SYNC_OFF not in known_options(source.options)
         self.unit = unit = Unit(source, chip)
         self._entries = [each for each in source.entries if not self._is_plain_kernel(each)]
         uses = "".join(map(self._use, enumerate(self._entries)))
@@ -48,7 +49,14 @@ class Program:
         self._types = KernelTypes(build, lambda: Build(compile_unit(Unit(source, chip, "CUBE"), uses)), unit, texts)
         refusals = self._compilation.refusals
         self._translator = Translator(
-            self._module, self._debug, catalogue(), chip, refusals, self._admit, batches=batched
+            self._module,
+            self._debug,
+            catalogue(),
+            chip,
+            refusals,
+            self._admit,
+            batches=batched,
+            marks_calls=not self._auto_sync and chip.arch != 3510,
         )
         self._kernels: dict[str, Kernel] = {}
 

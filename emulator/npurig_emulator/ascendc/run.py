@@ -15,6 +15,8 @@ from npurig import Device, InOut, Out, Tensor, Workspace
 from npurig.compare import PartlyWritten
 from npurig.device.commands import Source
 from npurig.device.errors import Finding, InputError
+from npurig.files.paths import user_path
+from npurig.toolchain.build_options import build_options
 from npurig.toolchain.sources import PathLike, read_source
 from npurig_emulator.ascendc.hardware.memory import whole_blocks
 from npurig_emulator.ascendc.library import types
@@ -34,12 +36,16 @@ def run_kernel(
     blocks: int = 1,
     defines: Mapping[str, object] | None = None,
     include_dirs: Sequence[PathLike] = (),
+    auto_sync: bool | None = None,
 ) -> Any:
     """Run a `__global__` kernel or a vector function, and return the array that it wrote, or a tuple of them.
 
     There is one argument for each parameter, as for `Module.run`. A Python number takes its parameter's type.
+    `auto_sync` is whether the compiler inserts synchronisation. By default, it is as the project's build files say.
     """
     source = read_source(path, defines, include_dirs)
+    options = (*source.options, *build_options(user_path(path), device.chip, auto_sync))
+    source = msgspec.structs.replace(source, options=options)
     program = Program(msgspec.structs.replace(source, entries=(entry,)), device.chip)
     _, place, marks, parameters = program.signature(entry)
     names = [name or f"parameter{index + 1}" for index, (name, _) in enumerate(parameters)]

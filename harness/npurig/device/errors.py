@@ -38,6 +38,7 @@ FindingKind = Literal[
     "read-only",
     "overlap",
     "race",
+    "stale-cache",
     "deadlock",
     "queue-misuse",
     "table-full",
@@ -46,6 +47,7 @@ FindingKind = Literal[
     "device-pointer",
     "crash",
     "hang",
+    "stale-acceptance",
 ]
 
 

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 from npurig.device import commands
 from npurig.device.backend import Backend
 from npurig.device.errors import RigError, StaleHandleError
+from npurig.runtime.accepting import with_acceptances
 
 _T = TypeVar("_T")
 
@@ -27,6 +28,8 @@ class Context:
         self.outcome = commands.Outcome()
         self.programs_by_binary: dict[bytes, int] = {}
         """The id of each program whose binary has been read."""
+        self.accepted: list[commands.Acceptance] = []
+        self.keep_going = False
         self._case = case
         self._keep_backend = keep_backend
         self._ids: defaultdict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
@@ -35,7 +38,7 @@ class Context:
     def execute(self, command: commands.Command) -> Any:
         with self.lock:
             self.check_open()
-            return self.backend.execute(command)
+            return self.backend.execute(with_acceptances(command, self.accepted, self.keep_going))
 
     def check_open(self) -> None:
         if self.closed:

@@ -19,6 +19,7 @@ from npurig.device.chips import Chip
 from npurig.device.dtypes import resolve_dtype
 from npurig.device.errors import Finding, InputError, UnsupportedError, unknown_name
 from npurig.files.paths import user_path
+from npurig.runtime.accepting import require_needed
 from npurig.runtime.capture import Capture
 from npurig.runtime.context import Context, cleaning_up
 from npurig.runtime.handles import (
@@ -177,6 +178,20 @@ class Device:
 
         return load_model(self, source, stand_ins)
 
+    def accept(self, kind: str, place: str, *, reason: str) -> None:
+        """Let later launches go on past a known finding at `FILE:LINE`. `close` fails if it has not occurred."""
+        self.context.check_open()
+        self.context.accepted.append(commands.Acceptance.of(kind, place, reason))
+
+    @property
+    def keep_going(self) -> bool:
+        """If set, a launch goes on past its findings, and then raises one `Finding` that lists each distinct one."""
+        return self.context.keep_going
+
+    @keep_going.setter
+    def keep_going(self, wanted: bool) -> None:
+        self.context.keep_going = bool(wanted)
+
     # Profiling
 
     @contextmanager
@@ -217,7 +232,7 @@ class Device:
         return remembering
 
     def close(self) -> None:
-        """Finish queued work and release everything. Raises an error that the work ended in, or a `leak` finding."""
+        """Finish queued work and release everything. Raises an error that the work ended in, or a finding."""
         with self.context.lock:
             if self.context.closed:
                 return
@@ -227,6 +242,7 @@ class Device:
                 self.context.end()
         if self.outcome.leaks:
             raise Finding("leak", f"never freed: {'; '.join(self.outcome.leaks)}")
+        require_needed(self.context.accepted, self.info, [self.outcome])
 
     def __enter__(self) -> Device:
         return self

@@ -46,7 +46,7 @@ class Staging:
     def padded(self, name: str, tensor: Tensor, kept: tuple[int, ...], rule: str | None) -> Operand:
         """An output of which only the first `kept` elements along each axis are fetched."""
         self._results.append(_Result(name, tensor, kept))
-        return Operand(name, tensor.ref, "out", rule)
+        return Operand(name, tensor.ref, "out", rule, kept=kept)
 
     def empty(self, name: str, shape: ShapeLike, dtype: npt.DTypeLike) -> Tensor:
         self._temporaries.append(self.device.empty(shape, dtype, label=name))

@@ -11,7 +11,7 @@ import msgspec
 
 from npurig.device.chips import Chip
 from npurig.device.dtypes import Bytes
-from npurig.device.errors import RigError
+from npurig.device.errors import FindingKind, RigError
 from npurig_emulator.ascendc.hardware.arithmetic import Control
 from npurig_emulator.ascendc.hardware.clocks import Clocks
 from npurig_emulator.ascendc.hardware.memory import (
@@ -105,6 +105,10 @@ class Core(Meter, HoldsStates):
         self.auto_sync = auto_sync
         """Whether the compiler orders the scalar unit against the other pipes, and the vector unit against itself."""
         self.orders_vector_calls = auto_sync or chip.arch == 3510
+        self.call_start = 0
+        """Where vector calls are not ordered, the time at which the running library call began."""
+        self.notes: dict[FindingKind, str] = {}
+        """What may explain a later finding of each kind."""
         self.shortcuts = shortcuts
         """Whether common cases may go past the plain code that defines what they do."""
         self.scheduler = scheduler or Scheduler(blocks, chip.vector_cores)

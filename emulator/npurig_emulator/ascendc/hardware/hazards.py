@@ -11,7 +11,6 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from npurig.device.errors import Finding
 from npurig_emulator.ascendc.hardware.clocks import PIPES, SCALAR, VECTOR, Mark
 from npurig_emulator.ascendc.hardware.core import Access, Core, Observer
 from npurig_emulator.ascendc.hardware.memory import Buffer, Pointer, Space
@@ -280,11 +279,12 @@ class Hazards(Observer):
         elif commutes:
             return
         elif earlier.block != use.block:
-            raise _race(earlier, use, address)
+            _report_race(earlier, use, address)
         elif earlier.pipe == use.pipe:
-            ordered = use.pipe == SCALAR or (use.pipe == VECTOR and core.orders_vector_calls)
+            in_one_call = earlier.time > core.call_start
+            ordered = use.pipe == SCALAR or (use.pipe == VECTOR and (core.orders_vector_calls or in_one_call))
             if not ordered:
-                raise _missing_sync(earlier, use, address, f"PipeBarrier<PIPE_{PIPES[use.pipe]}>()")
+                _report_missing_sync(earlier, use, address, f"PipeBarrier<PIPE_{PIPES[use.pipe]}>()")
         elif earlier.pipe == SCALAR and not earlier.access.writes:
             return
         elif core.auto_sync and (scalar := _scalar_side(earlier, use)) and scalar.access.mode != "atomic":
@@ -292,7 +292,7 @@ class Hazards(Observer):
                 core.clocks.order(earlier.pipe, SCALAR)
         else:
             event = f"{PIPES[earlier.pipe]}_{PIPES[use.pipe]}"
-            raise _missing_sync(earlier, use, address, f"SetFlag and WaitFlag<HardEvent::{event}>, or a queue,")
+            _report_missing_sync(earlier, use, address, f"SetFlag and WaitFlag<HardEvent::{event}>, or a queue,")
 
     def _dirty_line(self, core: Core, access: Access) -> None:
         address = access.pointer.address
@@ -367,18 +367,20 @@ def _where(use: _Use, address: int) -> Pointer:
     return Pointer(buffer, address - buffer.address)
 
 
-def _missing_sync(earlier: _Use, use: _Use, address: int, remedy: str) -> Finding:
-    return use.access.place.finding(
+def _report_missing_sync(earlier: _Use, use: _Use, address: int, remedy: str) -> None:
+    use.access.place.report(
         "missing-sync",
         f"this {use.access.verb} on PIPE_{PIPES[use.pipe]} does not wait for the {earlier.access.verb} on "
         f"PIPE_{PIPES[earlier.pipe]} at {earlier.access.place}. Both touch {_where(use, address)}. "
         f"Put {remedy} between them",
+        earlier.access.place,
     )
 
 
-def _race(earlier: _Use, use: _Use, address: int) -> Finding:
-    return use.access.place.finding(
+def _report_race(earlier: _Use, use: _Use, address: int) -> None:
+    use.access.place.report(
         "race",
         f"this {use.access.verb} and block {earlier.block}'s {earlier.access.verb} at {earlier.access.place} "
         f"both touch {_where(use, address)}, and no SyncAll orders the two cores",
+        earlier.access.place,
     )

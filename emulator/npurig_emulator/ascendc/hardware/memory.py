@@ -2,21 +2,35 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, final
+from typing import Any, Literal, NamedTuple, final
 
 import msgspec
 import numpy as np
 import numpy.typing as npt
 
-from npurig.device.dtypes import POISON_BYTE, Bytes
+from npurig.device.dtypes import POISON_BYTE, Array, Bytes
 from npurig.device.errors import Finding
 from npurig_emulator.ascendc.place import Place
 
 Space = Literal["gm", "ub"]
 Flags = npt.NDArray[np.bool_]
 BLOCK_BYTES = 32
+
+
+class Padding(NamedTuple):
+    """Of an output whose elements count only within `kept`."""
+
+    shape: tuple[int, ...]
+    kept: tuple[int, ...]
+
+    def holds(self, offsets: Array, buffer_size: int) -> Flags:
+        """Whether each of these bytes lies in the padding."""
+        elements = np.clip(offsets, 0, buffer_size - 1) // (buffer_size // math.prod(self.shape))
+        indices = np.unravel_index(elements, self.shape)
+        return np.asarray(np.any([index >= size for index, size in zip(indices, self.kept, strict=True)], axis=0))
 
 
 @dataclass(eq=False)
@@ -33,6 +47,7 @@ class Buffer:
     """Where in it a kernel's argument points."""
     flag_bytes: bytearray | None = None
     """On the chip, the flags of its whole memory, by address. Searching them costs far less than a call of numpy."""
+    padding: Padding | None = None
 
     def __post_init__(self) -> None:
         # Copying through these costs less than through arrays.

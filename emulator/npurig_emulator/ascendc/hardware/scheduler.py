@@ -1,10 +1,11 @@
-"""Running the blocks of a launch, one at a time and always in the same order.
+"""Running the blocks of a launch, one at a time, in an order that the seed decides.
 
 A block runs to its end unless it has to wait for another. It then keeps its thread, and the next block gets a new one.
 """
 
 from __future__ import annotations
 
+import random
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -26,12 +27,23 @@ class _Waiter:
     turn: threading.Event = field(default_factory=threading.Event)
 
 
+def _starting_order(blocks: int, cores: int, seed: int) -> list[int]:
+    """Seed 0 counts up. Others shuffle only blocks that the chip holds together, since the rest wait for a core."""
+    order: list[int] = []
+    shuffler, together = random.Random(seed), max(cores, 1)
+    for first in range(0, blocks, together):
+        wave = range(first, min(first + together, blocks))
+        order += shuffler.sample(wave, len(wave)) if seed else wave
+    return order
+
+
 class Scheduler(HoldsStates):
     """`cores` is how many blocks the chip can hold at once."""
 
-    def __init__(self, blocks: int, cores: int) -> None:
+    def __init__(self, blocks: int, cores: int, seed: int = 0) -> None:
         super().__init__()
         self._blocks, self._cores = blocks, cores
+        self._order = _starting_order(blocks, cores, seed)
         self._started = self.finished = 0
         self._run_block: Callable[[int], None] = lambda block: None
         self._waiters: list[_Waiter] = []
@@ -75,7 +87,7 @@ class Scheduler(HoldsStates):
         try:
             while self._started < self._blocks and not self._error:
                 self._started += 1
-                self._run_block(self._started - 1)
+                self._run_block(self._order[self._started - 1])
                 self.finished += 1
             if self._waiters:
                 self._pass_on()
@@ -99,9 +111,10 @@ class Scheduler(HoldsStates):
 
     def _deadlock(self) -> Exception:
         first, waiting = self._waiters[0], {waiter.block for waiter in self._waiters}
-        ended = [block for block in range(self._started) if block not in waiting]
+        ended = [block for block in self._order[: self._started] if block not in waiting]
         if self._started < self._blocks:
-            why = f"block {self._started} cannot start: the launch has {self._blocks} blocks for {self._cores} cores"
+            late = self._order[self._started]
+            why = f"block {late} cannot start: the launch has {self._blocks} blocks for {self._cores} cores"
         elif ended:
             why = f"block {ended[0]} has already ended"
         else:

@@ -10,8 +10,9 @@ import numpy as np
 
 from npurig.device.chips import FEATURES
 from npurig_emulator.ascendc.hardware import stack
+from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.library import types
-from npurig_emulator.ascendc.library.binding import Call, Site, Slot
+from npurig_emulator.ascendc.library.binding import Call, Run, Site, Slot
 from npurig_emulator.ascendc.library.catalogue import Catalogue
 from npurig_emulator.ascendc.place import Place
 from npurig_emulator.ascendc.translate import integers, ir
@@ -42,12 +43,19 @@ def bind(writer: Writer, variables: Variables, instruction: ir.Instruction, call
         key: _constant(writer, each) if isinstance(each, types.Constant) else each for key, each in template.items()
     }
     run = call.binder(Site(name, place, program.chip, constants, destination, parameters))
+    if program.marks_calls:
+        run = partial(_marked, run)
     arguments = "".join(f", {_argument(writer, variables, *pair)}" for pair in zip(operands, parameters, strict=True))
     effects = writer.effects
     effects.library_calls, effects.calls_library = effects.library_calls + 1, True
     effects.reversible &= call.batchable
     effects.has_barrier |= name in ("LocalMemBar", "mem_bar")
     return _result(writer, f"{writer.constant(run)}(core{arguments})", result, instruction.type)
+
+
+def _marked(run: Run, core: Core, *arguments: Any) -> Any:
+    core.call_start = core.clocks.now
+    return run(core, *arguments)
 
 
 def _copied(writer: Writer, callee: str, name: str, argument: _Argument) -> _Argument:

@@ -32,9 +32,12 @@ class Translator:
         on_function: Callable[[str, Place], None],
         *,
         batches: bool = True,
+        marks_calls: bool = False,
     ) -> None:
         self.module, self.debug, self.catalogue, self.chip = module, debug, catalogue, chip
         self.refusals, self.batches, self._on_function = refusals, batches, on_function
+        self.marks_calls = marks_calls
+        """Whether each library call sets `Core.call_start`."""
         self.namespace = Namespace()
         self._functions: dict[tuple[str, Place], tuple[str, Effects]] = {}
         self._variables: dict[tuple[str, Place | None], stack.Variable] = {}

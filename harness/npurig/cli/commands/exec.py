@@ -4,11 +4,12 @@ from pathlib import Path
 
 import click
 
-import npurig
+from npurig.cli.launch_options import announce_auto_sync, launch_options, launching_device
 from npurig.cli.paths import UserPath
 from npurig.cli.source_options import source_options
+from npurig.device.commands import Acceptance
 from npurig.device.errors import NotModelledError
-from npurig.projects.build_settings import build_settings
+from npurig.projects.build_settings import default_soc
 from npurig.projects.programs.building import build_program
 from npurig.projects.programs.running import DEFAULT_TIMEOUT, announce, run_built
 from npurig.signals import interruptible
@@ -31,6 +32,7 @@ def _warn(text: str) -> None:
 @click.command("exec", cls=_WithProgramArguments, short_help="Build and run a whole program, main() included.")
 @click.argument("sources", metavar="SOURCE... [-- ARG...]", nargs=-1, required=True, type=UserPath())
 @source_options
+@launch_options
 @click.option(
     "--device", "backend", default="emulator", show_default=True, help="emulator, cann, simulator or loopback."
 )
@@ -48,6 +50,10 @@ def command(
     defines: dict[str, str],
     include_dirs: tuple[Path, ...],
     soc: str | None,
+    auto_sync: bool | None,
+    accepted: list[Acceptance],
+    keep_going: bool,
+    seed: int | None,
     backend: str,
     rule: str | None,
     timeout: float,
@@ -58,11 +64,12 @@ def command(
     uses something that is not modelled.
     """
     with interruptible():
-        program = build_program(sources, defines, include_dirs, announce)
+        program = build_program(sources, defines, include_dirs, announce, auto_sync)
         # A card knows its own chip.
-        if soc is None and backend != "cann" and (soc := build_settings(sources).soc):
+        if soc is None and backend != "cann" and (soc := default_soc(sources)):
             announce(f"running as {soc}, which CMakeLists.txt names; --soc chooses another chip")
-        with npurig.open_device(backend, soc=soc) as device:
+        with launching_device(backend, soc, seed, accepted, keep_going) as device:
+            announce_auto_sync(sources, device.chip, auto_sync)
             status = run_built(device, program, arguments, timeout, rule, _warn)
     for reason in device.outcome.not_compared:
         if not device.info.runs_machine_code:  # then nothing has computed the outputs

@@ -3,6 +3,7 @@
 Buffers, streams, events, programs, modules and models are named by ids that the `Device` hands out, never by address.
 """
 
+from npurig.device.commands.acceptance import Acceptance
 from npurig.device.commands.base import (
     Access,
     Argument,
@@ -41,6 +42,7 @@ from npurig.device.commands.streams import (
 )
 
 __all__ = [
+    "Acceptance",
     "Access",
     "Allocate",
     "Argument",

@@ -65,6 +65,8 @@ class Operand(_Argument, frozen=True):
     table: TableLayout | None = None
     origin: int = 0
     """How many bytes into the tensor a kernel's pointer points."""
+    kept: tuple[int, ...] | None = None
+    """The tensor's shape without its padding, if it has any. A kernel may leave undefined bytes in the padding."""
 
     @property
     def operands(self) -> tuple[Operand, ...]:

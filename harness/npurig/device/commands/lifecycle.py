@@ -27,3 +27,5 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
     """What a reader of this test's result must know, such as that its timings are synthetic."""
     alarms: tuple[str, ...] = ()
     """What fails the run though it is no fault of this test, such as a retired card."""
+    accepted: tuple[tuple[str, str], ...] = ()
+    """The text of each `Acceptance` that was needed, with that of a finding that it covered."""

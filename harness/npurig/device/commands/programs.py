@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import msgspec
 
+from npurig.device.commands.acceptance import Acceptance
 from npurig.device.commands.base import Command, Operand, RawValue, Value, Work
 from npurig.device.commands.operators import CodeRef
 
@@ -82,6 +83,9 @@ class Launch(Work, frozen=True):
     arguments: tuple[Operand | Value | RawValue, ...]
     traced: bool = False
     """Whether the operands say only what it may touch. An emulator then orders it by what it does touch."""
+    accepted: tuple[Acceptance, ...] = ()
+    keep_going: bool = False
+    """Whether an emulator lists every finding of the launch, in one error. A card ignores this and `accepted`."""
 
     @property
     def operands(self) -> tuple[Operand, ...]:

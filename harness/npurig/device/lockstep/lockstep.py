@@ -111,6 +111,7 @@ class Lockstep:
             subject,
             leaks=() if self._stopped_by else control.leaks or subject.leaks,
             compared=self._compared,
+            accepted=control.accepted,
             not_compared=tuple(self._not_compared),
         )
 

@@ -11,7 +11,6 @@ import msgspec
 
 from npurig.device.errors import InputError, NotModelledError
 from npurig.files.paths import user_path
-from npurig.projects.build_settings import build_settings
 from npurig.projects.host_unit import ACL_NAME, HostUnit
 from npurig.projects.programs.device_side import DeviceSide
 from npurig.projects.programs.host_side import HostSide
@@ -37,6 +36,7 @@ def build_program(
     defines: Mapping[str, object] | None,
     include_dirs: Sequence[PathLike],
     announce: runtime.Announce,
+    auto_sync: bool | None = None,
 ) -> BuiltProgram:
     paths = list({path.resolve(): path for path in map(user_path, sources)}.values())
     if not paths:
@@ -66,5 +66,6 @@ def build_program(
         if lacking := [each for each in error.symbols if ACL_NAME.match(each) and not each.startswith("aclrtlaunch_")]:
             raise NotModelledError(f"{units[0].name}: npurig does not model {', '.join(map(repr, lacking))}") from None
         raise
-    options = build_settings(paths).options
-    return BuiltProgram(paths[0].stem, library, [DeviceSide(side, options) for side in sides])
+    return BuiltProgram(
+        paths[0].stem, library, [DeviceSide(*each, auto_sync) for each in zip(sides, paths, strict=True)]
+    )

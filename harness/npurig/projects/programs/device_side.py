@@ -8,12 +8,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
+from npurig.device.chips import Chip
 from npurig.device.commands import Source
 from npurig.projects.programs.host_side import HostSide
+from npurig.toolchain.build_options import build_options
 from npurig.toolchain.outline import Region
 from npurig.toolchain.text import COMMENT, INCLUDE, LITERAL
 
@@ -37,11 +40,11 @@ class _Span(NamedTuple):
 
 
 class DeviceSide:
-    def __init__(self, host: HostSide, options: Sequence[str]) -> None:
-        self._host, self._options = host, options
+    def __init__(self, host: HostSide, path: Path, auto_sync: bool | None) -> None:
+        self._host, self._path, self._auto_sync = host, path.resolve(), auto_sync
         self._texts = {name: _COMMENT.sub(_without_comment, text) for name, text in host.unit.texts.items()}
 
-    def source(self, entry: str | None, others: Sequence[DeviceSide] = ()) -> Source:
+    def source(self, chip: Chip, entry: str | None, others: Sequence[DeviceSide] = ()) -> Source:
         """`entry` is the instance of a template. Of the `others`, those that define a function for this one join it."""
         own, texts = self._host.unit.source, self._without_host_code(entry or "")
         declared = _device_functions(self._host.outline, "declaration") - _device_functions(
@@ -53,7 +56,11 @@ class DeviceSide:
                 texts[own.name] += f'\n#include "{other._host.unit.name}"\n'
         text, entries = texts.pop(own.name), (entry,) if entry else ()
         return msgspec.structs.replace(
-            own, text=text, includes=texts, options=(*own.options, *self._options), entries=entries
+            own,
+            text=text,
+            includes=texts,
+            options=(*own.options, *build_options(self._path, chip, self._auto_sync)),
+            entries=entries,
         )
 
     def _without_host_code(self, entry: str) -> dict[str, str]:

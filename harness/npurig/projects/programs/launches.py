@@ -72,7 +72,7 @@ class Launches:
         """A source's plain kernels share one. An instance of a template is known only now, so it has its own."""
         instance = entry if "<" in entry else None
         if (source, instance) not in self._modules:
-            program = self._device.compile(self._sides[source].source(instance, self._sides))
+            program = self._device.compile(self._sides[source].source(self._device.chip, instance, self._sides))
             self._modules[source, instance] = self._device.load(program)
         return self._modules[source, instance]
 

@@ -47,6 +47,7 @@ def run_program(
     stdin: str | bytes = b"",
     timeout: float = DEFAULT_TIMEOUT,
     rule: str | None = None,
+    auto_sync: bool | None = None,
 ) -> ProgramResult:
     """Build a program from its source files, and run its `main()` on the device.
 
@@ -54,10 +55,11 @@ def run_program(
 
     :param timeout: the seconds that the host code may take, without the time of its kernels.
     :param rule: how, in lockstep, memory behind a kernel's `float`, `half` or `bfloat16_t` pointer must agree.
+    :param auto_sync: whether the compiler inserts synchronisation. By default, as the project's build files say.
     """
     if isinstance(args, str | bytes):
         raise InputError(f"args is a list, such as ['--size', 8], not {args!r}")
-    program = build_program(sources, defines, include_dirs, announce)
+    program = build_program(sources, defines, include_dirs, announce, auto_sync)
     folder, warnings = None if cwd is None else user_path(cwd), list[str]()
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace") as output:
         given.write(stdin.encode() if isinstance(stdin, str) else stdin)

@@ -28,7 +28,18 @@ def as_recorded(command: commands.Command, recorded: Any, archive: Archive) -> c
             arguments = tuple(_recorded_value(argument, tree, archive) for argument, tree in pairs)
             if any(new is not old for new, old in zip(arguments, command.arguments, strict=True)):
                 candidate = msgspec.structs.replace(command, arguments=arguments)
-    return candidate if candidate is not command and to_tree(candidate) == recorded else command
+    return (
+        candidate
+        if candidate is not command and for_the_card(to_tree(candidate)) == for_the_card(recorded)
+        else command
+    )
+
+
+def for_the_card(command: Any) -> Any:
+    """The tree of a command, without what only the emulator heeds. A recorded answer does not depend on that."""
+    if not isinstance(command, dict) or command.get(KIND) != commands.Launch.__name__:
+        return command
+    return {name: each for name, each in command.items() if name not in ("accepted", "keep_going")}
 
 
 def _with_recorded_data(write: commands.Write, recorded: Any, archive: Archive) -> commands.Write:

@@ -17,7 +17,7 @@ from npurig.device.lockstep import Lockstep
 from npurig.files.paths import atomic_path, user_path
 from npurig.runtime.opening import EMULATOR, open_backend
 from npurig.runtime.recording.archive import Archive, Step
-from npurig.runtime.recording.nearness import as_recorded, first_difference
+from npurig.runtime.recording.nearness import as_recorded, first_difference, for_the_card
 from npurig.runtime.recording.trees import KIND, MALFORMED, error_from_tree, from_tree, to_tree
 
 _REPLACED = "inputs within a few ULP of the recorded ones were replaced by them"
@@ -65,7 +65,7 @@ class _Playback:
             ours, recorded = to_tree(command), self.steps[0].command if self.steps else None
             if self._archive.version == 1:
                 ours, recorded = _without_default_rules(ours), _without_default_rules(recorded)
-            difference = first_difference(ours, recorded)
+            difference = first_difference(for_the_card(ours), for_the_card(recorded))
             if difference is None:
                 return self.steps.popleft()
             self._stale = StaleRecordingError(f"the test's commands have changed since the recording: {difference}")

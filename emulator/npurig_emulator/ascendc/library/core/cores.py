@@ -32,6 +32,7 @@ LIBRARY = Library(
     constexpr int64_t GetTaskRation() { return 1; }
     """,
 )
+FLAG_IDS, FLAG_COUNTER_LIMIT = 16, 15
 _WORKSPACES = "const GlobalTensor<int32_t>& shared, const LocalTensor<int32_t>& own"
 
 
@@ -104,12 +105,30 @@ def _cross_core_set(site: Site) -> Run:
             f"CrossCoreSetFlag in mode {site.value('mode')}, which needs the cube core's pairing"
         )
     pipe = pipe_number(site.value("pipe"), site.place)
-    return lambda core, flag: _arrive(core, flag, core.clocks.signal(pipe))
+
+    def run(core: Core, flag: int) -> None:
+        flag, counts = flag % FLAG_IDS, core.state(_Visits).counts
+        _arrive(core, flag, core.clocks.signal(pipe))
+        require_countable(flag, counts["arrive", flag] - counts["await", flag], site.place)
+
+    return run
+
+
+def require_countable(flag: int, unanswered: int, place: Place) -> None:
+    """`unanswered` is how many sets of a cross-core flag no wait has taken yet."""
+    if unanswered > FLAG_COUNTER_LIMIT:
+        place.report(
+            "deadlock",
+            f"flag {flag} is set {unanswered} times with no CrossCoreWaitFlag, and its counter holds only "
+            f"{FLAG_COUNTER_LIMIT}. Wait sooner, or use several flags",
+        )
 
 
 @LIBRARY.call("template <uint8_t mode = 0, pipe_t pipe = PIPE_S> void CrossCoreWaitFlag(uint16_t id)")
 def _cross_core_wait(site: Site) -> Run:
-    return lambda core, flag: _await_all(core, flag, core.blocks, f"every block to set flag {flag}", site.place)
+    return lambda core, flag: _await_all(
+        core, flag % FLAG_IDS, core.blocks, f"every block to set flag {flag}", site.place
+    )
 
 
 @LIBRARY.call(f"template <bool vectorOnly = true> void IBSet({_WORKSPACES}, int32_t block, int32_t event)")

@@ -15,6 +15,7 @@ from npurig_emulator.ascendc.hardware.memory import Pointer, whole_blocks
 from npurig_emulator.ascendc.hardware.native import Native
 from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
+from npurig_emulator.ascendc.library.core import soc_state
 from npurig_emulator.ascendc.library.core.flags import HARD_EVENTS, Events
 from npurig_emulator.ascendc.library.core.tensors import Tensor, element_bytes, require_ub
 from npurig_emulator.ascendc.place import Place
@@ -189,6 +190,11 @@ def _reset_pool(site: Site) -> Run:
     return lambda core, pool: _release(core, _arena(core, pool, site.place), site.place)
 
 
+@LIBRARY.call("TPipe()", of=_PIPE)
+def _construct_pipe(site: Site) -> Run:
+    return lambda core, pipe: soc_state.reset(core)
+
+
 @LIBRARY.call("void Init()", of=_PIPE)
 @LIBRARY.call("void Reset()", of=_PIPE)
 @LIBRARY.call("void Destroy()", of=_PIPE)
@@ -198,7 +204,9 @@ def _reset_pipe(site: Site) -> Run:
         _reset(core, site.place)
         if site.name == "Destroy":
             core.clocks.drain()
-        if site.name != "Reset":
+        if site.name == "Reset":
+            soc_state.reset(core)
+        else:
             core.state(_Layout).owner = None
 
     return run

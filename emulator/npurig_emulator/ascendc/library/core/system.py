@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
-from npurig_emulator.ascendc.library.memory.casts import DeqScale
-from npurig_emulator.ascendc.library.memory.copies import CopySettings
-from npurig_emulator.ascendc.library.memory.forms import FULL_MASK, MaskMode
+from npurig_emulator.ascendc.library.core import soc_state
 
 LIBRARY = Library(
     "AscendC",
@@ -33,7 +31,6 @@ LIBRARY = Library(
     enum class OverrideStrategy : uint8_t { USE_API, USE_GLOBAL };
     """,
 )
-_DEFAULT_CONTROL = 1 << 60 | 1 << 3
 _SATURATION_BITS = {"FLOAT": 48, "FLOAT8": 50, "INT": 53, "CAST": 59}
 _STRATEGY_BIT, _CUBE_BIT, _ATOMIC_BITS = 60, 45, range(6, 11)
 
@@ -50,15 +47,7 @@ def _block_count(site: Site) -> Run:
 
 @LIBRARY.call("void InitSocState()")
 def _reset(site: Site) -> Run:
-    def run(core: Core) -> None:
-        core.state(CopySettings).atomic, core.state(MaskMode).counts = "", False
-        if site.chip.arch == 2201:
-            core.control.vector_mask = FULL_MASK
-        elif site.chip.arch == 3510:
-            core.control.bits = core.control.bits & 1 << _SATURATION_BITS["FLOAT"] | _DEFAULT_CONTROL
-            core.state(DeqScale).value = 1.0
-
-    return run
+    return soc_state.reset
 
 
 def _settable_bit(site: Site) -> int:
@@ -81,7 +70,7 @@ def _set_control(site: Site) -> Run:
 @LIBRARY.call("template <int8_t first, int8_t last> void ResetCtrlSpr()")
 def _reset_control(site: Site) -> Run:
     position = _settable_bit(site)
-    return lambda core: core.control.set_bit(position, _DEFAULT_CONTROL >> position)
+    return lambda core: core.control.set_bit(position, soc_state.DEFAULT_CONTROL >> position)
 
 
 @LIBRARY.call("template <int8_t first, int8_t last> int64_t GetCtrlSpr()")

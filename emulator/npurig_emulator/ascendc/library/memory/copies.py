@@ -11,8 +11,10 @@ from npurig.device.dtypes import POISON_BYTE, as_bytes
 from npurig_emulator.ascendc.hardware import arithmetic
 from npurig_emulator.ascendc.hardware.clocks import MTE3, VECTOR
 from npurig_emulator.ascendc.hardware.core import LIBRARY_CALL_STEPS, Access, Core
+from npurig_emulator.ascendc.hardware.leftovers import Inherited
 from npurig_emulator.ascendc.hardware.memory import (
     BLOCK_BYTES,
+    Flags,
     Pointer,
     advance,
     all_set,
@@ -74,6 +76,14 @@ def _copy_within(core: Core, to: Pointer, source: Pointer, size: int, place: Pla
     core.write(to, data, "V", place, alignment=BLOCK_BYTES, defined=defined)
 
 
+def _first_outside_padding(to: Pointer, defined: Flags) -> int | None:
+    """Of the undefined bytes of a copy."""
+    gaps, buffer = np.flatnonzero(~defined), to.buffer
+    if buffer.padding and buffer.data.size:
+        gaps = gaps[~buffer.padding.holds(gaps + to.offset, buffer.data.size)]
+    return int(gaps[0]) if gaps.size else None
+
+
 def _copy_out(
     core: Core,
     to: Pointer,
@@ -87,24 +97,26 @@ def _copy_out(
     """With `pads`, undefined bytes may follow defined ones."""
     require_reachable(to, size > 0, place)
     data, defined = core.read(source, size, "MTE3", place, alignment=alignment)
-    if not all_set(defined) and not (pads and defined[0]):
-        first = advance(source, int(defined.argmin()))
+    if not all_set(defined) and not (pads and defined[0]) and (gap := _first_outside_padding(to, defined)) is not None:
+        first = advance(source, gap)
         detail = f"{first} is copied to {to.buffer}, but was never written or comes from bytes that never were"
-        raise place.finding("uninitialized", detail)
+        place.report("uninitialized", detail)
     settings = core.state(CopySettings)
     if not settings.atomic:
         core.write(to, data, "MTE3", place, defined=defined)
         return
+    if isinstance(settings.atomic, Inherited):
+        settings.atomic.report(f"this copy is an atomic {settings.atomic}", place)
     dtype = settings.atomic_type
     if size % dtype.itemsize:
         raise place.finding("misaligned", f"an atomic copy of {size} bytes is not a whole number of {dtype.name}")
     access = Access(to, size, True, "MTE3", place, None, "atomic", operation=f"{settings.atomic} {dtype.name}")
     span = core.touch(access, dtype.itemsize)
     old, known = to.buffer.data[span], to.buffer.defined[span]
-    if not all_set(known):
-        first = advance(to, int(known.argmin()))
+    if not all_set(known) and (gap := _first_outside_padding(to, known)) is not None:
+        first = advance(to, gap)
         detail = f"an atomic {settings.atomic} starts from {first}, which was never written; clear it, or pass an InOut"
-        raise place.finding("uninitialized", detail)
+        place.report("uninitialized", detail)
     old[:] = as_bytes(arithmetic.OPERATIONS[settings.atomic](core.control, old.view(dtype), data.view(dtype)))
     known &= defined
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from npurig_emulator.ascendc.hardware.core import Core
+from npurig_emulator.ascendc.hardware.leftovers import Inherited
 from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES
 from npurig_emulator.ascendc.hardware.operands import REPEAT_BYTES, Extent, Operand
 from npurig_emulator.ascendc.library import types
@@ -108,7 +109,11 @@ def masked(core: Core, site: Site, width: int, mask: int | Slot | None, repeats:
     if mask is not None and ("setsMask" not in site.template or site.value("setsMask")):
         set_mask(core, site, width, mask)
     bits, lanes = core.control.vector_mask, REPEAT_BYTES // width
-    if core.state(MaskMode).counts:
+    if isinstance(bits, Inherited):
+        bits.report(f"{site.name} runs with the mask {bits:#x}", site.place)
+    if counts := core.state(MaskMode).counts:
+        if isinstance(counts, Inherited):
+            counts.report(f"{site.name} finds the mask in counter mode", site.place)
         count = bits & (1 << 64) - 1
         if count > site.chip.ub_bytes * 8:
             raise site.place.finding("out-of-bounds", f"the mask is in counter mode, and counts {count} elements")

@@ -12,9 +12,11 @@ import click
 import numpy as np
 
 import npurig
+from npurig.cli.launch_options import announce_auto_sync, launch_options, launching_device
 from npurig.cli.paths import UserPath
 from npurig.cli.source_options import source_options
 from npurig.compare import PartlyWritten
+from npurig.device.commands import Acceptance
 from npurig.device.dtypes import Array, resolve_dtype
 from npurig.device.errors import Finding, InputError, NotModelledError, unknown_name
 from npurig.files.arrays import ArrayFile, save_arrays
@@ -42,6 +44,7 @@ class _Argument(NamedTuple):
 @click.option("--entry", metavar="'NAME<ARGS>'", required=True, help="The function, with any template arguments.")
 @click.option("--blocks", type=int, default=1, show_default=True, help="How many blocks a kernel runs on.")
 @source_options
+@launch_options
 @click.option(
     "--device", "backend", default="emulator", show_default=True, help="emulator, cann, simulator or loopback."
 )
@@ -55,6 +58,10 @@ def command(
     defines: dict[str, str],
     include_dirs: tuple[Path, ...],
     soc: str | None,
+    auto_sync: bool | None,
+    accepted: list[Acceptance],
+    keep_going: bool,
+    seed: int | None,
     backend: str,
     rule: str | None,
     strict: bool,
@@ -69,9 +76,15 @@ def command(
     outputs = [each.writes for each in arguments if each.writes]
     headers = map(Path, read_source(file, defines, include_dirs).includes)
     _check_outputs(outputs, [file, *headers, *(each.reads for each in arguments if each.reads and not each.writes)])
-    with _failing_on_warnings() if strict else nullcontext(), npurig.open_device(backend, soc=soc) as device:
+    with (
+        _failing_on_warnings() if strict else nullcontext(),
+        launching_device(backend, soc, seed, accepted, keep_going) as device,
+    ):
+        announce_auto_sync([file], device.chip, auto_sync)
         values = [each.value for each in arguments]
-        result = run_kernel(device, file, entry, *values, blocks=blocks, defines=defines, include_dirs=include_dirs)
+        result = run_kernel(
+            device, file, entry, *values, blocks=blocks, defines=defines, include_dirs=include_dirs, auto_sync=auto_sync
+        )
     arrays = dict(zip(outputs, [result] if len(outputs) == 1 else result or (), strict=True))
     _review(device, arrays, strict)
     click.echo(f"{entry} ran on {backend} ({device.chip.name})")
