@@ -66,6 +66,9 @@ class Profiler:
         chip = self._machine.chip
         # A 310P runs vector code on its AI cores.
         core, cores = ("AI_CORE", chip.ai_cores) if chip.family == "310P" else ("AI_VECTOR_CORE", chip.vector_cores)
+        cubes, vectors = kernel.cores
+        if cubes:
+            core = "MIX_AIC" if vectors else "AI_CORE"
         return KernelRecord(
             name=kernel.name,
             op_type=kernel.op_type,
@@ -73,6 +76,7 @@ class Profiler:
             core=core,
             stream=work.stream % _STREAM_IDS,
             blocks=cores if kernel.blocks is None else kernel.blocks,
+            mix_ratio=vectors if cubes else 0,
             inputs=[(o.tensor.dtype, o.tensor.shape) for o in work.operands if o.access != "out"],
             outputs=[(o.tensor.dtype, o.tensor.shape) for o in work.operands if o.writes],
             call=work.operator.symbol if isinstance(work, commands.CallOperator) else None,

@@ -185,14 +185,18 @@ class Programs:
                     leftovers=self._leftovers,
                 )
             except DeviceFaultError as fault:
-                raise DeviceFaultError(fault_status(self._machine.chip, fault.code), fault.call, fault.detail) from None
+                status = fault.code if kernel.team.cubes else fault_status(self._machine.chip, fault.code)
+                raise DeviceFaultError(status, fault.call, fault.detail) from None
             finally:
                 self._machine.accepted.update({(str(why), str(found)): None for why, found in findings.accepted})
                 for allocation in written:
                     allocation.define(0, allocation.nbytes, flags[allocation])
 
         self._machine.streams.submit(
-            command, run, streams.Kernel(name, kernel.name, command.blocks), touched if traced else None
+            command,
+            run,
+            streams.Kernel(name, kernel.name, command.blocks, kernel.team[:2]),
+            touched if traced else None,
         )
 
     def _arguments(self, command: commands.Launch, flags: dict[Allocation, Flags] | None) -> list[Argument]:

@@ -27,6 +27,8 @@ class Kernel(NamedTuple):
     op_type: str
     blocks: int | None = None
     """None where CANN would choose."""
+    cores: tuple[int, int] = (0, 1)
+    """How many cube and vector cores each block has."""
 
 
 @dataclass

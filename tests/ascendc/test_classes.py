@@ -229,7 +229,7 @@ def test_errors_name_the_cause_and_the_line(run, line, error, message):
 @pytest.mark.parametrize(
     ("other", "message"),
     [
-        ("__global__ __cube__ void other() {}", "cube"),
+        ("__global__ __aicpu__ void other() {}", "AI CPU"),
         ("__simt_vf__ void f() {} __global__ void other() { asc_vf_call<f>(); }", "SIMT code"),
     ],
 )

@@ -367,13 +367,11 @@ def test_what_only_the_950_has_is_rejected_on_a_910b(kernel, line):
 @pytest.mark.parametrize(
     ("line", "name"),
     [
-        ("TQue<TPosition::A1, 1> cube; cube.AllocTensor<half>();", "TPosition::A1"),
-        ("SetFlag<HardEvent::M_V>(0);", "PIPE_M"),
-        ("SyncAll<false>();", "cube"),
-        ("Mmad(a, a, a, {});", "Mmad"),
+        ("TQue<TPosition::TSCM, 1> cube; cube.AllocTensor<half>();", "TPosition::TSCM"),
+        ("MmadWithSparse(a, a, a, {});", "MmadWithSparse"),
     ],
 )
-def test_cube_code_is_refused_by_name(kernel, line, name):
+def test_unmodelled_cube_code_is_refused_by_name(kernel, line, name):
     with pytest.raises(npurig.NotModelledError, match=name):
         kernel([line])
 

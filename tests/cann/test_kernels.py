@@ -11,6 +11,7 @@ import npurig_suites
 from npurig.cann.compiler import Binary
 from npurig.cann.declarations import CONSTANTS
 from npurig.kernels import StandIn, build_binary, read_binary
+from npurig.profiling import read_profile
 from npurig.runtime.device import Device
 
 KERNELS = """
@@ -116,3 +117,33 @@ def test_every_kernel_that_npurig_sends_to_a_card_states_its_cores():
     files = [path for package in (npurig, npurig_suites) for path in Path(package.__file__).parent.rglob("*.py")]
     unmarked = re.compile(r"__global__\s+(__aicore__\s+)?void")
     assert [path.name for path in files if unmarked.search(path.read_text("utf-8"))] == []
+
+
+CUBE_KERNELS = {
+    "AI_CORE": "__global__ __cube__ void k(__gm__ int32_t* y) { y[0] = g_coreType; }",
+    "MIX_AIC": "__global__ __mix__(1, 2) void k(__gm__ int32_t* y) { if ASCEND_IS_AIC { y[0] = g_coreType; } }",
+}
+
+
+@pytest.mark.parametrize(("release", "soc"), [("9.0", "910B"), ("9.1", "910B"), ("9.1", "950")])
+@pytest.mark.parametrize(("core", "kind"), [("AI_CORE", "cube"), ("MIX_AIC", "mix")])
+def test_cube_and_mixed_kernels_are_compiled_and_launched(in_process, release, soc, core, kind):
+    with Device(in_process(release, soc=soc)) as device:
+        program = device.compile(CUBE_KERNELS[core])
+        assert [each.core_type for each in read_binary(program.binary()).functions] == [kind]
+        assert device.load(program).run("k", npurig.Out(1, "int32")) == 1
+
+
+@pytest.mark.parametrize("source", CUBE_KERNELS.values())
+def test_without_aclrtc_a_kernel_does_not_lose_its_cube_half(in_process, source):
+    with Device(in_process("9.0", soc="950")) as device, pytest.raises(npurig.UnsupportedError, match="cube cores"):
+        device.compile(source)
+
+
+@pytest.mark.parametrize(("core", "mix_blocks"), [("AI_CORE", 0), ("MIX_AIC", 6)])
+def test_a_profile_names_the_cores_of_a_kernel(tmp_path, core, mix_blocks):
+    with npurig.open_device("emulator", soc="910B") as device:
+        module = device.load(device.compile(CUBE_KERNELS[core]))
+        with device.profile(tmp_path) as capture:
+            module.run("k", npurig.Out(1, "int32"), blocks=3)
+    assert read_profile(capture.path).ops.select("core", "blocks", "mix_blocks").rows() == [(core, 3, mix_blocks)]

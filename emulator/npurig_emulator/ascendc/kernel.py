@@ -15,12 +15,14 @@ from npurig_emulator.ascendc import launch_progress
 from npurig_emulator.ascendc.findings import Findings, extended
 from npurig_emulator.ascendc.hardware import stack
 from npurig_emulator.ascendc.hardware.core import Core, Observer
+from npurig_emulator.ascendc.hardware.cube.memories import CubeMemoryUse
 from npurig_emulator.ascendc.hardware.hazards import Hazards
 from npurig_emulator.ascendc.hardware.leeway import Approximations
 from npurig_emulator.ascendc.hardware.leftovers import Leftovers
 from npurig_emulator.ascendc.hardware.memory import Buffer, Pointer
 from npurig_emulator.ascendc.hardware.scalar_unit import following_stored_pointers
 from npurig_emulator.ascendc.hardware.scheduler import Scheduler
+from npurig_emulator.ascendc.hardware.team import Team
 from npurig_emulator.ascendc.hardware.vector_unit import Running, VectorFunctions
 from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.core import soc_state
@@ -46,11 +48,20 @@ class Signature(NamedTuple):
 
 
 class Kernel:
+    """`runs` has the code for each core of a block."""
+
     def __init__(
-        self, signature: Signature, run: Callable[..., Any], chip: Chip, *, auto_sync: bool, shortcuts: bool
+        self,
+        signature: Signature,
+        runs: Sequence[Callable[..., Any]],
+        chip: Chip,
+        *,
+        team: Team,
+        auto_sync: bool,
+        shortcuts: bool,
     ) -> None:
-        self._signature, self._run, self._chip = signature, run, chip
-        self._settings = {"auto_sync": auto_sync, "shortcuts": shortcuts}
+        self._signature, self._runs, self._chip, self.team = signature, runs, chip, team
+        self._settings: dict[str, Any] = {"auto_sync": auto_sync, "shortcuts": shortcuts, "team": team}
 
     @property
     def name(self) -> str:
@@ -85,17 +96,28 @@ class Kernel:
         given = self.check(arguments, blocks)
         tensors = [*(each for each in arguments if isinstance(each, Buffer)), *beyond]
         limit = steps or BASE_STEPS + STEPS_PER_BYTE * sum(tensor.data.size for tensor in tensors)
-        observers = [*(make() for make in OBSERVERS), *watch]
-        scheduler = Scheduler(blocks, self._chip.vector_cores, seed)
+        team = self.team
+        observers = [*([CubeMemoryUse()] if team.knows_cube else []), *(make() for make in OBSERVERS), *watch]
+        at_once = team.blocks_at_once(self._chip)
+        scheduler = Scheduler(blocks, at_once, seed, team)
         noted, left = findings or Findings(), leftovers or Leftovers()
+        unstarted: dict[int, Core] = {}
 
-        def run_block(block: int) -> None:
-            core = Core(self._chip, block, blocks, tensors, observers, limit, scheduler=scheduler, **self._settings)
-            soc_state.inherit(core, left.before | left.after if block >= self._chip.vector_cores else left.before)
+        def new_core(number: int) -> Core:
+            return Core(self._chip, number, blocks, tensors, observers, limit, scheduler=scheduler, **self._settings)
+
+        def run_block(number: int) -> None:
+            block, member = divmod(number, team.size)
+            if number not in unstarted:  # a core may write to the memory of a partner that has not started
+                partners = [new_core(block * team.size + each) for each in range(team.size)]
+                for each in partners:
+                    unstarted[each.block], each.partners = each, partners
+            core = unstarted.pop(number)
+            soc_state.inherit(core, left.before | left.after if block >= at_once else left.before)
             running_block.goes_on_after = partial(_goes_on_after, noted, core)
             try:
                 with np.errstate(all="ignore"), following_stored_pointers(core):
-                    self._run(core, *given)
+                    self._runs[member](core, *given)
                 core.finish()
                 left.leave(self.name, soc_state.left_by(core))
             except RecursionError:
@@ -107,7 +129,7 @@ class Kernel:
 
         stopped_by = None
         try:
-            with launch_progress.shown(self.name, blocks, lambda: scheduler.finished):
+            with launch_progress.shown(self.name, blocks, lambda: scheduler.finished // team.size):
                 scheduler.run(run_block)
         except RigError as error:
             stopped_by = error
@@ -118,6 +140,8 @@ class Kernel:
 
 def _explained(found: Finding, core: Core) -> Finding:
     where = f" (block {core.block} of {core.blocks})" if core.blocks > 1 else ""
+    if core.team.size > 1:
+        where = f" ({core.team.name(core.block)}, in block {core.seat.block} of {core.blocks})"
     return extended(found, core.notes.get(found.kind, "") + where)
 
 

@@ -7,11 +7,15 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from npurig.device.chips import Chip
 from npurig.toolchain.outline import outline
 from npurig_emulator.ascendc.compiler.compilation import Compilation
 from npurig_emulator.ascendc.compiler.preprocessed import Preprocessed
 from npurig_emulator.ascendc.compiler.unit import Unit
+from npurig_emulator.ascendc.hardware.team import SPLIT_ARCHITECTURES
+from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.place import Place
+from npurig_emulator.ascendc.template_selection import for_instance, number
 from npurig_emulator.ascendc.translate import ir
 from npurig_emulator.ascendc.translate.debug_info import DebugInfo
 from npurig_emulator.ascendc.translate.parser import Module
@@ -22,12 +26,14 @@ _CORES = {
 }
 _FOR_OTHER_CHIPS = ("AICORE", "VECTORCORE", "MIX_AICORE", "MIX_VECTOR_CORE")
 """Huawei's build ignores these where cube and vector cores are split, and all the rest where they are not."""
-_SPLIT_ARCHITECTURES = (2201, 3510)
 _STATEMENT = re.compile(r"type (.*?) ?\| ?(.*) ?\| ?(.*?)")
 """As `language.h` marks one: what it applies to, the type, and the tiling key that is being compiled."""
 _KIND = re.compile(r"\b(?:KERNEL_TYPE|ASCENDC_TPL)_(AI[CV]_ONLY|MIX_\w+|AICORE|VECTORCORE)\b")
 _TASK_TYPE = re.compile(r"\bKERNEL_TASK_TYPE|\bASCENDC_TPL_SEL\b")
 _TELLS_SIDES_APART = re.compile(r"\b(?:ASCEND_IS_\w+|g_coreType|__DAV_\w*(?:CUBE|VEC)__)\b")
+_NAMES_CUBE_MEMORY = re.compile(r"::\s*(?:[ABC][12]|CO1|C2PIPE2GM|L1|L0[ABC]|BIAS|FIXBUF)\b")
+_NAMES_UB = re.compile(r"::\s*(?:VEC(?:IN|OUT|CALC)|UB)\b|\b(?:TBuf|LocalMemAllocator)\s*<\s*>")
+_CUBE_CALL = re.compile(r"_ZN7AscendC\d+(?:Mmad|LoadData|Fixpipe)")
 _SYMBOL = re.compile(r'@("[^"]*"|[\w.$]+)')
 
 
@@ -40,16 +46,18 @@ class KernelType(NamedTuple):
     """None if the source states no type. `place` is then that of code for cube cores, if there is any."""
 
 
-def require_modelled(kernel: str, possible: list[KernelType]) -> None:
-    for each in possible:
-        if not each.cubes:
-            continue
-        if each.stated_as:
-            raise each.place.not_modelled(f"cube or mixed kernels ('{kernel}' is {each.stated_as})")
-        raise each.place.not_modelled(
-            f"cube or mixed kernels ('{kernel}' states no type, and this code is for cube cores)",
-            ". If it runs on vector cores alone, say so with KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIV_ONLY)",
+def only_type(kernel: str, possible: list[KernelType], chip: Chip) -> KernelType:
+    first = possible[0]
+    if other := next((each for each in possible if each[:2] != first[:2]), None):
+        raise other.place.not_modelled(
+            f"a kernel of several types ('{kernel}' is {first.stated_as} or {other.stated_as})",
+            ". Choose one, as with -D TILING_KEY_VAR=1",
         )
+    if first.cubes and chip.arch not in SPLIT_ARCHITECTURES:
+        raise first.place.not_modelled(f"cube or mixed kernels on the {chip.family} ('{kernel}' is {first.stated_as})")
+    if first[:2] not in _CORES.values():
+        raise first.place.not_modelled(f"the kernel type {first.stated_as}")
+    return first
 
 
 class Build:
@@ -108,7 +116,7 @@ class KernelTypes:
 
     def __init__(self, vector: Build, cube_side: Callable[[], Build], unit: Unit, texts: list[str]) -> None:
         self._vector, self._cube_side, self._texts = vector, cube_side, texts
-        self._unit, self._is_split = unit, unit.chip.arch in _SPLIT_ARCHITECTURES
+        self._unit, self._is_split = unit, unit.chip.arch in SPLIT_ARCHITECTURES
 
     def possible(self, kernel: str, place: Place) -> list[KernelType]:
         """For a kernel's symbol. There are several if that depends on a tiling key or on template arguments."""
@@ -126,21 +134,30 @@ class KernelTypes:
             found = [each for each in found if not each.function or each.function & reached]
         selected, is_complete = [], True
         for each in (each for each in found if each.applies_to == "template"):
-            for selection in each.kinds.split("ASCENDC_TPL_ARGS_SEL")[1:]:
-                selected += (types := _named(selection, each.place))
-                is_complete = is_complete and bool(types)
+            for selection in for_instance(each.kinds.split("ASCENDC_TPL_ARGS_SEL")[1:], self._arguments(kernel)):
+                selected += (named := _named(selection, each.place))
+                is_complete = is_complete and bool(named)
         if selected and is_complete:
             return selected
         own, others = [], []
         for each in (each for each in found if each.applies_to != "template"):
             if not _KIND.search(each.kinds):
                 raise each.place.not_modelled(f"the kernel type '{each.kinds.strip()}'")
-            key, chosen = _number(each.applies_to), _number(each.tiling_key)
+            key, chosen = number(each.applies_to), number(each.tiling_key)
             if key is None or chosen is None:
                 others += _named(each.kinds, each.place)
             elif key == chosen:
                 own += _named(each.kinds, each.place)
         return selected + (own or others)
+
+    def _arguments(self, kernel: str) -> list[int | None]:
+        given = self._vector.debug.template(self._vector.module.subprogram(kernel)).values()
+        values = [each.value if isinstance(each, types.Constant) else None for each in given]
+        return [abs(each.value) if isinstance(each, ir.Constant) else None for each in values]
+
+    @cached_property
+    def names_cube_memory(self) -> bool:
+        return self._is_split and any(map(_NAMES_CUBE_MEMORY.search, self._texts))
 
     @cached_property
     def _statements(self) -> list[_Statement]:
@@ -163,6 +180,14 @@ class KernelTypes:
         return self._cube_side() if any(map(_TELLS_SIDES_APART.search, self._texts)) else None
 
     def _inferred(self, kernel: str, place: Place) -> KernelType:
+        """Cube calls that the source leaves unguarded start cube cores too. Vector cores join if it names the UB."""
+        found = self._by_difference(kernel, place)
+        if self.names_cube_memory and any(map(_CUBE_CALL.match, self._vector.reached(kernel))):
+            has_vector_work = found.vectors == 2 or any(map(_NAMES_UB.search, self._texts))
+            return KernelType(1, 2 if has_vector_work else 0, place, None)
+        return found
+
+    def _by_difference(self, kernel: str, place: Place) -> KernelType:
         """Cube cores start if they have something to do that vector cores do not do as well."""
         cube, vector = self._cube, self._vector
         if cube is None or not cube.module.defines(kernel):
@@ -200,7 +225,7 @@ def _qualified(marks: set[str], place: Place) -> Iterator[KernelType]:
             yield KernelType(int(mark == "cube"), int(mark == "vector"), place, f"__{mark}__")
         elif mark.startswith("mix "):
             spelt = f"__mix__({mark.removeprefix('mix ')})"
-            cubes, vectors = map(_number, mark.removeprefix("mix ").split(",", 1))
+            cubes, vectors = map(number, mark.removeprefix("mix ").split(",", 1))
             if cubes is None or vectors is None:
                 raise place.not_modelled(f"{spelt}, whose ratio is not two numbers")
             yield KernelType(cubes, vectors, place, spelt)
@@ -212,8 +237,3 @@ def _named(text: str, place: Place) -> list[KernelType]:
         if each[1] not in _CORES:
             raise place.not_modelled(f"the kernel type '{each[0]}'")
     return [KernelType(*_CORES[each[1]], place, each[0]) for each in found]
-
-
-def _number(text: str) -> int | None:
-    found = re.fullmatch(r"(?i)[(\s]*(0x[0-9a-f]+|[1-9][0-9]*|0)[ul]*[)\s]*", text)
-    return int(found[1], 0) if found else None

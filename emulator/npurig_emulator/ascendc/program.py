@@ -6,7 +6,7 @@ import gc
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 from npurig.device.chips import Chip
@@ -17,15 +17,17 @@ from npurig.toolchain.outline import Region, outline
 from npurig_emulator.ascendc.compiler.compilation import Compilation, compile_unit
 from npurig_emulator.ascendc.compiler.preprocessed import Preprocessed
 from npurig_emulator.ascendc.compiler.unit import Unit
+from npurig_emulator.ascendc.hardware.team import Team
 from npurig_emulator.ascendc.kernel import Kernel, Signature
-from npurig_emulator.ascendc.kernel_type import Build, KernelTypes, require_modelled
+from npurig_emulator.ascendc.kernel_type import Build, KernelTypes, only_type
+from npurig_emulator.ascendc.library.binding import Side
 from npurig_emulator.ascendc.library.catalogue import catalogue
 from npurig_emulator.ascendc.place import Place
 from npurig_emulator.ascendc.translate.calls import LEFT_OUT
 from npurig_emulator.ascendc.translate.translator import Translator
 
 _ENTRY = re.compile(r"\s*((?:::)?\w+(?:\s*::\s*\w+)*)\s*(<[\w\s:,<>*&()+/%|.?=!~^-]*>)?\s*")
-_NOT_MODELLED = {"cube": "cube code", "simt": "SIMT code", "aicpu": "AI CPU code"}
+_NOT_MODELLED = {"simt": "SIMT code", "aicpu": "AI CPU code"}
 
 
 class Program:
@@ -46,18 +48,10 @@ class Program:
         self.build = build = Build(compilation or compile_unit(self.unit, uses))
         self._compilation, self._module, self._debug = build.compilation, build.module, build.debug
         texts = [*self.unit.texts.values(), *source.options]
-        self._types = KernelTypes(build, lambda: Build(compile_unit(Unit(source, chip, "CUBE"), uses)), unit, texts)
-        refusals = self._compilation.refusals
-        self._translator = Translator(
-            self._module,
-            self._debug,
-            catalogue(),
-            chip,
-            refusals,
-            self._admit,
-            batches=batched,
-            marks_calls=not self._auto_sync and chip.arch != 3510,
-        )
+        self._cube_build = cache(lambda: Build(compile_unit(Unit(source, chip, "CUBE"), uses)))
+        self._types = KernelTypes(build, self._cube_build, unit, texts)
+        self._batched = batched
+        self._translators: dict[Side, Translator] = {}
         self._kernels: dict[str, Kernel] = {}
 
     @cached_property
@@ -162,27 +156,55 @@ class Program:
             signature = self.signature(entry)
             if "global" not in signature.marks:
                 raise InputError(f"{signature.place}: '{signature.name}' is not __global__, so it cannot be launched")
-            require_modelled(signature.name, self._types.possible(symbol, signature.place))
-            run = self.translated(symbol, signature.place)
+            team = self._team(symbol, signature)
+            sides: list[Side] = ["cube"] * team.cubes + ["vector" if team.knows_cube else "plain"] * team.vectors
+            runs = [self.translated(symbol, signature.place, side) for side in sides]
             self._kernels[symbol] = Kernel(
-                signature, run, self._chip, auto_sync=self._auto_sync, shortcuts=self._translator.batches
+                signature, runs, self._chip, team=team, auto_sync=self._auto_sync, shortcuts=self._batched
             )
         return self._kernels[symbol]
 
-    def translated(self, symbol: str, place: Place) -> Callable[..., Any]:
+    def _team(self, symbol: str, signature: Signature) -> Team:
+        cubes, vectors, _, stated_as = only_type(
+            signature.name, self._types.possible(symbol, signature.place), self._chip
+        )
+        if cubes:
+            cube = self._cube_build()
+            if error := cube.compilation.rejection:
+                raise error
+            if not cube.module.defines(symbol):
+                absent = signature.place.not_modelled(f"'{signature.name}', which the build for cube cores lacks")
+                raise cube.compilation.removed.get(signature.name, absent)
+        return Team(cubes, vectors, bool(stated_as), bool(cubes) or self._types.names_cube_memory)
+
+    def translated(self, symbol: str, place: Place, side: Side = "plain") -> Callable[..., Any]:
         """Any function of the IR, with all that it calls."""
+        if side not in self._translators:
+            build = self._cube_build() if side == "cube" else self.build
+            refusals, admit = build.compilation.refusals, partial(self._admit, build)
+            self._translators[side] = Translator(
+                build.module,
+                build.debug,
+                catalogue(),
+                self._chip,
+                refusals,
+                admit,
+                batches=self._batched,
+                marks_calls=not self._auto_sync and self._chip.arch != 3510,
+                side=side,
+            )
         with self._bounded():
-            return self._translator.executable(symbol, place)
+            return self._translators[side].executable(symbol, place)
 
     @property
     def rejection(self) -> RigError | None:
         """What would stop Huawei's compiler, whichever kernel is asked for."""
         return self._compilation.rejection
 
-    def _admit(self, symbol: str, place: Place) -> None:
+    def _admit(self, build: Build, symbol: str, place: Place) -> None:
         """For each function of the user's that a kernel reaches."""
-        marks, subprogram = self._module.marks.get(symbol, set()), self._module.subprogram(symbol)
-        name, owner = self._debug.plain_name(subprogram), self._debug.owner(subprogram)
+        marks, subprogram = build.module.marks.get(symbol, set()), build.module.subprogram(symbol)
+        name, owner = build.debug.plain_name(subprogram), build.debug.owner(subprogram)
         for mark in marks & _NOT_MODELLED.keys():
             raise place.not_modelled(f"{_NOT_MODELLED[mark]} ('{name}')")
         if marks - {"host"} or (owner and not owner.name):  # the second is a lambda

@@ -124,8 +124,11 @@ class Programs:
         if magic not in (_AI_CORE_MAGIC, _VECTOR_MAGIC, _CUBE_MAGIC):
             raise refusal("a binary from memory needs its magic among the options")
         built = Built.decode(binary)
-        if built and built.symbols and has_separate_vector_cores(self._chip) and magic != _VECTOR_MAGIC:
-            raise refusal("with this magic, a vector kernel that lacks metadata would start on cube cores")
+        if built and built.symbols and has_separate_vector_cores(self._chip):
+            if not built.with_cubes and magic != _VECTOR_MAGIC:
+                raise refusal("with this magic, a vector kernel that lacks metadata would start on cube cores")
+            if built.with_cubes and magic == _VECTOR_MAGIC:
+                raise refusal("with this magic, a cube kernel that lacks metadata would start on vector cores")
         self._load("kernel.o", binary, None, result)
 
     def aclrtBinaryLoadFromFile(self, path_at: int, options: int, result: int) -> None:
@@ -214,6 +217,8 @@ class Programs:
         built = self._built_with(function)
         if built is None or not built.has_parameter_table:
             raise refusal("the kernel's metadata has no table of its parameters")
+        if self._chip.arch == 2201 and built.with_cubes.get(built.symbols.get(str(self._functions[function][1]), "")):
+            raise refusal("this launch does not give a mixed kernel its address for synchronisation")
         sizes = [_size_of(like) for like in self._state.watched(commands.Launch).arguments]
         pairs = zip(load(ctypes.c_uint64, array, len(sizes)), sizes, strict=True)
         self._launch(function, blocks, stream, [bytes(host_bytes(*pair)) for pair in pairs])

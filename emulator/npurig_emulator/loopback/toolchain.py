@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -17,7 +18,7 @@ from npurig_emulator.programs import compiled_program
 
 _HEADER = b"\0loopback kernel "
 _CHIP_OF = {"dav-m200": "310P", "dav-m300": "310B", "dav-c220-vec": "910B", "dav-c310-vec": "950"}
-_VECTOR_TYPE_RECORD = struct.pack("<HHI", 1, 4, 3)
+_VECTOR, _CUBE, _MIXED = 3, 2, 4  # as a function's metadata numbers its type
 _PARAMETER_TABLE_RECORD = struct.pack("<HH12x", 16, 12)  # left empty: a launch takes the sizes from its command
 
 
@@ -29,18 +30,28 @@ class Built(msgspec.Struct, frozen=True):
     modelled: bool
     """If not, the source may have kernels that `symbols` lacks."""
     has_parameter_table: bool
+    with_cubes: dict[str, int] = {}
+    """For the symbol of each kernel that starts cube cores, how many vector cores go with each."""
+
+    def _halves(self, name: str) -> tuple[list[str], bytes]:
+        """A kernel's entry points, and the records that describe each."""
+        vectors = self.with_cubes.get(name)
+        if not vectors:
+            return [name], struct.pack("<HHI", 1, 4, _VECTOR if vectors is None else _CUBE)
+        return [f"{name}_mix_aic", f"{name}_mix_aiv"], struct.pack("<HHIHHHH", 1, 4, _MIXED, 3, 4, 1, vectors)
 
     def encode(self, *, by_aclrtc: bool) -> bytes:
         """aclrtc links, and describes each kernel. The installed compiler stands for an old one, which does neither."""
         symbols, sections = [], {".loopback": b"%b%b\n" % (_HEADER, msgspec.json.encode(self))}
         for name in self.symbols.values():
             # As in real binaries, other symbols hold the kernel's name too.
-            symbols += [Symbol(name), Symbol(f"{name}__", WEAK_OBJECT), Symbol(f"{name}.vector", WEAK_FUNCTION)]
-            if by_aclrtc:
-                sections[META + name] = _VECTOR_TYPE_RECORD
+            halves, records = self._halves(name)
+            symbols += [*map(Symbol, halves), Symbol(f"{name}__", WEAK_OBJECT), Symbol(f"{name}.vector", WEAK_FUNCTION)]
             if self.has_parameter_table:
                 symbols.append(Symbol(f".ParamInfo_{name}_0", LOCAL_OBJECT))
-                sections[META + name] += _PARAMETER_TABLE_RECORD
+                records += _PARAMETER_TABLE_RECORD
+            if by_aclrtc:
+                sections |= {META + each: records for each in halves}
         return write_elf(symbols, sections, self.soc, linked=by_aclrtc)
 
     @staticmethod
@@ -56,12 +67,18 @@ def build(source: commands.Source, soc: str, *, parameter_table: bool = False) -
     """Source that the emulator does not model is taken on trust, as a real compiler might accept it."""
     soc = find_chip(soc).name
     try:
-        exported, modelled = compiled_program(msgspec.json.encode(source), soc).kernel_symbols, True
+        program = compiled_program(msgspec.json.encode(source), soc)
     except NotModelledError:
-        exported, modelled = {}, False
+        program = None
+    exported = program.kernel_symbols if program else {}
     symbols = {name: symbol for symbol, name in exported.items() if "<" not in name}
     symbols |= {entry: f"_Z5entryI{entry.encode().hex()}E" for entry in source.entries if entry not in symbols}
-    return Built(source, soc, symbols, modelled, parameter_table)
+    with_cubes = {}
+    for name, symbol in symbols.items():
+        with suppress(RigError):  # which its launch reports
+            if program and (team := program.kernel(name).team).cubes:
+                with_cubes[symbol] = team.vectors
+    return Built(source, soc, symbols, program is not None, parameter_table, with_cubes)
 
 
 def main(arguments: list[str]) -> str | None:

@@ -22,6 +22,10 @@ from npurig.device.commands import Source
 from npurig.device.errors import AclError, BackendUnavailableError, CompileError, UnsupportedError
 
 _INCLUDE = re.compile(r'(#\s*include\s*")([^"\n]*)')
+_STARTS_CUBE_CORES = re.compile(
+    r"^(?:(?!//).)*?\b(__cube__|__mix__\s*\(\s*1[^)]*\)|KERNEL_TASK_TYPE_DEFAULT\s*\(\s*KERNEL_TYPE_(?:MIX_)?AIC\w*\))",
+    re.MULTILINE,
+)
 _MANGLED = re.compile(rb"_Z(N?)(.+)")
 _LENGTH = re.compile(rb"[0-9]+")
 _REJECTED = (176002, 176003, 176004, 176007)  # an option, the source, the link, an entry
@@ -62,8 +66,10 @@ class Binary:
         return self.contents.functions if self.contents else ()
 
     @property
-    def is_for_vector_cores(self) -> bool:
-        return {each.core_type for each in self.functions} - {None} == {"vector"}
+    def cores(self) -> str:
+        """As the magic numbers name them. `AICORE` is for mixed kernels, and for a file of several kinds."""
+        kinds = {each.core_type for each in self.functions} - {None}
+        return "VECTOR_CORE" if kinds == {"vector"} else "CUBE_CORE" if kinds == {"cube"} else "AICORE"
 
     def symbol(self, function: str) -> str:
         """The name by which the runtime knows a kernel. One that is not `extern "C"` has a mangled name."""
@@ -169,6 +175,11 @@ def _with_compiler(installation: Installation, source: Source, chip: Chip, folde
     sources, main = folder / "source", f"./{Path(source.name).name}"
     _write_inside(sources, {**source.includes, main: source.text})
     arch, tuning = _TARGETS[chip.arch]
+    if arch.endswith("-vec") and (stated := _STARTS_CUBE_CORES.search(source.text)):
+        raise UnsupportedError(
+            f"{source.name} has {stated[1]}, and npurig builds for cube cores only with aclrtc, which CANN has from "
+            f"8.5 for the 910B and 910_93 and from 9.1 for the 950. This is {installation.version} on {chip.name}"
+        )
     options = [*_COMMON_OPTIONS, _VECTOR_MARK, f"--cce-aicore-arch={arch}", "-I."]
     options += [] if chip.arch == 2201 else ["--cce-mask-opt"]
     options += [word for option in tuning.split() for word in ("-mllvm", f"-cce-aicore-{option}")]

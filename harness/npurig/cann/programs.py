@@ -73,8 +73,7 @@ class Programs:
             raise InputError(f"{request.source.name} was compiled for {request.soc}, and this is {chip.name}")
         if binary.metadata is None:
             # The magic decides the cores of any function whose own metadata does not.
-            cores = "VECTOR_CORE" if binary.is_for_vector_cores else "AICORE"
-            magic = CONSTANTS[f"ACL_RT_BINARY_MAGIC_ELF_{cores}"]
+            magic = CONSTANTS[f"ACL_RT_BINARY_MAGIC_ELF_{binary.cores}"]
             option = LoadOption(CONSTANTS["ACL_RT_BINARY_LOAD_OPT_MAGIC"], (magic,))
             options = LoadOptions(ctypes.pointer(option), 1)
             handle = self._acl.aclrtBinaryLoadFromData(binary.data, len(binary.data), options)

@@ -26,7 +26,11 @@ _START = 10**9  # what every clock of the capture reads when it begins
 _ISSUE_NS = 4000  # the host's time for one launch
 _ND = 2
 _FLIP_TASK = 98
-_TASK_TYPES = {"AI_CORE": (0, "KERNEL_AICORE"), "AI_VECTOR_CORE": (66, "KERNEL_AIVEC")}
+_TASK_TYPES = {
+    "AI_CORE": (0, "KERNEL_AICORE"),
+    "AI_VECTOR_CORE": (66, "KERNEL_AIVEC"),
+    "MIX_AIC": (108, "KERNEL_MIX_AIC"),
+}
 _CORE_CODES = {name: code for code, name in enums.CORES.items()}
 
 TensorRecord = tuple[str, Sequence[int]]
@@ -48,6 +52,8 @@ class KernelRecord:
     call: str | None = None
     cycles: int = 0
     counts: Sequence[int] = ()
+    mix_ratio: int = 0
+    """For a mixed kernel, the vector cores of each block."""
 
 
 @dataclass(frozen=True)
@@ -156,6 +162,7 @@ def _host_data(plan: _Plan) -> dict[str, bytes]:
         core=[_CORE_CODES[kernel.core] for kernel in kernels],
         op_type=np.array([plan.hashes[kernel.op_type] for kernel in kernels], np.uint64),
         blocks=[kernel.blocks for kernel in kernels],
+        mix_ratio=[kernel.mix_ratio for kernel in kernels],
     )
 
     data = {}

@@ -6,8 +6,10 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-PIPES = ("S", "V", "MTE2", "MTE3")
-SCALAR, VECTOR, MTE2, MTE3 = _EVERY_PIPE = tuple(range(len(PIPES)))
+PIPES = ("S", "V", "MTE2", "MTE3", "MTE1", "M", "FIX")
+SCALAR, VECTOR, MTE2, MTE3, MTE1, MATRIX, FIX = range(len(PIPES))
+VECTOR_CORE_PIPES = 4
+"""A vector core has only the first four."""
 Times = tuple[int, ...]
 _NEVER: Times = (0,) * len(PIPES)
 
@@ -30,6 +32,10 @@ class Mark(msgspec.Struct, frozen=True, gc=False):
     def seen_from_outside(self, block: int) -> Mark:
         return Mark(_NEVER, {**self.others, block: tuple(self.own)})
 
+    def seen_from_inside(self, block: int) -> Mark:
+        """What other cores know of a core's own pipes orders those pipes too."""
+        return Mark((*self.others.get(block, ()), *_NEVER)[: len(PIPES)], self.others)
+
 
 def _later(left: Sequence[int], right: Sequence[int]) -> Times:
     return tuple(map(max, left, right))
@@ -47,10 +53,11 @@ def _merged(left: Mapping[int, Times], right: Mapping[int, Times]) -> Mapping[in
 class Clocks:
     """`own` and `others` are a `Mark`'s fields for each pipe. A list in `own` is changed in place."""
 
-    def __init__(self) -> None:
+    def __init__(self, pipes: int = VECTOR_CORE_PIPES) -> None:
         self.now = 0
-        self.own = [[*_NEVER] for _ in PIPES]
-        self.others: list[Mapping[int, Times]] = [{} for _ in PIPES]
+        self._pipes = tuple(range(pipes))
+        self.own = [[0] * pipes for _ in self._pipes]
+        self.others: list[Mapping[int, Times]] = [{} for _ in self._pipes]
 
     def known(self, pipe: int) -> Mark:
         """What has finished before a pipe's next instruction starts."""
@@ -64,13 +71,13 @@ class Clocks:
 
     def wait(self, pipe: int, mark: Mark) -> None:
         known, times = self.own[pipe], mark.own
-        for each in _EVERY_PIPE:
+        for each in self._pipes:
             if times[each] > known[each]:
                 known[each] = times[each]
         if mark.others:
             self.others[pipe] = _merged(self.others[pipe], mark.others)
         if pipe == SCALAR:  # it issues every instruction, so all pipes wait when it does
-            for each in _EVERY_PIPE[1:]:
+            for each in self._pipes[1:]:
                 self.wait(each, mark)
 
     def order(self, source: int, target: int) -> None:
@@ -78,6 +85,6 @@ class Clocks:
 
     def drain(self) -> Mark:
         """Wait for every pipe."""
-        for pipe in range(len(PIPES)):
+        for pipe in self._pipes:
             self.order(pipe, SCALAR)
         return self.known(SCALAR)

@@ -1,4 +1,4 @@
-"""One vector core running one block. Its observers hear of every access to memory."""
+"""One core running its part of one block. Its observers hear of every access to memory."""
 
 from __future__ import annotations
 
@@ -13,26 +13,27 @@ from npurig.device.chips import Chip
 from npurig.device.dtypes import Bytes
 from npurig.device.errors import FindingKind, RigError
 from npurig_emulator.ascendc.hardware.arithmetic import Control
-from npurig_emulator.ascendc.hardware.clocks import Clocks
+from npurig_emulator.ascendc.hardware.clocks import PIPES, Clocks
 from npurig_emulator.ascendc.hardware.memory import (
     Address,
     Buffer,
     Flags,
     FreedBuffer,
+    LocalMemory,
     Pointer,
     Space,
-    UnifiedBuffer,
     all_set,
     misaligned,
     require_reachable,
 )
 from npurig_emulator.ascendc.hardware.scheduler import Scheduler
 from npurig_emulator.ascendc.hardware.states import HoldsStates
+from npurig_emulator.ascendc.hardware.team import ONE_VECTOR_CORE, Team
 from npurig_emulator.ascendc.place import AICORE_TIMEOUT, Place
 
 LIBRARY_CALL_STEPS = 40
 """A library call takes about as long as this many iterations of an empty loop."""
-Pipe = Literal["S", "V", "MTE2", "MTE3"]
+Pipe = Literal["S", "V", "MTE2", "MTE3", "MTE1", "M", "FIX"]
 Mode = Literal["", "atomic", "poll", "uncached"]
 """How global memory is reached: `poll` reads a flag that another core writes, and `uncached` skips the data cache."""
 
@@ -95,14 +96,19 @@ class Core(Meter, HoldsStates):
         scheduler: Scheduler | None = None,
         auto_sync: bool = True,
         shortcuts: bool = True,
+        team: Team = ONE_VECTOR_CORE,
     ) -> None:
         Meter.__init__(self, steps)
         HoldsStates.__init__(self)
         self.chip, self.block, self.blocks = chip, block, blocks
-        self.ub = UnifiedBuffer(chip.ub_bytes)
+        """`block` numbers the launch's cores, so it is the block's index only where each block has one core."""
+        self.team, self.seat = team, team.seat(block)
+        self.partners: Sequence[Core] = ()
+        """In a mixed kernel, the cores of its block, with the cube core first."""
+        self.ub = LocalMemory(chip.ub_bytes)
         self.control = Control()
-        self.clocks = Clocks()
-        self.auto_sync = auto_sync
+        self.clocks = Clocks(len(PIPES)) if team.knows_cube else Clocks()
+        self.auto_sync = auto_sync and not self.seat.is_cube
         """Whether the compiler orders the scalar unit against the other pipes, and the vector unit against itself."""
         self.orders_vector_calls = auto_sync or chip.arch == 3510
         self.call_start = 0
@@ -149,6 +155,7 @@ class Core(Meter, HoldsStates):
 
     def finish(self) -> None:
         """The block has ended. State that has an `at_end` method may now object."""
+        self.partners = ()
         self.tiles.clear()  # they refer to the core, and would keep its memories until the next collection
         for state in self._states.values():
             if hasattr(state, "at_end"):

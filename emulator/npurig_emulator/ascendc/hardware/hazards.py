@@ -167,7 +167,7 @@ class Hazards(Observer):
                 _extend(runs, start, stop, access)
             return
         else:
-            history = core.state(_CoreState).histories[buffer.space]
+            history = (buffer.home or core).state(_CoreState).histories[buffer.space]
         if core.shortcuts and pipe != SCALAR and not access.mode and access.enabled is None:
             start = buffer.address + access.pointer.offset
             span = history.only_run(start, start + access.size)
@@ -279,7 +279,7 @@ class Hazards(Observer):
         elif commutes:
             return
         elif earlier.block != use.block:
-            _report_race(earlier, use, address)
+            _report_race(core, earlier, use, address)
         elif earlier.pipe == use.pipe:
             in_one_call = earlier.time > core.call_start
             ordered = use.pipe == SCALAR or (use.pipe == VECTOR and (core.orders_vector_calls or in_one_call))
@@ -306,9 +306,10 @@ class Hazards(Observer):
             if earlier.access.pointer.address != address and not _finished(core, earlier, SCALAR):
                 raise access.place.finding(
                     "race",
-                    f"this scalar write at {access.pointer} is in the same {CACHE_LINE_BYTES}-byte cache line as block "
-                    f"{earlier.block}'s at {earlier.access.place}. Each core writes back its own copy of the whole "
-                    "line, so one value may be lost. Give each core its own line, or write with DataCopyPad",
+                    f"this scalar write at {access.pointer} is in the same {CACHE_LINE_BYTES}-byte cache line as "
+                    f"{core.team.name(earlier.block)}'s at {earlier.access.place}. Each core writes back its own copy "
+                    "of the whole line, so one value may be lost. Give each core its own line, or write with "
+                    "DataCopyPad",
                 )
 
 
@@ -377,10 +378,13 @@ def _report_missing_sync(earlier: _Use, use: _Use, address: int, remedy: str) ->
     )
 
 
-def _report_race(earlier: _Use, use: _Use, address: int) -> None:
+def _report_race(core: Core, earlier: _Use, use: _Use, address: int) -> None:
+    remedy = "no SyncAll orders the two cores"
+    if core.team.size > 1 and core.team.seat(earlier.block).block == core.seat.block:
+        remedy = f"no CrossCoreSetFlag on PIPE_{PIPES[earlier.pipe]} after that, with a CrossCoreWaitFlag, orders them"
     use.access.place.report(
         "race",
-        f"this {use.access.verb} and block {earlier.block}'s {earlier.access.verb} at {earlier.access.place} "
-        f"both touch {_where(use, address)}, and no SyncAll orders the two cores",
+        f"this {use.access.verb} and {core.team.name(earlier.block)}'s {earlier.access.verb} at {earlier.access.place} "
+        f"both touch {_where(use, address)}, and {remedy}",
         earlier.access.place,
     )

@@ -1,4 +1,4 @@
-"""Buffers and pointers, in the Unified Buffer and in global memory."""
+"""Buffers and pointers, in a core's own memories and in global memory."""
 
 from __future__ import annotations
 
@@ -13,9 +13,11 @@ import numpy.typing as npt
 
 from npurig.device.dtypes import POISON_BYTE, Array, Bytes
 from npurig.device.errors import Finding
+from npurig_emulator.ascendc.hardware.states import HoldsStates
 from npurig_emulator.ascendc.place import Place
 
-Space = Literal["gm", "ub"]
+Space = Literal["gm", "ub", "l1", "l0a", "l0b", "l0c", "bt", "fb"]
+"""The last two are the cube's tables of biases and of scales."""
 Flags = npt.NDArray[np.bool_]
 BLOCK_BYTES = 32
 
@@ -46,8 +48,10 @@ class Buffer:
     origin: int = 0
     """Where in it a kernel's argument points."""
     flag_bytes: bytearray | None = None
-    """On the chip, the flags of its whole memory, by address. Searching them costs far less than a call of numpy."""
+    """In the UB, the flags of the whole memory, by address. Searching them costs far less than a call of numpy."""
     padding: Padding | None = None
+    home: HoldsStates | None = None
+    """The core whose memory it lies in, where another core reaches it."""
 
     def __post_init__(self) -> None:
         # Copying through these costs less than through arrays.
@@ -129,25 +133,26 @@ def misaligned(pointer: Pointer, verb: str, alignment: int, place: Place) -> Fin
     return place.finding("misaligned", detail)
 
 
-class UnifiedBuffer:
-    """One core's on-chip memory: a single byte array of the chip's capacity."""
+class LocalMemory:
+    """One of a core's own memories: a single byte array of the chip's capacity."""
 
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, space: Space = "ub") -> None:
         flag_bytes = bytearray(capacity)
         data, defined = np.full(capacity, POISON_BYTE, np.uint8), np.frombuffer(flag_bytes, np.bool_)
-        self.whole = Buffer("the whole UB", 0, data, defined, space="ub", flag_bytes=flag_bytes)
+        searched = flag_bytes if space == "ub" else None
+        self.whole = Buffer(f"the whole {space.upper()}", 0, data, defined, space=space, flag_bytes=searched)
         self.buffers: dict[tuple[int, int], Buffer] = {}
 
     def carve(self, name: str, start: int, size: int, place: Place) -> Buffer:
         """Name some bytes. Where they lie is the caller's decision, as on the card."""
-        stop, capacity = start + size, self.whole.data.size
+        stop, capacity, space = start + size, self.whole.data.size, self.whole.space
         if stop > capacity:
             raise place.finding(
                 "ub-overflow",
-                f"buffer '{name}' needs {size} bytes at offset {start}, and this chip's UB has {capacity}",
+                f"buffer '{name}' needs {size} bytes at offset {start}, and this chip's {space.upper()} has {capacity}",
             )
         data, defined = self.whole.data[start:stop], self.whole.defined[start:stop]
-        buffer = Buffer(name, start, data, defined, space="ub", flag_bytes=self.whole.flag_bytes)
+        buffer = Buffer(name, start, data, defined, space=space, flag_bytes=self.whole.flag_bytes)
         self.buffers.pop((start, size), None)
         self.buffers[start, size] = buffer
         return buffer

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from npurig_emulator.ascendc.hardware.states import HoldsStates
+from npurig_emulator.ascendc.hardware.team import ONE_VECTOR_CORE, Team
 from npurig_emulator.ascendc.place import Place
 
 
@@ -38,12 +39,12 @@ def _starting_order(blocks: int, cores: int, seed: int) -> list[int]:
 
 
 class Scheduler(HoldsStates):
-    """`cores` is how many blocks the chip can hold at once."""
+    """`cores` is how many blocks the chip can hold at once. Each core of a mixed kernel runs as a block does."""
 
-    def __init__(self, blocks: int, cores: int, seed: int = 0) -> None:
+    def __init__(self, blocks: int, cores: int, seed: int = 0, team: Team = ONE_VECTOR_CORE) -> None:
         super().__init__()
-        self._blocks, self._cores = blocks, cores
-        self._order = _starting_order(blocks, cores, seed)
+        self._blocks, self._cores, self._team = blocks * team.size, cores * team.size, team
+        self._order = _starting_order(self._blocks, self._cores, seed)
         self._started = self.finished = 0
         self._run_block: Callable[[int], None] = lambda block: None
         self._waiters: list[_Waiter] = []
@@ -112,12 +113,13 @@ class Scheduler(HoldsStates):
     def _deadlock(self) -> Exception:
         first, waiting = self._waiters[0], {waiter.block for waiter in self._waiters}
         ended = [block for block in self._order[: self._started] if block not in waiting]
+        name, size = self._team.name, self._team.size
         if self._started < self._blocks:
-            late = self._order[self._started]
-            why = f"block {late} cannot start: the launch has {self._blocks} blocks for {self._cores} cores"
+            why = f"{name(self._order[self._started])} cannot start: "
+            why += f"the launch has {self._blocks // size} blocks for {self._cores // size} cores"
         elif ended:
-            why = f"block {ended[0]} has already ended"
+            why = f"{name(ended[0])} has already ended"
         else:
             last = self._waiters[-1]
-            why = f"every block is waiting (block {last.block} at {last.place})"
-        return first.place.finding("deadlock", f"block {first.block} waits for {first.what}, and {why}")
+            why = f"every block is waiting ({name(last.block)} at {last.place})"
+        return first.place.finding("deadlock", f"{name(first.block)} waits for {first.what}, and {why}")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from npurig.device.chips import Chip
 from npurig_emulator.ascendc.hardware.native import Native
@@ -16,6 +16,8 @@ from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.place import Place
 
 Run = Callable[..., Any]
+Side = Literal["plain", "vector", "cube"]
+"""The cores that code is translated for. `plain` is the vector cores of a kernel that knows nothing of the cube."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Site:
     destination: str
     """The variable that takes the result, if any."""
     parameters: Sequence[types.Type]
+    side: Side = "plain"
 
     def element(self, name: str = "T", allowed: str = "") -> types.Scalar:
         """A type argument. `allowed` lists the C++ types that Huawei's headers accept."""
@@ -72,6 +75,8 @@ class Slot(NamedTuple):
 
 
 Binder = Callable[[Site], Run]
+Route = Callable[[Site, Binder], Run]
+"""In a kernel that knows the cube, it binds every call of one name, and is given the call's own binder."""
 _Binder = TypeVar("_Binder", bound=Binder)
 
 
@@ -81,6 +86,8 @@ class Call(NamedTuple):
     batchable: bool
     """Whether it touches only registers and the vector unit, and accepts them with a leading axis of iterations."""
     needs: str
+    family: str = ""
+    """The folder of its module, which the catalogue fills in."""
 
 
 class Library:
@@ -95,6 +102,7 @@ class Library:
         self.calls: dict[str, list[Call]] = {"": []}
         self.natives: dict[str, type[Native]] = {}
         self.variables: dict[str, Run] = {}
+        self.routes: dict[str, Route] = {}
 
     def call(self, signature: str, *, of: str = "", batchable: bool = False) -> Callable[[_Binder], _Binder]:
         """Decorates the binder of a function, or of a method `of` a native class.

@@ -10,10 +10,10 @@ from importlib import resources
 
 from npurig_emulator.ascendc.hardware.native import Native
 from npurig_emulator.ascendc.library import types
-from npurig_emulator.ascendc.library.binding import Call, Library, Run
+from npurig_emulator.ascendc.library.binding import Call, Library, Route, Run
 
 MODULES = {
-    "core": "language system printing scalars flags tensors queues builtins cores operator_build op_common "
+    "core": "language system printing scalars flags tensors queues builtins cores cross_core operator_build op_common "
     "tensor_lists",
     "memory": "masks copies lanewise casts layout reductions selection sorting",
     "register": "creation aligned unaligned indexed moves masks lanewise casts reductions intrinsics",
@@ -36,18 +36,23 @@ def _with_constructors(struct: re.Match[str]) -> str:
 
 
 class Catalogue:
-    def __init__(self, libraries: list[Library]) -> None:
+    def __init__(self, libraries: list[tuple[str, Library]]) -> None:
+        """Each library comes with the name of its family."""
         self.calls: list[Call] = []
         self.variables: dict[str, Run] = {}
+        self.routes: dict[str, Route] = {}
         self._natives: dict[str, type[Native]] = {}
         lines = [resources.files(__package__).joinpath("language.h").read_text("utf-8")]
-        for library in libraries:
+        for family, library in libraries:
             self.variables |= library.variables
+            self.routes |= library.routes
+            first = len(self.calls)
             inside = [
                 _CONSTRUCTED.sub(_with_constructors, library.source),
                 *(self._class(library, each) for each in library.natives),
             ]
             inside += [*map(self._definition, library.calls[""]), library.helpers]
+            self.calls[first:] = [each._replace(family=family) for each in self.calls[first:]]
             lines += [f'extern "C" const int64_t {name};' for name in library.variables]
             lines += [f"namespace {library.namespace} {{", *inside, "}"] if library.namespace else inside
         self.header = "\n".join(lines) + "\n"
@@ -99,5 +104,5 @@ class Catalogue:
 
 @cache
 def catalogue() -> Catalogue:
-    names = [f"{__package__}.{family}.{name}" for family, names in MODULES.items() for name in names.split()]
-    return Catalogue([importlib.import_module(name).LIBRARY for name in names])
+    names = [(family, f"{__package__}.{family}.{name}") for family, names in MODULES.items() for name in names.split()]
+    return Catalogue([(family, importlib.import_module(name).LIBRARY) for family, name in names])

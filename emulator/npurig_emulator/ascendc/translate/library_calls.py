@@ -11,7 +11,7 @@ import numpy as np
 from npurig.device.chips import FEATURES
 from npurig_emulator.ascendc.hardware import stack
 from npurig_emulator.ascendc.hardware.core import Core
-from npurig_emulator.ascendc.library import types
+from npurig_emulator.ascendc.library import sides, types
 from npurig_emulator.ascendc.library.binding import Call, Run, Site, Slot
 from npurig_emulator.ascendc.library.catalogue import Catalogue
 from npurig_emulator.ascendc.place import Place
@@ -42,7 +42,9 @@ def bind(writer: Writer, variables: Variables, instruction: ir.Instruction, call
     constants = {
         key: _constant(writer, each) if isinstance(each, types.Constant) else each for key, each in template.items()
     }
-    run = call.binder(Site(name, place, program.chip, constants, destination, parameters))
+    site = Site(name, place, program.chip, constants, destination, parameters, program.side)
+    is_procedure = not owner and instruction.type.kind == "void"
+    run = sides.bound(call, site, program.catalogue.routes.get(name), is_procedure=is_procedure)
     if program.marks_calls:
         run = partial(_marked, run)
     arguments = "".join(f", {_argument(writer, variables, *pair)}" for pair in zip(operands, parameters, strict=True))

@@ -9,6 +9,7 @@ from typing import Any
 from npurig.device.chips import Chip
 from npurig.device.errors import RigError
 from npurig_emulator.ascendc.hardware import stack
+from npurig_emulator.ascendc.library.binding import Side
 from npurig_emulator.ascendc.library.catalogue import Catalogue
 from npurig_emulator.ascendc.place import Place
 from npurig_emulator.ascendc.translate import calls, functions, ir
@@ -33,11 +34,13 @@ class Translator:
         *,
         batches: bool = True,
         marks_calls: bool = False,
+        side: Side = "plain",
     ) -> None:
         self.module, self.debug, self.catalogue, self.chip = module, debug, catalogue, chip
         self.refusals, self.batches, self._on_function = refusals, batches, on_function
         self.marks_calls = marks_calls
         """Whether each library call sets `Core.call_start`."""
+        self.side: Side = side
         self.namespace = Namespace()
         self._functions: dict[tuple[str, Place], tuple[str, Effects]] = {}
         self._variables: dict[tuple[str, Place | None], stack.Variable] = {}

@@ -11,6 +11,7 @@ from npurig.device.chips import Chip
 from npurig.device.errors import RigError
 from npurig_emulator.ascendc.hardware import stack
 from npurig_emulator.ascendc.hardware.memory import Space
+from npurig_emulator.ascendc.library.binding import Side
 from npurig_emulator.ascendc.library.catalogue import Catalogue
 from npurig_emulator.ascendc.place import Place
 from npurig_emulator.ascendc.translate import integers, ir
@@ -68,6 +69,7 @@ class Program(Protocol):
     namespace: Namespace
     catalogue: Catalogue
     chip: Chip
+    side: Side
     refusals: list[RigError]
     """Why each block that did not compile was left out."""
     batches: bool

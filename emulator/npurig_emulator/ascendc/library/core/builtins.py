@@ -8,7 +8,9 @@ from npurig_emulator.ascendc.library.core import flags, queues
 LIBRARY = Library(
     "",
     helpers="""
-    inline int64_t get_block_idx() { return AscendC::GetBlockIdx(); }
+    inline int64_t get_block_idx() { return block_idx; }
+    inline int64_t get_subblockid() { return AscendC::GetSubBlockIdx(); }
+    inline int64_t get_subblockdim() { return AscendC::GetSubBlockNum(); }
     inline int64_t get_block_num() { return AscendC::GetBlockNum(); }
     namespace AscendC {
     template <pipe_t from, pipe_t to> struct TQueSync {

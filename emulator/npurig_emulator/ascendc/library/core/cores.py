@@ -17,8 +17,8 @@ from npurig_emulator.ascendc.hardware.clocks import SCALAR, Mark
 from npurig_emulator.ascendc.hardware.core import Access, Core, Mode
 from npurig_emulator.ascendc.hardware.memory import Pointer, all_set
 from npurig_emulator.ascendc.hardware.scalar_unit import number
+from npurig_emulator.ascendc.hardware.team import SPLIT_ARCHITECTURES
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
-from npurig_emulator.ascendc.library.core.flags import pipe_number
 from npurig_emulator.ascendc.place import Place
 
 LIBRARY = Library(
@@ -26,13 +26,8 @@ LIBRARY = Library(
     """
     enum class CacheLine { SINGLE_CACHE_LINE, ENTIRE_DATA_CACHE };
     enum class DcciDst { CACHELINE_ALL, CACHELINE_UB, CACHELINE_OUT, CACHELINE_ATOMIC };
-    constexpr int64_t GetSubBlockIdx() { return 0; }
-    constexpr int64_t GetSubBlockNum() { return 1; }
-    constexpr int64_t GetTaskRatio() { return 1; }
-    constexpr int64_t GetTaskRation() { return 1; }
     """,
 )
-FLAG_IDS, FLAG_COUNTER_LIMIT = 16, 15
 _WORKSPACES = "const GlobalTensor<int32_t>& shared, const LocalTensor<int32_t>& own"
 
 
@@ -80,89 +75,67 @@ def _collect(core: Core, name: Hashable, what: str, place: Place) -> None:
     core.clocks.wait(SCALAR, posted.popleft())
 
 
-def _require_vector_only(site: Site) -> None:
-    if not site.value("vectorOnly"):
-        raise site.place.not_modelled(f"cube code ({site.name}<false> waits for cube cores too)")
-
-
 @LIBRARY.call("template <bool vectorOnly = true> void SyncAll()")
 @LIBRARY.call(f"template <bool vectorOnly = true> void SyncAll({_WORKSPACES}, int32_t cores = 0)")
 def _sync_all(site: Site) -> Run:
-    _require_vector_only(site)
+    is_soft = bool(site.parameters)
+    joins_kinds = not (site.value("vectorOnly") or is_soft) and site.chip.arch in SPLIT_ARCHITECTURES
+    if site.side == "cube" and (is_soft or (site.chip.arch == 3510 and not joins_kinds)):
+        return lambda core, *arguments: None
 
     def run(core: Core, shared: Any = None, own: Any = None, cores: int = 0) -> None:
-        name = "SyncAll", shared is None
+        if joins_kinds and core.team.size == 1:
+            detail = "SyncAll<false> waits for both cube and vector cores, and this kernel starts only one kind"
+            raise site.place.finding("deadlock", detail)
+        name = "SyncAll", is_soft, "both" if joins_kinds else core.seat.is_cube
+        expected = cores or core.blocks * (core.team.size if joins_kinds else core.seat.per_block)
         _arrive(core, name, core.clocks.drain())
-        _await_all(core, name, cores or core.blocks, "the other blocks to reach SyncAll", site.place)
+        _await_all(core, name, expected, "the other blocks to reach SyncAll", site.place)
 
     return run
 
 
-@LIBRARY.call("template <uint8_t mode, pipe_t pipe> void CrossCoreSetFlag(uint16_t id)")
-def _cross_core_set(site: Site) -> Run:
-    if site.value("mode"):
-        raise site.place.not_modelled(
-            f"CrossCoreSetFlag in mode {site.value('mode')}, which needs the cube core's pairing"
-        )
-    pipe = pipe_number(site.value("pipe"), site.place)
-
-    def run(core: Core, flag: int) -> None:
-        flag, counts = flag % FLAG_IDS, core.state(_Visits).counts
-        _arrive(core, flag, core.clocks.signal(pipe))
-        require_countable(flag, counts["arrive", flag] - counts["await", flag], site.place)
-
-    return run
-
-
-def require_countable(flag: int, unanswered: int, place: Place) -> None:
-    """`unanswered` is how many sets of a cross-core flag no wait has taken yet."""
-    if unanswered > FLAG_COUNTER_LIMIT:
-        place.report(
-            "deadlock",
-            f"flag {flag} is set {unanswered} times with no CrossCoreWaitFlag, and its counter holds only "
-            f"{FLAG_COUNTER_LIMIT}. Wait sooner, or use several flags",
-        )
-
-
-@LIBRARY.call("template <uint8_t mode = 0, pipe_t pipe = PIPE_S> void CrossCoreWaitFlag(uint16_t id)")
-def _cross_core_wait(site: Site) -> Run:
-    return lambda core, flag: _await_all(
-        core, flag % FLAG_IDS, core.blocks, f"every block to set flag {flag}", site.place
-    )
+def _on_vector_cores(site: Site, run: Run) -> Run:
+    return (lambda core, *arguments: None) if site.side == "cube" else run
 
 
 @LIBRARY.call(f"template <bool vectorOnly = true> void IBSet({_WORKSPACES}, int32_t block, int32_t event)")
 def _ib_set(site: Site) -> Run:
-    _require_vector_only(site)
-    return lambda core, shared, own, block, event: _post(core, (block, event))
+    return _on_vector_cores(site, lambda core, shared, own, block, event: _post(core, (block, event)))
 
 
 @LIBRARY.call(f"template <bool vectorOnly = true> void IBWait({_WORKSPACES}, int32_t block, int32_t event)")
 def _ib_wait(site: Site) -> Run:
-    _require_vector_only(site)
-    return lambda core, shared, own, block, event: _collect(
-        core, (block, event), f"IBSet of block {block}, event {event}", site.place
-    )
+    def run(core: Core, shared: Any, own: Any, block: int, event: int) -> None:
+        _collect(core, (block, event), f"IBSet of block {block}, event {event}", site.place)
+
+    return _on_vector_cores(site, run)
 
 
 @LIBRARY.call(f"void InitDetermineComputeWorkspace({_WORKSPACES})")
 def _start_turns(site: Site) -> Run:
     def run(core: Core, shared: Any, own: Any) -> None:
         core.clocks.drain()
-        if not core.block:
+        if not core.seat.among_its_kind:
             _post(core, 0)
 
-    return run
+    return _on_vector_cores(site, run)
 
 
 @LIBRARY.call(f"void WaitPreBlock({_WORKSPACES})")
 def _await_turn(site: Site) -> Run:
-    return lambda core, shared, own: _collect(core, core.block, "NotifyNextBlock of the block before it", site.place)
+    def run(core: Core, shared: Any, own: Any) -> None:
+        _collect(core, core.seat.among_its_kind, "NotifyNextBlock of the block before it", site.place)
+
+    return _on_vector_cores(site, run)
 
 
 @LIBRARY.call(f"void NotifyNextBlock({_WORKSPACES})")
 def _end_turn(site: Site) -> Run:
-    return lambda core, shared, own: _post(core, (core.block + 1) % core.blocks)
+    def run(core: Core, shared: Any, own: Any) -> None:
+        _post(core, (core.seat.among_its_kind + 1) % (core.blocks * core.seat.per_block))
+
+    return _on_vector_cores(site, run)
 
 
 @LIBRARY.call(

@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections import defaultdict
 from itertools import permutations
 
-from npurig_emulator.ascendc.hardware.clocks import PIPES, Mark
+from npurig_emulator.ascendc.hardware.clocks import MTE3, PIPES, VECTOR, VECTOR_CORE_PIPES, Mark
 from npurig_emulator.ascendc.hardware.core import Core
+from npurig_emulator.ascendc.hardware.team import SPLIT_ARCHITECTURES
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 from npurig_emulator.ascendc.place import Place
 
 EVENT_IDS = 8
 _MUTEX_IDS = 28
-_CUBE_EVENTS = "MTE2_MTE1 MTE1_MTE2 MTE1_M M_MTE1 M_V V_M MTE3_MTE1 MTE1_MTE3 MTE1_V V_MTE1 M_FIX FIX_M MTE2_M M_MTE2"
-HARD_EVENTS = (*map("_".join, permutations(PIPES, 2)), "V_V", *_CUBE_EVENTS.split())
+_CUBE_EVENTS = (
+    "MTE2_MTE1 MTE1_MTE2 MTE1_M M_MTE1 M_V V_M MTE3_MTE1 MTE1_MTE3 MTE1_V V_MTE1 M_FIX FIX_M MTE2_M M_MTE2 "
+    "MTE2_FIX FIX_MTE2 FIX_S M_S FIX_MTE3 MTE1_FIX FIX_MTE1 FIX_FIX"
+)
+HARD_EVENTS = (*map("_".join, permutations(PIPES[:VECTOR_CORE_PIPES], 2)), "V_V", *_CUBE_EVENTS.split())
 _PIPE_T = ("S", "V", "M", "MTE1", "MTE2", "MTE3", "ALL", "FIX")
 
 LIBRARY = Library(
@@ -64,8 +68,17 @@ def _spelled(source: int, target: int, event: int) -> str:
 def pipe_number(name: str, place: Place) -> int:
     name = name.removeprefix("PIPE_")
     if name not in PIPES:
-        raise place.not_modelled(f"cube code (PIPE_{name})" if name != "ALL" else "PIPE_ALL here")
+        raise place.not_modelled(f"PIPE_{name} here")
     return PIPES.index(name)
+
+
+def has_pipe(site: Site, pipe: int) -> bool:
+    """Whether the kind of core that this code is for has it. A flag or a barrier on any other pipe does nothing."""
+    if site.side == "cube":
+        return pipe != VECTOR and not (pipe == MTE3 and site.chip.arch == 3510)
+    if pipe >= VECTOR_CORE_PIPES and site.chip.arch not in SPLIT_ARCHITECTURES:
+        raise site.place.not_modelled(f"cube code (PIPE_{PIPES[pipe]}) on the {site.chip.family}")
+    return pipe < VECTOR_CORE_PIPES
 
 
 def _set(core: Core, source: int, target: int, event: int, place: Place) -> None:
@@ -92,32 +105,40 @@ def _wait(core: Core, source: int, target: int, event: int, place: Place) -> Non
 def _flag(site: Site) -> Run:
     act, place = _set if site.name == "SetFlag" else _wait, site.place
     source, target = (pipe_number(name, place) for name in site.value("event").split("_"))
+    if not (has_pipe(site, source) and has_pipe(site, target)):
+        return lambda core, event: None
     return lambda core, event: act(core, source, target, event, place)
 
 
 def bare_flag(site: Site) -> Run:
     """The compiler's own `set_flag` and `wait_flag`."""
     act, place = _set if site.name == "set_flag" else _wait, site.place
-    return lambda core, source, target, event: act(
-        core, pipe_number(_PIPE_T[source], place), pipe_number(_PIPE_T[target], place), event, place
-    )
+
+    def run(core: Core, first: int, second: int, event: int) -> None:
+        source, target = pipe_number(_PIPE_T[first], place), pipe_number(_PIPE_T[second], place)
+        if has_pipe(site, source) and has_pipe(site, target):
+            act(core, source, target, event, place)
+
+    return run
 
 
-def _barrier(core: Core, name: str, place: Place) -> None:
+def _barrier(core: Core, name: str, site: Site) -> None:
     if name == "ALL":
         core.clocks.drain()
-    else:
-        core.clocks.order(pipe := pipe_number(name, place), pipe)
+    elif has_pipe(site, pipe := pipe_number(name, site.place)):
+        core.clocks.order(pipe, pipe)
 
 
 @LIBRARY.call("template <pipe_t pipe> void PipeBarrier()")
 def _pipe_barrier(site: Site) -> Run:
     name = site.value("pipe").removeprefix("PIPE_")
-    return lambda core: _barrier(core, name, site.place)
+    if name != "ALL" and has_pipe(site, pipe := pipe_number(name, site.place)):
+        return lambda core: core.clocks.order(pipe, pipe)
+    return lambda core: _barrier(core, name, site)
 
 
 def bare_barrier(site: Site) -> Run:
-    return lambda core, pipe: _barrier(core, _PIPE_T[pipe], site.place)
+    return lambda core, pipe: _barrier(core, _PIPE_T[pipe], site)
 
 
 @LIBRARY.call("template <MemDsbT kind> void DataSyncBarrier()")
@@ -148,7 +169,8 @@ def _release_mutex(site: Site) -> Run:
 @LIBRARY.call("template <pipe_t pipe> void Lock(MutexID id)")
 def _lock(site: Site) -> Run:
     _require_mutexes(site)
-    pipe = pipe_number(site.value("pipe"), site.place)
+    if not has_pipe(site, pipe := pipe_number(site.value("pipe"), site.place)):
+        return lambda core, mutex: None
 
     def run(core: Core, mutex: int) -> None:
         events = core.state(Events)
@@ -165,7 +187,8 @@ def _lock(site: Site) -> Run:
 @LIBRARY.call("template <pipe_t pipe> void Unlock(MutexID id)")
 def _unlock(site: Site) -> Run:
     _require_mutexes(site)
-    pipe = pipe_number(site.value("pipe"), site.place)
+    if not has_pipe(site, pipe := pipe_number(site.value("pipe"), site.place)):
+        return lambda core, mutex: None
 
     def run(core: Core, mutex: int) -> None:
         events = core.state(Events)

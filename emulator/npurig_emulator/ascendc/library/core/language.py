@@ -19,7 +19,7 @@ LIBRARY = Library(
     "".join(f"#define DT_{name} {number}\n" for number, name in enumerate(DATA_TYPES.split()) if name != "-")
     + "#define __VEC_SCOPE__ if (__npurig_vector_scope __npurig_scope; true)",
 )
-LIBRARY.variable("block_idx", lambda core: core.block)
+LIBRARY.variable("block_idx", lambda core: core.seat.block)
 LIBRARY.variable("block_num", lambda core: core.blocks)
 _SCOPE = LIBRARY.native("struct __npurig_vector_scope {};", Native)
 

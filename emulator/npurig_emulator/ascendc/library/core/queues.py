@@ -9,19 +9,32 @@ from typing import Literal
 
 import msgspec
 
-from npurig_emulator.ascendc.hardware.clocks import MTE2, MTE3, PIPES, VECTOR, Mark
+from npurig_emulator.ascendc.hardware.clocks import FIX, MATRIX, MTE1, MTE2, MTE3, PIPES, VECTOR, Mark
 from npurig_emulator.ascendc.hardware.core import Core
-from npurig_emulator.ascendc.hardware.memory import Pointer, whole_blocks
+from npurig_emulator.ascendc.hardware.cube.memories import memory
+from npurig_emulator.ascendc.hardware.memory import Pointer, Space, whole_blocks
 from npurig_emulator.ascendc.hardware.native import Native
 from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 from npurig_emulator.ascendc.library.core import soc_state
 from npurig_emulator.ascendc.library.core.flags import HARD_EVENTS, Events
-from npurig_emulator.ascendc.library.core.tensors import Tensor, element_bytes, require_ub
+from npurig_emulator.ascendc.library.core.tensors import POSITIONS, Tensor, element_bits, space_at
 from npurig_emulator.ascendc.place import Place
 
 LIBRARY = Library("AscendC")
 MAX_BUFFERS = 64
+_HOLDERS = ("TQue", "TQueBind", "TBuf", "TBufPool")
+_USUAL_ENDS = {
+    **{"A2": ("A1", "A2"), "B2": ("B1", "B2"), "C2": ("C1", "C2"), "C2PIPE2GM": ("B1", "C2PIPE2GM")},
+    **{"CO1": ("CO1", "GM"), "VECOUT": ("VECOUT", "GM")},
+}
+"""Where a `TQue`'s data comes from and goes to. That of any other position comes from global memory."""
+_PIPES_BETWEEN = {
+    **{("gm", "ub"): (MTE2, VECTOR), ("ub", "gm"): (VECTOR, MTE3), ("ub", "ub"): (MTE2, MTE3)},
+    **{("gm", "l1"): (MTE2, MTE1), ("gm", "l0a"): (MTE2, MATRIX), ("gm", "l0b"): (MTE2, MATRIX)},
+    **{("l1", "l0a"): (MTE1, MATRIX), ("l1", "l0b"): (MTE1, MATRIX), ("l1", "bt"): (MTE1, MATRIX)},
+    **{("l1", "fb"): (MTE1, FIX), ("l0c", "gm"): (MATRIX, FIX)},
+}
 
 
 class _Signal(msgspec.Struct, frozen=True, gc=False):
@@ -56,7 +69,8 @@ class Queue(Native):
 class _Arena:
     start: int = 0
     stop: int | None = None
-    head: int = 0
+    heads: dict[Space, int] = field(default_factory=dict)
+    """The first free byte of each memory that has buffers."""
     leases: list[_Lease] = field(default_factory=list)
 
 
@@ -110,7 +124,7 @@ def _release(core: Core, arena: _Arena, place: Place) -> None:
         if lease.state == "free":
             _await(core, lease)
         lease.state, lease.since = "released", place
-    arena.leases, arena.head = [], arena.start
+    arena.leases, arena.heads = [], {}
 
 
 def _reset(core: Core, place: Place) -> None:
@@ -136,26 +150,37 @@ def _arena(core: Core, owner: Pipe | Pool, place: Place) -> _Arena:
     return layout.arena
 
 
-def _reserve(arena: _Arena, size: int, place: Place) -> int:
-    start = arena.head
-    arena.head += size
-    if arena.stop is not None and arena.head > arena.stop:
+def _reserve(arena: _Arena, space: Space, size: int, place: Place) -> int:
+    start = arena.heads.get(space, arena.start)
+    arena.heads[space] = start + size
+    if arena.stop is not None and start + size > arena.stop:
         raise place.finding("ub-overflow", f"{size} bytes are asked of a pool that has {arena.stop - start} left")
     return start
+
+
+def _space_of(holder: types.Type, place: Place) -> Space:
+    """Where the buffers of a queue, a `TBuf` or a pool lie."""
+    assert isinstance(holder, types.Record)
+    if holder.name not in _HOLDERS:
+        bases = (each.type for each in holder.fields if not each.name)
+        return _space_of(next(each for each in bases if types.derives_from(each, *_HOLDERS)), place)
+    names = [POSITIONS[each.value.value] for each in holder.arguments[: 2 if holder.name == "TQueBind" else 1]]
+    return space_at(names[0] if names[-1] in ("GM", "CO2") else names[-1], place)
 
 
 def _init_buffer(site: Site) -> Run:
     place, kind = site.place, site.template["Q"]
     if not types.derives_from(kind, "TQue", "TQueBind", "TBuf"):
         raise place.compile_error(f"InitBuffer takes a TQue, a TQueBind or a TBuf, not {kind}")
+    space = _space_of(kind, place)
 
     def run(core: Core, owner: Pipe | Pool, queue: Queue, *sizes: int) -> bool:
         (count, size), arena = (1, *sizes)[-2:], _arena(core, owner, place)
         size = whole_blocks(size)
         if len(arena.leases) + count > MAX_BUFFERS:
             raise place.finding("queue-misuse", f"a kernel may have {MAX_BUFFERS} buffers at most")
-        name = f"made at {place}"
-        buffers = [core.ub.carve(name, _reserve(arena, size, place), size, place) for _ in range(count)]
+        name, held = f"made at {place}", memory(core, space, place)
+        buffers = [held.carve(name, _reserve(arena, space, size, place), size, place) for _ in range(count)]
         queue.leases = [_Lease(Pointer(buffer, 0), size) for buffer in buffers]
         queue.waiting, queue.cursor = deque(), 0
         arena.leases += queue.leases
@@ -168,13 +193,14 @@ def _init_pool(site: Site) -> Run:
     def run(core: Core, owner: Pipe | Pool, pool: Pool, size: int, shared: Pool | None = None) -> bool:
         size = whole_blocks(size)
         parent = _arena(core, owner, site.place)
-        start = _arena(core, shared, site.place).start if shared else _reserve(parent, size, site.place)
-        core.ub.carve(f"the pool made at {site.place}", start, size, site.place)
-        pool.arena = _Arena(start, start + size, start)
+        start = _arena(core, shared, site.place).start if shared else _reserve(parent, space, size, site.place)
+        memory(core, space, site.place).carve(f"the pool made at {site.place}", start, size, site.place)
+        pool.arena = _Arena(start, start + size)
         return True
 
     if not types.derives_from(site.template["P"], "TBufPool"):
         raise site.place.not_modelled(f"buffer pools of your own ({site.template['P']})")
+    space = _space_of(site.template["P"], site.place)
     return run
 
 
@@ -214,7 +240,7 @@ def _reset_pipe(site: Site) -> Run:
 
 def first_free_byte(core: Core) -> int:
     """Where the pipe's next buffer would start in the UB."""
-    return core.state(_Layout).arena.head
+    return core.state(_Layout).arena.heads.get("ub", 0)
 
 
 def current_pipe(site: Site) -> Run:
@@ -245,13 +271,13 @@ def _pipes(site: Site) -> tuple[int, int]:
         ends = site.value("source"), site.value("target")
     elif "position" in site.template:
         position = site.value("position")
-        ends = ("VECOUT", "GM") if position == "VECOUT" else ("GM", position)
+        ends = _USUAL_ENDS.get(position, ("GM", position))
     else:
         ends = site.value("from"), site.value("to")
-    for end in ends:
-        if end != "GM":
-            require_ub(end, site.place)
-    return (MTE2, VECTOR) if ends[0] == "GM" else (VECTOR, MTE3) if ends[1] == "GM" else (MTE2, MTE3)
+    source, target = ("gm" if end in ("GM", "CO2") else space_at(end, site.place) for end in ends)
+    if (source, target) not in _PIPES_BETWEEN:
+        raise site.place.not_modelled(f"a queue from TPosition::{ends[0]} to TPosition::{ends[1]}")
+    return _PIPES_BETWEEN[source, target]
 
 
 def _leases(queue: Queue, place: Place) -> list[_Lease]:
@@ -387,12 +413,10 @@ for _signature, _binder in {
 @LIBRARY.call("template <class T> LocalTensor<T> Get(uint32_t count)", of=_BUFFER)
 @LIBRARY.call("template <class T> LocalTensor<T> GetWithOffset(uint32_t count, uint32_t bytes)", of=_BUFFER)
 def _get(site: Site) -> Run:
-    require_ub(site.value("position"), site.place)
-
     def run(core: Core, holder: Queue, count: int | None = None, offset: int = 0) -> Tensor:
         buffer = _leases(holder, site.place)[0].start.buffer
         buffer.name = site.destination or buffer.name
-        size = buffer.data.size if count is None else count * element_bytes(site)
+        size = buffer.data.size if count is None else count * element_bits(site) // 8
         if offset + size > buffer.data.size:
             raise site.place.finding("out-of-bounds", f"{size} bytes are asked for at {Pointer(buffer, offset)}")
         return Tensor(Pointer(buffer, offset), size)

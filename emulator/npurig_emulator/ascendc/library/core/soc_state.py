@@ -29,6 +29,8 @@ def left_by(core: Core) -> dict[str, Any]:
     copies, left = core.state(CopySettings), dict[str, Any]()
     if copies.atomic:
         left |= {"atomic": copies.atomic, "atomic_type": copies.atomic_type}
+    if core.seat.is_cube:
+        return {f"cube {name}": value for name, value in left.items()}
     if core.chip.arch in (2201, 3510):
         if core.state(MaskMode).counts:
             left["counts"] = core.state(MaskMode).counts
@@ -38,6 +40,8 @@ def left_by(core: Core) -> dict[str, Any]:
 
 
 def inherit(core: Core, left: Mapping[str, Any]) -> None:
+    if core.seat.is_cube:
+        left = {name.removeprefix("cube "): value for name, value in left.items() if name.startswith("cube ")}
     if "atomic" in left:
         copies = core.state(CopySettings)
         copies.atomic, copies.atomic_type = left["atomic"], left["atomic_type"]

@@ -37,7 +37,19 @@ _STRATEGY_BIT, _CUBE_BIT, _ATOMIC_BITS = 60, 45, range(6, 11)
 
 @LIBRARY.call("int64_t GetBlockIdx()")
 def _block_index(site: Site) -> Run:
-    return lambda core: core.block
+    return lambda core: core.seat.among_its_kind
+
+
+@LIBRARY.call("int64_t GetSubBlockIdx()")
+def _sub_block_index(site: Site) -> Run:
+    return lambda core: core.seat.sub_block
+
+
+@LIBRARY.call("int64_t GetSubBlockNum()")
+@LIBRARY.call("int64_t GetTaskRatio()")
+@LIBRARY.call("int64_t GetTaskRation()")
+def _sub_block_count(site: Site) -> Run:
+    return lambda core: core.seat.per_block
 
 
 @LIBRARY.call("int64_t GetBlockNum()")

@@ -9,19 +9,30 @@ import numpy as np
 from npurig_emulator.ascendc.hardware import memory, scalar_unit
 from npurig_emulator.ascendc.hardware.arithmetic import scalar
 from npurig_emulator.ascendc.hardware.core import Core
-from npurig_emulator.ascendc.hardware.memory import Pointer
+from npurig_emulator.ascendc.hardware.cube import memories
+from npurig_emulator.ascendc.hardware.memory import Pointer, Space
 from npurig_emulator.ascendc.hardware.native import Native
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 from npurig_emulator.ascendc.library.core import cores
 from npurig_emulator.ascendc.place import Place
 
-POSITIONS = ("GM", "A1", "A2", "B1", "B2", "C1", "C2", "CO1", "CO2", "VECIN", "VECOUT", "VECCALC")
+POSITIONS = (
+    *("GM", "A1", "A2", "B1", "B2", "C1", "C2", "CO1", "CO2", "VECIN", "VECOUT", "VECCALC"),
+    *("SPM", "TSCM", "C2PIPE2GM", "C2PIPE2LOCAL", "MAX"),
+)
+_SPACES: dict[str, Space] = {
+    **dict.fromkeys(("VECIN", "VECOUT", "VECCALC", "UB"), "ub"),
+    **dict.fromkeys(("A1", "B1", "C1", "L1"), "l1"),
+    **{"A2": "l0a", "B2": "l0b", "CO1": "l0c", "C2": "bt", "C2PIPE2GM": "fb"},
+    **{"L0A": "l0a", "L0B": "l0b", "L0C": "l0c", "BIAS": "bt", "FIXBUF": "fb"},
+}
+"""By the names of `TPosition` and of `Hardware`."""
 
 LIBRARY = Library(
     "AscendC",
     f"""
     enum class Hardware : uint8_t {{ GM, UB, L1, L0A, L0B, L0C, BIAS, FIXBUF }};
-    enum class TPosition : uint8_t {{ {", ".join(POSITIONS)}, LCM = VECCALC }};
+    enum class TPosition : uint8_t {{ {", ".join(POSITIONS)}, LCM = VECCALC, SHM = SPM }};
     using QuePosition = TPosition;
     enum class CacheMode {{ CACHE_MODE_DISABLE, CACHE_MODE_NORMAL, CACHE_MODE_LAST, CACHE_MODE_PERSISTENT = 4 }};
     constexpr int16_t GetDataBlockSizeInBytes() {{ return 32; }}
@@ -66,9 +77,14 @@ def element_bytes(site: Site) -> int:
     return site.element().size
 
 
-def require_ub(position: str, place: Place) -> None:
-    if not position.startswith("VEC"):
-        raise place.not_modelled(f"cube memory (TPosition::{position})")
+def element_bits(site: Site) -> int:
+    return 4 if site.element().name == "int4b_t" else 8 * element_bytes(site)
+
+
+def space_at(position: str, place: Place) -> Space:
+    if position not in _SPACES:
+        raise place.not_modelled(f"tensors at TPosition::{position}")
+    return _SPACES[position]
 
 
 _GLOBAL = LIBRARY.native("template <class T> struct GlobalTensor { using PrimType = T; };", Tensor)
@@ -80,22 +96,22 @@ _ALLOCATOR = LIBRARY.native("template <Hardware hardware = Hardware::UB> struct 
 
 @LIBRARY.call("void SetGlobalBuffer(__gm__ T* buffer, uint64_t size = 0)", of=_GLOBAL)
 def _set_global_buffer(site: Site) -> Run:
-    width = element_bytes(site)
+    bits = element_bits(site)
 
     def run(core: Core, tensor: Tensor, pointer: Pointer, count: int) -> None:
-        tensor.pointer, tensor.size = pointer, count * width
+        tensor.pointer, tensor.size = pointer, count * bits // 8
 
     return run
 
 
 @LIBRARY.call("LocalTensor(TPosition position, uint32_t address, uint32_t count)", of=_LOCAL)
 def _place_at(site: Site) -> Run:
-    width, name = element_bytes(site), site.destination or f"made at {site.place}"
+    bits, name = element_bits(site), site.destination or f"made at {site.place}"
 
     def run(core: Core, tensor: Tensor, position: int, address: int, count: int) -> None:
-        require_ub(POSITIONS[position], site.place)
-        tensor.size = count * width
-        tensor.pointer = Pointer(core.ub.carve(name, address, tensor.size, site.place), 0)
+        held = memories.memory(core, space_at(POSITIONS[position], site.place), site.place)
+        tensor.size = count * bits // 8
+        tensor.pointer = Pointer(held.carve(name, address, tensor.size, site.place), 0)
 
     return run
 
@@ -108,7 +124,7 @@ def _hint(site: Site) -> Run:
 @LIBRARY.call("GlobalTensor<T> operator[](uint64_t offset)", of=_GLOBAL, batchable=True)
 @LIBRARY.call("LocalTensor<T> operator[](uint32_t offset)", of=_LOCAL, batchable=True)
 def _slice(site: Site) -> Run:
-    bits, place = 4 if site.element().name == "int4b_t" else 8 * element_bytes(site), site.place
+    bits, place = element_bits(site), site.place
 
     def run(core: Core, tensor: Tensor, offset: int) -> Tensor:
         start, skipped = tensor.pointer or tensor.start(place), offset * bits // 8
@@ -156,11 +172,18 @@ def _local_address(site: Site) -> Run:
     return lambda core, tensor, offset: memory.address_of(pointer(core, tensor, offset))
 
 
+def _is_in_ub(tensor: Tensor) -> bool:
+    """A cube core has no UB. There Huawei's `GetValue` gives 0, and `SetValue` does nothing."""
+    return bool(tensor.pointer and tensor.pointer.buffer.space == "ub")
+
+
 @LIBRARY.call("T GetValue(uint32_t index)", of=_LOCAL)
 def _get_value(site: Site) -> Run:
     pointer, dtype = _address(site), site.element().dtype
 
     def run(core: Core, tensor: Tensor, index: int) -> Any:
+        if site.side == "cube" and _is_in_ub(tensor):
+            return scalar_unit.number(np.zeros(1, dtype)[0])
         data = scalar_unit.load(core, pointer(core, tensor, index), dtype.itemsize, site.place, dtype.itemsize)
         return scalar_unit.number(np.frombuffer(data, dtype)[0])
 
@@ -187,22 +210,26 @@ def _get_global_value(site: Site) -> Run:
 @LIBRARY.call("void SetValue(uint32_t index, T value)", of=_LOCAL)
 def _set_value(site: Site) -> Run:
     pointer, dtype = _address(site), site.element().dtype
-    return lambda core, tensor, index, value: scalar_unit.store(
-        core, pointer(core, tensor, index), scalar(value, dtype).tobytes(), site.place, dtype.itemsize
-    )
+
+    def run(core: Core, tensor: Tensor, index: int, value: float) -> None:
+        if not (site.side == "cube" and _is_in_ub(tensor)):
+            data = scalar(value, dtype).tobytes()
+            scalar_unit.store(core, pointer(core, tensor, index), data, site.place, dtype.itemsize)
+
+    return run
 
 
 @LIBRARY.call("template <class T> LocalTensor<T> Alloc(uint32_t count)", of=_ALLOCATOR)
 def _allocate(site: Site) -> Run:
-    if site.value("hardware") != "UB":
-        raise site.place.not_modelled(f"cube memory (Hardware::{site.value('hardware')})")
-    width, name = element_bytes(site), site.destination or f"allocated at {site.place}"
+    space = space_at(site.value("hardware"), site.place)
+    bits, name = element_bits(site), site.destination or f"allocated at {site.place}"
 
     def run(core: Core, allocator: Allocator, count: int) -> Tensor:
         # Like Huawei's, it does not round up: an odd size leaves the next tensor misaligned.
-        buffer = core.ub.carve(name, allocator.head, count * width, site.place)
-        allocator.head += count * width
-        return Tensor(Pointer(buffer, 0), count * width)
+        size = count * bits // 8
+        buffer = memories.memory(core, space, site.place).carve(name, allocator.head, size, site.place)
+        allocator.head += size
+        return Tensor(Pointer(buffer, 0), size)
 
     return run
 
@@ -216,7 +243,9 @@ def _allocate_fixed(site: Site) -> Run:
 @LIBRARY.call("template <TPosition position, class T> LocalTensor<T> Alloc(uint32_t count)", of=_ALLOCATOR)
 @LIBRARY.call("template <TPosition position, class T, uint32_t count> LocalTensor<T> Alloc()", of=_ALLOCATOR)
 def _allocate_at(site: Site) -> Run:
-    require_ub(site.value("position"), site.place)
+    position, hardware = site.value("position"), site.value("hardware")
+    if space_at(position, site.place) != space_at(hardware, site.place):
+        raise site.place.compile_error(f"an allocator of Hardware::{hardware} has no TPosition::{position}")
     return _allocate_fixed(site) if "count" in site.template else _allocate(site)
 
 

@@ -6,7 +6,7 @@ from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.memory import Pointer
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 from npurig_emulator.ascendc.library.core.queues import first_free_byte
-from npurig_emulator.ascendc.library.core.tensors import Tensor, require_ub
+from npurig_emulator.ascendc.library.core.tensors import Tensor, space_at
 from npurig_emulator.ascendc.place import Place
 
 LIBRARY = Library("AscendC")
@@ -24,7 +24,8 @@ def stack_space(core: Core, place: Place) -> Tensor:
 
 @LIBRARY.call("template <class T, TPosition position> bool PopStackBuffer(LocalTensor<T>& tensor)")
 def _pop(site: Site) -> Run:
-    require_ub(site.value("position"), site.place)
+    if space_at(position := site.value("position"), site.place) != "ub":
+        raise site.place.not_modelled(f"PopStackBuffer at TPosition::{position}")
 
     def run(core: Core, tensor: Tensor) -> bool:
         tensor.assign(stack_space(core, site.place))

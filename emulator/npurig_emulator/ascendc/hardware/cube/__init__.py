@@ -1,0 +1,1 @@
+"""The cube core's memories, and what its pipes do with them."""

@@ -1,0 +1,1 @@
+"""The calls of the basic API that run on cube cores."""
