@@ -169,6 +169,8 @@ class Programs:
         def run() -> None:
             used = [(memory.region(each.tensor, command), each) for each in command.operands]
             reached, freed = memory.reached_from(region for region, _ in used)
+            structs = (each for each in command.arguments if isinstance(each, commands.RawValue))
+            reached += [memory.region(each.tensor, command).allocation for one in structs for each in one.operands]
             written = {region.allocation for region, operand in used if operand.writes} | set(reached)
             allocations = {region.allocation for region, _ in used} | written
             flags = {each: _flags_of(each, written=each in written) for each in allocations}
@@ -215,7 +217,9 @@ class Programs:
                     buffer.padding = Padding(argument.tensor.shape, argument.kept)
                 arguments.append(buffer)
             elif isinstance(argument, commands.RawValue):
-                arguments.append(argument.data)
+                arguments.append(
+                    argument.with_addresses(lambda each: self._machine.memory.region(each, command).address)
+                )
             else:
                 arguments.append(DTYPES[argument.dtype].type(argument.value))
         return arguments

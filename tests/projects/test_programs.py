@@ -41,16 +41,41 @@ int main(int, char** argv)
 """
 
 
-def run(tmp_path, text, *args):
-    (tmp_path / "main.asc").write_text(text)
+def run(tmp_path, text, *args, name="main.asc", padded_at=None, **options):
+    (tmp_path / name).write_text(text)
     with npurig.open_device("emulator", soc="910B") as device:
-        return npurig.run_program(device, tmp_path / "main.asc", args=args)
+        if padded_at:
+            device.accept("uninitialized", padded_at, reason="padding")
+        return npurig.run_program(device, tmp_path / name, args=args, **options)
 
 
 def test_two_streams_may_share_an_input_and_split_an_output(tmp_path):
-    result = run(tmp_path, TWO_STREAMS, 32)
+    result = run(tmp_path, TWO_STREAMS, 32, padded_at="main.asc:25")
     assert result.output == "caught 16 48 48 2e66"
-    assert result.warnings == ("main.asc:25: nothing has written 248 of the 256 bytes that the host gets here",)
+
+
+def test_copying_back_what_nothing_wrote_is_a_finding(tmp_path):
+    with pytest.raises(npurig.Finding, match=r"main\.asc:25: uninitialized: .* from byte 4 of .* main\.asc:17"):
+        run(tmp_path, TWO_STREAMS, 32)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        "__global__ __vector__ void k(__gm__ int* y) { y[0] = 1 +; }",
+        "template <class T> __global__ __vector__ void k(__gm__ T* y) { static_assert(sizeof(T) == 2); }",
+    ],
+)
+def test_an_error_in_a_kernel_that_is_never_launched_stops_the_build(tmp_path, kernel):
+    main = 'int main(int n, char**) { fopen("ran", "w"); if (n > 5) k<<<1, 0, nullptr>>>((int*)0); }'
+    with pytest.raises(npurig.CompileError, match=r"main\.asc:2: "):
+        run(tmp_path, f'#include "kernel_operator.h"\n{kernel}\n{main}', cwd=tmp_path)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_comment_or_a_string_does_not_make_a_source_ascend_c(tmp_path):
+    text = 'using half = short;  // __global__\nint main() { puts("<<< __aicore__ >>>"); return half(3); }'
+    assert run(tmp_path, text, name="main.cpp")[:2] == (3, "<<< __aicore__ >>>\n")
 
 
 def test_they_may_not_write_the_same_bytes(tmp_path):

@@ -43,3 +43,22 @@ def test_an_explosion_is_refused_and_the_device_carries_on(monkeypatch, limit, v
 def test_the_release_of_clang_is_the_pinned_one():
     project = (Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8")
     assert re.findall(r'"ziglang==([^"]+)"', project) == [child.ZIGLANG] == [version("ziglang")]
+
+
+@pytest.mark.parametrize("names", [{"name": ".."}, {"includes": {"/a/..": ""}}, {"includes": {"a": "", "a/b.h": ""}}])
+def test_a_file_cannot_have_the_name_of_a_folder(names):
+    with npurig.open_device("emulator") as device, pytest.raises(npurig.InputError, match="names a folder"):
+        device.compile("__global__ void k() {}", **names)
+
+
+def test_an_included_folder_is_not_found():
+    with npurig.open_device("emulator") as device, pytest.raises(npurig.CompileError, match=r":1: .*not found"):
+        device.compile('#include "/a/.."\n__global__ void k() {}')
+
+
+def test_a_header_whose_path_no_include_can_spell_is_named(tmp_path):
+    (folder := tmp_path / '"\n').mkdir()
+    (folder / "k.h").write_text("")
+    (tmp_path / "k.asc").write_text('#include "k.h"\n__global__ void k() {}')
+    with npurig.open_device("emulator") as device, pytest.raises(npurig.InputError, match=r"k\.h.*cannot hold a quote"):
+        device.compile(tmp_path / "k.asc", include_dirs=[folder])

@@ -247,13 +247,17 @@ class Programs:
     def _argument(self, like: _KernelArgument, data: bytes) -> _KernelArgument:
         """A launch carries bare bytes, so `like` lends the type, and the extent of what a pointer leads to."""
         if isinstance(like, commands.Operand):
-            tensor = self._state.tensor_at(
-                int.from_bytes(data, "little") - like.origin, like.tensor.shape, like.tensor.dtype
-            )
-            return msgspec.structs.replace(like, tensor=tensor)
+            return self._operand(like, data)
         if isinstance(like, commands.Value):
             return commands.Value(like.name, like.dtype, np.frombuffer(data, DTYPES[like.dtype]).item())
-        return commands.RawValue(like.name, data)
+        pointers = tuple((at, self._operand(each, data[at : at + 8])) for at, each in like.pointers)
+        return commands.RawValue(like.name, data, pointers)
+
+    def _operand(self, like: commands.Operand, pointer: bytes) -> commands.Operand:
+        address = int.from_bytes(pointer, "little") - like.origin
+        return msgspec.structs.replace(
+            like, tensor=self._state.tensor_at(address, like.tensor.shape, like.tensor.dtype)
+        )
 
 
 def _size_of(argument: _KernelArgument) -> int:

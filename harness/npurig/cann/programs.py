@@ -141,7 +141,7 @@ class Programs:
             return (self._session.memory.address(argument.tensor) + argument.origin).to_bytes(8, "little")
         if isinstance(argument, commands.Value):
             return np.array(argument.value, DTYPES[argument.dtype]).tobytes()
-        return argument.data
+        return argument.with_addresses(self._session.memory.address)
 
 
 def _with_magic(command: commands.LoadBinary) -> bytes | None:

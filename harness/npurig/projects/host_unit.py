@@ -13,18 +13,22 @@ from npurig.projects import headers
 from npurig.toolchain import respelling
 from npurig.toolchain.host.lines import SOURCES, Line, path_of
 from npurig.toolchain.messages import UNKNOWN_NAME, Message, ascend_c_names
-from npurig.toolchain.text import INCLUDE
+from npurig.toolchain.text import COMMENT, INCLUDE, LITERAL
 
 ACL_NAME = re.compile(r"acl(?:rt|nn|mdl|op|prof|[A-Z])|ACL(?:RT|NN)?_|rt[A-Z]|Hccl|HCCL_|ICPU_")
 _CANN_NAMESPACES = ("AscendC", "platform_ascendc", "matmul_tiling", "optiling", "ge", "gert", "fe", "ops")
-_DEVICE_CODE = re.compile(r'\b__(?:global|aicore|simd_vf|simt_vf|gm)__\b|<<<|["<]kernel_operator\.h')
+_DEVICE_CODE = re.compile(
+    rf'{COMMENT}|(?P<device>\b__(?:global|aicore|simd_vf|simt_vf|gm)__\b|<<<|include\s*["<]kernel_operator\.h)|{LITERAL}'
+)
 
 
 class HostUnit:
     def __init__(self, source: Source) -> None:
         self.source, self.name, self.main = source, source.name, path_of(source.name)
         self.texts = {**source.includes, source.name: source.text}
-        self.is_ascend_c = source.name.endswith(".asc") or any(map(_DEVICE_CODE.search, self.texts.values()))
+        self.is_ascend_c = source.name.endswith(".asc") or any(
+            found["device"] for text in self.texts.values() for found in _DEVICE_CODE.finditer(text)
+        )
         """Any other is compiled by g++ in the user's build, and may have a `half` of its own."""
         self.included = {found[3] for text in self.texts.values() for found in INCLUDE.finditer(text)}
         stand_ins = {name: text for name in sorted(self.included) if (text := headers.stand_in(name))}

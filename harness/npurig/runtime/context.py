@@ -9,9 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, TypeVar, cast
 
+import msgspec
+
 from npurig.device import commands
 from npurig.device.backend import Backend
-from npurig.device.errors import RigError, StaleHandleError
+from npurig.device.errors import Finding, RigError, StaleHandleError
 from npurig.runtime.accepting import with_acceptances
 
 _T = TypeVar("_T")
@@ -30,6 +32,7 @@ class Context:
         """The id of each program whose binary has been read."""
         self.accepted: list[commands.Acceptance] = []
         self.keep_going = False
+        self._accepted_here: dict[tuple[str, str], None] = {}
         self._case = case
         self._keep_backend = keep_backend
         self._ids: defaultdict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
@@ -39,6 +42,13 @@ class Context:
         with self.lock:
             self.check_open()
             return self.backend.execute(with_acceptances(command, self.accepted, self.keep_going))
+
+    def report(self, found: Finding) -> None:
+        """Raise a finding that is not a backend's, unless it is accepted."""
+        place = found.file or "", found.line or 0
+        if not (covering := [each for each in self.accepted if found.file and each.covers(found.kind, *place)]):
+            raise found
+        self._accepted_here.update({(str(each), str(found)): None for each in covering})
 
     def check_open(self) -> None:
         if self.closed:
@@ -58,7 +68,8 @@ class Context:
     def end(self) -> None:
         self.closed = True
         try:
-            self.outcome = self.backend.execute(commands.End())
+            outcome = self.backend.execute(commands.End())
+            self.outcome = msgspec.structs.replace(outcome, accepted=(*outcome.accepted, *self._accepted_here))
         finally:
             if not self._keep_backend:
                 self.backend.close()

@@ -60,6 +60,8 @@ def _read(
             plain = Path(os.path.normpath(found))
             waiting.append(plain if plain.resolve() == found.resolve() else found.resolve())
             names[found.resolve()] = name_of(waiting[-1])
+        if re.search(r'[">\r\n]', names[found.resolve()]):
+            raise InputError(f"{names[found.resolve()]!r}: a header's path cannot hold a quote, a '>' or a line break")
         return f'{match[1]}"{names[found.resolve()]}"'
 
     while waiting:

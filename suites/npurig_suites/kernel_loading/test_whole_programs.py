@@ -20,7 +20,8 @@ MAIN = """#include "acl/acl.h"
 #include "aclrtlaunch_draw.h"
 #include "kernel_operator.h"
 struct Line { int8_t slope; int64_t offset; };
-template <class T, int STEP> __global__ __aicore__ void step(__gm__ T* y) { y[0] = y[-1] + STEP; }
+struct Before { int32_t by; __gm__ int32_t* at; };
+template <class T, int STEP> __global__ __aicore__ void step(__gm__ T* y, Before b) { y[0] = b.at[b.by] + STEP; }
 int main(int, char** argv)
 {
     const std::string mistake = argv[1];
@@ -32,7 +33,7 @@ int main(int, char** argv)
     aclrtMallocHost((void**)&host, 32);
     Line line{-2, 100};
     ACLRT_LAUNCH_KERNEL(draw)(1, stream, y, &line, 8);
-    step<int32_t, 5><<<1, 0, stream>>>(y + 7);
+    step<int32_t, 5><<<1, 0, stream>>>(y + 7, Before{2, y + 4});
     if (mistake == "early") aclrtMemcpy(host, 32, y, 32, ACL_MEMCPY_DEVICE_TO_HOST);
     if (mistake == "long") aclrtMemcpy(host, 64, y, 64, ACL_MEMCPY_DEVICE_TO_HOST);
     if (mistake == "free") aclrtFree(y);

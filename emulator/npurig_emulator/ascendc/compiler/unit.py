@@ -5,7 +5,7 @@ from __future__ import annotations
 import ntpath
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from npurig.device.chips import Chip
 from npurig.device.commands import Source
@@ -27,6 +27,11 @@ def _path(name: str, folder: str = _HERE) -> str:
     return posixpath.normpath(posixpath.join(folder, _encodable(name)))
 
 
+def _holds_any(path: str, folders: Iterable[str]) -> bool:
+    """clang crashes if it is shown a file at such a path."""
+    return any(f"{each}/".startswith(f"{path.rstrip('/')}/") for each in folders)
+
+
 def _encodable(name: str) -> str:
     """Each byte of a name that is not UTF-8 becomes a private character of its own."""
     return name.translate({0xDC00 + byte: 0xE000 + byte for byte in range(128, 256)}) if not name.isascii() else name
@@ -41,10 +46,14 @@ class Unit:
         self.texts = {name: plain_text(name, text) for name, text in given.items()}
         """By the user's own names for them."""
         self._names = {_path(name): name for name in self.texts}
-        defines, folders, first = _options(source.options)
+        defines, include_dirs, first = _options(source.options)
         self.defines = build_macros.completed(defines, self.texts.values())
-        self._folders = [*map(_path, folders), posixpath.dirname(self.main), _HERE]
+        self._folders = [*map(_path, include_dirs), posixpath.dirname(self.main), _HERE]
         absent = {_path(written, _ABSENT): written for written in sorted(self._headers_not_found())}
+        folders = {_HERE, _OVERRIDES, _ABSENT, *map(posixpath.dirname, (*self._names, *absent))}
+        absent = {path: written for path, written in absent.items() if not _holds_any(path, folders)}
+        for name in (name for path, name in self._names.items() if _holds_any(path, folders)):
+            raise InputError(f"{name!r} names a folder, so it cannot be the name of a source or a header")
         self.missing = {path: written for path, written in absent.items() if not CANN_HEADER.match(written)}
         """How each was written, by the path of its empty file. Our header stands for CANN's own."""
         self.files = {

@@ -154,6 +154,12 @@ constexpr int32_t g_coreType = AscendC::AIV;
 #define TILING_KEY_IS(key) (TILING_KEY_VAR == (key))
 #define REGISTER_TILING_DEFAULT(type) using RegisteredTilingData = type
 #define REGISTER_NONE_TILING
+// InitBufPool refuses such a pool, so it never has anything to reset.
+#define EXTERN_IMPL_BUFPOOL(Pool, position, buffers) \
+public:                                              \
+    __aicore__ void Init() {}                        \
+    __aicore__ void Reset() {}                       \
+    static constexpr AscendC::TPosition poolPos = position
 #define REGISTER_TILING_FOR_TILINGKEY(condition, type)
 #define GET_TILING_DATA(name, from) GET_TILING_DATA_WITH_STRUCT(RegisteredTilingData, name, from)
 #define GET_TILING_DATA_WITH_STRUCT(type, name, from) type name = *(__gm__ type*)(from)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Literal, TypeAlias
 
 import msgspec
@@ -109,6 +110,18 @@ class RawValue(_Argument, frozen=True):
     """A struct passed by value."""
 
     data: bytes
+    pointers: tuple[tuple[int, Operand], ...] = ()
+    """Each field that points to device memory, by its offset."""
+
+    @property
+    def operands(self) -> tuple[Operand, ...]:
+        return tuple(operand for _, operand in self.pointers)
+
+    def with_addresses(self, address_of: Callable[[TensorRef], int]) -> bytes:
+        data = bytearray(self.data)
+        for offset, operand in self.pointers:
+            data[offset : offset + 8] = (address_of(operand.tensor) + operand.origin).to_bytes(8, "little")
+        return bytes(data)
 
     def __str__(self) -> str:
         return f"{self.name}=<{len(self.data)} bytes>"

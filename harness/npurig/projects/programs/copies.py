@@ -75,7 +75,10 @@ class Copies:
             self._write(target, to, self._process.read(from_, count))
         else:
             self._process.write(
-                to, self._read(source, from_, count) if source else memoryview(self._process.read(from_, count))
+                to,
+                self._read(source, from_, count, self._process.frames)
+                if source
+                else memoryview(self._process.read(from_, count)),
             )
 
     def aclrtMemcpyAsync(self, to: int, room: int, from_: int, count: int, kind: int, stream_handle: int) -> None:
@@ -143,16 +146,20 @@ class Copies:
         words, addresses = np.frombuffer(data, "<u8", len(data) // 8), self._memory.addresses
         for index in np.flatnonzero((words >= np.uint64(addresses.start)) & (words < np.uint64(addresses.stop))):
             pointer = int(words[index])
-            pointee = _on_device(self._memory.find(pointer))
-            if pointee and not pointee.is_freed and pointer - pointee.address <= pointee.nbytes:
+            if pointee := self._memory.pointee(pointer):
                 self._execute(commands.WritePointer(target.tensor(to + 8 * int(index), 8), pointee.tensor(pointer, 0)))
 
-    def _read(self, source: Allocation, from_: int, count: int) -> memoryview:
+    def _read(self, source: Allocation, from_: int, count: int, frames: tuple[int, ...]) -> memoryview:
         contents: commands.Contents = self._execute(commands.Read(source.tensor(from_, count)))
-        if contents.written is not None and (
-            unwritten := count - np.count_nonzero(np.frombuffer(contents.written, np.uint8))
-        ):
-            self._session.note(f"nothing has written {unwritten} of the {count} bytes that the host gets here")
+        # What the host does with a byte cannot be seen, so this is the last place to say that it has no value.
+        if contents.written is not None and not (written := np.frombuffer(contents.written, np.bool_)).all():
+            detail = (
+                f"nothing has written {count - np.count_nonzero(written)} of the {count} bytes that the host gets "
+                f"here, from byte {from_ - source.address + written.argmin()} of {self._memory.describe(source)}. "
+                "If they are padding, clear them with aclrtMemset, or accept this finding"
+            )
+            file, line = self._process.lines.find(frames) or (None, None)
+            self._session.device.context.report(Finding("uninitialized", detail, file=file, line=line))
         return contents.data.cast("B")
 
     def _finish(self, marks: set[_Transfer]) -> None:
@@ -166,7 +173,7 @@ class Copies:
                 raise Finding("missing-sync", f"the host has written {self._in_flight(transfer)}")
         for transfer in (each for each in finished if each.is_download):
             for gap in _gaps(transfer.addresses, (each.addresses for each in self._pending if each.is_download)):
-                self._process.write(gap.start, self._read(transfer.pinned, gap.start, len(gap)))
+                self._process.write(gap.start, self._read(transfer.pinned, gap.start, len(gap), transfer.frames))
         self._set_access(self._pending, allowed=False)
 
     def _require_idle(self, allocation: Allocation) -> None:

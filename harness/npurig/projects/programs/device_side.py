@@ -42,11 +42,12 @@ class _Span(NamedTuple):
 class DeviceSide:
     def __init__(self, host: HostSide, path: Path, auto_sync: bool | None) -> None:
         self._host, self._path, self._auto_sync = host, path.resolve(), auto_sync
+        self.has_kernels, self.instances = bool(host.kernels), host.instances
         self._texts = {name: _COMMENT.sub(_without_comment, text) for name, text in host.unit.texts.items()}
 
-    def source(self, chip: Chip, entry: str | None, others: Sequence[DeviceSide] = ()) -> Source:
-        """`entry` is the instance of a template. Of the `others`, those that define a function for this one join it."""
-        own, texts = self._host.unit.source, self._without_host_code(entry or "")
+    def source(self, chip: Chip, entries: Sequence[str], others: Sequence[DeviceSide] = ()) -> Source:
+        """`entries` are instances of templates. Of the `others`, those that define a function for this one join it."""
+        own, texts = self._host.unit.source, self._without_host_code(" ".join(entries))
         declared = _device_functions(self._host.outline, "declaration") - _device_functions(
             self._host.outline, "function"
         )
@@ -54,16 +55,16 @@ class DeviceSide:
             if other is not self and declared & _device_functions(other._host.outline, "function"):
                 texts = other._without_host_code("") | texts
                 texts[own.name] += f'\n#include "{other._host.unit.name}"\n'
-        text, entries = texts.pop(own.name), (entry,) if entry else ()
+        text = texts.pop(own.name)
         return msgspec.structs.replace(
             own,
             text=text,
             includes=texts,
             options=(*own.options, *build_options(self._path, chip, self._auto_sync)),
-            entries=entries,
+            entries=tuple(entries),
         )
 
-    def _without_host_code(self, entry: str) -> dict[str, str]:
+    def _without_host_code(self, entries: str) -> dict[str, str]:
         spans = set(self._host_spans())
         while True:
             texts = {
@@ -71,7 +72,7 @@ class DeviceSide:
                 for name, text in self._texts.items()
             }
             code = " ".join(
-                [entry, *self._host.unit.source.options, *(INCLUDE.sub("", each) for each in texts.values())]
+                [entries, *self._host.unit.source.options, *(INCLUDE.sub("", each) for each in texts.values())]
             )
             words = set(re.findall(r"\w+", code))
             if not (named := {each for each in spans if each.names & words}):

@@ -36,6 +36,8 @@ class HostSide:
         self.kernels = [
             Kernel(each) for each in self.outline.walk() if each.kind == "function" and "global" in each.marks
         ]
+        self.instances: list[str] = []
+        """Those of its template kernels that the host code names. `compile` finds them."""
         self._removed: dict[str, list[tuple[Line, Message]]] = {}
 
     def compile(self, launched_by_name: Collection[str], declared: Iterable[Kernel]) -> bytes:
@@ -45,6 +47,7 @@ class HostSide:
         for _ in range(MAX_ROUNDS):
             result = compiling.compile_preprocessed(self.unit.name, _FILE, first_line + self.expanded.whole(text))
             if result.succeeded:
+                self.instances = sorted({name for each in self.kernels for name in each.instances(result.output)})
                 return result.output
             errors = read_messages(result.messages)
             if not errors:

@@ -93,6 +93,12 @@ class Kernel:
         yield Edit(self._opening, self._closing, f"({', '.join(each.declaration for each in self._parameters)})")
         yield Edit(self._region.brace, self._region.end, body)
 
+    def instances(self, compiled: bytes) -> Iterator[str]:
+        """Each instance of its stub has left a signature among the strings of the host's object."""
+        signature = rb"void (?:[\w:]|\(anonymous namespace\))*\b%b[<(][^\0]*\](?=\0)" % re.escape(self.name.encode())
+        for found in re.findall(signature, compiled) if self.is_template else ():
+            yield entry_of(self._qualified_name, found.decode(errors="replace"))
+
     @property
     def launcher_declaration(self) -> str:
         return self._launcher(f"aclrtlaunch_{self.name}") + ";"

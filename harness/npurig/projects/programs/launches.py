@@ -9,12 +9,11 @@ from typing import NamedTuple
 from npurig.device import commands
 from npurig.device.dtypes import DTYPES
 from npurig.device.errors import CompileError, Finding, NotModelledError
-from npurig.projects.programs.device_side import DeviceSide
 from npurig.projects.programs.kernels import entry_of
-from npurig.projects.programs.memory import Memory
+from npurig.projects.programs.memory import Allocation, Memory
+from npurig.projects.programs.modules import Modules
 from npurig.projects.programs.session import Session
 from npurig.projects.programs.streams import Streams
-from npurig.runtime.kernels import Module
 
 _CONFIGURATION, _ARGUMENT = struct.Struct("13Q"), struct.Struct("3Q")
 _ELEMENTS = ("uint8", "float32", "float16", "bfloat16")
@@ -39,12 +38,9 @@ class Configuration(NamedTuple):
 
 
 class Launches:
-    def __init__(
-        self, session: Session, memory: Memory, streams: Streams, sides: Sequence[DeviceSide], rule: str | None
-    ) -> None:
+    def __init__(self, session: Session, memory: Memory, streams: Streams, modules: Modules, rule: str | None) -> None:
         self._session, self._process, self._device = session, session.process, session.device
-        self._memory, self._streams, self._sides, self._rule = memory, streams, sides, rule
-        self._modules: dict[tuple[int, str | None], Module] = {}
+        self._memory, self._streams, self._modules, self._rule = memory, streams, modules, rule
 
     def launch(
         self, source: int, name_at: int, signature_at: int, configuration_at: int, arguments_at: int, count: int
@@ -61,30 +57,15 @@ class Launches:
         stream = self._streams.id_of(configuration.stream)
         described = _ARGUMENT.iter_unpack(self._process.read(arguments_at, count * _ARGUMENT.size))
         arguments = tuple(self._argument(entry, number, *each) for number, each in enumerate(described, 1))
-        module, blocks = self._module(source, entry), configuration.grid[0] % 2**32
+        module, blocks = self._modules.holding(source, entry), configuration.grid[0] % 2**32
         self._device.execute(commands.Launch(module.id, entry, blocks, arguments, traced=True, stream=stream))
-
-    def release(self) -> None:
-        while self._modules:
-            self._modules.popitem()[1].unload()
-
-    def _module(self, source: int, entry: str) -> Module:
-        """A source's plain kernels share one. An instance of a template is known only now, so it has its own."""
-        instance = entry if "<" in entry else None
-        if (source, instance) not in self._modules:
-            program = self._device.compile(self._sides[source].source(self._device.chip, instance, self._sides))
-            self._modules[source, instance] = self._device.load(program)
-        return self._modules[source, instance]
 
     def _argument(
         self, entry: str, number: int, address: int, size: int, element: int
     ) -> commands.Operand | commands.Value | commands.RawValue:
         name, what = f"arg{number}", f"argument {number} of '{entry}'"
         if size:
-            data = bytes(self._process.read(address, size))
-            if any(word in self._memory.addresses for word in struct.unpack_from(f"{size // 8}Q", data)):
-                raise NotModelledError(f"npurig does not model a device pointer inside a struct or an integer ({what})")
-            return commands.RawValue(name, data)
+            return self._by_value(name, self._process.read(address, size))
         if not address:
             return commands.Value(name, "uint64", 0)
         allocation = self._memory.checked(address, 0, what)
@@ -92,6 +73,19 @@ class Launches:
             raise Finding("device-pointer", f"{what} is {address:#x}, which is not device memory: use aclrtMalloc")
         if allocation.is_pinned or allocation.buffer is None:
             raise Finding("device-pointer", f"{what} lies in {self._memory.describe(allocation)}: use aclrtMalloc")
+        return self._operand(name, allocation, address, element)
+
+    def _by_value(self, name: str, data: bytearray) -> commands.RawValue:
+        """A device pointer in a struct or an integer becomes the device's own address."""
+        pointers = []
+        for index, word in enumerate(struct.unpack_from(f"{len(data) // 8}Q", data)):
+            if pointee := self._memory.pointee(word):
+                pointers.append((8 * index, self._operand(f"{name}+{8 * index}", pointee, word, 0)))
+                struct.pack_into("Q", data, 8 * index, 0)
+        return commands.RawValue(name, bytes(data), tuple(pointers))
+
+    def _operand(self, name: str, allocation: Allocation, address: int, element: int) -> commands.Operand:
+        assert allocation.buffer is not None
         dtype = _ELEMENTS[element]
         tensor = commands.TensorRef(allocation.buffer, 0, dtype, (allocation.padded_bytes // DTYPES[dtype].itemsize,))
         return commands.Operand(

@@ -62,6 +62,13 @@ class Memory:
             return None
         return self._allocations[bisect.bisect_right(self._allocations, address, key=lambda each: each.address) - 1]
 
+    def pointee(self, word: int) -> Allocation | None:
+        """The device memory that eight bytes of data point to, if they are such a pointer."""
+        found = self.find(word)
+        if found is None or found.is_pinned or found.is_freed or word - found.address > found.nbytes:
+            return None
+        return found
+
     def checked(self, address: int, nbytes: int, user: str) -> Allocation | None:
         allocation = self.find(address)
         if allocation and allocation.is_freed:

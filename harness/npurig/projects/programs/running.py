@@ -20,6 +20,7 @@ from npurig.projects.programs.copies import Copies
 from npurig.projects.programs.devices import Devices
 from npurig.projects.programs.launches import Launches
 from npurig.projects.programs.memory import Memory
+from npurig.projects.programs.modules import Modules
 from npurig.projects.programs.session import Session
 from npurig.projects.programs.streams import Streams
 from npurig.runtime.device import Device
@@ -99,8 +100,9 @@ def run_built(
     if cwd is not None and not cwd.is_dir():
         raise InputError(f"{cwd}: no such folder")
     argv = [program.name, *(os.fsdecode(each) if isinstance(each, bytes) else str(each) for each in args)]
+    rule, modules = rule_text(rule), Modules(device, program.device_sides)
     with started(program.library, argv, timeout, cwd=cwd, stdin=stdin, output=output) as process:
-        acl = _Acl(device, process, program, rule_text(rule))
+        acl = _Acl(device, process, modules, rule)
         try:
             return acl.serve()
         finally:
@@ -112,11 +114,12 @@ def run_built(
 class _Acl:
     """The parts that answer a program. A method whose name starts with `acl` is that function."""
 
-    def __init__(self, device: Device, process: HostProcess, program: BuiltProgram, rule: str | None) -> None:
+    def __init__(self, device: Device, process: HostProcess, modules: Modules, rule: str | None) -> None:
         self.session = session = Session(device, process)
         self._memory, self._streams = Memory(session), Streams(session)
         self._copies = Copies(session, self._memory, self._streams)
-        self._launches = Launches(session, self._memory, self._streams, program.device_sides, rule)
+        self._launches = Launches(session, self._memory, self._streams, modules, rule)
+        self._modules = modules
         self._devices = Devices(session, self._release)
         process.explain_fault = self._memory.explain_fault
 
@@ -129,7 +132,7 @@ class _Acl:
         status = process.serve({**handlers, **platform.handlers(process, self.session.device.chip)})
         self._copies.abandon()
         self._release()  # work that the program never waited for is still checked
-        self._launches.release()
+        self._modules.release()
         return status
 
     def _release(self) -> None:

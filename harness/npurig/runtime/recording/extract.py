@@ -199,6 +199,8 @@ class _Step:
     def _kernel_argument(self, argument: Operand | commands.Value | commands.RawValue) -> str:
         if isinstance(argument, commands.Value):
             return typed(argument.value, argument.dtype)
+        if argument.pointers if isinstance(argument, commands.RawValue) else argument.origin:
+            raise InputError(f"{self.title}: a pointer inside a struct, or past a buffer's start, cannot be extracted")
         if isinstance(argument, commands.RawValue):
             return literal(argument.data)
         name = self._names[argument.tensor]
