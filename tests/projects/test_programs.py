@@ -73,6 +73,35 @@ def test_an_error_in_a_kernel_that_is_never_launched_stops_the_build(tmp_path, k
     assert not (tmp_path / "ran").exists()
 
 
+def test_sources_may_lie_in_folders_side_by_side(tmp_path):
+    files = {
+        "host/main.cpp": '#include "acl/acl.h"\nvoid run();\nint main() { aclrtSetDevice(0); run(); }',
+        "lib/kernels/k.h": "#define SEVEN 7",
+        "lib/kernels/k.cpp": '#include "k.h"\n__global__ __vector__ void k() { AscendC::printf("%d", SEVEN); }\n'
+        "void run() { k<<<1, 0, nullptr>>>(); }",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    with npurig.open_device("emulator") as device:
+        result = npurig.run_program(device, tmp_path / "host/main.cpp", tmp_path / "lib/kernels/k.cpp")
+    assert result.output.strip() == "7"
+
+
+def test_a_pool_of_ones_own_may_be_declared_but_not_used(tmp_path):
+    text = """#include "acl/acl.h"
+    struct Own { __aicore__ Own() { Init(); } EXTERN_IMPL_BUFPOOL(Own, AscendC::TPosition::VECCALC, 4); };
+    template <bool USES> __global__ __vector__ void k() {
+        AscendC::TPipe pipe; Own pool;
+        if constexpr (USES) pipe.InitBufPool(pool, 64);
+    }
+    int main(int n, char**) { aclrtSetDevice(0); n > 1 ? k<true><<<1, 0, nullptr>>>() : k<false><<<1, 0, nullptr>>>(); }
+    """
+    assert run(tmp_path, text).status == 0
+    with pytest.raises(npurig.NotModelledError, match="pools of your own"):
+        run(tmp_path, text, "uses")
+
+
 def test_a_comment_or_a_string_does_not_make_a_source_ascend_c(tmp_path):
     text = 'using half = short;  // __global__\nint main() { puts("<<< __aicore__ >>>"); return half(3); }'
     assert run(tmp_path, text, name="main.cpp")[:2] == (3, "<<< __aicore__ >>>\n")

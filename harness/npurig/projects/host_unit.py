@@ -36,6 +36,7 @@ class HostUnit:
         self.files |= {
             path_of(name): respelling.for_clang(text, keeps_launches=True) for name, text in self.texts.items()
         }
+        self.files[f"{SOURCES}/.keep"] = ""  # clang drops an include folder with no file, and names climb from this one
         self.options = [f"-I{SOURCES}", "-isystem", headers.FOLDER, f"-fmacro-prefix-map={SOURCES}/="]
         self.options += [each for each in source.options if each.startswith("-D")]
         if self.is_ascend_c:

@@ -61,6 +61,7 @@ class Unit:
             for name, text in self.texts.items()
         }
         self.files |= dict.fromkeys(absent, "")
+        self.files[f"{_HERE}/.keep"] = ""  # clang drops an include folder with no file, and names climb from this one
         self.files |= {f"{_OVERRIDES}/{name}": "" for name in ("assert.h", "cassert")}  # a kernel's takes a message
         self.arguments = [
             *headers.arguments(chip.arch, side),

@@ -159,6 +159,11 @@ constexpr int32_t g_coreType = AscendC::AIV;
 public:                                              \
     __aicore__ void Init() {}                        \
     __aicore__ void Reset() {}                       \
+    __aicore__ uint8_t* GetBufHandle(uint8_t);       \
+    __aicore__ uint32_t GetCurAddr();                \
+    __aicore__ void SetCurAddr(uint32_t);            \
+    __aicore__ uint8_t GetCurBufSize();              \
+    __aicore__ void SetCurBufSize(uint8_t);          \
     static constexpr AscendC::TPosition poolPos = position
 #define REGISTER_TILING_FOR_TILINGKEY(condition, type)
 #define GET_TILING_DATA(name, from) GET_TILING_DATA_WITH_STRUCT(RegisteredTilingData, name, from)
