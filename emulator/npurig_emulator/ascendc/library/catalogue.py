@@ -17,7 +17,7 @@ MODULES = {
     "tensor_lists",
     "memory": "masks copies lanewise casts layout reductions selection sorting",
     "register": "creation aligned unaligned indexed moves masks lanewise casts reductions intrinsics",
-    "highlevel": "stack",
+    "highlevel": "stack functions activations logic sums patterns sequences",
 }
 """Each has a `LIBRARY`. As in any C++, one may use only what those before it declare."""
 _CLASS_NAME = re.compile(r"struct (\w+)")
