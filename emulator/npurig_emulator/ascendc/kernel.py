@@ -20,6 +20,7 @@ from npurig_emulator.ascendc.hardware.hazards import Hazards
 from npurig_emulator.ascendc.hardware.leeway import Approximations
 from npurig_emulator.ascendc.hardware.leftovers import Leftovers
 from npurig_emulator.ascendc.hardware.memory import Buffer, Pointer
+from npurig_emulator.ascendc.hardware.scalar_cache import ScalarCaches
 from npurig_emulator.ascendc.hardware.scalar_unit import following_stored_pointers
 from npurig_emulator.ascendc.hardware.scheduler import Scheduler
 from npurig_emulator.ascendc.hardware.team import Team
@@ -59,7 +60,9 @@ class Kernel:
         team: Team,
         auto_sync: bool,
         shortcuts: bool,
+        flushes_at_end: bool,
     ) -> None:
+        self._flushes_at_end = flushes_at_end
         self._signature, self._runs, self._chip, self.team = signature, runs, chip, team
         self._settings: dict[str, Any] = {"auto_sync": auto_sync, "shortcuts": shortcuts, "team": team}
 
@@ -119,6 +122,7 @@ class Kernel:
                 with np.errstate(all="ignore"), following_stored_pointers(core):
                     self._runs[member](core, *given)
                 core.finish()
+                scheduler.state(ScalarCaches).end_block(core, writes_back=self._flushes_at_end)
                 left.leave(self.name, soc_state.left_by(core))
             except RecursionError:
                 raise self._signature.place.fault(f"calls in '{self.name}' recurse without end") from None

@@ -57,13 +57,16 @@ class Place(NamedTuple):
 
         `other` is the earlier place, if it is about two.
         """
-        found = self.finding(kind, detail)
-        if not (running_block.goes_on_after and running_block.goes_on_after(found, other)):
-            raise found
+        go_past(self.finding(kind, detail), other)
 
     def fault(self, detail: str, code: int = AICORE_EXCEPTION) -> DeviceFaultError:
         """For a run that cannot go on, such as a division by zero."""
         return DeviceFaultError(code, "kernel", f"{self}: {detail}")
+
+
+def go_past(found: Finding, other: Place | None = None) -> None:
+    if not (running_block.goes_on_after and running_block.goes_on_after(found, other)):
+        raise found
 
 
 def here() -> Place:

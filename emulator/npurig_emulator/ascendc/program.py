@@ -12,7 +12,7 @@ from typing import Any
 from npurig.device.chips import Chip
 from npurig.device.commands import Source
 from npurig.device.errors import InputError, NotModelledError, RigError, unknown_name
-from npurig.toolchain.build_options import AUTO_SYNC_OFF, known_options
+from npurig.toolchain.build_options import AUTO_SYNC_OFF, NO_FINAL_FLUSH, known_options
 from npurig.toolchain.outline import Region, outline
 from npurig_emulator.ascendc.compiler.compilation import Compilation, compile_unit
 from npurig_emulator.ascendc.compiler.preprocessed import Preprocessed
@@ -160,7 +160,13 @@ class Program:
             sides: list[Side] = ["cube"] * team.cubes + ["vector" if team.knows_cube else "plain"] * team.vectors
             runs = [self.translated(symbol, signature.place, side) for side in sides]
             self._kernels[symbol] = Kernel(
-                signature, runs, self._chip, team=team, auto_sync=self._auto_sync, shortcuts=self._batched
+                signature,
+                runs,
+                self._chip,
+                team=team,
+                auto_sync=self._auto_sync,
+                shortcuts=self._batched,
+                flushes_at_end=NO_FINAL_FLUSH not in known_options(self._source.options),
             )
         return self._kernels[symbol]
 

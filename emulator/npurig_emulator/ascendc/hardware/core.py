@@ -8,10 +8,11 @@ from functools import partial
 from typing import Any, Literal
 
 import msgspec
+import numpy as np
 
 from npurig.device.chips import Chip
-from npurig.device.dtypes import Bytes
-from npurig.device.errors import FindingKind, RigError
+from npurig.device.dtypes import POISON_BYTE, Bytes
+from npurig.device.errors import Finding, FindingKind, RigError
 from npurig_emulator.ascendc.hardware.arithmetic import Control
 from npurig_emulator.ascendc.hardware.clocks import PIPES, Clocks
 from npurig_emulator.ascendc.hardware.memory import (
@@ -29,13 +30,14 @@ from npurig_emulator.ascendc.hardware.memory import (
 from npurig_emulator.ascendc.hardware.scheduler import Scheduler
 from npurig_emulator.ascendc.hardware.states import HoldsStates
 from npurig_emulator.ascendc.hardware.team import ONE_VECTOR_CORE, Team
-from npurig_emulator.ascendc.place import AICORE_TIMEOUT, Place
+from npurig_emulator.ascendc.place import AICORE_TIMEOUT, Place, go_past
 
 LIBRARY_CALL_STEPS = 40
 """A library call takes about as long as this many iterations of an empty loop."""
 Pipe = Literal["S", "V", "MTE2", "MTE3", "MTE1", "M", "FIX"]
-Mode = Literal["", "atomic", "poll", "uncached"]
+Mode = Literal["", "atomic", "poll", "uncached", "uncached-poll"]
 """How global memory is reached: `poll` reads a flag that another core writes, and `uncached` skips the data cache."""
+POLLS = ("poll", "uncached-poll")
 
 
 class Access(msgspec.Struct, frozen=True, gc=False):
@@ -55,6 +57,10 @@ class Access(msgspec.Struct, frozen=True, gc=False):
     @property
     def verb(self) -> str:
         return "write" if self.writes else "read"
+
+
+class OverrunError(Finding):
+    """An access leaves its buffer."""
 
 
 class Observer:
@@ -185,7 +191,12 @@ class Core(Meter, HoldsStates):
 
     def read(self, pointer: Pointer, size: int, pipe: Pipe, place: Place, *, alignment: int = 1) -> tuple[Bytes, Flags]:
         """Views of the bytes and of whether each is defined."""
-        span = self.touch(Access(pointer, size, False, pipe, place, None), alignment)
+        try:
+            span = self.touch(Access(pointer, size, False, pipe, place, None), alignment)
+        except OverrunError as overrun:
+            start, inside = self.run_over(overrun, pointer, size)
+            data, defined = self.read(start, inside, pipe, place)
+            return np.pad(data, (0, size - inside), constant_values=POISON_BYTE), np.pad(defined, (0, size - inside))
         buffer = pointer.buffer
         return buffer.data[span], buffer.defined[span]
 
@@ -200,9 +211,29 @@ class Core(Meter, HoldsStates):
         defined: Flags | bool = True,
         mode: Mode = "",
     ) -> None:
-        span = self.touch(Access(pointer, data.size, True, pipe, place, None, mode, data), alignment)
-        buffer = pointer.buffer
-        buffer.data[span], buffer.defined[span] = data, defined
+        try:
+            span = self.touch(Access(pointer, data.size, True, pipe, place, None, mode, data), alignment)
+        except OverrunError as overrun:
+            start, inside = self.run_over(overrun, pointer, data.size)
+            known = np.broadcast_to(defined, data.size)[:inside]
+            self.write(start, data[:inside], pipe, place, defined=known, mode=mode)
+        else:
+            buffer = pointer.buffer
+            buffer.data[span], buffer.defined[span] = data, defined
+
+    def run_over(self, overrun: OverrunError, pointer: Pointer, size: int) -> tuple[Pointer, int]:
+        """Raise it, unless the launch goes on. The result is the part of the access that has memory behind it.
+
+        In the UB that is all of it, since it reaches the buffer's neighbours. Far outside an argument, a card faults.
+        """
+        buffer, offset = pointer
+        if buffer.space == "ub" and 0 <= pointer.address <= self.ub.whole.data.size - size:
+            go_past(overrun)
+            return Pointer(self.ub.whole, pointer.address), size
+        if buffer.space == "gm" and 0 <= offset <= buffer.data.size + self.chip.ub_bytes - size:
+            go_past(overrun)
+            return pointer, max(buffer.data.size - offset, 0)
+        raise overrun
 
     def touch(self, access: Access, alignment: int = 1) -> slice:
         """Check an access and tell the observers. The result is where it lies in its buffer."""
@@ -214,7 +245,8 @@ class Core(Meter, HoldsStates):
         if (buffer.address + offset) % alignment:
             raise misaligned(pointer, access.verb, alignment, place)
         if size and not 0 <= offset <= buffer.data.size - size:
-            raise place.finding("out-of-bounds", f"a {access.verb} of {size} bytes at {pointer}")
+            detail = f"a {access.verb} of {size} bytes at {pointer}"
+            raise OverrunError("out-of-bounds", detail, file=place.file, line=place.line)
         for observer in self.watchers:
             observer.access(self, access)
         return slice(offset, offset + size)

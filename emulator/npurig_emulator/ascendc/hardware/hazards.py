@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import msgspec
@@ -12,11 +12,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from npurig_emulator.ascendc.hardware.clocks import PIPES, SCALAR, VECTOR, Mark
-from npurig_emulator.ascendc.hardware.core import Access, Core, Observer
+from npurig_emulator.ascendc.hardware.core import POLLS, Access, Core, Observer
 from npurig_emulator.ascendc.hardware.memory import Buffer, Pointer, Space
+from npurig_emulator.ascendc.hardware.scalar_cache import ScalarCaches
 from npurig_emulator.ascendc.place import Place
 
-CACHE_LINE_BYTES = 64
 _OVERREAD_BYTES = 255
 _NOTHING = Mark()
 _PIPE_NUMBERS = {name: number for number, name in enumerate(PIPES)}
@@ -129,18 +129,11 @@ def _extend(runs: list[tuple[int, int, Access]], start: int, stop: int, access: 
         runs.append((start, stop, access))
 
 
-class _Line:
-    """The scalar writes to one cache line."""
-
-    def __init__(self) -> None:
-        self.addresses: set[int] = set()
-        self.by_block: dict[int, dict[int, _Use]] = {}
-
-
 class Hazards(Observer):
     def __init__(self) -> None:
         self._global = _History()
-        self._cache_lines: defaultdict[int, _Line] = defaultdict(_Line)
+        self._caches: ScalarCaches | None = None
+        """None until a scalar unit uses its cache."""
         self._can_change: dict[Buffer, bool] = {}
 
     def leave_vector_scope(self, core: Core, place: Place) -> None:
@@ -171,11 +164,17 @@ class Hazards(Observer):
         if core.shortcuts and pipe != SCALAR and not access.mode and access.enabled is None:
             start = buffer.address + access.pointer.offset
             span = history.only_run(start, start + access.size)
-            if _use_in_order(core, span, pipe, _without_arrays(access), core.clocks.known(pipe), None):
-                return
-        self._use(core, history, pipe, access, _runs(access))
-        if history is self._global and pipe == SCALAR and access.writes and not access.mode:
-            self._dirty_line(core, access)
+            if not _use_in_order(core, span, pipe, _without_arrays(access), core.clocks.known(pipe), None):
+                self._use(core, history, pipe, access, _runs(access))
+        else:
+            self._use(core, history, pipe, access, _runs(access))
+        if history is not self._global:
+            return
+        if pipe == SCALAR and access.mode in ("", "poll"):
+            self._caches = core.scheduler.state(ScalarCaches)
+            self._caches.through(core, access, self._unfinished)
+        elif self._caches:
+            self._caches.past(core, access)
 
     def ignores(self, core: Core, buffer: Buffer) -> bool:
         return not self._may_change(core, buffer)
@@ -210,7 +209,7 @@ class Hazards(Observer):
         use = _Use(core.block, pipe, clocks.now, _without_arrays(access), clocks.known(pipe))
         # The scalar unit finishes a read before it goes on, and the compiler orders its writes.
         local = pipe == SCALAR and history is not self._global
-        forgotten = access.mode == "poll" or (local and (core.auto_sync or not writes))
+        forgotten = access.mode in POLLS or (local and (core.auto_sync or not writes))
         for start, stop in runs:
             found = history.touching(start, stop) if forgotten else history.cut(start, stop)
             for index in found:
@@ -272,7 +271,7 @@ class Hazards(Observer):
     def _require_order(self, core: Core, earlier: _Use, use: _Use, address: int) -> None:
         operations = {earlier.access.operation, use.access.operation} - {""}
         commutes = earlier.access.mode == use.access.mode == "atomic" and len(operations) < 2
-        if earlier.block != use.block and use.pipe == SCALAR and (commutes or use.access.mode == "poll"):
+        if earlier.block != use.block and use.pipe == SCALAR and (commutes or use.access.mode in POLLS):
             # A flag in global memory: whoever sees it also sees what came before it.
             before = earlier.after.reaching(earlier.pipe, earlier.time) if earlier.pipe == SCALAR else earlier.after
             core.clocks.wait(SCALAR, before.seen_from_outside(earlier.block))
@@ -294,23 +293,16 @@ class Hazards(Observer):
             event = f"{PIPES[earlier.pipe]}_{PIPES[use.pipe]}"
             _report_missing_sync(earlier, use, address, f"SetFlag and WaitFlag<HardEvent::{event}>, or a queue,")
 
-    def _dirty_line(self, core: Core, access: Access) -> None:
-        address = access.pointer.address
-        line = self._cache_lines[address // CACHE_LINE_BYTES]
-        line.addresses.add(address)
-        line.by_block.setdefault(core.block, {})[address] = _Use(core.block, SCALAR, core.clocks.now, access, Mark())
-        if len(line.addresses) == 1:  # writing other values to the same bytes has already been judged
-            return
-        others = (use for block, uses in line.by_block.items() if block != core.block for use in uses.values())
-        for earlier in others:
-            if earlier.access.pointer.address != address and not _finished(core, earlier, SCALAR):
-                raise access.place.finding(
-                    "race",
-                    f"this scalar write at {access.pointer} is in the same {CACHE_LINE_BYTES}-byte cache line as "
-                    f"{core.team.name(earlier.block)}'s at {earlier.access.place}. Each core writes back its own copy "
-                    "of the whole line, so one value may be lost. Give each core its own line, or write with "
-                    "DataCopyPad",
-                )
+    def _unfinished(self, core: Core, start: int, stop: int) -> Iterator[tuple[int, int, Place]]:
+        """The writes that bypass the scalar unit's cache, and may land after it has loaded these bytes."""
+        history = self._global
+        for index in history.touching(start, stop):
+            span = history.spans[index]
+            for use in (span.write, *span.atomics.values()):
+                if not use or (use.pipe == SCALAR and not use.access.mode) or _finished(core, use, SCALAR):
+                    continue
+                if use.block != core.block or not (core.auto_sync or use.pipe == SCALAR):
+                    yield history.starts[index], history.starts[index + 1], use.access.place
 
 
 def _use_in_order(core: Core, span: _Span | None, pipe: int, access: Access, after: Mark, in_order: int | None) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from npurig.device.dtypes import POISON_BYTE, Array
 from npurig_emulator.ascendc.hardware.conversion import bits_of
-from npurig_emulator.ascendc.hardware.core import Access, Core
+from npurig_emulator.ascendc.hardware.core import Access, Core, OverrunError
 from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Flags, Pointer, advance, all_set
 from npurig_emulator.ascendc.place import Place
 
@@ -39,6 +39,9 @@ class Extent:
     def __init__(self, per_repeat: int, count: int, lanes: Array | None = None) -> None:
         self.per_repeat, self.count, self._lanes = per_repeat, count, lanes
         self.repeats = -(-count // (per_repeat if lanes is None else max(lanes.size, 1)))
+
+        self.is_idle = False
+        """Whether the instruction runs with an empty mask."""
 
     @cached_property
     def positions(self) -> tuple[Array, Array]:
@@ -96,7 +99,12 @@ def _touch(core: Core, operand: Operand, writes: bool, place: Place, alignment: 
         enabled = np.zeros(size // dtype.itemsize, np.bool_)
         enabled[where] = True
         enabled = enabled.repeat(dtype.itemsize)
-    span = core.touch(Access(pointer, size, writes, "V", place, enabled), alignment)
+    try:
+        span = core.touch(Access(pointer, size, writes, "V", place, enabled), alignment)
+    except OverrunError as overrun:
+        return _touch(
+            core, operand._replace(pointer=core.run_over(overrun, pointer, size)[0]), writes, place, alignment
+        )
     return pointer.buffer.data[span].view(dtype), pointer.buffer.defined[span]
 
 
@@ -141,11 +149,32 @@ def apply(
     core: Core, extent: Extent, target: Operand, sources: Sequence[Operand], compute: Callable[..., Array], place: Place
 ) -> None:
     """Lane by lane. An undefined input makes that lane of the result undefined."""
+    for source in sources:
+        require_whole_overlap(extent, target, source, place)
     for rows in _passes(extent, target, sources, place):
         to, *inputs = (each if rows is None else each._replace(where=each.indices[rows]) for each in (target, *sources))
         loaded = [load(core, each, place) for each in inputs]
         result = compute(*(each.data for each in loaded))
         store(core, to, Values(result, all_known(*(each.known for each in loaded))), place)
+
+
+def require_whole_overlap(extent: Extent, target: Operand, source: Operand, place: Place) -> None:
+    """Within a repeat, a source of the result's width is the same elements as the result, or none of them."""
+    shift, width = source.pointer.address - target.pointer.address, target.dtype.itemsize
+    if source.dtype.itemsize != width or shift % BLOCK_BYTES or not -source.size < shift < target.size:
+        return
+    contiguous = isinstance(target.where, int) and isinstance(source.where, int)
+    if contiguous and not 0 < abs(shift) < extent.per_repeat * width:
+        return
+    repeat, written, read = extent.positions[0], target.indices, source.indices + shift // width
+    crossed = np.flatnonzero((read != written) & np.isin((repeat << 32) + read, (repeat << 32) + written))
+    if crossed.size:
+        spot = advance(target.pointer, int(read[crossed[0]]) * width)
+        place.report(
+            "overlap",
+            f"repeat {repeat[crossed[0]]} reads {spot} in one lane and writes it in another. "
+            "Within a repeat, a source and the destination must overlap wholly or not at all",
+        )
 
 
 def _passes(extent: Extent, target: Operand, sources: Sequence[Operand], place: Place) -> Sequence[Flags | None]:
@@ -180,6 +209,7 @@ def _feeds_back(extent: Extent, target: Operand, source: Operand, place: Place) 
     if any(np.array_equal(each.indices[repeat == 0][:1], each.indices[repeat == 1][:1]) for each in (target, source)):
         return True
     spot = advance(target.pointer, int(read[stale[0]]) * width)
-    raise place.finding(
+    place.report(
         "overlap", f"repeat {repeat[stale[0]]} reads {spot}, which an earlier repeat of the same call overwrites"
     )
+    return False

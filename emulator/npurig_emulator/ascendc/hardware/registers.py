@@ -88,7 +88,7 @@ class Tracked(Native):
         if origin:
             what = origin.race if kind == "missing-barrier" and origin.race else what
             cause = f"the load at {origin.place}, from {origin.pointer}, which {what}"
-        raise place.finding(kind, f"byte {first % flaws.shape[-1]} of {use} is undefined. It comes from {cause}")
+        place.report(kind, f"byte {first % flaws.shape[-1]} of {use} is undefined. It comes from {cause}")
 
 
 def _explain(suspects: Sequence[tuple[Tracked, Bytes | None]]) -> Origin | None:

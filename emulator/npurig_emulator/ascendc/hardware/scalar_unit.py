@@ -31,7 +31,7 @@ def _read(core: Core, pointer: Pointer, size: int, place: Place, alignment: int)
 def load(core: Core, pointer: Pointer, size: int, place: Place, alignment: int) -> bytes:
     data, defined = _read(core, pointer, size, place, alignment)
     if not all_set(defined):
-        raise place.finding("uninitialized", f"{pointer} is read before it is written")
+        place.report("uninitialized", f"{pointer} is read before it is written")
     return data.tobytes()
 
 

@@ -89,7 +89,7 @@ def vector_unit(core: Core) -> VectorUnit:
 def require_flushed(carry: Carry) -> None:
     if carry.stored and carry.place and (held := carry.stored.address % BLOCK_BYTES):
         detail = f"what this store puts in the {held} bytes before {carry.stored} stays in the unaligned register"
-        raise carry.place.finding("uninitialized", f"{detail}; end the stream with StoreUnAlignPost at that address")
+        carry.place.report("uninitialized", f"{detail}; end the stream with StoreUnAlignPost at that address")
 
 
 class VectorUnit:
@@ -301,8 +301,10 @@ def _require_ordered(race: Race | None, pointer: Pointer, event: Event) -> None:
         where = Pointer(pointer.buffer, int(race.addresses[0]) - pointer.buffer.address)
         this, that = (each.kind.partition("_")[2].lower() for each in (event, race.earlier))
         detail = f"the {this} at {where} may overtake the {that} at {race.earlier.place}"
-        raise event.place.finding(
-            "missing-barrier", f"{detail}; put {race.earlier.barrier_before(event.kind)} between them"
+        event.place.report(
+            "missing-barrier",
+            f"{detail}; put {race.earlier.barrier_before(event.kind)} between them",
+            race.earlier.place,
         )
 
 

@@ -15,7 +15,7 @@ from npurig_emulator.ascendc.library.binding import Call, Library, Route, Run
 MODULES = {
     "core": "language system printing scalars flags tensors queues builtins cores cross_core operator_build op_common "
     "tensor_lists",
-    "memory": "masks copies lanewise casts layout reductions selection sorting",
+    "memory": "masks copies fills lanewise casts layout reductions selection sorting",
     "register": "creation aligned unaligned indexed moves masks lanewise casts reductions intrinsics",
     "highlevel": "stack functions activations logic sums patterns sequences",
 }

@@ -14,8 +14,9 @@ import numpy as np
 
 from npurig.device.dtypes import as_bytes
 from npurig_emulator.ascendc.hardware.clocks import SCALAR, Mark
-from npurig_emulator.ascendc.hardware.core import Access, Core, Mode
+from npurig_emulator.ascendc.hardware.core import POLLS, Access, Core, Mode
 from npurig_emulator.ascendc.hardware.memory import Pointer, all_set
+from npurig_emulator.ascendc.hardware.scalar_cache import ScalarCaches
 from npurig_emulator.ascendc.hardware.scalar_unit import number
 from npurig_emulator.ascendc.hardware.team import SPLIT_ARCHITECTURES
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
@@ -143,10 +144,19 @@ def _end_turn(site: Site) -> Run:
     " void DataCacheCleanAndInvalid(const GlobalTensor<T>& tensor)"
 )
 def _invalidate(site: Site) -> Run:
+    is_whole, is_global = site.value("line") == "ENTIRE_DATA_CACHE", site.value("to") != "CACHELINE_UB"
+
     def run(core: Core, tensor: Any) -> None:
-        core.state(_Visits).invalidated = True
+        if is_global:
+            flush_cache(core, None if is_whole else tensor.start(site.place))
 
     return run
+
+
+def flush_cache(core: Core, pointer: Pointer | None) -> None:
+    """The scalar unit's line at a pointer, or with None all its lines."""
+    core.state(_Visits).invalidated = True
+    core.scheduler.state(ScalarCaches).flush(core, pointer.address if pointer else None)
 
 
 def polls(core: Core) -> bool:
@@ -156,12 +166,12 @@ def polls(core: Core) -> bool:
     return invalidated
 
 
-def read_shared(core: Core, pointer: Pointer, dtype: np.dtype[Any], place: Place, mode: Mode = "poll") -> Any:
-    if mode == "poll":
+def read_shared(core: Core, pointer: Pointer, dtype: np.dtype[Any], place: Place, mode: Mode = "uncached-poll") -> Any:
+    if mode in POLLS:
         core.scheduler.give_way(core.block, place)
     span = core.touch(Access(pointer, dtype.itemsize, mode == "atomic", "S", place, None, mode), dtype.itemsize)
     if not all_set(pointer.buffer.defined[span]):
-        raise place.finding("uninitialized", f"{pointer} is read before it is written")
+        place.report("uninitialized", f"{pointer} is read before it is written")
     return number(pointer.buffer.data[span].view(dtype)[0])
 
 

@@ -56,9 +56,9 @@ class Events:
     def at_end(self) -> None:
         for flag, (_, place) in self.raised.items():
             detail = f"nothing waits for SetFlag{_spelled(*flag)}, so the flag stays set and can hang the next kernel"
-            raise place.finding("deadlock", detail)
+            place.report("deadlock", detail)
         for mutex, (_, place) in self.locked.items():
-            raise place.finding("deadlock", f"mutex {mutex} is never unlocked")
+            place.report("deadlock", f"mutex {mutex} is never unlocked")
 
 
 def _spelled(source: int, target: int, event: int) -> str:

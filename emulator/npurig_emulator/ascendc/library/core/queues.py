@@ -334,7 +334,7 @@ def _enqueue(site: Site) -> Run:
         lease = _held(queue, tensor, site)
         if depth and len(queue.waiting) >= depth:
             detail = f"the queue's depth is {depth}, and it still holds the tensor from {queue.waiting[0].since}"
-            raise site.place.finding("queue-misuse", detail)
+            site.place.report("queue-misuse", detail)
         lease.state, lease.since, lease.signal = "queued", site.place, signal(core)
         queue.waiting.append(lease)
         return True

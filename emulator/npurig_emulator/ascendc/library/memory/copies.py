@@ -9,7 +9,6 @@ import numpy as np
 
 from npurig.device.dtypes import POISON_BYTE, as_bytes
 from npurig_emulator.ascendc.hardware import arithmetic
-from npurig_emulator.ascendc.hardware.clocks import MTE3, VECTOR
 from npurig_emulator.ascendc.hardware.core import LIBRARY_CALL_STEPS, Access, Core
 from npurig_emulator.ascendc.hardware.leftovers import Inherited
 from npurig_emulator.ascendc.hardware.memory import (
@@ -230,6 +229,13 @@ def _filler(core: Core, dtype: np.dtype[Any], padding: list[Any], as_bits: bool)
     return arithmetic.scalar(value, np.dtype(f"u{dtype.itemsize}") if as_bits else dtype).tobytes()
 
 
+def _repeats_first_element(core: Core, dtype: np.dtype[Any], padding: list[Any]) -> bool:
+    """Whether that fills the rest of a row's last block. A 64-bit element is copied in halves, so it does not."""
+    is_pad, left, right, _ = padding
+    is_chosen = is_pad and core.chip.arch == 3510
+    return not (left or right or is_chosen or dtype.itemsize > 4) and (is_pad or not core.state(CopySettings).filler)
+
+
 def _padded_in(site: Site, as_bits: bool = False) -> Run:
     compact, place, dtype = _is_compact(site), site.place, site.element().dtype
     shortcut = _shortcut_in(place)
@@ -251,10 +257,14 @@ def _padded_in(site: Site, as_bits: bool = False) -> Run:
                 continue
             row = np.frombuffer(bytearray(filler or [POISON_BYTE]) * pitch, np.uint8, pitch)
             known = np.full(row.size, filler is not None)
+            repeats_first = not compact and _repeats_first_element(core, dtype, padding)
             for index in range(rows if size else 0):
                 at = left + index % pieces * size
                 read = core.read(advance(origin, index * (size + source_gap)), size, "MTE2", place)
                 row[at : at + size], known[at : at + size] = read
+                if repeats_first:
+                    for each in (row, known):
+                        each[size:].reshape(-1, dtype.itemsize)[:] = each[: dtype.itemsize]
                 if (index + 1) % pieces == 0:
                     start = advance(target, index // pieces * (pitch + gap_blocks * BLOCK_BYTES))
                     core.write(start, row, "MTE2", place, alignment=BLOCK_BYTES, defined=known)
@@ -286,25 +296,6 @@ LIBRARY.call(f"{_PADDED}({_GLOBAL}, {_LOCAL}, const DataCopyParams&)")(_padded_o
 @LIBRARY.call(f"{_PADDED}({_LOCAL}, {_GLOBAL}, const DataCopyParams&, const DataCopyPadParams&)")
 def _padded_in_with_bits(site: Site) -> Run:
     return _padded_in(site, as_bits=True)
-
-
-@LIBRARY.call("template <class T> void InitOutput(GlobalTensor<T>, uint32_t, typename GlobalTensor<T>::PrimType = 0)")
-@LIBRARY.call("template <class T> void InitGlobalMemory(GlobalTensor<T>& to, uint64_t count, T value)")
-@LIBRARY.call("template <class T> void Fill(GlobalTensor<T>& to, uint64_t count, T value)")
-def _fill(site: Site) -> Run:
-    width, dtype, place = element_bytes(site), site.element().dtype, site.place
-
-    def run(core: Core, to: Tensor, count: int, value: float) -> None:
-        if core.state(CopySettings).atomic:
-            raise place.not_modelled(f"{site.name} while copies are atomic")
-        core.clocks.order(VECTOR, MTE3)
-        span = core.touch(Access(to.start(place), count * width, True, "MTE3", place, None))
-        buffer = to.start(place).buffer
-        buffer.data[span].view(dtype)[:], buffer.defined[span] = arithmetic.scalar(value, dtype), True
-        if site.name != "InitOutput":
-            core.clocks.order(MTE3, MTE3)
-
-    return run
 
 
 @LIBRARY.call("template <class T, TPosition position = TPosition::VECIN> void SetPadValue(T value)")

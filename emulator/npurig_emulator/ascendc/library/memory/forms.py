@@ -127,7 +127,17 @@ def masked(core: Core, site: Site, width: int, mask: int | Slot | None, repeats:
     enabled = np.flatnonzero(
         np.unpackbits(np.frombuffer(bits.to_bytes(32, "little"), np.uint8), bitorder="little")[:lanes]
     )
-    return Extent(lanes, enabled.size * repeats, enabled)
+    extent = Extent(lanes, enabled.size * repeats, enabled)
+    extent.is_idle = repeats > 0 and not enabled.size
+    return extent
+
+
+def require_addressable(site: Site, extent: Extent, *tensors: Tensor) -> None:
+    """An instruction whose mask is empty touches nothing, and still faults at an address outside the UB."""
+    for pointer in (each.start(site.place) for each in tensors if extent.is_idle and site.chip.arch != 3510):
+        if not 0 <= pointer.address < site.chip.ub_bytes:
+            detail = f"{pointer} lies outside the UB. A card checks the address even though the mask is empty"
+            raise site.place.finding("out-of-bounds", detail)
 
 
 def extent_of(core: Core, site: Site, width: int, tail: Sequence[Any]) -> Extent:
@@ -137,6 +147,8 @@ def extent_of(core: Core, site: Site, width: int, tail: Sequence[Any]) -> Extent
 
 def operand(site: Site, tensor: Tensor, dtype: np.dtype[Any], extent: Extent, tail: Sequence[Any], at: int) -> Operand:
     """The destination is operand 0. A struct of strides lists those of blocks, then those of repeats."""
+    if extent.is_idle:
+        require_addressable(site, extent, tensor)
     listed = tail[2] if tail[2:] and isinstance(tail[2], list) else tail[2:]
     strides = (listed[at], listed[len(listed) // 2 + at]) if listed else None
     return Operand(tensor.start(site.place), dtype, extent.where(dtype.itemsize, strides))

@@ -10,6 +10,7 @@ import numpy as np
 
 from npurig.device.dtypes import Array
 from npurig_emulator.ascendc.hardware import arithmetic, operands, tiles
+from npurig_emulator.ascendc.hardware.clocks import VECTOR
 from npurig_emulator.ascendc.hardware.conversion import settle_nans
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.operands import Operand
@@ -249,6 +250,8 @@ def _indices(site: Site) -> Run:
         target = api.operand(site, to, dtype, extent, tail, 0)
         values = operands.Values(_operation(core, "add", steps, arithmetic.scalar(first, dtype)))
         operands.store(core, target, values, site.place)
+        if core.chip.arch == 2201:  # there it is a chain of calls, each followed by a barrier
+            core.clocks.order(VECTOR, VECTOR)
 
     return run
 

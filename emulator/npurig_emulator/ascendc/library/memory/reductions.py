@@ -69,6 +69,7 @@ def _partial(site: Site) -> Run:
         if repeats > _MAX_REPEATS and not core.state(api.MaskMode).counts:
             raise place.finding("out-of-bounds", f"{site.name} takes {_MAX_REPEATS} repeats at most, not {repeats}")
         if not extent.count:
+            api.require_addressable(site, extent, to, source)
             return
         operand = Operand(source.start(place), dtype, extent.where(width, (strides[0], strides[1])))
         rows, known = _groups(core, site, extent, operand, size)
@@ -122,6 +123,7 @@ def _whole(site: Site) -> Run:
         else:
             extent, strides = api.counted(core, site, width, count), None
         if not extent.count:
+            api.require_addressable(site, extent, source)
             return
         operand = Operand(source.start(place), dtype, extent.where(width, strides))
         rows, known = _groups(core, site, extent, operand, extent.per_repeat)
@@ -138,7 +140,9 @@ def _whole(site: Site) -> Run:
         store(core, Operand(to.start(place), dtype, results.size), values, place, width)
         if kind == "SUM":
             core.state(_Accumulator).total = values
-        if not newer and (with_index or (kind == "SUM" and count)):  # the scalar unit finishes these
+        if not newer and (
+            kind != "SUM" or count or extent.repeats <= extent.per_repeat
+        ):  # the scalar unit finishes these
             core.clocks.order(VECTOR, SCALAR)
 
     return run

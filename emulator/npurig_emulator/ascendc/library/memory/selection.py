@@ -9,13 +9,24 @@ import numpy as np
 
 from npurig.device.dtypes import Array
 from npurig_emulator.ascendc.hardware import arithmetic
+from npurig_emulator.ascendc.hardware.clocks import VECTOR
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES
-from npurig_emulator.ascendc.hardware.operands import REPEAT_BYTES, Extent, Operand, Values, all_known, load, store
+from npurig_emulator.ascendc.hardware.operands import (
+    REPEAT_BYTES,
+    Extent,
+    Operand,
+    Values,
+    all_known,
+    load,
+    require_whole_overlap,
+    store,
+)
 from npurig_emulator.ascendc.library.binding import Library, Run, Site, Slot
 from npurig_emulator.ascendc.library.core.tensors import Tensor
 from npurig_emulator.ascendc.library.memory import forms as api
 from npurig_emulator.ascendc.library.memory.lanewise import FLEXIBLE, scalar_operand, scalar_position
+from npurig_emulator.ascendc.library.memory.reserve import spoil_reserve
 
 LIBRARY = Library(
     "AscendC",
@@ -130,12 +141,24 @@ def _select(site: Site) -> Run:
             raise site.place.compile_error("Select with a scalar takes VSEL_TENSOR_SCALAR_MODE")
         scalar = scalar_position(site, dtype) if mode == _WITH_SCALAR else None
         extent = api.extent_of(core, site, dtype.itemsize, tail)
+        has_barriers = core.chip.arch == 2201
+        if mode != _SAME_BITS_EACH_REPEAT:
+            spoil_reserve(core, site)
+        if has_barriers:
+            core.clocks.order(VECTOR, VECTOR)
+        target = api.operand(site, to, dtype, extent, tail, 0)
+        for position, each in enumerate((a, b)):
+            if position != scalar:
+                source = api.operand(site, each, dtype, extent, tail, 1 + position if scalar is None else 1)
+                require_whole_overlap(extent, target, source, site.place)
         repeat, lane = extent.positions
         bits = _bits(core, site, chooser, lane if mode == _SAME_BITS_EACH_REPEAT else repeat * extent.per_repeat + lane)
         first, second = _sources(core, site, extent, dtype, (a, b), scalar, tail)
         known = np.where(bits.data, *(True if each.known is None else each.known for each in (first, second)))
         chosen = Values(np.where(bits.data, first.data, second.data), all_known(known, bits.known))
-        store(core, api.operand(site, to, dtype, extent, tail, 0), chosen, site.place)
+        store(core, target, chosen, site.place)
+        if has_barriers and len(tail) == 1 and scalar is None:
+            core.clocks.order(VECTOR, VECTOR)
 
     return run
 
