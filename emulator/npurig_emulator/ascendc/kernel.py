@@ -116,14 +116,14 @@ class Kernel:
                 for each in partners:
                     unstarted[each.block], each.partners = each, partners
             core = unstarted.pop(number)
-            soc_state.inherit(core, left.before | left.after if block >= at_once else left.before)
+            soc_state.inherit(core, left.waiting_for(core, is_reused=block >= at_once))
             running_block.goes_on_after = partial(_goes_on_after, noted, core)
             try:
                 with np.errstate(all="ignore"), following_stored_pointers(core):
                     self._runs[member](core, *given)
                 core.finish()
                 scheduler.state(ScalarCaches).end_block(core, writes_back=self._flushes_at_end)
-                left.leave(self.name, soc_state.left_by(core))
+                left.leave(core, self.name, soc_state.left_by(core))
             except RecursionError:
                 raise self._signature.place.fault(f"calls in '{self.name}' recurse without end") from None
             except Finding as found:

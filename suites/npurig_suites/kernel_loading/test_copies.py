@@ -176,10 +176,13 @@ def test_two_outer_loops_repeat_a_copy_until_they_are_reset(device, rng):
     copy.check(1, 20, 0, 0, memory=memory)
 
 
-@pytest.mark.npu_self_test
-def test_the_bytes_that_round_up_an_unpadded_row_are_undefined(device, rng):
-    with finding("uninitialized"):
-        Copy(device, rng, "unpadded_in").run(1, 28, 0, 0)
+@each_width
+def test_an_unpadded_row_is_rounded_up_with_its_first_element(device, rng, dtype):
+    copy = Copy(device, rng, "unpadded_in", dtype)
+    tile, length = copy.tile.copy(), 20 // copy.width
+    for row, values in enumerate(copy.memory[: 2 * length].reshape(2, length)):
+        tile[row * copy.block :][: copy.block] = [*values, *[values[0]] * (copy.block - length)]
+    copy.check(2, 20, 0, 0, tile=tile)
 
 
 @each_width

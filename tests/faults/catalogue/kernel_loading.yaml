@@ -617,3 +617,41 @@
     - file: emulator/npurig_emulator/ascendc/translate/runtime.py
       old: return left // right if (left < 0) == (divisor(right) < 0) else -(-left // right)
       new: return left // divisor(right)
+
+- name: scalar-stores-need-no-flush
+  suite: kernel_loading
+  first: test_hidden_state.py
+  what: A scalar store counts as written back once it is ordered, though nothing has flushed it.
+  edits:
+    - file: emulator/npurig_emulator/ascendc/hardware/scalar_cache.py
+      old: _is_over(core, each, each.flushed_when, pipe)
+      new: _is_over(core, each, each.stored_when, pipe)
+
+- name: settings-end-with-their-launch
+  suite: kernel_loading
+  first: test_hidden_state.py
+  what: Every launch starts with atomic mode off, whatever the one before it left.
+  edits:
+    - file: emulator/npurig_emulator/ascendc/hardware/leftovers.py
+      old: self._before | self._after, {}
+      new: self._before, {}
+
+- name: select-takes-no-scratch
+  suite: kernel_loading
+  first: test_hidden_state.py
+  what: Data in the last 8 KiB of the UB survives a Select.
+  soc: 910B
+  edits:
+    - file: emulator/npurig_emulator/ascendc/library/memory/reserve.py
+      old: '"V", site.place, defined=False)'
+      new: '"V", site.place)'
+
+- name: call-in-place-races-with-itself
+  suite: kernel_loading
+  first: test_hidden_state.py
+  what: With automatic sync off, a call whose result replaces its source is reported as missing a barrier.
+  soc: 910B
+  edits:
+    - file: emulator/npurig_emulator/ascendc/hardware/hazards.py
+      old: earlier.time > core.call_start
+      new: earlier.time > core.clocks.now

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.place import Place
 
 
@@ -29,23 +30,29 @@ class _Number(Inherited, int):
     pass
 
 
+def _marked(value: Any, kernel: str) -> Any:
+    if isinstance(value, Inherited) or not isinstance(value, str | int):
+        return value
+    marked = _Text(value) if isinstance(value, str) else _Number(value)
+    marked.kernel = kernel
+    return marked
+
+
 class Leftovers:
-    """Those of one device, by the name of the setting."""
+    """Those of one device: for cube cores and for vector cores, each setting by its name."""
 
     def __init__(self) -> None:
-        self.before: dict[str, Any] = {}
-        """What earlier launches have left."""
-        self.after: dict[str, Any] = {}
-        """What the blocks of this launch have left so far."""
+        self._before: dict[bool, dict[str, Any]] = {False: {}, True: {}}
+        self._after: dict[bool, dict[str, Any]] = {}
 
-    def leave(self, kernel: str, settings: Mapping[str, Any]) -> None:
-        for name, value in settings.items():
-            if isinstance(value, str | int) and not isinstance(value, Inherited):
-                marked = _Text(value) if isinstance(value, str) else _Number(value)
-                marked.kernel = kernel
-                self.after[name] = marked
-            else:
-                self.after[name] = value
+    def waiting_for(self, core: Core, *, is_reused: bool) -> dict[str, Any]:
+        """A core that `is_reused` has already run a block of this launch."""
+        kind = core.seat.is_cube
+        return self._before[kind] | (self._after.get(kind, {}) if is_reused else {})
+
+    def leave(self, core: Core, kernel: str, settings: Mapping[str, Any]) -> None:
+        left = self._after.setdefault(core.seat.is_cube, {})
+        left.update({name: _marked(value, kernel) for name, value in settings.items()})
 
     def end_launch(self) -> None:
-        self.before, self.after = self.after, {}
+        self._before, self._after = self._before | self._after, {}
