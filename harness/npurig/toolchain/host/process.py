@@ -71,7 +71,7 @@ class HostProcess:
 
     def serve(self, handlers: Handlers) -> int:
         """Answer calls until it exits, and return its status. An error is raised with the line of the call."""
-        known = {"refuse": self._refuse, "report": self._report, **handlers}
+        known: Handlers = {"refuse": self._refuse, "report": self._report, **handlers}
         with suppress(_EndedError):
             while True:
                 self.frames = ()
