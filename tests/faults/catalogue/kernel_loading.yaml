@@ -368,8 +368,8 @@
   device: loopback
   edits:
     - file: harness/npurig/cann/programs.py
-      old: address(argument.tensor).to_bytes
-      new: address(msgspec.structs.replace(argument.tensor, offset=0)).to_bytes
+      old: address(argument.tensor) + argument.origin
+      new: address(msgspec.structs.replace(argument.tensor, offset=0)) + argument.origin
 
 - name: cann-json-left-behind
   suite: kernel_loading
