@@ -16,6 +16,7 @@ MODULES = {
     "core": "language system printing scalars flags tensors queues builtins cores cross_core operator_build op_common "
     "tensor_lists",
     "memory": "masks copies fills lanewise casts layout reductions selection sorting",
+    "cube": "quantisation structures copies loads windows products results",
     "register": "creation aligned unaligned indexed moves masks lanewise casts reductions intrinsics",
     "highlevel": "stack functions activations logic sums patterns sequences",
 }

@@ -19,7 +19,8 @@ def bound(call: Call, site: Site, route: Route | None, *, is_procedure: bool) ->
     if is_procedure and site.side == "cube" and _is_vector_work(call, site):
         return skipped(site)
     run = call.binder(site)
-    return skipped(site) if is_procedure and call.family == "cube" and site.side != "cube" else run
+    is_cube_work = is_procedure and call.family == "cube" and not route
+    return skipped(site) if is_cube_work and site.side != "cube" else run
 
 
 def _is_vector_work(call: Call, site: Site) -> bool:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from npurig.device.dtypes import POISON_BYTE, as_bytes
+from npurig.device.dtypes import POISON_BYTE, Bytes, as_bytes
 from npurig_emulator.ascendc.hardware import arithmetic
-from npurig_emulator.ascendc.hardware.core import LIBRARY_CALL_STEPS, Access, Core
+from npurig_emulator.ascendc.hardware.core import LIBRARY_CALL_STEPS, Access, Core, Pipe
 from npurig_emulator.ascendc.hardware.leftovers import Inherited
 from npurig_emulator.ascendc.hardware.memory import (
     BLOCK_BYTES,
@@ -100,16 +100,21 @@ def _copy_out(
         first = advance(source, gap)
         detail = f"{first} is copied to {to.buffer}, but was never written or comes from bytes that never were"
         place.report("uninitialized", detail)
-    settings = core.state(CopySettings)
+    store_out(core, to, data, defined, "MTE3", place)
+
+
+def store_out(core: Core, to: Pointer, data: Bytes, defined: Flags, pipe: Pipe, place: Place) -> None:
+    """To global memory, atomically if the core is set so."""
+    settings, size = core.state(CopySettings), data.size
     if not settings.atomic:
-        core.write(to, data, "MTE3", place, defined=defined)
+        core.write(to, data, pipe, place, defined=defined)
         return
     if isinstance(settings.atomic, Inherited):
         settings.atomic.report(f"this copy is an atomic {settings.atomic}", place)
     dtype = settings.atomic_type
     if size % dtype.itemsize:
         raise place.finding("misaligned", f"an atomic copy of {size} bytes is not a whole number of {dtype.name}")
-    access = Access(to, size, True, "MTE3", place, None, "atomic", operation=f"{settings.atomic} {dtype.name}")
+    access = Access(to, size, True, pipe, place, None, "atomic", operation=f"{settings.atomic} {dtype.name}")
     span = core.touch(access, dtype.itemsize)
     old, known = to.buffer.data[span], to.buffer.defined[span]
     if not all_set(known) and (gap := _first_outside_padding(to, known)) is not None:
