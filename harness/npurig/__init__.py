@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from npurig.compare import assert_close as assert_close
     from npurig.device.errors import *  # noqa: F403
+    from npurig.projects.operators.arguments import Formatted as Formatted
+    from npurig.projects.operators.project import OperatorProject as OperatorProject
+    from npurig.projects.operators.project import load_operator as load_operator
     from npurig.projects.programs.running import ProgramResult as ProgramResult
     from npurig.projects.programs.running import run_program as run_program
     from npurig.runtime.device import Device as Device
@@ -28,6 +31,8 @@ if TYPE_CHECKING:
 # pytest imports this package in every project where it is installed, so names are imported on first use.
 _EXPORTS = {
     "npurig.compare": "assert_close",
+    "npurig.projects.operators.arguments": "Formatted",
+    "npurig.projects.operators.project": "OperatorProject load_operator",
     "npurig.projects.programs.running": "ProgramResult run_program",
     "npurig.runtime.device": "Device",
     "npurig.runtime.handles": "Buffer Event Stream Tensor",

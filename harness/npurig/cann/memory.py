@@ -56,7 +56,7 @@ class Memory:
         if tensor.offset < 0 or stop > buffer.request.nbytes:
             detail = f"{tensor} is bytes {tensor.offset}..{stop} of {buffer}, which has {buffer.request.nbytes} bytes"
             raise Finding("out-of-bounds", detail)
-        return buffer.address + tensor.offset
+        return buffer.address + buffer.request.reserved + tensor.offset
 
     def scratch(self, nbytes: int, stream: int) -> int:
         """Memory that lasts until the host next waits for the stream. Its work runs in order, and so can share it."""
@@ -105,7 +105,7 @@ class Memory:
         return self._live[buffer]
 
     def _allocate(self, command: commands.Allocate) -> None:
-        self._live[command.buffer] = _Buffer(self._malloc(command.nbytes), command)
+        self._live[command.buffer] = _Buffer(self._malloc(command.reserved + command.nbytes), command)
 
     def _free(self, command: commands.Free) -> None:
         if command.buffer in self._freed:

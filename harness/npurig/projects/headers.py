@@ -9,6 +9,7 @@ import re
 from functools import cache
 from pathlib import Path
 
+from npurig.toolchain.tensor_types import FORMATS, TENSOR_TYPES
 from npurig.toolchain.text import CANN_HEADER
 
 FOLDER = "/npurig/include"
@@ -23,6 +24,9 @@ def own_headers() -> dict[str, str]:
     for umbrella in _UMBRELLAS:
         members = [name for name in texts if name.startswith(umbrella.partition("/")[0] + "/")]
         texts[umbrella] = "#pragma once\n" + "".join(f"#include <{name}>\n" for name in members)
+    types = " ".join(f"X({each.constant}, {each.number}, {each.bits})" for each in TENSOR_TYPES.values())
+    formats = " ".join(f"X(FORMAT_{name}, {number})" for number, name in enumerate(FORMATS))
+    texts["npurig/enums.h"] = f"#define NPURIG_DATA_TYPES(X) {types}\n#define NPURIG_FORMATS(X) {formats}\n"
     return texts
 
 

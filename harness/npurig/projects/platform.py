@@ -20,6 +20,12 @@ _L2_MIB = {
     **{"Ascend950PR_9599": 128, "Ascend910B1": 192, "Ascend910B3": 192, "Ascend910B4": 96},
     **{"Ascend910_9391": 192, "Ascend310P3": 16, "Ascend310B1": 4},
 }
+_MMAD_TYPES = {
+    2201: "u32u8u8,s32s8s8,s32u8s8,f16f16f16,f32f16f16,f16f16u2,u8,s8,f162f16,f162f32,f16u2,u8s8,"
+    "h322f32,f32f32f32,f322f32",
+    3510: "s8,f162f32,s4,bf162f32,f322f32,h322f32,s32s8s8,f16f16f16,f32f16f16,s32u8u2,f16f16u2,s32s4s4,e4m3e4m3,"
+    "e4m3e5m2,e5m2e4m3,e5m2e5m2",
+}
 
 
 def figures(chip: Chip) -> dict[str, int]:
@@ -43,6 +49,25 @@ def figures(chip: Chip) -> dict[str, int]:
     }
 
 
+def settings(chip: Chip) -> dict[str, object]:
+    """What `PlatFormInfos` says, by `section.key`. It keeps nothing back."""
+    known, kept_back = figures(chip), _KEPT_BACK_ON_910B if chip.arch == 2201 else 0
+    return {
+        "version.SoC_version": chip.name,
+        "version.Short_SoC_version": f"Ascend{chip.family}",
+        "version.NpuArch": chip.arch,
+        "SoCInfo.ai_core_cnt": chip.ai_cores,
+        "SoCInfo.vector_core_cnt": chip.vector_cores,
+        "SoCInfo.memory_size": chip.memory_bytes,
+        **({"SoCInfo.l2_size": known["L2"]} if "L2" in known else {}),
+        **({"SoCInfo.cube_vector_combine": "split"} if chip.arch in (2201, 3510) else {}),
+        "AICoreSpec.ub_size": chip.ub_bytes,
+        "AICoreSpec.l1_size": known["L1"] + kept_back,
+        **{f"AICoreSpec.{name.lower()}_size": known[name] for name in ("L0_A", "L0_B", "L0_C")},
+        **({"AICoreintrinsicDtypeMap.Intrinsic_mmad": _MMAD_TYPES[chip.arch]} if chip.arch in _MMAD_TYPES else {}),
+    }
+
+
 def handlers(process: HostProcess, chip: Chip) -> Handlers:
     def figure(name_at: int) -> int:
         name = process.text(name_at)
@@ -55,4 +80,10 @@ def handlers(process: HostProcess, chip: Chip) -> Handlers:
         if instruction_set(name) not in (None, chip.arch):
             raise InputError(f"the program tiles for {name}, and this is {chip.name}: pass --soc {name}")
 
-    return {"platform_figure": figure, "platform_named": named}
+    def setting(section_at: int, key_at: int, result: int) -> None:
+        name = f"{process.text(section_at)}.{process.text(key_at)}"
+        if name not in settings(chip):
+            raise NotModelledError(f"npurig does not model the platform's setting {name} for {chip.name}")
+        process.write(result, str(settings(chip)[name]).encode())
+
+    return {"platform_setting": setting, "platform_figure": figure, "platform_named": named}

@@ -6,6 +6,7 @@ import functools
 import math
 import os
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,6 +47,13 @@ if TYPE_CHECKING:
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+
+
+class Project(ABC):
+    """An operator that issues its own commands, as one from `load_operator` does."""
+
+    @abstractmethod
+    def call_on(self, device: Device, /, *arguments: Any, **named: Any) -> Any: ...
 
 
 class Device:
@@ -123,8 +131,10 @@ class Device:
 
     # Operators
 
-    def call(self, op: Operator | str, /, *args: Any, **kwargs: Any) -> Any:
+    def call(self, op: Operator | Project | str, /, *args: Any, **kwargs: Any) -> Any:
         """Run an operator and wait. Returns the array that it wrote, or a tuple in signature order."""
+        if isinstance(op, Project):
+            return op.call_on(self, *args, **kwargs)
         return Staging(self).run(lambda staging: _find(op)._command(staging, args, kwargs, 0))
 
     def enqueue(self, op: Operator | str, /, *args: Any, stream: Stream | None = None, **kwargs: Any) -> Any:
@@ -288,6 +298,8 @@ def _encodable(text: str) -> str:
 def _find(op: Operator | str) -> Operator:
     if isinstance(op, Operator):
         return op
+    if isinstance(op, Project):
+        raise InputError(f"{op!r} cannot be queued, since its tiling runs on the host: use device.call")
     if op not in BUILTIN_OPERATORS:
         raise _unknown_operator(op)
     return BUILTIN_OPERATORS[op]

@@ -16,6 +16,7 @@ from npurig.device import commands
 from npurig.device.dtypes import resolve_dtype
 from npurig.device.errors import InputError
 from npurig.runtime.handles import (
+    Buffer,
     Handle,
     Owner,
     ShapeLike,
@@ -27,6 +28,7 @@ from npurig.runtime.handles import (
     owned_by,
 )
 from npurig.runtime.staging import Staging
+from npurig.toolchain.operator_entry import system_workspace
 
 
 class Out:
@@ -78,6 +80,13 @@ class Workspace(Out):
 
     def _operand(self, staging: Staging, name: str) -> commands.Operand:
         return commands.Operand(name, staging.empty(name, self._shape, self._dtype).ref, "out", self._rule)
+
+
+def new_workspace(device: Owner, nbytes: int) -> Tensor:
+    """The user's part of an operator's workspace. On a card, the system's part lies before it."""
+    buffer = Buffer(device, device.context.next_id("buffer"))
+    device.execute(commands.Allocate(buffer.id, max(nbytes, 1), "workspace", False, system_workspace(device.chip)))
+    return buffer.view(nbytes, "uint8")
 
 
 class InOut:

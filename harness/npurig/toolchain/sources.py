@@ -12,11 +12,11 @@ from typing import TypeAlias
 from npurig.device.commands import Source
 from npurig.device.errors import InputError
 from npurig.files.paths import user_path
-from npurig.toolchain import projects
+from npurig.toolchain import projects, tiling_structs
+from npurig.toolchain.operator_folder import OperatorFolder
 from npurig.toolchain.text import CANN_HEADER, INCLUDE, nearest_file, read_text
 
 PathLike: TypeAlias = str | os.PathLike[str]
-_TILING_HEADER = "generated_tiling_data.h"
 
 
 def read_source(
@@ -26,10 +26,12 @@ def read_source(
     return _read(user_path(path), macro_options(defines), include_dirs, str)
 
 
-def read_portable_source(path: PathLike, include_dirs: Sequence[PathLike], home: Path | None = None) -> Source:
+def read_portable_source(
+    path: PathLike, include_dirs: Sequence[PathLike], home: Path | None = None, *, generates_tiling: bool = True
+) -> Source:
     """With files named from `home`, or the kernel's folder, so that a recording replays in any checkout."""
     main = user_path(path)
-    return _read(main, (), include_dirs, lambda file: os.path.relpath(file, home or main.parent))
+    return _read(main, (), include_dirs, lambda file: os.path.relpath(file, home or main.parent), generates_tiling)
 
 
 def macro_options(defines: Mapping[str, object] | None) -> tuple[str, ...]:
@@ -38,17 +40,28 @@ def macro_options(defines: Mapping[str, object] | None) -> tuple[str, ...]:
     return tuple(_define(name, value) for name, value in (defines or {}).items())
 
 
-def _read(
-    main: Path, options: tuple[str, ...], include_dirs: Sequence[PathLike], name_of: Callable[[Path], str]
-) -> Source:
+def include_folders(include_dirs: Sequence[PathLike]) -> list[Path]:
     if isinstance(include_dirs, str | os.PathLike):
         include_dirs = [include_dirs]
     folders = [user_path(folder) for folder in include_dirs]
     for folder in folders:
         if not folder.is_dir():
             raise InputError(f"{folder}: no such include folder")
+    return folders
+
+
+def _read(
+    main: Path,
+    options: tuple[str, ...],
+    include_dirs: Sequence[PathLike],
+    name_of: Callable[[Path], str],
+    generates_tiling: bool = True,
+) -> Source:
+    folders, home = include_folders(include_dirs), projects.kernel_folder(main)
+    project = OperatorFolder(home.resolve().parent, folders) if home and generates_tiling else None
+    folders += project.kernel_folders if project else []
     names = {main.resolve(): name_of(main)}
-    waiting, by_path, texts = [main], {}, {}
+    waiting, texts = [main], {}
 
     def rewritten(match: re.Match[str]) -> str:
         found = _find(match, current, main, folders)
@@ -66,10 +79,10 @@ def _read(
 
     while waiting:
         current = waiting.pop()
-        texts[name_of(current)] = by_path[str(current)] = INCLUDE.sub(rewritten, read_text(current))
-    if generated := projects.tiling_data(by_path):
-        texts[_TILING_HEADER] = generated
-        options += ("-include", _TILING_HEADER)
+        texts[name_of(current)] = INCLUDE.sub(rewritten, read_text(current))
+    if generates_tiling and (generated := tiling_structs.tiling_header(project, main.name, texts, options)):
+        texts[tiling_structs.HEADER] = generated
+        options += ("-include", tiling_structs.HEADER)
     return Source(texts.pop(name_of(main)), name_of(main), texts, options)
 
 

@@ -13,6 +13,8 @@ class Allocate(Command, frozen=True):
     label: str = ""
     must_free: bool = True
     """Whether it is a leak to leave the buffer to `End`."""
+    reserved: int = 0
+    """Bytes before the buffer that only CANN's library uses. A card sets them aside, and the emulator need not."""
 
     @property
     def name(self) -> str:

@@ -83,13 +83,15 @@ class Launch(Work, frozen=True):
     arguments: tuple[Operand | Value | RawValue, ...]
     traced: bool = False
     """Whether the operands say only what it may touch. An emulator then orders it by what it does touch."""
+    reached: tuple[Operand, ...] = ()
+    """Memory that the kernel finds through pointers in its arguments."""
     accepted: tuple[Acceptance, ...] = ()
     keep_going: bool = False
     """Whether an emulator lists every finding of the launch, in one error. A card ignores this and `accepted`."""
 
     @property
     def operands(self) -> tuple[Operand, ...]:
-        return tuple(argument for argument in self.arguments if isinstance(argument, Operand))
+        return (*(argument for argument in self.arguments if isinstance(argument, Operand)), *self.reached)
 
     def __str__(self) -> str:
         return f"launch {self.function}<<<{self.blocks}>>>({', '.join(map(str, self.arguments))})"

@@ -66,16 +66,29 @@ def prelude() -> clang.Precompiled:
     return clang.Precompiled([*arguments(), "-fpch-instantiate-templates", _PRELUDE], _prelude_files(), MAX_SECONDS)
 
 
+def longer_prelude(header: str, files: Mapping[str, str], options: Sequence[str]) -> clang.Precompiled:
+    """The prelude, and then `header`, which is one of `files`."""
+    both = f"{OWN_FOLDER}/longer_prelude.h"
+    texts = {**_prelude_files(), **files, both: f'#include "{_PRELUDE}"\n#include "{header}"\n'}
+    return clang.Precompiled([*arguments(), *options, "-fpch-instantiate-templates", both], texts, MAX_SECONDS)
+
+
 @cache
 def _prelude_macros() -> str:
     words = [*arguments(), "-E", "-dM", _PRELUDE]
     return clang.run("npurig's own headers", words, _prelude_files()).output.decode()
 
 
-def compile_object(subject: str, main: str, files: Mapping[str, str], options: Sequence[str] = ()) -> clang.Result:
+def compile_object(
+    subject: str,
+    main: str,
+    files: Mapping[str, str],
+    options: Sequence[str] = (),
+    precompiled: clang.Precompiled | None = None,
+) -> clang.Result:
     """`files` has each text by its absolute path, and `main` is one of them. The prelude comes before it."""
     words = [*arguments(), *_LINE_TABLES, *options, "-emit-obj", main]
-    return clang.run(subject, words, files, prelude(), MAX_SECONDS)
+    return clang.run(subject, words, files, precompiled or prelude(), MAX_SECONDS)
 
 
 def preprocess(subject: str, main: str, files: Mapping[str, str], options: Sequence[str] = ()) -> clang.Result:

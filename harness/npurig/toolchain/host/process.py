@@ -71,6 +71,11 @@ class HostProcess:
 
     def serve(self, handlers: Handlers) -> int:
         """Answer calls until it exits, and return its status. An error is raised with the line of the call."""
+        self.serve_until(None, handlers)
+        return self._status() or 0
+
+    def serve_until(self, name: str | None, handlers: Handlers) -> tuple[int, ...] | None:
+        """Answer calls up to one of this name, whose arguments are returned. None if it exits first."""
         known: Handlers = {"refuse": self._refuse, "report": self._report, **handlers}
         with suppress(_EndedError):
             while True:
@@ -78,6 +83,8 @@ class HostProcess:
                 with self._at_the_callers_line():
                     call = self._message()
                     self.frames = call.frames
+                    if call.name == name:
+                        return call.words
                     if call.name not in known:
                         raise NotModelledError(f"npurig does not model '{call.name}' here")
                     self._order(_Order.RETURN, (known[call.name](*call.words) or 0) % 2**64)
@@ -86,7 +93,16 @@ class HostProcess:
                 time.sleep(0.002)
         if status < 0:
             raise Finding("crash", f"the program was ended by signal {-status} ({signal.strsignal(-status)})")
-        return status
+        return None
+
+    def resume(self, result: int) -> None:
+        """Answer the call that `serve_until` stopped at. It has its whole time again."""
+        self._seconds_left = self._seconds
+        with suppress(_EndedError):
+            self._order(_Order.RETURN, result)
+
+    def is_running(self) -> bool:
+        return self._status() is None
 
     # Its memory, while it waits in a call
 

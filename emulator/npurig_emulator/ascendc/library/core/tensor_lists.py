@@ -65,7 +65,8 @@ LIBRARY = Library(
 @LIBRARY.call("void _require_listed(uint32_t index, uint32_t count)")
 def _require_listed(site: Site) -> Run:
     def run(core: Core, index: int, count: int) -> None:
-        if index >= count:
+        # aclnn writes a count of 1 whatever the length. The end of the argument then bounds the index.
+        if index >= count > 1:
             raise site.place.finding("out-of-bounds", f"tensor {index} is asked of a list of {count}")
 
     return run

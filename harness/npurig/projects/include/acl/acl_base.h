@@ -1,5 +1,6 @@
 // ACL's statuses, handles and element types.
 #pragma once
+#include "acl/log.h"
 
 using aclError = int;
 using aclFloat16 = uint16_t;

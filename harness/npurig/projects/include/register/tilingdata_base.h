@@ -1,12 +1,20 @@
 // A tiling struct has its fields in order, naturally aligned, and is padded to 8 bytes. So the object is its own bytes.
 #pragma once
 
+#ifndef NPURIG_NOTE_TILING
+#define NPURIG_NOTE_TILING(type, to) ((void)0)
+#endif
+
 #define BEGIN_TILING_DATA_DEF(name)                                                                \
     class alignas(8) name {                                                                        \
     public:                                                                                        \
         name() { std::memset((void*)this, 0, sizeof *this); }                                      \
         size_t GetDataSize() const { return sizeof *this; }                                        \
-        void SaveToBuffer(void* to, size_t room) const { npurig::save_tiling(#name, to, room, this, sizeof *this); }
+        template <class Self = name> void SaveToBuffer(void* to, size_t room) const                \
+        {                                                                                          \
+            NPURIG_NOTE_TILING(Self, to);                                                          \
+            npurig::save_tiling(#name, to, room, this, sizeof *this);                              \
+        }
 
 #define TILING_DATA_FIELD_DEF(type, name)              \
     void set_##name(type value) { name##_ = value; }   \

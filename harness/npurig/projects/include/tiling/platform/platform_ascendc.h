@@ -46,7 +46,16 @@ public:
     }
 
 private:
-    static uint64_t figure(const char* name) { return npurig::ask("platform_figure", name); }
+    // Asking takes far longer than a whole tiling, so it is done once. `name` is a literal.
+    static uint64_t figure(const char* name)
+    {
+        thread_local struct { const char* name; uint64_t value; } known[32];
+        for (auto& each : known) {
+            if (!each.name) each = {name, npurig::ask("platform_figure", name)};
+            if (each.name == name) return each.value;
+        }
+        return npurig::ask("platform_figure", name);
+    }
     uint32_t reserved = 0;
 };
 
