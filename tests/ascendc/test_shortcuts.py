@@ -8,6 +8,7 @@ import pytest
 from npurig.device.chips import find_chip
 from npurig.device.commands import Source
 from npurig.device.errors import RigError
+from npurig_emulator.ascendc.findings import Findings
 from npurig_emulator.ascendc.hardware.memory import Buffer, all_true
 from npurig_emulator.ascendc.program import Program
 
@@ -38,6 +39,8 @@ CALLS = [
     "{ LocalTensor<T> c = b[i], d; d = c; c = a[j]; held.tile = d; d = held.tile; Adds(d, c, b.GetValue(j), n); }",
     "b.SetValue(i + numbers.GetValue(j) % 2, T(1));",
     "b.SetValue(i, a.GetValue(j));",
+    "Add(b[i], b[i], b[j], n);",
+    "Duplicate(b[i], T(7), uint64_t(n / 128), 1, 1, 8);",
 ]
 STORES = [
     "DataCopy(y[own + j], b[i], n);",
@@ -46,6 +49,8 @@ STORES = [
     "DataCopyPad(y[own + j], b[i], DataCopyExtParams(2, n - 4, 0, 4, 0));",
     "SetAtomicAdd<T>(); DataCopy(y[j], b[i], n); SetAtomicNone();",
     "y.SetValue(own + j, b.GetValue(i));",
+    "y.SetValue(own + j, b.GetValue(i)); DataCacheCleanAndInvalid<T, CacheLine::ENTIRE_DATA_CACHE>(y);",
+    "b.SetValue(i, y.GetValue(own + j));",
 ]
 ALLOCATE, FREE = "a = in.AllocTensor<T>();", "out.FreeTensor(b);"
 TO_VECTOR = ["in.EnQue(a); a = in.DeQue<T>();", "b = out.AllocTensor<T>();"]
@@ -101,14 +106,15 @@ def random_steps(rng):
     return steps
 
 
-def outcome(kernel, steps, x, defined):
+def outcome(kernel, steps, x, defined, seed):
     y = np.ones(2 * TILE * BLOCKS, x.dtype)
     arrays = [each.reshape(-1).view(np.uint8) for each in (steps, x, y)]
     x_flags = all_true(x.nbytes) if defined.all() else defined.repeat(x.itemsize)
     flags = [all_true(steps.nbytes), x_flags, np.ones(y.nbytes, bool)]
     buffers = [Buffer("", at + 1 << 32, arrays[at], flags[at], writable=at == 2) for at in range(3)]
+    findings = Findings(keep_going=seed % 3 == 0)
     try:
-        kernel.launch([buffers[0], np.int32(len(steps)), *buffers[1:]], BLOCKS)
+        kernel.launch([buffers[0], np.int32(len(steps)), *buffers[1:]], BLOCKS, seed=seed, findings=findings)
         ending = "ok", ""
     except RigError as error:
         ending = getattr(error, "kind", "other"), str(error)
@@ -127,12 +133,13 @@ def test_shortcuts_change_nothing(soc, element, dtype, options):
     source = Source(SOURCE, name="k.asc", options=(f"-DELEMENT={element}", *options))
     plain, fast = (Program(source, find_chip(soc), batched=batched).kernel("k") for batched in (False, True))
     rng, endings = np.random.default_rng(0), Counter()
-    for _ in range(EXAMPLES):
+    for seed in range(EXAMPLES):
         steps, x = random_steps(rng), rng.standard_normal(2 * TILE).astype(dtype)
         x[rng.integers(x.size, size=4)] = rng.choice([np.nan, -np.inf, np.inf, 0, 1e-40, 1], 4)
         defined = np.arange(x.size) != rng.integers(10 * x.size)
-        expected = outcome(plain, steps, x, defined)
-        assert outcome(fast, steps, x, defined) == expected, steps.tolist()
+        expected = outcome(plain, steps, x, defined, seed)
+        assert outcome(fast, steps, x, defined, seed) == expected, steps.tolist()
         endings[expected[0]] += 1
     assert endings["ok"] > 10, endings
-    assert {"missing-sync", "out-of-bounds", "queue-misuse", "race", "uninitialized"} <= set(endings), endings
+    kinds = {"missing-sync", "out-of-bounds", "overlap", "queue-misuse", "race", "stale-cache", "uninitialized"}
+    assert kinds <= set(endings), endings

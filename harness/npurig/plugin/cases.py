@@ -127,6 +127,7 @@ def _account(item: pytest.Item, report: pytest.TestReport) -> None:
     for outcome in usage.outcomes:
         found += [("npu.compared", outcome.compared)] if rig.info.lockstep else []
         found += [("npu.not_compared", command) for command in outcome.not_compared]
+        found += [("npu.accepted", f"{acceptance} ({finding})") for acceptance, finding in outcome.accepted]
         found += [("npu.label", label) for label in outcome.labels]
         found += [("npu.alarm", alarm) for alarm in outcome.alarms]
     report.user_properties += found

@@ -44,7 +44,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("npurig", "Ascend NPU tests").addoption
     add("--npu-device", metavar="NAME", help="emulator (the default), cann, simulator, loopback or replay:FILE")
     add("--npu-soc", metavar="NAME", help="the chip or family to emulate, or that the card must be")
-    add("--npu-seed", metavar="N", type=seed_from, help="the seed of the `rng` fixture, or random (default: 0)")
+    add(
+        "--npu-seed",
+        metavar="N",
+        type=seed_from,
+        help="the seed of `rng` and of the blocks' order, or random (default: 0)",
+    )
+    add("--npu-keep-going", action="store_true", help="list each distinct finding of a launch, and still fail")
     add("--npu-rerun-limit", metavar="N", type=int, default=20, help="how many failed cases to run again on a card")
     add("--npu-size", choices=list(_DEPTHS), help="nightly makes the random cases ten times deeper")
     add("--npu-record", metavar="FILE", type=_path, help="keep each test's commands and results, for replay")
@@ -75,7 +81,8 @@ def _path(text: str) -> Path:
 
 def is_requested(options: argparse.Namespace) -> bool:
     """Whether the command line asked for npurig. If not, only tests that use it are affected."""
-    return any(getattr(options, f"npu_{name}", None) is not None for name in _FLAGS)
+    given = any(getattr(options, f"npu_{name}", None) is not None for name in _FLAGS)
+    return given or getattr(options, "npu_keep_going", False)
 
 
 @contextmanager
@@ -92,6 +99,7 @@ class Rig:
     def __init__(self, config: pytest.Config) -> None:
         self._flags = {name: config.getoption(f"npu_{name}") for name in _FLAGS}
         self.requested = is_requested(config.option)
+        self.keep_going: bool = config.getoption("npu_keep_going")
         self.own_files = [(name, path) for name in _FILE_OPTIONS for path in config.getoption(f"npu_{name}")]
         self._check()
         self.profile = self._load_profile(config)

@@ -160,6 +160,9 @@ class Summary:
         for name, words in (("not_compared", "not compared"), ("measured", "known divergence")):
             for case, value in tally.properties[name][:_LISTED]:
                 yield f"  {words}: {case}: {value}"
+        if accepted := tally.properties["accepted"]:
+            yield f"went on past {len(accepted)} accepted finding(s):"
+            yield from (f"  accepted: {case}: {value}" for case, value in accepted[:_LISTED])
         for label, count in sorted(Counter(tally.values("label")).items()):
             yield f"in {count} case{'' if count == 1 else 's'}: {label}"
         yield from _first_few(f"{case}: {text}" for case, text in tally.properties["steadiness"])

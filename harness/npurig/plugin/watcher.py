@@ -14,6 +14,7 @@ from npurig.device.faults import is_fault
 from npurig.device.lockstep.allowances import Tolerate
 from npurig.plugin.rig import Rig
 from npurig.plugin.usage import Usage
+from npurig.runtime.accepting import with_acceptances
 
 
 class Watcher:
@@ -58,7 +59,7 @@ class Watcher:
             return self._end(command, usage)
         if isinstance(command, commands.Compile):
             usage.sources.update({**command.source.includes, command.source.name: command.source.text})
-        result = self._backend.execute(command)
+        result = self._backend.execute(with_acceptances(command, (), self._rig.keep_going))
         self._answers += isinstance(command, commands.Read)
         return result
 

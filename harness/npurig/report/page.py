@@ -57,6 +57,7 @@ def write_page(folder: Path, previous: Previous | None) -> Path:
         problems=[(title, text) for title, run in zip(titles, runs, strict=True) for text in run.reasons()],
         failed_on_card=tally(lambda case: _named(case, "failed_on_card")),
         measured=tally(lambda case: _named(case, "measured")),
+        accepted=tally(lambda case: _named(case, "accepted")),
         labels=tally(lambda case: case.properties.get("label", ())),
         not_compared=tally(lambda case: _named(case, "not_compared")),
         skips=tally(lambda case: [case.message] if case.status in ("skipped", "stale", "known") else []),

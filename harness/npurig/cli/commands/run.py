@@ -19,7 +19,7 @@ from npurig.report import merge_reports
 from npurig.report.folder import reporting, start_report
 
 _PLUGIN_FLAGS = {"capture": "profile", "profile": "config-profile", "rerun_limit": "rerun-limit"}
-_OWN_OPTIONS = ("arguments", "workers", "hosts", "expression", "report")
+_OWN_OPTIONS = ("arguments", "workers", "hosts", "expression", "report", "keep_going")
 _INTERRUPTED = 2  # as pytest has it
 _GRACE_SECONDS = 20
 
@@ -43,7 +43,8 @@ class ReportingCommand(click.Command):
 @click.argument("arguments", nargs=-1, metavar="[SUITE]... [-- PYTEST_ARGS]")
 @click.option("--device", metavar="NAME", help="emulator (the default), cann, simulator, loopback or replay:FILE.")
 @click.option("--soc", metavar="NAME", help="The chip or family to emulate, or that the card must be.")
-@click.option("--seed", metavar="N", help="The seed of the cases' random inputs, or `random`.  [default: 0]")
+@click.option("--seed", metavar="N", help="The seed of inputs and block order, or `random`.  [default: 0]")
+@click.option("--keep-going", is_flag=True, help="List each distinct finding of a launch. It still fails.")
 @click.option("--size", type=click.Choice(["default", "nightly"]), help="nightly goes ten times deeper.")
 @click.option("-n", "workers", metavar="N", help="Run in N processes, or `auto` for one per core.")
 @click.option("--host", "hosts", multiple=True, metavar="SPEC", help="Run on xdist workers, such as 4*ssh=npu1.")
@@ -116,7 +117,9 @@ def command_line(options: dict[str, Any]) -> list[str]:
     """What gives another npurig this run."""
     words = ["run"]
     for option in command.params:
-        if isinstance(option, click.Option):
+        if isinstance(option, click.Option) and option.is_flag:
+            words += [option.opts[0]] if options[str(option.name)] else []
+        elif isinstance(option, click.Option):
             for value in _values(options[str(option.name)]):
                 words += [option.opts[0], str(value)]
     return [*words, "--", *options["arguments"]]
@@ -129,6 +132,7 @@ def _values(value: Any) -> tuple[Any, ...]:
 def _plugin_arguments(options: dict[str, Any]) -> list[str]:
     names = [name for name in options if name not in _OWN_OPTIONS]
     words = [f"--npu-{_PLUGIN_FLAGS.get(name, name)}={value}" for name in names for value in _values(options[name])]
+    words += ["--npu-keep-going"] if options["keep_going"] else []
     return words + ([f"--junitxml={options['report'] / 'junit.xml'}"] if options["report"] else [])
 
 

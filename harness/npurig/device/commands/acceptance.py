@@ -9,7 +9,8 @@ import msgspec
 
 from npurig.device.errors import FindingKind, InputError, unknown_name
 
-_PLACE = r"(?P<file>.+?)\s*:\s*(?P<line>[0-9]{1,9})"
+_COLONS = ":\N{FULLWIDTH COLON}"
+_PLACE = rf"(?P<file>.+?)\s*[{_COLONS}]\s*(?P<line>[0-9]{{1,9}})"
 
 
 class Acceptance(msgspec.Struct, frozen=True):
@@ -32,7 +33,8 @@ class Acceptance(msgspec.Struct, frozen=True):
     @classmethod
     def parse(cls, written: str) -> Acceptance:
         """As a finding starts, with the reason in place of its detail."""
-        if not (found := re.fullmatch(rf"(?s)(?P<place>{_PLACE})\s*:(?P<kind>[^:]+)(?::(?P<reason>.*))?", written)):
+        form = rf"(?s)(?P<place>{_PLACE})\s*[{_COLONS}](?P<kind>[^{_COLONS}]+)(?:[{_COLONS}](?P<reason>.*))?"
+        if not (found := re.fullmatch(form, written)):
             raise InputError(f"write a finding to accept as 'FILE:LINE: KIND: REASON', not {written!r}")
         return cls.of(found["kind"], found["place"], found["reason"])
 

@@ -145,6 +145,9 @@ class _Step:
             self._body.append(self._operator_call(command))
         elif isinstance(command, commands.Launch):
             self._load_module(command.module)
+            for each in command.accepted:
+                where = literal(f"{each.file}:{each.line}")
+                self._body.append(call("device.accept", literal(each.kind), where, f"reason={literal(each.reason)}"))
             arguments = [literal(command.function), *map(self._kernel_argument, command.arguments)]
             self._body.append(call("module.launch", *arguments, f"blocks={literal(command.blocks)}"))
         elif isinstance(command, commands.ExecuteModel):
