@@ -63,7 +63,7 @@ def test_commands():
 
 def test_pytest_options(pytester):
     listed = rows("pytest")["Options"]
-    assert set(re.findall(r"--npu-[a-z-]+(?==)", pytester.runpytest_subprocess("--help").stdout.str())) == listed
+    assert set(re.findall(r"(?m)(?<=^  )--npu-[a-z-]+", pytester.runpytest_subprocess("--help").stdout.str())) == listed
 
 
 def test_variables():
