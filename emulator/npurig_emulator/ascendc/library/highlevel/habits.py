@@ -19,10 +19,12 @@ class Habit(NamedTuple):
     apart: tuple[int, ...] = ()
     """The sources that it reads again after it has written to the destination, so that it goes wrong in place."""
     barriers: tuple[bool, bool] = (False, True)
+    most: int | None = None
+    """In place of `packed`, where the bytes that it uses do not depend on the count."""
 
     def touches(self, count: int) -> int | None:
         if not self.packed:
-            return None
+            return self.most
         # Several arrays each start on a repeat.
         return whole_blocks(self.packed * (count if self.packed <= 4 else count + -count % 64))
 
@@ -82,8 +84,8 @@ def habit(name: str, arch: int, dtype: np.dtype[Any], count: int) -> Habit:
         return Habit(4 * count, 4)
     if name == "Digamma" and dtype.itemsize == 2:
         return Habit(4 * max(2 * count, 256), 8)
-    # The 950 computes in registers.
-    return Habit(_ON_910B[name][dtype.itemsize == 2].scratch, 4) if name == "Exp" else _NONE
+    # The 950 computes in registers. Exp keeps the terms of its series in memory.
+    return Habit(256, most=256) if name == "Exp" else _NONE
 
 
 def with_reduced_angles(count: int) -> Habit:

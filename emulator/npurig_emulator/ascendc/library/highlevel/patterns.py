@@ -89,6 +89,9 @@ def _reduce(site: Site) -> Run:
             values = work.read(source, dtype, where)
             if kind in ("Any", "All"):
                 values = work.within(values, (values.data != 0) & (values.data != 1), "0 and 1")
+            if by_rows and width == 1 and not on_950 and 16 < columns < 32:
+                site.place.warn(f"Huawei's {site.name} looks at only the first 16 bytes of rows of 17 to 31")
+                values = values._replace(data=values.data[:, :16])
             result = _reduced(core, kind, values.data if by_rows else values.data.T)
             known = None if values.known is None else values.known.all(int(by_rows))
             work.write(target, dtype, result.size, Values(result, known))
