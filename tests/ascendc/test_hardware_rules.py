@@ -155,6 +155,13 @@ RULES = {
         {},
     ),
     "two calls in place on one line": ("missing-sync", "Abs(a, a, 64); %s Abs(a, a, 64);", "", "ALL", MANUAL),
+    "a call over what the last one wrote, or only read": (
+        "missing-sync",
+        "Abs(b, a, 64); Duplicate(%s, 0.0f, 64);",
+        "b",
+        "a",
+        MANUAL,
+    ),
     "a call in place, in a loop": (
         "missing-sync",
         "for (int i = 0; i < 2; i++) { Axpy(a, a, 2.0f, 64, 2, {1, 1, 0, 8}); %s }",

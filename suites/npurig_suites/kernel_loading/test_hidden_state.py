@@ -53,6 +53,10 @@ SOUND = {
     "fifteen-flags": (FLAGS.format(15) + OUT, lambda x: x[:64]),
     "data-below-the-scratch": (LARGER.format("low") + OUT, lambda x: np.maximum(abs(x[:64]), x[64:])),
     "a-call-in-place": (f"InitSocState(); Add(tile, tile, tile[64], 64); {OUT}", lambda x: x[:64] + x[64:]),
+    "repeats-that-accumulate": (
+        f"InitSocState(); Add(tile, tile[64], tile, 64, 2, {{1, 1, 1, 0, 0, 0}}); {OUT}",
+        lambda x: x[:64] + x[64:] + x[64:],
+    ),
     "a-pipe-resets-atomics": (f"SetAtomicAdd<float>(); TPipe pipe; {OUT} DRAIN {OUT}", lambda x: x[:64]),
 }
 FAULTY = {

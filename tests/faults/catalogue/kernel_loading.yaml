@@ -649,7 +649,7 @@
 - name: call-in-place-races-with-itself
   suite: kernel_loading
   first: test_hidden_state.py
-  what: With automatic sync off, a call whose result replaces its source is reported as missing a barrier.
+  what: With automatic sync off, a call whose repeats add to one result is reported as missing a barrier.
   soc: 910B
   edits:
     - file: emulator/npurig_emulator/ascendc/hardware/hazards.py

@@ -280,8 +280,9 @@ class Hazards(Observer):
         elif earlier.block != use.block:
             _report_race(core, earlier, use, address)
         elif earlier.pipe == use.pipe:
-            in_one_call = earlier.time > core.call_start
-            ordered = use.pipe == SCALAR or (use.pipe == VECTOR and (core.orders_vector_calls or in_one_call))
+            # A vector call has read its sources before the next one writes, and orders its own steps.
+            needs_no_barrier = not earlier.access.writes or earlier.time > core.call_start
+            ordered = use.pipe == SCALAR or (use.pipe == VECTOR and (core.orders_vector_calls or needs_no_barrier))
             if not ordered:
                 _report_missing_sync(earlier, use, address, f"PipeBarrier<PIPE_{PIPES[use.pipe]}>()")
         elif earlier.pipe == SCALAR and not earlier.access.writes:
@@ -308,7 +309,7 @@ class Hazards(Observer):
 def _use_in_order(core: Core, span: _Span | None, pipe: int, access: Access, after: Mark, in_order: int | None) -> bool:
     """A shortcut past `Hazards._use`, for an ordinary access to one run whose earlier uses are this core's, and over.
 
-    Those on the pipe `in_order` need not be over. With False, it has done nothing.
+    A write on the pipe `in_order` need not be over. With False, it has done nothing.
     """
     if span is None or span.atomics or span.echoes:
         return False
@@ -318,7 +319,7 @@ def _use_in_order(core: Core, span: _Span | None, pipe: int, access: Access, aft
         return False
     if access.writes and reads:
         for use in reads.values():
-            if use.block != block or (known[use.pipe] < use.time and use.pipe != in_order):
+            if use.block != block or (known[use.pipe] < use.time and not use.pipe == pipe == VECTOR):
                 return False
         reads.clear()
     clocks.now += 1
