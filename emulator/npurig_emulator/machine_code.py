@@ -8,7 +8,14 @@ import numpy as np
 
 from npurig.device import commands
 from npurig.device.dtypes import DTYPES, as_bytes
-from npurig.device.errors import AclError, Finding, InputError, NotModelledError, UnsupportedError, unknown_name
+from npurig.device.errors import (
+    AclError,
+    Finding,
+    InputError,
+    NotModelledError,
+    UnsupportedError,
+    unknown_name,
+)
 from npurig.kernels import BinaryError, Function, read_binary
 from npurig_emulator.launch_checks import check_some_blocks
 from npurig_emulator.machine import Machine
@@ -94,6 +101,8 @@ def no_such_function(wanted: str | int, keys: dict[str, int | None]) -> AclError
 
 def _check_launch(command: commands.Launch, function: Function, from_runtime: int) -> None:
     check_some_blocks(command.blocks)
+    if command.threads:
+        raise NotModelledError("the emulator does not model launching machine code with threads")
     if not 0 < command.blocks <= _MAX_BLOCKS:
         raise InputError(f"a launch has 1 to {_MAX_BLOCKS} blocks, not {command.blocks}")
     size = _args_size(command)

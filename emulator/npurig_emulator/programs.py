@@ -151,12 +151,14 @@ class Programs:
             return
         name, kernel = self._kernel(module, command.function)
         check_some_blocks(command.blocks)
-        kernel.check(self._arguments(command, None), command.blocks)
 
         from npurig_emulator.ascendc.findings import Findings
         from npurig_emulator.ascendc.hardware.footprint import Footprint
         from npurig_emulator.ascendc.hardware.memory import Buffer, FreedBuffer
+        from npurig_emulator.ascendc.hardware.threads.launch import Geometry
 
+        geometry = Geometry(command.grid, command.threads, command.dynamic_ub_bytes)
+        kernel.check(self._arguments(command, None), command.blocks, geometry)
         footprint, memory = Footprint(), self._machine.memory
         # The operands do not say what a kernel does with the memory that their pointers lead to.
         traced = command.traced or any(memory.region(each.tensor, command).pointers() for each in command.operands)
@@ -185,6 +187,7 @@ class Programs:
                     seed=self._machine.seed,
                     findings=findings,
                     leftovers=self._leftovers,
+                    geometry=geometry,
                 )
             except DeviceFaultError as fault:
                 status = fault.code if kernel.team.cubes else fault_status(self._machine.chip, fault.code)

@@ -230,7 +230,7 @@ def test_errors_name_the_cause_and_the_line(run, line, error, message):
     ("other", "message"),
     [
         ("__global__ __aicpu__ void other() {}", "AI CPU"),
-        ("__simt_vf__ void f() {} __global__ void other() { asc_vf_call<f>(); }", "SIMT code"),
+        ("__aicpu__ void f() {} __global__ void other() { f(); }", "AI CPU code"),
     ],
 )
 def test_an_unmodelled_kernel_leaves_the_others_usable(other, message):

@@ -164,7 +164,7 @@ STOPS = [
     ("again: goto again;", FAULT, "still running"),
     ("static int calls = 0; ++calls;", REFUSED, "a write to 'calls'"),
     ("int x = changed_before_main;", REFUSED, "'changed_before_main'"),
-    ("static __ubuf__ int v[8]; v[0] = 1;", REFUSED, "declared __gm__ or __ubuf__"),
+    ("static __gm__ int v[8]; v[0] = 1;", REFUSED, "in global memory"),
     ("int v[2] = {}; *(int*)((uintptr_t)v + 4) = 1;", REFUSED, "computed as an integer"),
     ("int n = 1; if (n) goto in; while (n < 3) { in: ++n; }", REFUSED, "into the middle of a loop"),
 ]

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from npurig.device.chips import Chip
+from npurig.device.commands import SIMT_ALONE
 from npurig.device.commands.control import Leeway
 from npurig.device.errors import Finding, InputError, RigError
 from npurig_emulator.ascendc import launch_progress
@@ -24,10 +25,14 @@ from npurig_emulator.ascendc.hardware.scalar_cache import ScalarCaches
 from npurig_emulator.ascendc.hardware.scalar_unit import following_stored_pointers
 from npurig_emulator.ascendc.hardware.scheduler import Scheduler
 from npurig_emulator.ascendc.hardware.team import Team
+from npurig_emulator.ascendc.hardware.threads.launch import UB_WITH_THREADS, Geometry, Launched
 from npurig_emulator.ascendc.hardware.vector_unit import Running, VectorFunctions
 from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.core import soc_state
 from npurig_emulator.ascendc.place import Place, running_block
+
+if TYPE_CHECKING:
+    from npurig_emulator.ascendc.translate.threads.function import ThreadFunction
 
 Argument: TypeAlias = Buffer | np.generic | bytes
 
@@ -36,6 +41,7 @@ BASE_STEPS = 20_000_000
 STEPS_PER_BYTE = 50
 """A block may take more steps the more data the kernel is given, so that only a runaway meets the limit."""
 
+_PLAIN = Geometry()
 OBSERVERS: list[Callable[[], Observer]] = [VectorFunctions, Hazards]
 """The checks that follow each launch."""
 
@@ -49,7 +55,7 @@ class Signature(NamedTuple):
 
 
 class Kernel:
-    """`runs` has the code for each core of a block."""
+    """`runs` has the code for each core of a block. A kernel that is SIMT `alone` is itself a thread function."""
 
     def __init__(
         self,
@@ -61,7 +67,10 @@ class Kernel:
         auto_sync: bool,
         shortcuts: bool,
         flushes_at_end: bool,
+        has_threads: bool = False,
+        alone: ThreadFunction | None = None,
     ) -> None:
+        self._has_threads, self._alone = has_threads, alone
         self._flushes_at_end = flushes_at_end
         self._signature, self._runs, self._chip, self.team = signature, runs, chip, team
         self._settings: dict[str, Any] = {"auto_sync": auto_sync, "shortcuts": shortcuts, "team": team}
@@ -70,7 +79,7 @@ class Kernel:
     def name(self) -> str:
         return self._signature.name
 
-    def check(self, arguments: Sequence[Argument], blocks: int) -> list[Any]:
+    def check(self, arguments: Sequence[Argument], blocks: int, geometry: Geometry = _PLAIN) -> list[Any]:
         """The parameters' values. Raises if the launch does not suit the kernel."""
         parameters = self._signature.parameters
         if not 1 <= blocks <= MAX_BLOCKS:
@@ -78,7 +87,22 @@ class Kernel:
         if len(arguments) != len(parameters):
             expected = ", ".join(f"{type_} {name}" for name, type_ in parameters)
             raise InputError(f"{self.name}({expected}) takes {len(parameters)} arguments, not {len(arguments)}")
-        return [_value(self._signature.place, *each, given) for each, given in zip(parameters, arguments, strict=True)]
+        self._check_geometry(geometry)
+        pairs = zip(parameters, arguments, strict=True)
+        return [_value(self._signature.place, *each, given, bool(self._alone)) for each, given in pairs]
+
+    def _check_geometry(self, geometry: Geometry) -> None:
+        if self._alone and geometry.threads:
+            if problem := self._alone.objection(geometry.threads):
+                raise InputError(f"{self._signature.place}: {problem}")
+        elif self._alone:
+            raise InputError(f"'{self.name}' was compiled with {SIMT_ALONE}, so its launch must say how many threads")
+        elif geometry.threads:
+            raise InputError(
+                f"only a kernel compiled with {SIMT_ALONE} is launched with threads, and '{self.name}' was not"
+            )
+        if geometry.dynamic_ub_bytes > (room := UB_WITH_THREADS if self._has_threads else self._chip.ub_bytes):
+            raise InputError(f"'{self.name}' can have {room} bytes of dynamic UB, not {geometry.dynamic_ub_bytes}")
 
     def launch(
         self,
@@ -91,18 +115,25 @@ class Kernel:
         seed: int = 0,
         findings: Findings | None = None,
         leftovers: Leftovers | None = None,
+        geometry: Geometry = _PLAIN,
     ) -> Leeway | None:
         """Run the blocks, each with a fresh UB. The result says if a card need not give the same bits.
 
         `beyond` is the memory that pointers inside the arguments lead to.
         """
-        given = self.check(arguments, blocks)
+        given = self.check(arguments, blocks, geometry)
         tensors = [*(each for each in arguments if isinstance(each, Buffer)), *beyond]
         limit = steps or BASE_STEPS + STEPS_PER_BYTE * sum(tensor.data.size for tensor in tensors)
         team = self.team
         observers = [*([CubeMemoryUse()] if team.knows_cube else []), *(make() for make in OBSERVERS), *watch]
         at_once = team.blocks_at_once(self._chip)
         scheduler = Scheduler(blocks, at_once, seed, team)
+        launched = scheduler.state(Launched)
+        launched.geometry, launched.has_threads = geometry, self._has_threads
+        if self._has_threads and not self._alone:
+            from npurig_emulator.ascendc.hardware.threads.pipes import ThreadsAndPipes  # few kernels need it
+
+            observers.append(ThreadsAndPipes())
         noted, left = findings or Findings(), leftovers or Leftovers()
         unstarted: dict[int, Core] = {}
 
@@ -155,12 +186,12 @@ def _goes_on_after(findings: Findings, core: Core, found: Finding, other: Place 
     return not (unit and unit.batch) and findings.goes_on_after(_explained(found, core), other)
 
 
-def _value(place: Place, name: str, declared: types.Type, argument: Argument) -> Any:
-    """As translated code holds it."""
+def _value(place: Place, name: str, declared: types.Type, argument: Argument, is_simt: bool) -> Any:
+    """As translated code holds it. In a kernel that is SIMT alone, a pointer needs no `__gm__`."""
     type_ = types.stored_as(declared)
     by_value = isinstance(type_, types.Record) or type_ in types.WRAPPED.values()
     if isinstance(argument, Buffer):
-        if isinstance(type_, types.Pointer) and type_.space == "gm":
+        if isinstance(type_, types.Pointer) and (type_.space == "gm" or (is_simt and type_.space == "stack")):
             argument.name = name
             return Pointer(argument, argument.origin)
         given = "a tensor"

@@ -27,7 +27,7 @@ from npurig_emulator.ascendc.translate.calls import LEFT_OUT
 from npurig_emulator.ascendc.translate.translator import Translator
 
 _ENTRY = re.compile(r"\s*((?:::)?\w+(?:\s*::\s*\w+)*)\s*(<[\w\s:,<>*&()+/%|.?=!~^-]*>)?\s*")
-_NOT_MODELLED = {"simt": "SIMT code", "aicpu": "AI CPU code"}
+_NOT_MODELLED = {"aicpu": "AI CPU code"}
 
 
 class Program:
@@ -156,14 +156,23 @@ class Program:
             signature = self.signature(entry)
             if "global" not in signature.marks:
                 raise InputError(f"{signature.place}: '{signature.name}' is not __global__, so it cannot be launched")
-            team = self._team(symbol, signature)
-            sides: list[Side] = ["cube"] * team.cubes + ["vector" if team.knows_cube else "plain"] * team.vectors
-            runs = [self.translated(symbol, signature.place, side) for side in sides]
+            place, alone, has_threads = signature.place, None, True
+            if self.unit.is_simt_alone:
+                with self._bounded():
+                    alone = self._translator("plain").thread_function(symbol, place)
+                team, runs = Team(), [alone.as_kernel]
+            else:
+                team = self._team(symbol, signature)
+                sides: list[Side] = ["cube"] * team.cubes + ["vector" if team.knows_cube else "plain"] * team.vectors
+                runs = [self.translated(symbol, place, side) for side in sides]
+                has_threads = self._translator(sides[-1]).function(symbol, place)[1].starts_threads
             self._kernels[symbol] = Kernel(
                 signature,
                 runs,
                 self._chip,
                 team=team,
+                has_threads=has_threads,
+                alone=alone,
                 auto_sync=self._auto_sync,
                 shortcuts=self._batched,
                 flushes_at_end=NO_FINAL_FLUSH not in known_options(self._source.options),
@@ -185,13 +194,17 @@ class Program:
 
     def translated(self, symbol: str, place: Place, side: Side = "plain") -> Callable[..., Any]:
         """Any function of the IR, with all that it calls."""
+        with self._bounded():
+            return self._translator(side).executable(symbol, place)
+
+    def _translator(self, side: Side) -> Translator:
         if side not in self._translators:
             build = self._cube_build() if side == "cube" else self.build
             refusals, admit = build.compilation.refusals, partial(self._admit, build)
             self._translators[side] = Translator(
                 build.module,
                 build.debug,
-                catalogue(),
+                catalogue(self.unit.has_threads),
                 self._chip,
                 refusals,
                 admit,
@@ -199,8 +212,7 @@ class Program:
                 marks_calls=not self._auto_sync and self._chip.arch != 3510,
                 side=side,
             )
-        with self._bounded():
-            return self._translators[side].executable(symbol, place)
+        return self._translators[side]
 
     @property
     def rejection(self) -> RigError | None:
@@ -213,7 +225,7 @@ class Program:
         name, owner = build.debug.plain_name(subprogram), build.debug.owner(subprogram)
         for mark in marks & _NOT_MODELLED.keys():
             raise place.not_modelled(f"{_NOT_MODELLED[mark]} ('{name}')")
-        if marks - {"host"} or (owner and not owner.name):  # the second is a lambda
+        if marks - {"host", "bound"} or (owner and not owner.name):  # the second is a lambda
             return
         lines = self.unit.texts[place.file].split("\n")[max(place.line - 2, 0) : place.line]
         if not re.search(r"\bconstexpr\b|=\s*default\b", "\n".join(lines)):

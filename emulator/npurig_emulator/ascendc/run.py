@@ -13,9 +13,10 @@ import numpy as np
 
 from npurig import Device, InOut, Out, Tensor, Workspace
 from npurig.compare import PartlyWritten
-from npurig.device.commands import Source
+from npurig.device.commands import SIMT_ALONE, Source
 from npurig.device.errors import Finding, InputError
 from npurig.files.paths import user_path
+from npurig.runtime.kernels import Sizes
 from npurig.toolchain.build_options import build_options
 from npurig.toolchain.sources import PathLike, read_source
 from npurig_emulator.ascendc.hardware.memory import whole_blocks
@@ -33,7 +34,9 @@ def run_kernel(
     path: PathLike,
     entry: str,
     *arguments: Any,
-    blocks: int = 1,
+    blocks: Sizes = 1,
+    threads: Sizes | None = None,
+    dynamic_ub: int = 0,
     defines: Mapping[str, object] | None = None,
     include_dirs: Sequence[PathLike] = (),
     auto_sync: bool | None = None,
@@ -42,9 +45,11 @@ def run_kernel(
 
     There is one argument for each parameter, as for `Module.run`. A Python number takes its parameter's type.
     `auto_sync` is whether the compiler inserts synchronisation. By default, it is as the project's build files say.
+    With `threads`, the source is compiled as SIMT alone.
     """
     source = read_source(path, defines, include_dirs)
     options = (*source.options, *build_options(user_path(path), device.chip, auto_sync))
+    options += () if threads is None else (SIMT_ALONE,)
     source = msgspec.structs.replace(source, options=options)
     program = Program(msgspec.structs.replace(source, entries=(entry,)), device.chip)
     _, place, marks, parameters = program.signature(entry)
@@ -58,8 +63,10 @@ def run_kernel(
     values = [_fitted(f"{place}: '{name}'", *pair) for name, *pair in zip(names, kinds, arguments, strict=True)]
     called = program.qualified(entry)
     if "global" in marks:
-        return _run(device, source, called, values, blocks)
-    if blocks != 1:
+        return _run(device, source, called, values, blocks=blocks, threads=threads, dynamic_ub=dynamic_ub)
+    if "thread_function" in marks:
+        raise InputError(f"{place}: '{entry}' is a thread function: run a kernel that starts it")
+    if blocks != 1 or threads is not None or dynamic_ub:
         raise InputError(f"{place}: '{entry}' is not __global__, so it runs on one block")
     call = f"asc_vf_call<{called}>" if "vector_function" in marks else called
     kernel = _kernel_text(call, list(zip(names, kinds, values, strict=True)))
@@ -68,7 +75,7 @@ def run_kernel(
         f'#include "kernel_operator.h"\n#include "{source.name}"\n{kernel}', _LAUNCHER_FILE, headers, source.options
     )
     try:
-        return _run(device, whole, _LAUNCHER, values, 1)
+        return _run(device, whole, _LAUNCHER, values)
     except Finding as found:
         if found.file != _LAUNCHER_FILE:
             raise
@@ -77,9 +84,9 @@ def run_kernel(
         raise Finding(found.kind, detail, file=place.file, line=place.line) from None
 
 
-def _run(device: Device, source: Source, entry: str, values: list[Any], blocks: int) -> Any:
+def _run(device: Device, source: Source, entry: str, values: list[Any], **shape: Any) -> Any:
     module = device.load(device.compile(source, entries=[entry]))
-    result = module.run(entry, *values, blocks=blocks)
+    result = module.run(entry, *values, **shape)
     module.unload()
     return result
 
@@ -106,7 +113,7 @@ def _fitted(what: str, kind: types.Type, value: Any) -> Any:
     contents, element = _contents(value), _element(kind)
     if element is not None:
         is_null = value is None or (isinstance(value, int) and value == 0)
-        if is_null and isinstance(kind, types.Pointer) and kind.space == "gm":
+        if is_null and isinstance(kind, types.Pointer) and kind.space != "ub":
             return None
         if contents is None:
             given = value if isinstance(value, numbers.Real) else f"a {type(value).__name__}"

@@ -35,6 +35,7 @@ _PRELUDE = """
 #include <stddef.h>
 #include <stdint.h>
 extern int64_t (*npurig_loopback_dispatch)(const char *name, const void *arguments, int count);
+typedef struct { uint32_t x, y, z; } dim3;
 typedef struct { int64_t letter; union { int64_t i; uint64_t u; double d; } as; } slot;
 static inline slot from_signed(int64_t x) { return (slot){'q', {.i = x}}; }
 static inline slot from_unsigned(uint64_t x) { return (slot){'Q', {.u = x}}; }
@@ -99,11 +100,16 @@ def _c_type(spelling: str) -> str:
 def _library(declarations: Iterable[Declaration]) -> str:
     lines = [_PRELUDE]
     for each in declarations:
-        count, result = len(each.parameters), _c_type(each.result)
+        parts = [
+            f"a{index}{member}"
+            for index, spelling in enumerate(each.parameters)
+            for member in ((".x", ".y", ".z") if spelling == "dim3" else ("",))
+        ]
+        count, result = len(parts), _c_type(each.result)
         parameters = ", ".join(f"{_c_type(spelling)} a{index}" for index, spelling in enumerate(each.parameters))
         lines += [
             f"{result} {each.name}({parameters or 'void'}) {{",
-            f"    slot slots[] = {{{''.join(f'SLOT(a{index}), ' for index in range(count))}{{0}}}};",
+            f"    slot slots[] = {{{''.join(f'SLOT({part}), ' for part in parts)}{{0}}}};",
             f"    if (!npurig_loopback_dispatch) return {_STUB_STATUS if each.result in STATUSES else 0};",
             f'    return ({result})npurig_loopback_dispatch("{each.name}", slots, {count});',
             "}",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import numpy as np
 
-from npurig.cann.declarations import CONSTANTS, LoadOptions
+from npurig.cann.declarations import CONSTANTS, LaunchConfig, LoadOptions
 from npurig.device import commands
 from npurig.device.chips import CHIPS, find_chip
 from npurig.device.dtypes import DTYPES
@@ -210,9 +211,18 @@ class Programs:
             offset += -offset % (8 if size % 8 == 0 else 4)
             values.append(block[offset : offset + size])
             offset += size
-        self._launch(function, blocks, stream, values)
+        self._launch(function, blocks, stream, values, dynamic_ub_bytes=_dynamic_ub(config))
 
     def aclrtLaunchKernelWithArgsArray(self, function: int, blocks: int, stream: int, config: int, array: int) -> None:
+        values = self._from_array(function, blocks, array)
+        self._launch(function, blocks, stream, values, dynamic_ub_bytes=_dynamic_ub(config))
+
+    def aclrtLaunchSIMTKernelWithArgsArray(self, function: int, *numbers: int) -> None:
+        grid, threads, (dynamic_ub, stream, _, array) = numbers[:3], numbers[3:6], numbers[6:]
+        values = self._from_array(function, blocks := math.prod(grid), array)
+        self._launch(function, blocks, stream, values, grid=grid, threads=threads, dynamic_ub_bytes=dynamic_ub)
+
+    def _from_array(self, function: int, blocks: int, array: int) -> list[bytes]:
         check_some_blocks(blocks)
         built = self._built_with(function)
         if built is None or not built.has_parameter_table:
@@ -221,7 +231,7 @@ class Programs:
             raise refusal("this launch does not give a mixed kernel its address for synchronisation")
         sizes = [_size_of(like) for like in self._state.watched(commands.Launch).arguments]
         pairs = zip(load(ctypes.c_uint64, array, len(sizes)), sizes, strict=True)
-        self._launch(function, blocks, stream, [bytes(host_bytes(*pair)) for pair in pairs])
+        return [bytes(host_bytes(*pair)) for pair in pairs]
 
     def _built_with(self, function: int) -> Built | None:
         """What the stand-in compiler made of a function's source. None for machine code."""
@@ -230,7 +240,7 @@ class Programs:
         built: Built | None = self._state.get("binary", self._functions[function][0])[1]
         return built
 
-    def _launch(self, function: int, blocks: int, stream: int, values: list[bytes]) -> None:
+    def _launch(self, function: int, blocks: int, stream: int, values: list[bytes], **shape: Any) -> None:
         state, asked = self._state, self._state.watched(commands.Launch)
         self._built_with(function)
         binary, name = self._functions[function]
@@ -241,6 +251,7 @@ class Programs:
             blocks=blocks,
             arguments=tuple(self._argument(*pair) for pair in zip(asked.arguments, values, strict=True)),
             stream=state.get("stream", stream),
+            **{"grid": None, "threads": None, **shape},
         )
         state.submit(launch, binary)
 
@@ -258,6 +269,14 @@ class Programs:
         return msgspec.structs.replace(
             like, tensor=self._state.tensor_at(address, like.tensor.shape, like.tensor.dtype)
         )
+
+
+def _dynamic_ub(config_at: int) -> int:
+    if not config_at:
+        return 0
+    (config,) = load(LaunchConfig, config_at, 1)
+    given = {each.id: each.value[0] for each in config.attrs[: config.numAttrs]}
+    return int(given.get(CONSTANTS["ACL_RT_LAUNCH_KERNEL_ATTR_DYN_UBUF_SIZE"], 0))
 
 
 def _size_of(argument: _KernelArgument) -> int:

@@ -43,7 +43,7 @@ class Function:
         self._integers = [
             (index, kind)
             for index, kind in enumerate(types)
-            if isinstance(kind._type_, str) and kind._type_ not in _FLOATS_AND_POINTERS
+            if isinstance(getattr(kind, "_type_", None), str) and kind._type_ not in _FLOATS_AND_POINTERS
         ]
 
     def __call__(self, *inputs: Any) -> Any:

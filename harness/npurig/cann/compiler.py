@@ -18,7 +18,7 @@ from npurig.cann.acl import Acl, array
 from npurig.cann.cleanup import Cleanup
 from npurig.cann.install import Installation
 from npurig.device.chips import Chip
-from npurig.device.commands import Source
+from npurig.device.commands import SIMT_ALONE, Source
 from npurig.device.errors import AclError, BackendUnavailableError, CompileError, UnsupportedError
 
 _INCLUDE = re.compile(r'(#\s*include\s*")([^"\n]*)')
@@ -108,6 +108,11 @@ def compile_source(acl: Acl, source: Source, chip: Chip) -> Binary:
     from_9_1 = acl.has("aclrtcAddNameExpr")
     # Huawei's manual gives aclrtc to the 910B and 910_93, and from 9.1 to the 950.
     by_aclrtc = acl.has("aclrtcCreateProg") and (chip.arch == 2201 or (chip.arch == 3510 and from_9_1))
+    if SIMT_ALONE in source.options and not acl.has("aclrtLaunchSIMTKernelWithArgsArray"):
+        raise UnsupportedError(
+            f"launching a kernel that is SIMT alone needs CANN 9.2, and this is {acl.installation.version}. "
+            "Start its threads from an ordinary kernel, with asc_vf_call"
+        )
     if not (by_aclrtc and from_9_1):
         if template := next((entry for entry in source.entries if "<" in entry), None):
             raise UnsupportedError(

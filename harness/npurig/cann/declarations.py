@@ -72,6 +72,10 @@ _DECLARATIONS = {
         aclError aclrtLaunchKernelWithArgsArray(void *function, uint32_t blocks, aclrtStream stream,
                                                 aclrtLaunchKernelCfg *config, void **arguments);
     """,
+    (_RUNTIME, "9.2"): """
+        aclError aclrtLaunchSIMTKernelWithArgsArray(void *function, dim3 grid, dim3 threads, size_t dynamicUb,
+                                                    aclrtStream stream, aclrtLaunchKernelCfg *config, void **arguments);
+    """,
     (_MODELS, "8.1"): """
         aclError aclmdlLoadFromMem(const void *data, size_t size, OUT uint32_t *model);
         aclError aclmdlUnload(uint32_t model);
@@ -178,6 +182,7 @@ CONSTANTS = {
     "ACL_RT_BINARY_MAGIC_ELF_AICORE": 0x43554245,
     "ACL_RT_BINARY_MAGIC_ELF_VECTOR_CORE": 0x41415246,
     "ACL_RT_BINARY_MAGIC_ELF_CUBE_CORE": 0x41494343,
+    "ACL_RT_LAUNCH_KERNEL_ATTR_DYN_UBUF_SIZE": 2,
     "ACL_AICORE_PIPE_UTILIZATION": 1,
     "ACL_PROF_ACL_API": 1,
     "ACL_PROF_TASK_TIME": 2,
@@ -196,7 +201,22 @@ class LoadOptions(ctypes.Structure):
     _fields_ = (("options", ctypes.POINTER(LoadOption)), ("numOpt", ctypes.c_size_t))
 
 
+class LaunchAttribute(ctypes.Structure):
+    _fields_ = (("id", ctypes.c_int32), ("value", ctypes.c_uint32 * 4))
+
+
+class LaunchConfig(ctypes.Structure):
+    _fields_ = (("attrs", ctypes.POINTER(LaunchAttribute)), ("numAttrs", ctypes.c_size_t))
+
+
+class Dim3(ctypes.Structure):
+    _fields_ = (("x", ctypes.c_uint32), ("y", ctypes.c_uint32), ("z", ctypes.c_uint32))
+
+
 STRUCTS: dict[str, type[ctypes.Structure]] = {
+    "aclrtLaunchKernelAttr": LaunchAttribute,
+    "aclrtLaunchKernelCfg": LaunchConfig,
+    "dim3": Dim3,
     "aclrtBinaryLoadOption": LoadOption,
     "aclrtBinaryLoadOptions": LoadOptions,
 }
@@ -218,6 +238,8 @@ class Declaration:
 def ctype_of(spelling: str) -> Any:
     """A pointer to anything but numbers, pointers or a struct of ours is a plain address."""
     pointee = spelling.removesuffix("*")
+    if spelling == "dim3":
+        return Dim3
     if pointee == spelling:
         if spelling not in SCALARS:
             raise NotModelledError(f"the CANN backend cannot pass an argument of type {spelling}")

@@ -15,7 +15,7 @@ import numpy as np
 from npurig.cann.acl import Acl, array
 from npurig.cann.cleanup import Cleanup
 from npurig.cann.compiler import Binary, compile_source
-from npurig.cann.declarations import CONSTANTS, LoadOption, LoadOptions
+from npurig.cann.declarations import CONSTANTS, Dim3, LaunchAttribute, LaunchConfig, LoadOption, LoadOptions
 from npurig.cann.session import Session
 from npurig.device import commands
 from npurig.device.backend import Handlers
@@ -122,10 +122,15 @@ class Programs:
         symbol = module.symbol(command.function)
         function, stream = self._function(module, symbol), self._session.streams.handle(command.stream)
         values = [self._bytes_of(argument) for argument in command.arguments]
+        held = [ctypes.create_string_buffer(value) for value in values]
+        pointers = array("void*", [ctypes.addressof(value) for value in held])
+        if command.grid and command.threads:
+            shape = Dim3(*command.grid), Dim3(*command.threads), command.dynamic_ub_bytes
+            self._acl.aclrtLaunchSIMTKernelWithArgsArray(function, *shape, stream, None, pointers)
+            return
+        config = _with_dynamic_ub(command.dynamic_ub_bytes) if command.dynamic_ub_bytes else None
         if module.compiled and module.compiled.takes_argument_array(symbol, self._session.chip):
-            held = [ctypes.create_string_buffer(value) for value in values]
-            pointers = array("void*", [ctypes.addressof(value) for value in held])
-            launch = (function, command.blocks, stream, None, pointers)
+            launch = (function, command.blocks, stream, config, pointers)
             if self._acl.where_supported("aclrtLaunchKernelWithArgsArray", *launch):
                 return
         if module.compiled and not values:
@@ -134,7 +139,7 @@ class Programs:
         if block := argument_block(values):
             self._acl.aclrtKernelArgsAppend(arguments, block, len(block))
         self._acl.aclrtKernelArgsFinalize(arguments)
-        self._acl.aclrtLaunchKernelWithConfig(function, command.blocks, stream, None, arguments, None)
+        self._acl.aclrtLaunchKernelWithConfig(function, command.blocks, stream, config, arguments, None)
 
     def _bytes_of(self, argument: commands.Operand | commands.Value | commands.RawValue) -> bytes:
         if isinstance(argument, commands.Operand):
@@ -142,6 +147,11 @@ class Programs:
         if isinstance(argument, commands.Value):
             return np.array(argument.value, DTYPES[argument.dtype]).tobytes()
         return argument.with_addresses(self._session.memory.address)
+
+
+def _with_dynamic_ub(size: int) -> LaunchConfig:
+    attribute = LaunchAttribute(CONSTANTS["ACL_RT_LAUNCH_KERNEL_ATTR_DYN_UBUF_SIZE"], (size,))
+    return LaunchConfig(ctypes.pointer(attribute), 1)
 
 
 def _with_magic(command: commands.LoadBinary) -> bytes | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,6 +30,8 @@ from npurig.runtime.handles import (
 )
 from npurig.runtime.staging import Staging
 from npurig.toolchain.operator_entry import system_workspace
+
+Sizes = int | Sequence[int]
 
 
 class Out:
@@ -116,11 +119,20 @@ class Function:
     module: Module
     name: str | int
 
-    def launch(self, *arguments: Any, blocks: int = 1, stream: Stream | None = None) -> Any:
-        return self.module.launch(self.name, *arguments, blocks=blocks, stream=stream)
+    def launch(
+        self,
+        *arguments: Any,
+        blocks: Sizes = 1,
+        threads: Sizes | None = None,
+        dynamic_ub: int = 0,
+        stream: Stream | None = None,
+    ) -> Any:
+        return self.module.launch(
+            self.name, *arguments, blocks=blocks, threads=threads, dynamic_ub=dynamic_ub, stream=stream
+        )
 
-    def run(self, *arguments: Any, blocks: int = 1) -> Any:
-        return self.module.run(self.name, *arguments, blocks=blocks)
+    def run(self, *arguments: Any, blocks: Sizes = 1, threads: Sizes | None = None, dynamic_ub: int = 0) -> Any:
+        return self.module.run(self.name, *arguments, blocks=blocks, threads=threads, dynamic_ub=dynamic_ub)
 
 
 class Module(Handle):
@@ -129,6 +141,9 @@ class Module(Handle):
     A kernel's arguments are, in order: an array or a `Tensor` that it only reads, an `Out`, an `InOut`, a
     `Workspace`, a numpy scalar of the parameter's type, a struct by value (`bytes`, or a scalar of a numpy structured
     type), or None for a null pointer.
+
+    A kernel that is SIMT alone is also given `threads`. That and `blocks` may then be (x, y, z).
+    `dynamic_ub` is in bytes.
     """
 
     def function(self, function: str | int) -> Function:
@@ -136,25 +151,56 @@ class Module(Handle):
         self.device.execute(commands.FindFunction(self.id, _name_or_key(function)))
         return Function(self, function)
 
-    def launch(self, function: str | int, *arguments: Any, blocks: int = 1, stream: Stream | None = None) -> Any:
+    def launch(
+        self,
+        function: str | int,
+        *arguments: Any,
+        blocks: Sizes = 1,
+        threads: Sizes | None = None,
+        dynamic_ub: int = 0,
+        stream: Stream | None = None,
+    ) -> Any:
         """Queue the kernel. Returns the `Tensor` that it writes, or a tuple if there are several."""
-        stream_id = id_of_stream(self.device, stream)
+        stream_id, shape = id_of_stream(self.device, stream), launch_shape(blocks, threads, dynamic_ub)
         return Staging(self.device).enqueue(
-            lambda staging: self._command(staging, function, arguments, blocks, stream_id)
+            lambda staging: self._command(staging, function, arguments, shape, stream_id)
         )
 
-    def run(self, function: str | int, *arguments: Any, blocks: int = 1) -> Any:
+    def run(
+        self, function: str | int, *arguments: Any, blocks: Sizes = 1, threads: Sizes | None = None, dynamic_ub: int = 0
+    ) -> Any:
         """Launch the kernel and wait. Returns the array that it wrote, or a tuple if there are several."""
-        return Staging(self.device).run(lambda staging: self._command(staging, function, arguments, blocks, 0))
+        shape = launch_shape(blocks, threads, dynamic_ub)
+        return Staging(self.device).run(lambda staging: self._command(staging, function, arguments, shape, 0))
 
     def unload(self) -> None:
         self.device.execute(commands.Unload(self.id))
 
     def _command(
-        self, staging: Staging, function: str | int, values: Sequence[Any], blocks: int, stream: int
+        self, staging: Staging, function: str | int, values: Sequence[Any], shape: dict[str, Any], stream: int
     ) -> commands.Launch:
         arguments = tuple(_argument(staging, f"arg{index}", value) for index, value in enumerate(values))
-        return commands.Launch(self.id, _name_or_key(function), as_integer("blocks", blocks), arguments, stream=stream)
+        return commands.Launch(self.id, _name_or_key(function), arguments=arguments, stream=stream, **shape)
+
+
+def launch_shape(blocks: Sizes, threads: Sizes | None, dynamic_ub: int) -> dict[str, Any]:
+    """The fields of a `Launch` that stand in `<<< >>>`."""
+    dynamic_ub_bytes = as_integer("dynamic_ub", dynamic_ub)
+    if not 0 <= dynamic_ub_bytes < 2**32:
+        raise InputError(f"dynamic_ub is a number of bytes, not {dynamic_ub_bytes}")
+    if threads is None:
+        if isinstance(blocks, Sequence) and not isinstance(blocks, str):
+            raise InputError(f"blocks={blocks!r} is a grid, which only a launch with threads has")
+        return {"blocks": as_integer("blocks", blocks), "dynamic_ub_bytes": dynamic_ub_bytes}
+    grid, shape = _dim3("blocks", blocks), _dim3("threads", threads)
+    return {"blocks": math.prod(grid), "grid": grid, "threads": shape, "dynamic_ub_bytes": dynamic_ub_bytes}
+
+
+def _dim3(name: str, sizes: Sizes) -> tuple[int, ...]:
+    given = [as_integer(name, each) for each in (sizes if isinstance(sizes, Sequence) else [sizes])]
+    if not 1 <= len(given) <= 3 or not all(0 < each < 2**32 for each in given):
+        raise InputError(f"{name} is one to three sizes above 0, not {sizes!r}")
+    return (*given, 1, 1)[:3]
 
 
 def load_program(device: Owner, program: Program) -> Module:

@@ -1,4 +1,4 @@
-"""The two pieces of Ascend C's syntax that are not C++, and that no macro can stand for."""
+"""The pieces of Ascend C's syntax that are not C++, and that no macro can stand for."""
 
 from __future__ import annotations
 
@@ -13,7 +13,22 @@ _QUALIFIER = (
     rf"|(?P<lambda>\)\s*(?:mutable\s*)?){_BRACKETED}(?=\s*(?:\{{|->))"
 )
 LAUNCH = r"(?P<launch>(?<!operator)<<<[^;]*?>>>)"
+# A block has one such variable, as C++ has one that is static. A pointer to the UB has a `*` or an `&`.
+_UB_VARIABLE = (
+    r"(?<![\w*&])(?P<before>(?:(?:extern|static|typedef|const|volatile)\s+)*)__ubuf__"
+    r"(?=\s+(?:[\w:]+(?:<[^;(){}]*>|\([^;{}]*\))?\s+)+\w+\s*(?:\[[^;]*\]\s*)?;)"
+)
 _FOREIGN = re.compile(rf"{COMMENT}|{LITERAL}|{LAUNCH}|(?P<qualifier>{_QUALIFIER})")
+_ANY_UB_VARIABLE = re.compile(r"__ubuf__[^*&;]*(?:\[[^;]*)?;")
+_IN_THE_UB = re.compile(rf"{COMMENT}|{LITERAL}|(?P<variable>{_UB_VARIABLE})")
+
+
+def with_static_ub_variables(text: str) -> str:
+    def respelt(found: re.Match[str]) -> str:
+        is_automatic = found["variable"] and not re.search("extern|static|typedef", found["before"])
+        return f"static {found[0]}" if is_automatic else found[0]
+
+    return _IN_THE_UB.sub(respelt, text) if _ANY_UB_VARIABLE.search(text) else text
 
 
 def for_clang(text: str, *, keeps_launches: bool = False) -> str:

@@ -32,7 +32,7 @@ def compile_unit(unit: Unit, extra: str = "") -> Compilation:
     if not unit.missing:
         files = unit.files | {unit.main: f'{unit.files[unit.main]}\n\n#line 1 "/npurig/extra"\n{extra}'}
         words = [*unit.arguments, "-emit-llvm", unit.main]
-        result = clang.run(unit.name, words, files, headers.precompiled(unit.chip.arch, unit.side))
+        result = clang.run(unit.name, words, files, headers.precompiled(unit.chip.arch, unit.side, unit.has_threads))
         if result.succeeded:
             require_build_macros(unit, result.messages)
             return Compilation(result.output.decode(errors="replace"), unit.place, unit.files)

@@ -55,15 +55,15 @@ def arguments(arch: int, side: Side) -> tuple[str, ...]:
 
 
 @cache
-def precompiled(arch: int, side: Side) -> clang.Precompiled:
+def precompiled(arch: int, side: Side, threads: bool = False) -> clang.Precompiled:
     # Were its own templates left unparsed, every run would load them all.
     words = [each for each in arguments(arch, side) if each != "-fdelayed-template-parsing"]
-    text = catalogue().header + _WARNINGS
+    text = catalogue(threads).header + _WARNINGS
     return clang.Precompiled([*words, "-w", "-fpch-instantiate-templates", OWN_HEADER], {OWN_HEADER: text})
 
 
 @cache
-def macros(arch: int, side: Side) -> str:
+def macros(arch: int, side: Side, threads: bool = False) -> str:
     """All that our header defines, for preprocessing a source without it."""
     words = [*arguments(arch, side), "-E", "-dM", OWN_HEADER]
-    return clang.run("npurig's own headers", words, {OWN_HEADER: catalogue().header}).output.decode()
+    return clang.run("npurig's own headers", words, {OWN_HEADER: catalogue(threads).header}).output.decode()

@@ -29,7 +29,9 @@ class Preprocessed:
     def __init__(self, unit: Unit) -> None:
         self.unit = unit
         words = ["-include", _MACROS, *unit.arguments, "-Wno-everything", "-Wundef", "-E", unit.main]
-        result = clang.run(unit.name, words, unit.files | {_MACROS: headers.macros(unit.chip.arch, unit.side)})
+        result = clang.run(
+            unit.name, words, unit.files | {_MACROS: headers.macros(unit.chip.arch, unit.side, unit.has_threads)}
+        )
         for error in read_messages(result.messages):
             raise (unit.place(error.file, error.line) or Place(unit.name, 1)).compile_error(error.text)
         require_build_macros(unit, result.messages)

@@ -69,7 +69,9 @@ class Recovery:
         words = [*headers.arguments(unit.chip.arch, unit.side), "-emit-llvm", FILE]
         for _ in range(MAX_ROUNDS):
             whole = "\n".join(map("".join, itertools.zip_longest(self._lines, system, fillvalue="")))
-            result = clang.run(unit.name, words, {FILE: whole}, headers.precompiled(unit.chip.arch, unit.side))
+            result = clang.run(
+                unit.name, words, {FILE: whole}, headers.precompiled(unit.chip.arch, unit.side, unit.has_threads)
+            )
             if result.succeeded:
                 return result.output.decode(errors="replace")
             if not self._leave_out(errors := read_messages(result.messages)):

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from npurig.device.chips import Chip
-from npurig.device.commands import Source
+from npurig.device.commands import SIMT_ALONE, Source
 from npurig.device.errors import CompileError, InputError
 from npurig.toolchain import clang, respelling
 from npurig.toolchain.text import CANN_HEADER, INCLUDE, MAX_SOURCE_CHARACTERS, plain_text
@@ -20,6 +20,7 @@ _HERE = "/source" + "/_" * 24
 _ABSENT = "/absent" + "/_" * 24
 """A folder with an empty file for each header that would not be found."""
 _OVERRIDES = "/npurig/first"
+_THREADS = re.compile(r"__simt_|simt_api/|Simt\b|threadIdx|blockIdx\.x")
 _HAS_INCLUDE = re.compile(r'__has_include\s*\(\s*["<]([^">\n]+)')
 
 
@@ -37,6 +38,11 @@ def _encodable(name: str) -> str:
     return name.translate({0xDC00 + byte: 0xE000 + byte for byte in range(128, 256)}) if not name.isascii() else name
 
 
+def _for_clang(text: str) -> str:
+    text = INCLUDE.sub(lambda found: _encodable(found[0]), text)
+    return respelling.with_static_ub_variables(respelling.for_clang(text))
+
+
 class Unit:
     def __init__(self, source: Source, chip: Chip, side: headers.Side = "VEC") -> None:
         if len(source.text) + sum(map(len, source.includes.values())) > MAX_SOURCE_CHARACTERS:
@@ -45,6 +51,10 @@ class Unit:
         given = {**source.includes, source.name: source.text}
         self.texts = {name: plain_text(name, text) for name, text in given.items()}
         """By the user's own names for them."""
+        self.is_simt_alone = SIMT_ALONE in source.options
+        if self.is_simt_alone and chip.arch != 3510:
+            raise CompileError(f"{chip.name} has no SIMT threads ({SIMT_ALONE})")
+        self.has_threads = self.is_simt_alone or (chip.arch == 3510 and any(map(_THREADS.search, self.texts.values())))
         self._names = {_path(name): name for name in self.texts}
         defines, include_dirs, first = _options(source.options)
         self.defines = build_macros.completed(defines, self.texts.values())
@@ -56,10 +66,7 @@ class Unit:
             raise InputError(f"{name!r} names a folder, so it cannot be the name of a source or a header")
         self.missing = {path: written for path, written in absent.items() if not CANN_HEADER.match(written)}
         """How each was written, by the path of its empty file. Our header stands for CANN's own."""
-        self.files = {
-            _path(name): respelling.for_clang(INCLUDE.sub(lambda found: _encodable(found[0]), text))
-            for name, text in self.texts.items()
-        }
+        self.files = {_path(name): _for_clang(text) for name, text in self.texts.items()}
         self.files |= dict.fromkeys(absent, "")
         self.files[f"{_HERE}/.keep"] = ""  # clang drops an include folder with no file, and names climb from this one
         self.files |= {f"{_OVERRIDES}/{name}": "" for name in ("assert.h", "cassert")}  # a kernel's takes a message

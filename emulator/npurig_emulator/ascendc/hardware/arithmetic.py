@@ -170,7 +170,7 @@ def _divide(left: Array, right: Array) -> Array:
     return np.asarray(np.where(by_zero, ~left.dtype.type(0), quotient))
 
 
-def _fused_multiply_add(left: Array, right: Array, addend: Array) -> Array:
+def fused_multiply_add(left: Array, right: Array, addend: Array) -> Array:
     if not is_float(left.dtype) or left.dtype == np.float64:
         return np.asarray(left * right + addend)
     product, wide = left.astype(np.float64) * right.astype(np.float64), addend.astype(np.float64)
@@ -214,7 +214,7 @@ OPERATIONS = {
     "sub": Operation(np.subtract, overflows=True),
     "mul": Operation(np.multiply, overflows=True),
     "div": Operation(_divide, flushes_inputs=True, flushes_result=True),
-    "fma": Operation(_fused_multiply_add, overflows=True),
+    "fma": Operation(fused_multiply_add, overflows=True),
     "max": Operation(_maximum),
     "min": Operation(_extreme(np.minimum, np.bitwise_or)),
     "and": Operation(np.bitwise_and, bitwise=True),

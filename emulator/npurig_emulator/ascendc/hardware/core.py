@@ -70,6 +70,9 @@ class Observer:
     def enter_vector_scope(self, core: Core, place: Place) -> None: ...
     def leave_vector_scope(self, core: Core, place: Place) -> None: ...
 
+    def threads_touched(self, pointer: Pointer, size: int, writes: bool) -> None:
+        """It hears of no single access by a thread, only of the stretch of global memory that holds them all."""
+
     def ignores(self, core: Core, buffer: Buffer) -> bool:
         """Whether shortcuts need not tell it of reads of one of the kernel's arguments."""
         return False
@@ -125,6 +128,8 @@ class Core(Meter, HoldsStates):
         """Whether common cases may go past the plain code that defines what they do."""
         self.scheduler = scheduler or Scheduler(blocks, chip.vector_cores)
         self.vector_scopes: list[Place] = []
+        self.threads: Any = None
+        """The `ThreadBlock` that is running, if any."""
         self.observers = observers
         self.watchers = [each for each in observers if type(each).access is not Observer.access]
         self.tensors = tensors

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from npurig_emulator.ascendc.hardware.core import Access, Core, Observer
+from npurig_emulator.ascendc.hardware.memory import Pointer
 
 
 class Footprint(Observer):
@@ -22,6 +23,9 @@ class Footprint(Observer):
         else:
             edges = (np.flatnonzero(np.diff(access.enabled.ravel(), prepend=False, append=False)) + start).tolist()
             self._spans[access.writes].update(zip(edges[::2], edges[1::2], strict=True))
+
+    def threads_touched(self, pointer: Pointer, size: int, writes: bool) -> None:
+        self._spans[writes].add((pointer.address, pointer.address + size))
 
     def spans(self) -> Iterator[tuple[int, int, bool]]:
         """The address and size of each run of bytes, and whether it was written or read."""

@@ -20,6 +20,8 @@ Space = Literal["gm", "ub", "l1", "l0a", "l0b", "l0c", "bt", "fb"]
 """The last two are the cube's tables of biases and of scales."""
 Flags = npt.NDArray[np.bool_]
 BLOCK_BYTES = 32
+STACK_SPACE = "the stack space"
+"""The name of the buffer that takes whatever UB is left."""
 
 
 class Padding(NamedTuple):

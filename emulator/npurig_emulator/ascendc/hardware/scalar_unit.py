@@ -19,6 +19,8 @@ from npurig_emulator.ascendc.place import Place, here
 
 
 def _read(core: Core, pointer: Pointer, size: int, place: Place, alignment: int) -> tuple[Bytes, Flags]:
+    if core.threads:
+        return core.threads.read(pointer, size, place, alignment)  # type: ignore[no-any-return]
     unit = core.state(Running).unit
     if unit and unit.batch:
         raise Unbatchable
@@ -38,6 +40,9 @@ def load(core: Core, pointer: Pointer, size: int, place: Place, alignment: int) 
 def store(
     core: Core, pointer: Pointer, data: bytes, place: Place, alignment: int, defined: Flags | bool = True
 ) -> None:
+    if core.threads:
+        core.threads.write(pointer, data, place, alignment, defined)
+        return
     unit = core.state(Running).unit
     if unit and unit.batch:
         raise Unbatchable

@@ -44,6 +44,7 @@ class Scheduler(HoldsStates):
     def __init__(self, blocks: int, cores: int, seed: int = 0, team: Team = ONE_VECTOR_CORE) -> None:
         super().__init__()
         self._blocks, self._cores, self._team = blocks * team.size, cores * team.size, team
+        self.seed = seed
         self._order = _starting_order(self._blocks, self._cores, seed)
         self._started = self.finished = 0
         self._run_block: Callable[[int], None] = lambda block: None

@@ -21,6 +21,11 @@ MODULES = {
     "highlevel": "stack functions activations logic sums patterns sequences",
 }
 """Each has a `LIBRARY`. As in any C++, one may use only what those before it declare."""
+THREAD_MODULES = {"simt": "threads warps atomics maths conversions"}
+"""Only for a source that speaks of threads, since they take names such as `float2` and `sqrtf`.
+
+A module's `SIMT`, if it has one, is a second library, for the namespace of that name.
+"""
 _CLASS_NAME = re.compile(r"struct (\w+)")
 _REFERENCE_ARGUMENT = re.compile(r"const \w+& (\w+)(?= =|,|>)")
 _CONSTRUCTED = re.compile(r"CONSTRUCTED (struct (\w+) \{((?:[^{}]|\{[^{}]*\})*))")
@@ -104,6 +109,12 @@ class Catalogue:
 
 
 @cache
-def catalogue() -> Catalogue:
-    names = [(family, f"{__package__}.{family}.{name}") for family, names in MODULES.items() for name in names.split()]
-    return Catalogue([(family, importlib.import_module(name).LIBRARY) for family, name in names])
+def catalogue(threads: bool = False) -> Catalogue:
+    families = MODULES | THREAD_MODULES if threads else MODULES
+    modules = [
+        (family, importlib.import_module(f"{__package__}.{family}.{name}"))
+        for family, names in families.items()
+        for name in names.split()
+    ]
+    libraries = [(family, module.LIBRARY) for family, module in modules]
+    return Catalogue(libraries + [(family, module.SIMT) for family, module in modules if hasattr(module, "SIMT")])

@@ -29,12 +29,12 @@ using __npurig_room = __attribute__((address_space(7))) void*;
 #define __aicpu__ __npurig_mark("aicpu")
 #define __simd_vf__ __npurig_mark("vector_function")
 #define __simd_callee__ __npurig_mark("aicore")
-#define __simt_vf__ __npurig_mark("simt")
-#define __simt_callee__ __npurig_mark("simt")
+#define __simt_vf__ __npurig_mark("thread_function")
+#define __simt_callee__ __npurig_mark("aicore")
 #define __no_simd_vf_fusion__
 #define __schedmode__(mode)
-#define __launch_bounds__(threads)
-#define LAUNCH_BOUND(threads)
+#define __launch_bounds__(threads) __attribute__((annotate("bound", (long)(threads))))
+#define LAUNCH_BOUND(threads) __launch_bounds__(threads)
 #define __forceinline__ inline
 
 #define __gm__ __attribute__((address_space(1)))

@@ -13,14 +13,13 @@ from npurig_emulator.ascendc.translate.writer import Value, Writer, kept
 LEFT_OUT = "__npurig_left_out"
 """What stands in a block that did not compile. Its argument is the number of the reason."""
 _INDEX_CHECK = 18
-_HINTS = ("llvm.assume", "llvm.invariant", "llvm.var.annotation", "llvm.prefetch", "llvm.experimental.noalias")
+HINTS = ("llvm.assume", "llvm.invariant", "llvm.var.annotation", "llvm.prefetch", "llvm.experimental.noalias")
 
 
 def call(writer: Writer, variables: Variables, instruction: ir.Instruction) -> Value:
     program, (callee, *arguments) = writer.program, instruction.operands
     if not isinstance(callee, ir.Global):
-        writer.effects.reversible = False
-        function = f"callee({writer.text(callee)})"
+        function = None
     elif callee.name.startswith("llvm."):
         return _intrinsic(writer, variables, instruction, callee.name)
     elif callee.name == LEFT_OUT:
@@ -35,9 +34,8 @@ def call(writer: Writer, variables: Variables, instruction: ir.Instruction) -> V
     elif (number := library_number(program, callee.name)) is not None:
         return library_calls.bind(writer, variables, instruction, callee.name, program.catalogue.calls[number])
     else:
-        function, effects = program.function(callee.name, writer.place)
-        writer.effects.include(effects)
-    text = f"{function}(core{''.join(f', {writer.text(each)}' for each in arguments)})"
+        function = callee.name
+    text = writer.own_call(instruction, function, "".join(f", {writer.text(each)}" for each in arguments))
     if instruction.name:
         return kept(instruction.type, writer.named(text))
     writer.emit(text)
@@ -59,9 +57,14 @@ def readable(symbol: str) -> str:
     return "::".join(names) or symbol
 
 
+def intrinsic_family(name: str) -> str:
+    """Without the types that end it."""
+    return re.sub(r"^llvm\.|(\.(?:[ipf]\d+|bf16))+$", "", name)
+
+
 def _intrinsic(writer: Writer, variables: Variables, instruction: ir.Instruction, name: str) -> Value:
     arguments = instruction.operands[1:]
-    family = re.sub(r"^llvm\.|(\.(?:[ipf]\d+|bf16))+$", "", name)
+    family = intrinsic_family(name)
     if family in INTRINSICS:
         listed = ", ".join(map(writer.text, arguments))
         text = f"{writer.constant(INTRINSICS[family])}({arguments[0].type.bits}, {listed})"
@@ -79,7 +82,7 @@ def _intrinsic(writer: Writer, variables: Variables, instruction: ir.Instruction
         writer.emit(f"raise {_failed_check(writer, instruction)}")
     elif family == "trap":
         writer.emit(f"raise fault({writer.constant('__builtin_trap was called')})")
-    elif not name.startswith(_HINTS):
+    elif not name.startswith(HINTS):
         raise ir.Unreadable(f"the scalar function '{family}'")
     return ""
 

@@ -10,14 +10,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from npurig_emulator.ascendc.hardware.core import LIBRARY_CALL_STEPS
-from npurig_emulator.ascendc.place import Place
 from npurig_emulator.ascendc.translate import calls, chip_limits, ir
 from npurig_emulator.ascendc.translate.batched.outlining import outline
 from npurig_emulator.ascendc.translate.control_flow import Loop, successors
 from npurig_emulator.ascendc.translate.operations import evaluate
 from npurig_emulator.ascendc.translate.statements import Statement
 from npurig_emulator.ascendc.translate.variables import Variables
-from npurig_emulator.ascendc.translate.writer import Effects, Program, Writer, kept
+from npurig_emulator.ascendc.translate.writer import Effects, Writer, kept
 
 _DEEPEST_IF = 4
 """Within one loop. Python allows 100 levels in all."""
@@ -25,17 +24,7 @@ _GRACE_STEPS = 100_000
 """How far past the limit a call may still start, so that the loop which makes the calls is the one that is blamed."""
 
 
-def write(program: Program, function: ir.Function, name: str, place: Place, *, is_users: bool) -> Effects:
-    """Define it in the program's namespace. If it is not the user's, all of it counts as being at `place`."""
-    try:
-        writer = _FunctionWriter(Writer(program, function, place, evaluate), is_users)
-    except ir.Unreadable as what:
-        raise place.not_modelled(str(what)) from None
-    program.namespace.define(writer.definitions(name))
-    return writer.effects
-
-
-class _Level:
+class Level:
     """The body of a function or of a loop, while it is written."""
 
     def __init__(self, loop: Loop | None) -> None:
@@ -45,11 +34,17 @@ class _Level:
         self.exits: set[str] = set()
 
 
-class _FunctionWriter:
+class FunctionWriter:
+    """If the function is not the user's, all of it counts as being at the writer's place."""
+
+    context: tuple[str, ...] = ("core",)
+    """What each function takes before its own parameters."""
+    variables = Variables
+
     def __init__(self, writer: Writer, is_users: bool) -> None:
         self._writer, self._is_users = writer, is_users
         self._flow, self._blocks = writer.flow, writer.function.blocks
-        self._variables = Variables(writer)
+        self._variables = self.variables(writer)
         self._batched: dict[Statement, bool] = {}
         self._phis = {each.name: writer.new_name() for each in writer.labels if each.opcode == "phi"}
 
@@ -60,7 +55,7 @@ class _FunctionWriter:
     def definitions(self, name: str) -> list[Statement]:
         writer, start = self._writer, self._writer.place
         parameters = [writer.new_name() for _ in writer.function.parameters]
-        head = Statement(f"def {name}({', '.join(['core', *parameters])}):", start)
+        head = Statement(f"def {name}({', '.join([*self.context, *parameters])}):", start)
         writer.statements = head.body
         charge = self._charge(-_GRACE_STEPS)
         if "vector_function" in writer.program.module.marks.get(writer.function.name, ()):
@@ -69,7 +64,7 @@ class _FunctionWriter:
         try:
             for parameter, given in zip(writer.function.parameters, parameters, strict=True):
                 self._variables.receive(parameter, given)
-            self._level(_Level(None), self._flow.entry)
+            self._level(Level(None), self._flow.entry)
         except ir.Unreadable as what:
             raise writer.place.not_modelled(str(what)) from None
         self._settle(charge)
@@ -93,7 +88,7 @@ class _FunctionWriter:
             writer.emit("pass")
         writer.statements = outer
 
-    def _level(self, level: _Level, first: str) -> None:
+    def _level(self, level: Level, first: str) -> None:
         self._block(level, first, 0)
         while level.pending:
             label = min(level.pending, key=self._flow.order.__getitem__)
@@ -104,14 +99,14 @@ class _FunctionWriter:
             else:
                 self._enter(level, label)
 
-    def _enter(self, level: _Level, label: str) -> None:
+    def _enter(self, level: Level, label: str) -> None:
         if label in self._flow.loops:
             self._loop(level, self._flow.loops[label])
         else:
             self._block(level, label, 0)
 
-    def _loop(self, outer: _Level, loop: Loop) -> None:
-        writer, level = self._writer, _Level(loop)
+    def _loop(self, outer: Level, loop: Loop) -> None:
+        writer, level = self._writer, Level(loop)
         around, writer.effects = writer.effects, Effects()
         self._move_to(self._blocks[self._flow.predecessors[loop.header][-1]][-1])
         with self._under("while True:") as statement:
@@ -127,7 +122,7 @@ class _FunctionWriter:
             if jump := self._leave(outer, label):
                 writer.emit(f"if at == {self._flow.order[label]}: {jump}")
 
-    def _leave(self, level: _Level, target: str) -> str:
+    def _leave(self, level: Level, target: str) -> str:
         """What must follow once `at` names the target."""
         if level.loop and target == level.loop.header:
             return "continue"
@@ -141,7 +136,7 @@ class _FunctionWriter:
         if self._is_users and instruction.location:
             self._writer.place = self._writer.program.debug.place(instruction.location) or self._writer.place
 
-    def _block(self, level: _Level, first: str, depth: int) -> None:
+    def _block(self, level: Level, first: str, depth: int) -> None:
         label: str | None = first
         while label is not None:
             *body, jump = self._blocks[label]
@@ -171,7 +166,7 @@ class _FunctionWriter:
                 chip_limits.check(writer, instruction)
             writer.define(instruction, evaluate(writer, instruction))
 
-    def _jump(self, level: _Level, label: str, jump: ir.Instruction, depth: int) -> str | None:
+    def _jump(self, level: Level, label: str, jump: ir.Instruction, depth: int) -> str | None:
         """The block to write next at this depth, if any."""
         writer, targets = self._writer, successors(jump)
         if jump.opcode == "ret":
@@ -196,18 +191,18 @@ class _FunctionWriter:
     def _is_dead_end(self, label: str) -> bool:
         return self._blocks[label][-1].opcode == "unreachable" and len(self._blocks[label]) <= 2
 
-    def _ends_here(self, level: _Level, target: str) -> bool:
+    def _ends_here(self, level: Level, target: str) -> bool:
         """Whether the Python for a jump never goes on to its next line."""
         return self._is_dead_end(target) or bool(level.loop and target not in level.loop.blocks)
 
-    def _arm(self, head: str, level: _Level, label: str, target: str, depth: int) -> None:
+    def _arm(self, head: str, level: Level, label: str, target: str, depth: int) -> None:
         place = self._writer.place
         with self._under(head):
             if following := self._edge(level, label, target, depth + 1):
                 self._block(level, following, depth + 1)
         self._writer.place = place
 
-    def _edge(self, level: _Level, label: str, target: str, depth: int) -> str | None:
+    def _edge(self, level: Level, label: str, target: str, depth: int) -> str | None:
         """The target, if it is to be written here."""
         writer = self._writer
         if phis := [each for each in self._blocks[target] if each.opcode == "phi"]:

@@ -62,6 +62,7 @@ class Instruction:
     name: str = ""
     location: str = ""
     """Its node of debug information."""
+    volatile: bool = False
 
 
 Operand: TypeAlias = Local | Global | Constant | Instruction

@@ -52,7 +52,7 @@ def bind(writer: Writer, variables: Variables, instruction: ir.Instruction, call
     effects.library_calls, effects.calls_library = effects.library_calls + 1, True
     effects.reversible &= call.batchable
     effects.has_barrier |= name in ("LocalMemBar", "mem_bar")
-    return _result(writer, f"{writer.constant(run)}(core{arguments})", result, instruction.type)
+    return _result(writer, writer.library_call(instruction, name, run, arguments), result, instruction.type)
 
 
 def _marked(run: Run, core: Core, *arguments: Any) -> Any:

@@ -91,6 +91,12 @@ class Module:
             found.setdefault(function, set()).add(self.definitions[string].split('"')[1].removesuffix("\\00"))
         return found
 
+    def launch_bound(self, function: str) -> int | None:
+        """The most threads that it says it takes."""
+        entry = rf"\{{ ptr @{re.escape(function)}, [^{{}}]* ptr (@\.args[.\d]*) \}}"
+        found = re.search(entry, self.definitions.get("@llvm.global.annotations", ""))
+        return int(re.findall(r"i64 (-?\d+)", self.definitions[found[1]])[0]) if found else None
+
     @cached_property
     def set_at_start(self) -> set[str]:
         """The variables that may get their values from code which a program runs before `main`."""
@@ -290,7 +296,7 @@ class Tokens:
         self._accept("tail")
         opcode = self.take()
         made = self._operation(opcode) if opcode not in ("br", "switch", "ret", "unreachable") else self._jump(opcode)
-        made.name, made.location = name, self.location()
+        made.name, made.location, made.volatile = name, self.location(), "volatile" in self._tokens
         return made
 
     def _operation(self, opcode: str) -> Instruction:

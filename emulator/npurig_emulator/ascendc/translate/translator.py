@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 from npurig.device.chips import Chip
 from npurig.device.errors import RigError
 from npurig_emulator.ascendc.hardware import stack
+from npurig_emulator.ascendc.hardware.threads.launch import INDICES, UbArray
 from npurig_emulator.ascendc.library.binding import Side
 from npurig_emulator.ascendc.library.catalogue import Catalogue
 from npurig_emulator.ascendc.place import Place
-from npurig_emulator.ascendc.translate import calls, functions, ir
+from npurig_emulator.ascendc.translate import calls, ir
 from npurig_emulator.ascendc.translate.debug_info import DebugInfo
+from npurig_emulator.ascendc.translate.functions import FunctionWriter
 from npurig_emulator.ascendc.translate.library_signatures import library_number
+from npurig_emulator.ascendc.translate.operations import evaluate
 from npurig_emulator.ascendc.translate.parser import VOID, Module, pointer
 from npurig_emulator.ascendc.translate.statements import Namespace
-from npurig_emulator.ascendc.translate.writer import Effects, initialise
+from npurig_emulator.ascendc.translate.writer import Effects, Writer, initialise, outside_threads
+
+if TYPE_CHECKING:
+    from npurig_emulator.ascendc.translate.threads.function import ThreadFunction
+    from npurig_emulator.ascendc.translate.threads.translator import ThreadTranslator
 
 
 class Translator:
@@ -37,7 +44,7 @@ class Translator:
         side: Side = "plain",
     ) -> None:
         self.module, self.debug, self.catalogue, self.chip = module, debug, catalogue, chip
-        self.refusals, self.batches, self._on_function = refusals, batches, on_function
+        self.refusals, self.batches, self.on_function = refusals, batches, on_function
         self.marks_calls = marks_calls
         """Whether each library call sets `Core.call_start`."""
         self.side: Side = side
@@ -64,16 +71,41 @@ class Translator:
             self._functions[key] = python_name, Effects(reversible=False)  # for a call that comes back to it
             try:
                 parsed = self.module.function(name)
+                if library_number(self, name) is not None:
+                    parsed = _forwarding(parsed)
+                writer = self.writer_of(parsed, key[1], bool(own))
             except ir.Unreadable as what:
                 raise key[1].not_modelled(str(what)) from None
-            if library_number(self, name) is not None:
-                parsed = _forwarding(parsed)
-            self._functions[key] = python_name, functions.write(self, parsed, python_name, key[1], is_users=bool(own))
+            self.namespace.define(writer.definitions(python_name))
+            self._functions[key] = python_name, writer.effects
             if own:
-                self._on_function(name, own)
+                self.on_function(name, own)
         return self._functions[key]
 
+    def writer_of(self, function: ir.Function, place: Place, is_users: bool) -> FunctionWriter:
+        return FunctionWriter(Writer(self, function, place, evaluate), is_users)
+
+    @cached_property
+    def threads(self) -> ThreadTranslator:
+        from npurig_emulator.ascendc.translate.threads.translator import ThreadTranslator  # it derives from this class
+
+        return ThreadTranslator(self)
+
+    def thread_function(self, name: str, place: Place) -> ThreadFunction:
+        if self.chip.arch != 3510:
+            raise place.compile_error(f"{self.chip.name} has no SIMT threads")
+        return self.threads.started(name, place)
+
+    def ub_array(self, name: str) -> UbArray:
+        type_, value, debug = self.module.variable(name)
+        if isinstance(value, ir.Constant) and value.value:
+            raise ir.Unreadable("a __ubuf__ variable with a first value")
+        shown = self.debug.name(self.debug.node(debug).get("var", "")) or calls.readable(name)
+        return UbArray(name, shown, None if value is None else type_.size)
+
     def variable(self, name: str, user: Place) -> stack.Variable:
+        if name in INDICES and self.module.variable(name).value is None:
+            raise outside_threads(name, user)
         if self.module.defines(name):
             return self._function_pointer(name, user)
         if (name, None) not in self._variables:

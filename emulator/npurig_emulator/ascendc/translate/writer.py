@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeAlias
+from functools import partial
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from npurig.device.chips import Chip
+from npurig.device.commands import SIMT_ALONE
 from npurig.device.errors import RigError
 from npurig_emulator.ascendc.hardware import stack
 from npurig_emulator.ascendc.hardware.memory import Space
+from npurig_emulator.ascendc.hardware.threads.launch import UbArray, ub_array
 from npurig_emulator.ascendc.library.binding import Side
 from npurig_emulator.ascendc.library.catalogue import Catalogue
 from npurig_emulator.ascendc.place import Place
@@ -54,11 +57,16 @@ class Effects:
     reversible: bool = True
     """Whether it changes only variables, registers and, through the vector unit, the UB."""
     has_barrier: bool = False
+    starts_threads: bool = False
+    waits: bool = False
+    """For a thread: whether it may have to let others run."""
 
     def include(self, other: Effects) -> None:
         self.calls_library |= other.calls_library
         self.reversible &= other.reversible
         self.has_barrier |= other.has_barrier
+        self.starts_threads |= other.starts_threads
+        self.waits |= other.waits
 
 
 class Program(Protocol):
@@ -79,6 +87,11 @@ class Program(Protocol):
 
     def variable(self, name: str, user: Place) -> stack.Variable:
         """What a global's address leads to."""
+
+    def ub_array(self, name: str) -> UbArray: ...
+
+    def thread_function(self, name: str, place: Place) -> Callable[..., None]:
+        """What starts it on the threads that the kernel has just asked for."""
 
 
 def kind_of(type_: ir.Type) -> int:
@@ -161,8 +174,11 @@ class Writer:
             value = self.values[operand.name]
             return self.read(value.at, operand.type) if isinstance(value, Part) else value
         if isinstance(operand, ir.Global):
+            if operand.type.space == ir.UNIFIED_BUFFER:
+                find = partial(ub_array, self.program.ub_array(operand.name), self.place)
+                return Address(self.named(f"{self.constant(find)}(core)"))
             if operand.type.space != ir.GENERIC:
-                raise ir.Unreadable("a static or global variable that is declared __gm__ or __ubuf__")
+                raise ir.Unreadable("a static or global variable in global memory or in the cube's memories")
             return Address(self.constant(self.program.variable(operand.name, self.place)), whole=True)
         return self._evaluate(self, operand) if isinstance(operand, ir.Instruction) else self._constant(operand)
 
@@ -184,6 +200,26 @@ class Writer:
         if type_.space == ir.UNIFIED_BUFFER:  # its address 0 is one like any other
             return Address(self.named("in_space(core, 0, 'ub')"))
         return Address("NULL" if type_.space == ir.GENERIC else "(0)")
+
+    def own_call(self, call: ir.Instruction, callee: str | None, arguments: str) -> str:
+        """Python that calls a function with a body, or with None a pointer. Each argument has a comma before it."""
+        if callee is None:
+            self.effects.reversible = False
+            function = f"callee({self.text(call.operands[0])})"
+        elif "thread_function" in self.program.module.marks.get(callee, ()):
+            if self.program.side == "cube":
+                return "None"
+            self.effects.reversible, self.effects.starts_threads = False, True
+            function = self.constant(self.program.thread_function(callee, self.place))
+        else:
+            function, effects = self.program.function(callee, self.place)
+            self.effects.include(effects)
+        return f"{function}(core{arguments})"
+
+    def library_call(self, call: ir.Instruction, name: str, run: Callable[..., Any], arguments: str) -> str:
+        if getattr(run, "needs_a_thread", False):
+            raise outside_threads(name, self.place)
+        return f"{self.constant(run)}(core{arguments})"
 
     def integer(self, operand: ir.Operand) -> Integer:
         value = self.value(operand)
@@ -224,6 +260,11 @@ class Writer:
             return Address(self.named(f"holding({extracted(at, str(type_.size))})"))
         cells, key = cell(at, kind_of(type_))
         return kept(type_, self.named(f"{cells}.get({key})" if type_.kind == "object" else f"{cells}[{key}]"))
+
+
+def outside_threads(name: str, place: Place) -> RigError:
+    slip = f"{name} is used outside a __simt_vf__ function. A kernel that is SIMT alone needs the option {SIMT_ALONE}"
+    return place.likely_mistake(slip, "that")
 
 
 def split(at: Address) -> tuple[str, Integer]:

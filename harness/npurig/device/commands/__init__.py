@@ -22,6 +22,7 @@ from npurig.device.commands.models import ExecuteModel, LoadModel, UnloadModel
 from npurig.device.commands.operators import CallOperator, CodeRef, Definition, Parameter
 from npurig.device.commands.profiling import StartProfiling, StopProfiling
 from npurig.device.commands.programs import (
+    SIMT_ALONE,
     Compile,
     FindFunction,
     Launch,
@@ -42,6 +43,7 @@ from npurig.device.commands.streams import (
 )
 
 __all__ = [
+    "SIMT_ALONE",
     "Acceptance",
     "Access",
     "Allocate",

@@ -8,6 +8,9 @@ from npurig.device.commands.acceptance import Acceptance
 from npurig.device.commands.base import Command, Operand, RawValue, Value, Work
 from npurig.device.commands.operators import CodeRef
 
+SIMT_ALONE = "--enable-simt"
+"""The option that makes each kernel of a source a SIMT kernel, which is launched with a grid and threads."""
+
 
 class Source(msgspec.Struct, frozen=True):
     text: str
@@ -88,10 +91,15 @@ class Launch(Work, frozen=True):
     accepted: tuple[Acceptance, ...] = ()
     keep_going: bool = False
     """Whether an emulator lists every finding of the launch, in one error. A card ignores this and `accepted`."""
+    grid: tuple[int, int, int] | None = None
+    threads: tuple[int, int, int] | None = None
+    """Both are set for a kernel that is SIMT alone. `blocks` is then the grid's product."""
+    dynamic_ub_bytes: int = 0
 
     @property
     def operands(self) -> tuple[Operand, ...]:
         return (*(argument for argument in self.arguments if isinstance(argument, Operand)), *self.reached)
 
     def __str__(self) -> str:
-        return f"launch {self.function}<<<{self.blocks}>>>({', '.join(map(str, self.arguments))})"
+        shape = f"{self.grid}, {self.threads}" if self.threads else self.blocks
+        return f"launch {self.function}<<<{shape}>>>({', '.join(map(str, self.arguments))})"

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from npurig.device import commands
 from npurig.device.dtypes import DTYPES
-from npurig.device.errors import CompileError, Finding, NotModelledError
+from npurig.device.errors import CompileError, Finding
 from npurig.projects.programs.kernels import entry_of
 from npurig.projects.programs.memory import Allocation, Memory
 from npurig.projects.programs.modules import Modules
 from npurig.projects.programs.session import Session
 from npurig.projects.programs.streams import Streams
+from npurig.runtime.kernels import launch_shape
 
 _CONFIGURATION, _ARGUMENT = struct.Struct("13Q"), struct.Struct("3Q")
 _ELEMENTS = ("uint8", "float32", "float16", "bfloat16")
@@ -50,15 +51,16 @@ class Launches:
         if not parts:
             raise CompileError(f"the kernel '{entry}' is called without <<< >>>")
         configuration = Configuration.of([tuple(sizes[3 * each : 3 * each + 3]) for each in range(parts)])
-        if configuration.threads or configuration.grid[1:] != (1, 1):
-            raise NotModelledError(f"npurig does not model SIMT launches, with a grid and threads ('{entry}')")
-        if configuration.dynamic_ub_bytes:
-            raise NotModelledError(f"npurig does not model launches with dynamic UB ('{entry}')")
+        grid, threads = configuration.grid, configuration.threads
+        blocks = grid if threads or grid[1:] != (1, 1) else grid[0] % 2**32
+        shape = launch_shape(blocks, threads, configuration.dynamic_ub_bytes)
         stream = self._streams.id_of(configuration.stream)
         described = _ARGUMENT.iter_unpack(self._process.read(arguments_at, count * _ARGUMENT.size))
         arguments = tuple(self._argument(entry, number, *each) for number, each in enumerate(described, 1))
-        module, blocks = self._modules.holding(source, entry), configuration.grid[0] % 2**32
-        self._device.execute(commands.Launch(module.id, entry, blocks, arguments, traced=True, stream=stream))
+        module = self._modules.holding(source, entry, is_simt_alone=bool(threads))
+        self._device.execute(
+            commands.Launch(module.id, entry, arguments=arguments, **shape, traced=True, stream=stream)
+        )
 
     def _argument(
         self, entry: str, number: int, address: int, size: int, element: int

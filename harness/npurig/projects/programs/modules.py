@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from npurig.device.commands import SIMT_ALONE
 from npurig.device.errors import CompileError, InputError, NotModelledError, UnsupportedError
 from npurig.projects.programs.device_side import DeviceSide
 from npurig.runtime.device import Device
@@ -15,7 +16,7 @@ class Modules:
 
     def __init__(self, device: Device, sides: Sequence[DeviceSide]) -> None:
         self._device, self._sides = device, sides
-        self._programs: dict[tuple[int, str | None], Program] = {}
+        self._programs: dict[tuple[int, str | None, bool], Program] = {}
         self._loaded: dict[int, Module] = {}
         for number, side in enumerate(sides):
             if not side.has_kernels:
@@ -26,14 +27,15 @@ class Modules:
                 raise
             except (InputError, NotModelledError, UnsupportedError):
                 continue  # a launch compiles its own kernel, and says why if that is refused
-            self._programs |= {(number, instance): program for instance in (None, *side.instances)}
+            self._programs |= {(number, instance, False): program for instance in (None, *side.instances)}
 
-    def holding(self, source: int, entry: str) -> Module:
+    def holding(self, source: int, entry: str, *, is_simt_alone: bool) -> Module:
+        """Only its launch tells that a kernel is SIMT alone, since the option that says so is in the user's build."""
         instance = entry if "<" in entry else None
-        if (source, instance) not in self._programs:
+        if (key := (source, instance, is_simt_alone)) not in self._programs:
             text = self._sides[source].source(self._device.chip, [instance] if instance else [], self._sides)
-            self._programs[source, instance] = self._device.compile(text)
-        program = self._programs[source, instance]
+            self._programs[key] = self._device.compile(text, options=[SIMT_ALONE] if is_simt_alone else [])
+        program = self._programs[key]
         if program.id not in self._loaded:
             self._loaded[program.id] = self._device.load(program)
         return self._loaded[program.id]

@@ -149,7 +149,10 @@ class _Step:
                 where = literal(f"{each.file}:{each.line}")
                 self._body.append(call("device.accept", literal(each.kind), where, f"reason={literal(each.reason)}"))
             arguments = [literal(command.function), *map(self._kernel_argument, command.arguments)]
-            self._body.append(call("module.launch", *arguments, f"blocks={literal(command.blocks)}"))
+            shape = {"blocks": command.grid or command.blocks, "threads": command.threads}
+            shape["dynamic_ub"] = command.dynamic_ub_bytes
+            given = [f"{name}={literal(value)}" for name, value in shape.items() if value or name == "blocks"]
+            self._body.append(call("module.launch", *arguments, *given))
         elif isinstance(command, commands.ExecuteModel):
             self._execute_model(command)
         elif isinstance(command, commands.Copy):

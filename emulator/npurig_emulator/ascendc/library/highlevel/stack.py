@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from npurig_emulator.ascendc.hardware.core import Core
-from npurig_emulator.ascendc.hardware.memory import Pointer
+from npurig_emulator.ascendc.hardware.memory import STACK_SPACE, Pointer
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 from npurig_emulator.ascendc.library.core.queues import first_free_byte
 from npurig_emulator.ascendc.library.core.tensors import Tensor, space_at
@@ -18,7 +18,7 @@ def stack_space(core: Core, place: Place) -> Tensor:
     start = first_free_byte(core)
     stop = core.chip.ub_bytes - (_MESSAGE_BYTES if core.chip.arch == 2201 else 0)
     size = max(stop - start, 0)
-    buffer = core.ub.buffers.get((start, size)) or core.ub.carve("the stack space", start, size, place)
+    buffer = core.ub.buffers.get((start, size)) or core.ub.carve(STACK_SPACE, start, size, place)
     return Tensor(Pointer(buffer, 0), size)
 
 

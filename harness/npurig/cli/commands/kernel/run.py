@@ -43,6 +43,8 @@ class _Argument(NamedTuple):
 @click.argument("written", metavar="ARG...", nargs=-1)
 @click.option("--entry", metavar="'NAME<ARGS>'", required=True, help="The function, with any template arguments.")
 @click.option("--blocks", type=int, default=1, show_default=True, help="How many blocks a kernel runs on.")
+@click.option("--threads", type=int, help="How many threads a block has, for a kernel that is SIMT alone.")
+@click.option("--dynamic-ub", type=int, default=0, metavar="BYTES", help="The launch's dynamic UB.")
 @source_options
 @launch_options
 @click.option(
@@ -55,6 +57,8 @@ def command(
     written: tuple[str, ...],
     entry: str,
     blocks: int,
+    threads: int | None,
+    dynamic_ub: int,
     defines: dict[str, str],
     include_dirs: tuple[Path, ...],
     soc: str | None,
@@ -83,7 +87,16 @@ def command(
         announce_auto_sync([file], device.chip, auto_sync)
         values = [each.value for each in arguments]
         result = run_kernel(
-            device, file, entry, *values, blocks=blocks, defines=defines, include_dirs=include_dirs, auto_sync=auto_sync
+            device,
+            file,
+            entry,
+            *values,
+            blocks=blocks,
+            threads=threads,
+            dynamic_ub=dynamic_ub,
+            defines=defines,
+            include_dirs=include_dirs,
+            auto_sync=auto_sync,
         )
     arrays = dict(zip(outputs, [result] if len(outputs) == 1 else result or (), strict=True))
     _review(device, arrays, strict)

@@ -1,0 +1,1 @@
+"""The calls of SIMT threads, in their C spelling and in the namespace `AscendC::Simt`."""
