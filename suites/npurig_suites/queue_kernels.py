@@ -6,7 +6,20 @@ _HEAD = '#include "kernel_operator.h"\nusing namespace AscendC;\n'
 _OLDER = ("310P", "310B")
 # The families that lack each call.
 _LACKING = {
+    "AddDeqRelu": ("310B",),
+    "Brcb": ("310B",),
+    "CastDequant": ("310B",),
+    " Copy(": ("310P",),
+    "CmpMask": ("310B",),
     "CrossCoreSetFlag": _OLDER,
+    "Gatherb": ("310P",),
+    "GetReduceRepeatMaxMinSpr": ("310B",),
+    "SetDeqScale": ("310B",),
+    "ShiftLeft": ("310P",),
+    "ShiftRight": ("310P",),
+    "SliceInfo": ("310B",),
+    "Sort32": ("310P",),
+    "int4b_t": ("310B",),
     "DataCopyPad": ("310P",),
     "IBSet": ("310B",),
     "SetAtomicMax": _OLDER,
@@ -18,20 +31,19 @@ _LACKING = {
 }
 
 
-def load(device, source, **macros):
-    if device.chip.family in _OLDER:
-        pytest.skip(f"the memory-based vector calls are not modelled for the {device.chip.family}")
-    return load_without_vector_calls(device, source, **macros)
+def lacked(device, source):
+    """The first call that the source names and the chip lacks, if any."""
+    family = device.chip.family
+    return next((call for call, families in _LACKING.items() if family in families and call in source), None)
 
 
-def load_without_vector_calls(device, source, *options, **macros):
+def load(device, source, *options, **macros):
     """Skips only if the source names a call that the chip lacks."""
     family = device.chip.family
     if device.chip.models_only:
         pytest.skip(f"{device.chip.name} runs offline models only")
-    for call, families in _LACKING.items():
-        if family in families and call in source:
-            pytest.skip(f"the {family} has no {call}")
+    if call := lacked(device, source):
+        pytest.skip(f"the {family} has no {call.strip().removesuffix('(')}")
     if family in _OLDER:  # their cube and vector units share a core
         source = source.replace("__vector__", "__aicore__").replace("__mix__(0, 1)", "__aicore__")
     options += tuple(f"-D{name}={value}" for name, value in macros.items())

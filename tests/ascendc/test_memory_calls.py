@@ -94,8 +94,8 @@ def test_only_the_950_flushes_subnormals(compute, soc, kept):
     assert (compute("Exp(b, a, 1);", np.full(512, -100, np.float32), soc)[0] > 0) == kept
 
 
-def test_a_cast_refuses_a_rounding_that_its_pair_lacks(compute):
-    with pytest.raises(npurig.CompileError, match="not CAST_NONE"):
+def test_a_rounding_that_a_cast_lacks_is_found(compute):
+    with pytest.raises(npurig.Finding, match="not CAST_NONE"):
         compute("Cast(b.ReinterpretCast<int32_t>(), a, RoundMode::CAST_NONE, 8);")
 
 

@@ -41,6 +41,7 @@ FindingKind = Literal[
     "stale-cache",
     "deadlock",
     "queue-misuse",
+    "unsupported",
     "table-full",
     "duplicate-key",
     "table-mismatch",

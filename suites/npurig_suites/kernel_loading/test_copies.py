@@ -6,7 +6,7 @@ import pytest
 import npurig
 from npurig import InOut, Out
 from npurig_suites.kernel_loading.checks import finding
-from npurig_suites.queue_kernels import load_without_vector_calls as load
+from npurig_suites.queue_kernels import load
 
 # The tile starts as `before` and ends in `after`, so a case sees every byte that its copy leaves alone.
 AROUND = """

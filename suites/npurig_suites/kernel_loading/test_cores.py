@@ -6,8 +6,7 @@ import pytest
 import npurig
 from npurig import InOut
 from npurig_suites.kernel_loading.checks import finding
-from npurig_suites.queue_kernels import branches
-from npurig_suites.queue_kernels import load_without_vector_calls as load
+from npurig_suites.queue_kernels import branches, load
 
 # Each core starts with its row of x in the tile.
 KERNEL = """

@@ -6,7 +6,7 @@ import pytest
 import npurig
 from npurig import InOut
 from npurig_suites.kernel_loading.checks import finding
-from npurig_suites.queue_kernels import branches, load_without_vector_calls
+from npurig_suites.queue_kernels import branches, load
 
 KERNEL = """
 #define FLUSH DataCacheCleanAndInvalid<float, CacheLine::SINGLE_CACHE_LINE>(y);
@@ -80,7 +80,7 @@ def x(rng):
 
 @pytest.fixture
 def run(device, x):
-    module = load_without_vector_calls(device, KERNEL % branches(BODIES), "--cce-auto-sync=off")
+    module = load(device, KERNEL % branches(BODIES), "--cce-auto-sync=off")
     return lambda body: module.run("kernel", x, InOut(np.zeros_like(x)), np.uint32(BODIES.index(body)), blocks=2)
 
 

@@ -6,8 +6,7 @@ import pytest
 import npurig
 from npurig import Out
 from npurig_suites.kernel_loading.checks import refusal
-from npurig_suites.queue_kernels import branches
-from npurig_suites.queue_kernels import load_without_vector_calls as load
+from npurig_suites.queue_kernels import branches, load
 
 NAMES = """
 #include "kernel_operator.h"

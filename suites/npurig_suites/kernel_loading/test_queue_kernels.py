@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import npurig
-from npurig_suites.queue_kernels import load_without_vector_calls as load
+from npurig_suites.queue_kernels import load
 
 EMBEDDING = """
 struct Tiling { uint32_t ids; uint32_t rowBytes; uint32_t rowsPerTile; };

@@ -6,8 +6,7 @@ import pytest
 import npurig
 from npurig import Out
 from npurig_suites.kernel_loading.checks import UB_KIB, finding
-from npurig_suites.queue_kernels import branches
-from npurig_suites.queue_kernels import load_without_vector_calls as load
+from npurig_suites.queue_kernels import branches, load
 
 # A DataCopy inside the UB runs on the vector pipe, on every chip.
 PIPELINE = """

@@ -6,7 +6,7 @@ import pytest
 import npurig
 from npurig import Out
 from npurig_suites.kernel_loading.checks import finding, refusal
-from npurig_suites.queue_kernels import load_without_vector_calls as load
+from npurig_suites.queue_kernels import load
 
 SOURCE = """
 extern "C" __global__ __vector__ void next(__gm__ int32_t* x, __gm__ int32_t* y, int32_t digit)

@@ -9,7 +9,7 @@ import pytest
 
 import npurig
 from npurig_suites.kernel_loading.checks import finding
-from npurig_suites.queue_kernels import branches, load
+from npurig_suites.queue_kernels import branches, lacked, load
 
 BYTES = 2048
 SOURCE = """
@@ -45,6 +45,8 @@ class Call(NamedTuple):
     source: str = "float32"
     target: str = ""
     rule: str = "exact"
+    not_on: str = ""
+    """The families that have the call, but not this form of it."""
 
     def text(self):
         source, target = (C_TYPES.get(name, f"{name}_t") for name in (self.source, self.target or self.source))
@@ -62,8 +64,12 @@ def draw(rng, dtype):
 
 
 def check(device, rng, table, name, trials=1, first=None):
-    call = table[name]
-    kernel = load(device, SOURCE % branches(each.text() for each in table.values())).function("calls")
+    call, family = table[name], device.chip.family
+    if family in call.not_on.split():
+        pytest.skip(f"the {family} has no such form of the call")
+    usable = [each for each in table.values() if family not in each.not_on.split() and not lacked(device, each.text())]
+    usable = usable if call in usable else [call]
+    kernel = load(device, SOURCE % branches(each.text() for each in usable)).function("calls")
     for _ in range(trials):
         a, b, c = draw(rng, call.source), draw(rng, call.source), draw(rng, call.target or call.source)
         b[::5] = a[::5]  # for comparisons
@@ -73,7 +79,7 @@ def check(device, rng, table, name, trials=1, first=None):
             call.reference(*(each.astype("int64" if each.dtype.kind in "iu" else "float64") for each in (a, b, c)))
         )
         expected = np.concatenate([start.astype(c.dtype), c[start.size :]])
-        result = kernel.run(a, b, npurig.InOut(c, rule=call.rule), np.uint32(list(table).index(name)))
+        result = kernel.run(a, b, npurig.InOut(c, rule=call.rule), np.uint32(usable.index(call)))
         npurig.assert_close(result, expected, rule=call.rule)
 
 
@@ -153,8 +159,9 @@ MASKS = {
 }
 
 
-def cast(source, target, mode, function=lambda a: a, before=""):
-    return lanes(f"{before} Cast(c, a, RoundMode::CAST_{mode}, 123);", lambda a, b, c: function(a), source, target)
+def cast(source, target, mode, function=lambda a: a, before="", not_on=""):
+    body = f"{before} Cast(c, a, RoundMode::CAST_{mode}, 123);"
+    return lanes(body, lambda a, b, c: function(a), source, target, not_on=not_on)
 
 
 def to_bits(values, bits, rounding=np.rint):
@@ -170,17 +177,19 @@ SPREAD = "Muls(a, a, 37.0f, 123);"  # past the 11 bits of a half
 CASTS = {
     "half-to-float": cast("float16", "float32", "NONE"),
     "float-to-half": cast("float32", "float16", "NONE", lambda a: to_bits(37 * a, 11), SPREAD),
-    "float-to-half-down": cast("float32", "float16", "FLOOR", lambda a: to_bits(37 * a, 11, np.floor), SPREAD),
+    "float-to-half-down": cast("float32", "float16", "FLOOR", lambda a: to_bits(37 * a, 11, np.floor), SPREAD, "310P"),
     "float-to-half-odd": cast("float32", "float16", "ODD", lambda a: to_bits(37 * a, 11, odd), SPREAD),
-    "float-to-bfloat16": cast("float32", "bfloat16", "RINT", lambda a: to_bits(a, 8)),
-    "bfloat16-to-float": cast("bfloat16", "float32", "NONE"),
-    "float-to-whole-float": cast("float32", "float32", "CEIL", np.ceil),
-    "half-to-int8-saturates": cast("float16", "int8", "RINT", lambda a: np.clip(np.rint(a), -128, 127)),
+    "float-to-bfloat16": cast("float32", "bfloat16", "RINT", lambda a: to_bits(a, 8), not_on="310P 310B"),
+    "bfloat16-to-float": cast("bfloat16", "float32", "NONE", not_on="310P 310B"),
+    "float-to-whole-float": cast("float32", "float32", "CEIL", np.ceil, not_on="310P"),
+    "half-to-int8-saturates": cast("float16", "int8", "NONE", lambda a: np.clip(np.rint(a), -128, 127)),
     "int8-to-half": cast("int8", "float16", "NONE"),
     "uint8-to-half": cast("uint8", "float16", "NONE"),
-    "int32-to-float": cast("int32", "float32", "TRUNC", lambda a: to_bits(a.astype(np.float64), 24, np.trunc)),
-    "int32-to-int64": cast("int32", "int64", "NONE"),
-    "int64-to-int32": cast("int64", "int32", "NONE"),
+    "int32-to-float": cast(
+        "int32", "float32", "TRUNC", lambda a: to_bits(a.astype(np.float64), 24, np.trunc), not_on="310P"
+    ),
+    "int32-to-int64": cast("int32", "int64", "NONE", not_on="310P"),
+    "int64-to-int32": cast("int64", "int32", "NONE", not_on="310P"),
     "int32-to-half-by-a-scale": cast(
         "int32", "float16", "NONE", lambda a: a // 2**20 / 4, "ShiftRight(a, a, 20, 123); SetDeqScale(half(0.25f));"
     ),
@@ -189,6 +198,7 @@ CASTS = {
         lambda a, b, c: (np.clip(a[:128] // 16, -8, 7) % 16).reshape(-1, 2) @ [1, 16],
         "float16",
         "uint8",
+        not_on="310P",
     ),
     "with-strides": Call(
         "Cast(c, a, RoundMode::CAST_NONE, 64, 2, {1, 1, 8, 5});",
@@ -260,6 +270,7 @@ REDUCTIONS = {
     "WholeReduceMin-values-only": Call(
         "WholeReduceMin(c, a, 50, 4, 2, 1, 8, ReduceOrder::ORDER_ONLY_VALUE);",
         lambda a, b, c: at(c, np.r_[:8:2], rows(a, 4, 50).min(1)),
+        not_on="310P",
     ),
     "BlockReduceSum": Call("BlockReduceSum(c, a, 2, 64, 1, 2, 16);", lambda a, b, c: a.reshape(-1, 8)[:32:2].sum(1)),
     "BlockReduceMin": Call(
@@ -284,10 +295,14 @@ MOVES = {
     ),
     "Brcb-of-halves": Call("Brcb(c, a, 2, {1, 8});", lambda a, b, c: a[:16].repeat(16), "float16"),
     "Broadcast-a-row": Call(
-        f"{SHAPES % '{1, 24}'} Broadcast<float, 2, 0>(c, a, to, from);", lambda a, b, c: [a[:24]] * 16
+        f"{SHAPES % '{1, 24}'} Broadcast<float, 2, 0>(c, a, to, from);",
+        lambda a, b, c: [a[:24]] * 16,
+        not_on="310P 310B",
     ),
     "Broadcast-a-column": Call(
-        f"{SHAPES % '{16, 1}'} Broadcast<float, 2, 1>(c, a, to, from);", lambda a, b, c: a[:16].repeat(24)
+        f"{SHAPES % '{16, 1}'} Broadcast<float, 2, 1>(c, a, to, from);",
+        lambda a, b, c: a[:16].repeat(24),
+        not_on="310P 310B",
     ),
     "Transpose": Call("Transpose(c, a);", lambda a, b, c: a[:256].reshape(16, 16).T, "float16"),
     "TransDataTo5HD": Call(
@@ -333,11 +348,11 @@ def test_calls_that_came_with_the_950(device, rng, npu_depth, name):
 def test_a_sum_follows_its_chip_s_order_of_addition(device, rng, repeats, on_910b, on_950):
     """Ones are lost as they are added to 2**24 one by one, which is what a 910B does with the sums of its repeats.
 
-    A 950 pairs those sums first or, up to four repeats, adds the repeats lane by lane.
+    A 950 pairs those sums first or, up to four repeats, adds the repeats lane by lane. A 310P and a 310B always pair.
     """
     values = np.zeros((repeats, 64), np.float32)
     values[0, 0], values[1:, 1] = 2**24, 1
-    total = 2**24 + (on_950 if device.chip.family == "950" else on_910b)
+    total = 2**24 + {"950": on_950, "310P": repeats - 2, "310B": repeats - 2}.get(device.chip.family, on_910b)
     table = {"sum": Call(f"ReduceSum(c, a, {SCRATCH}, {values.size});", lambda a, b, c: total)}
     check(device, rng, table, "sum", first=values.ravel())
 

@@ -7,7 +7,7 @@ import npurig
 from npurig_suites.microapi.by_hand import one_of
 from npurig_suites.microapi.data import between
 from npurig_suites.microapi.reference import pairwise
-from npurig_suites.queue_kernels import load
+from npurig_suites.queue_kernels import lacked, load
 
 SOURCE = """
 extern "C" __global__ __vector__ void calls(__gm__ IN* x, __gm__ IN* y, __gm__ OUT* z, uint32_t n, uint32_t which)
@@ -29,22 +29,20 @@ extern "C" __global__ __vector__ void calls(__gm__ IN* x, __gm__ IN* y, __gm__ O
     for (uint32_t at = GetBlockIdx() * TILE; at < n; at += GetBlockNum() * TILE) {
         int32_t count = n - at < TILE ? n - at : TILE;
         LocalTensor<IN> a = xQueue.AllocTensor<IN>(), b = yQueue.AllocTensor<IN>();
-        DataCopyExtParams in{1, uint32_t(count * sizeof(IN)), 0, 0, 0};
-        DataCopyPadExtParams<IN> unpadded{false, 0, 0, 0};
-        DataCopyPad(a, xGm[at], in, unpadded);
-        DataCopyPad(b, yGm[at], in, unpadded);
+        DataCopy(a, xGm[at], TILE);
+        DataCopy(b, yGm[at], TILE);
         xQueue.EnQue(a);
         yQueue.EnQue(b);
         a = xQueue.DeQue<IN>();
         b = yQueue.DeQue<IN>();
         LocalTensor<OUT> c = zQueue.AllocTensor<OUT>();
+        Duplicate(c, OUT(0), TILE);
         %s
         zQueue.EnQue(c);
         xQueue.FreeTensor(a);
         yQueue.FreeTensor(b);
         c = zQueue.DeQue<OUT>();
-        DataCopyExtParams out{1, uint32_t(count * sizeof(OUT)), 0, 0, 0};
-        DataCopyPad(zGm[at], c, out);
+        DataCopy(zGm[at], c, TILE);
         zQueue.FreeTensor(c);
     }
 }
@@ -83,11 +81,15 @@ ROUNDINGS = {
 
 
 def run(device, bodies, body, x, y, out=None, rule="exact"):
-    """Bodies share one kernel, so that it is compiled once."""
-    out = out or x.dtype.name
+    """Bodies share one kernel, so that it is compiled once. It copies whole tiles, since a 310P cannot copy less."""
+    out, count = out or x.dtype.name, x.size
+    bodies = [body] if lacked(device, body) else [each for each in bodies if not lacked(device, each)]
+    x, y = (np.pad(each, (0, -count % TILE)) for each in (x, y))
     module = load(device, SOURCE % one_of(bodies), IN=C_TYPES[x.dtype.name], OUT=C_TYPES[out])
     which = np.uint32(list(bodies).index(body))
-    return module.run("calls", x, y, npurig.Out(x.size, out, rule=rule), np.uint32(x.size), which, blocks=2)
+    result = module.run("calls", x, y, npurig.Out(x.size, out, rule=rule), np.uint32(count), which, blocks=2)
+    assert not result[count:].any(), "the call wrote past its count"
+    return result[:count]
 
 
 def check(device, rng, table, body, dtype, length):
@@ -182,7 +184,7 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_masks_strides_and_reductions(device, rng, shape):
-    bodies = {name: f"Duplicate(c, 0.0f, TILE); {body}" for name, (body, _) in SHAPES.items()}
+    bodies = {name: body for name, (body, _) in SHAPES.items()}
     # Whole numbers add to the same bits in any order.
     x, y = (rng.integers(1, 100, (2, TILE)) * [[-1], [2]]).astype(np.float32)
     y += 101
@@ -193,9 +195,11 @@ def test_masks_strides_and_reductions(device, rng, shape):
 @pytest.mark.parametrize("repeats", [1, 3, 8])
 def test_a_sum_follows_its_chips_order(device, rng, repeats):
     """A 910B adds up the sums of its repeats in turn. A 950 adds up to four repeats lane by lane, and more in pairs."""
-    body = "Duplicate(c, 0.0f, count); ReduceSum(c, a, spare.Get<float>(), count);"
+    body = "ReduceSum(c, a, spare.Get<float>(), count);"
     for x in rng.standard_normal((12, repeats, 64)).astype(np.float32):
-        if not device.supports("register-api"):
+        if device.chip.family in ("310P", "310B"):
+            expected = pairwise(pairwise(x).ravel())
+        elif not device.supports("register-api"):
             expected = sum(pairwise(x))
         else:
             expected = pairwise(sum(x) if repeats <= 4 else pairwise(x).ravel())

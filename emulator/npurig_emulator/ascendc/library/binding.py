@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from npurig.device.chips import Chip
+from npurig.device.errors import Finding
 from npurig_emulator.ascendc.hardware.native import Native
 from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.place import Place
@@ -42,6 +43,10 @@ class Site:
         if not isinstance(found, types.Scalar) or found.kind == "void":
             raise self.place.not_modelled(f"{self.name} on {found}")
         return found
+
+    def unsupported(self, detail: str) -> Finding:
+        """For what Huawei checks only in a debug build. A binder may raise it: it counts once the call is reached."""
+        return self.place.finding("unsupported", detail)
 
     def value(self, name: str) -> Any:
         """A constant argument: an enum as its enumerator's name, and a struct, or a pointer to one, as a dict."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from npurig.device.chips import FEATURES
+from npurig.device.errors import Finding
 from npurig_emulator.ascendc.hardware import stack
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.library import sides, types
@@ -44,7 +45,10 @@ def bind(writer: Writer, variables: Variables, instruction: ir.Instruction, call
     }
     site = Site(name, place, program.chip, constants, destination, parameters, program.side)
     is_procedure = not owner and instruction.type.kind == "void"
-    run = sides.bound(call, site, program.catalogue.routes.get(name), is_procedure=is_procedure)
+    try:
+        run = sides.bound(call, site, program.catalogue.routes.get(name), is_procedure=is_procedure)
+    except Finding as found:
+        run = partial(_found, found)
     if program.marks_calls:
         run = partial(_marked, run)
     arguments = "".join(f", {_argument(writer, variables, *pair)}" for pair in zip(operands, parameters, strict=True))
@@ -53,6 +57,10 @@ def bind(writer: Writer, variables: Variables, instruction: ir.Instruction, call
     effects.reversible &= call.batchable
     effects.has_barrier |= name in ("LocalMemBar", "mem_bar")
     return _result(writer, writer.library_call(instruction, name, run, arguments), result, instruction.type)
+
+
+def _found(finding: Finding, *arguments: Any) -> None:
+    raise finding
 
 
 def _marked(run: Run, core: Core, *arguments: Any) -> Any:

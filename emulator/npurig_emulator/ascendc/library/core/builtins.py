@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from npurig_emulator.ascendc.library.binding import Library
-from npurig_emulator.ascendc.library.core import flags, queues
+from npurig_emulator.ascendc.library.core import flags, operator_build, queues
 
 LIBRARY = Library(
     "",
@@ -21,6 +21,7 @@ LIBRARY = Library(
     """,
 )
 LIBRARY.call("AscendC::TPipe* GetTPipePtr()")(queues.current_pipe)
+LIBRARY.call("__gm__ uint8_t* GetSysWorkSpacePtr()")(operator_build.system_workspace)
 LIBRARY.call("void set_flag(pipe_t from, pipe_t to, int32_t id)")(flags.bare_flag)
 LIBRARY.call("void wait_flag(pipe_t from, pipe_t to, int32_t id)")(flags.bare_flag)
 LIBRARY.call("void pipe_barrier(pipe_t pipe)")(flags.bare_barrier)

@@ -142,8 +142,8 @@ def bare_barrier(site: Site) -> Run:
 
 
 @LIBRARY.call("template <MemDsbT kind> void DataSyncBarrier()")
-@LIBRARY.call("void SetNextTaskStart()")
-@LIBRARY.call("void WaitPreTaskEnd()")
+@LIBRARY.call("template <pipe_t = PIPE_MTE3, pipe_t = PIPE_FIX, bool = false> void SetNextTaskStart()")
+@LIBRARY.call("template <bool = false> void WaitPreTaskEnd()")
 def _already_ordered(site: Site) -> Run:
     """Scalar accesses, and the kernels of a stream, run in order here."""
     return lambda core: None

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from npurig_emulator.ascendc.hardware.core import Core
-from npurig_emulator.ascendc.hardware.memory import Pointer, advance
+from npurig_emulator.ascendc.hardware.memory import Buffer, Pointer, advance
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 
 LIBRARY = Library(
@@ -11,8 +13,16 @@ LIBRARY = Library(
     """
     inline void SetSysWorkspace(__gm__ uint8_t* workspace) {}
     inline void ICachePreLoad(int64_t length) {}
+    inline int64_t GetICachePreloadStatus() { return 0; }
+    template <class T> void DataCachePreload(const GlobalTensor<uint64_t>& tensor, T offset) {}
+    template <int count = 1> void Nop() { if constexpr (__NPU_ARCH__ == 3510 && count > 0) PipeBarrier<PIPE_ALL>(); }
+    enum class EngineType : int32_t { AIC = 1, AIV = 2 };
+    template <EngineType engine, auto function, class... Arguments> void Async(Arguments... arguments) {
+        if constexpr (int32_t(engine) == g_coreType) function(arguments...);
+    }
     """,
 )
+_RESERVED = Pointer(Buffer("the system's workspace", 1 << 20, np.zeros(0, np.uint8), np.zeros(0, np.bool_)), 0)
 
 
 class _Workspace:
@@ -29,12 +39,19 @@ def _set_workspace(site: Site) -> Run:
     return run
 
 
+def system_workspace(site: Site) -> Run:
+    """An operator's build always sets one. Unless the kernel has named it, it has no bytes that a kernel may touch."""
+    return lambda core: core.state(_Workspace).start or _RESERVED
+
+
 @LIBRARY.call("__gm__ uint8_t* GetUserWorkspace(__gm__ uint8_t* workspace)")
 def _user_workspace(site: Site) -> Run:
     reserved = (2 if site.chip.arch == 2002 else 16) << 20
 
     def run(core: Core, workspace: Pointer) -> Pointer:
         start = core.state(_Workspace).start
+        if workspace == _RESERVED:
+            raise site.place.not_modelled("GetUserWorkspace of GetSysWorkSpacePtr()", "; give it the kernel's argument")
         return workspace if start is None else advance(start, reserved)
 
     return run

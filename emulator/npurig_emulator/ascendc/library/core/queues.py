@@ -21,7 +21,17 @@ from npurig_emulator.ascendc.library.core.flags import HARD_EVENTS, Events
 from npurig_emulator.ascendc.library.core.tensors import POSITIONS, Tensor, element_bits, space_at
 from npurig_emulator.ascendc.place import Place
 
-LIBRARY = Library("AscendC")
+LIBRARY = Library(
+    "AscendC",
+    """
+    struct TQueConfig {
+        bool nd2nz = false, nz2nd = false, scmBlockGroup = false;
+        uint32_t bufferLen = 0, bufferNumber = 0, consumerSize = 0;
+        TPosition consumer[8] = {};
+        bool enableStaticEvtId = false, enableLoopQueue = false;
+    };
+    """,
+)
 MAX_BUFFERS = 64
 _HOLDERS = ("TQue", "TQueBind", "TBuf", "TBufPool")
 _USUAL_ENDS = {
@@ -91,6 +101,7 @@ class _Layout:
         self.handle = Pipe()
 
 
+LIBRARY.native("struct TBufHandle {};", Tensor)
 _PIPE = LIBRARY.native("struct TPipe {};", Pipe)
 _POOL = LIBRARY.native("template <TPosition position, uint32_t buffers = 4> struct TBufPool {};", Pool)
 _QUEUE = LIBRARY.native("template <TPosition position, int32_t depth, auto mask = 0> struct TQue {};", Queue)
@@ -398,6 +409,9 @@ for _signature, _binder in {
     "template <class T> void DeQue(LocalTensor<T>& tensor)": _dequeue,
     f"{_ENDS} LocalTensor<T> DeQue()": _dequeue,
     "template <class T> void FreeTensor(const LocalTensor<T>& tensor)": _free,
+    "bool EnQue(TBufHandle buffer)": _enqueue,
+    "TBufHandle DeQue()": _dequeue,
+    "void FreeBuffer(TBufHandle buffer)": _free,
     "void FreeAllEvent()": _free_events,
     "bool VacantInQue()": _query,
     "bool HasTensorInQue()": _query,
@@ -410,6 +424,7 @@ for _signature, _binder in {
 
 @LIBRARY.call("template <class T> LocalTensor<T> Get()", of=_BUFFER)
 @LIBRARY.call("template <class T> LocalTensor<T> AllocTensor()", of=_BUFFER)
+@LIBRARY.call("template <class T> LocalTensor<T> DeQue()", of=_BUFFER)
 @LIBRARY.call("template <class T> LocalTensor<T> Get(uint32_t count)", of=_BUFFER)
 @LIBRARY.call("template <class T> LocalTensor<T> GetWithOffset(uint32_t count, uint32_t bytes)", of=_BUFFER)
 def _get(site: Site) -> Run:
@@ -425,5 +440,6 @@ def _get(site: Site) -> Run:
 
 
 @LIBRARY.call("template <class T> void FreeTensor(const LocalTensor<T>& tensor)", of=_BUFFER)
+@LIBRARY.call("template <class T> void EnQue(const LocalTensor<T>& tensor)", of=_BUFFER)
 def _keep(site: Site) -> Run:
     return lambda core, holder, tensor: None

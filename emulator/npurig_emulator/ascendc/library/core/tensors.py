@@ -34,6 +34,7 @@ LIBRARY = Library(
     enum class Hardware : uint8_t {{ GM, UB, L1, L0A, L0B, L0C, BIAS, FIXBUF }};
     enum class TPosition : uint8_t {{ {", ".join(POSITIONS)}, LCM = VECCALC, SHM = SPM }};
     using QuePosition = TPosition;
+    struct ShapeInfo;
     enum class CacheMode {{ CACHE_MODE_DISABLE, CACHE_MODE_NORMAL, CACHE_MODE_LAST, CACHE_MODE_PERSISTENT = 4 }};
     constexpr int16_t GetDataBlockSizeInBytes() {{ return 32; }}
     constexpr int32_t CeilDivision(int32_t a, int32_t b) {{ return b ? (a + b - 1) / b : 0; }}
@@ -45,16 +46,18 @@ LIBRARY = Library(
 
 
 class Tensor(Native):
-    """`size` is in bytes. `lease` is the queue's buffer that it came from, if any."""
+    """`size` is in bytes. `lease` is the queue's buffer that it came from, if any, and `shape` its `ShapeInfo`."""
 
-    def __init__(self, pointer: Pointer | None = None, size: int = 0, lease: Any = None) -> None:
+    def __init__(self, pointer: Pointer | None = None, size: int = 0, lease: Any = None, shape: Any = None) -> None:
         self.pointer, self.size, self.lease = pointer, size, lease
+        self.shape = shape
 
     def clone(self) -> Tensor:
-        return Tensor(self.pointer, self.size, self.lease)
+        return Tensor(self.pointer, self.size, self.lease, self.shape)
 
     def assign(self, other: Tensor) -> None:
         self.pointer, self.size, self.lease = other.pointer, other.size, other.lease
+        self.shape = other.shape
 
     def start(self, place: Place) -> Pointer:
         if self.pointer is None:
@@ -87,10 +90,23 @@ def space_at(position: str, place: Place) -> Space:
     return _SPACES[position]
 
 
-_GLOBAL = LIBRARY.native("template <class T> struct GlobalTensor { using PrimType = T; };", Tensor)
-_LOCAL = LIBRARY.native(
-    "template <class T> struct LocalTensor { using PrimType = T; LocalTensor() = default; };", Tensor
-)
+# What these members call is in tensor_extras.py and memory/operators.py.
+_MEMBERS = """
+    using PrimType = T;
+    void SetShapeInfo(const ShapeInfo& info) { _keep_shape(*this, info); }
+    auto GetShapeInfo() const { return _shape_of(*this); }
+"""
+_LOCAL_MEMBERS = """
+    LocalTensor() = default;
+    void SetUserTag(int32_t tag) { _keep_tag(*this, tag); }
+    int32_t GetUserTag() const { return _tag_of(*this); }
+    template <class U> void SetAddrWithOffset(LocalTensor<U>& from, uint32_t offset) {
+        *this = from[offset].template ReinterpretCast<T>();
+    }
+    template <class U, class = typename U::IsOperation> void operator=(const U& operation) { operation.Into(*this); }
+"""
+_GLOBAL = LIBRARY.native(f"template <class T> struct GlobalTensor {{ {_MEMBERS} }};", Tensor)
+_LOCAL = LIBRARY.native(f"template <class T> struct LocalTensor {{ {_MEMBERS} {_LOCAL_MEMBERS} }};", Tensor)
 _ALLOCATOR = LIBRARY.native("template <Hardware hardware = Hardware::UB> struct LocalMemAllocator {};", Allocator)
 
 
@@ -116,7 +132,7 @@ def _place_at(site: Site) -> Run:
     return run
 
 
-@LIBRARY.call("void SetL2CacheHint(CacheMode mode)", of=_GLOBAL)
+@LIBRARY.call("template <CacheRwMode use = CacheRwMode::RW> void SetL2CacheHint(CacheMode mode)", of=_GLOBAL)
 def _hint(site: Site) -> Run:
     return lambda core, tensor, mode: None
 
@@ -128,7 +144,8 @@ def _slice(site: Site) -> Run:
 
     def run(core: Core, tensor: Tensor, offset: int) -> Tensor:
         start, skipped = tensor.pointer or tensor.start(place), offset * bits // 8
-        return Tensor(start and Pointer(start.buffer, start.offset + skipped), tensor.size - skipped, tensor.lease)
+        pointer = start and Pointer(start.buffer, start.offset + skipped)
+        return Tensor(pointer, tensor.size - skipped, tensor.lease, tensor.shape)
 
     return run
 
@@ -143,17 +160,17 @@ def _reinterpret(site: Site) -> Run:
 @LIBRARY.call("uint32_t GetSize()", of=_LOCAL, batchable=True)
 @LIBRARY.call("uint32_t GetLength()", of=_LOCAL, batchable=True)
 def _size(site: Site) -> Run:
-    width = element_bytes(site) if site.name == "GetSize" else 1
-    return lambda core, tensor: max(tensor.size, 0) // width
+    bits = element_bits(site) if site.name == "GetSize" else 8
+    return lambda core, tensor: max(tensor.size, 0) * 8 // bits
 
 
 @LIBRARY.call("void SetSize(uint32_t count)", of=_LOCAL)
 @LIBRARY.call("void SetBufferLen(uint32_t size)", of=_LOCAL)
 def _set_size(site: Site) -> Run:
-    width = element_bytes(site) if site.name == "SetSize" else 1
+    bits = element_bits(site) if site.name == "SetSize" else 8
 
     def run(core: Core, tensor: Tensor, count: int) -> None:
-        tensor.size = count * width
+        tensor.size = count * bits // 8
 
     return run
 
@@ -162,8 +179,8 @@ def _set_size(site: Site) -> Run:
 @LIBRARY.call("__gm__ T& operator()(uint64_t index)", of=_GLOBAL)
 @LIBRARY.call("__ubuf__ T& operator()(uint32_t index)", of=_LOCAL)
 def _address(site: Site) -> Run:
-    width = element_bytes(site)
-    return lambda core, tensor, offset: memory.advance(tensor.start(site.place), offset * width)
+    bits = element_bits(site) if site.name == "GetPhyAddr" else 8 * element_bytes(site)
+    return lambda core, tensor, offset: memory.advance(tensor.start(site.place), offset * bits // 8)
 
 
 @LIBRARY.call("uint64_t GetPhyAddr(uint32_t offset = 0)", of=_LOCAL, batchable=True)

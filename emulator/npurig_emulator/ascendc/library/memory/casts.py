@@ -30,6 +30,15 @@ _ON_950 = {
     "i8:i16 i8:i32 u8:u16 u8:u32 i16:u8 i16:i32 i16:u32 u16:u8 u16:u32 i32:u8 i32:u16 u32:u8 u32:i16 u32:u16": _EXACT,
     "f16:bf16 bf16:f16": _ROUNDS,
 }
+_ON_310P = {
+    "i8:f16 u8:f16 i16:f16 f16:f32 i32:i16 i32:f32": _EXACT,
+    "f16:i8 f16:u8": _EXACT + _ROUNDS[1:],
+    "f16:i16": _ROUNDS[:1],
+    "f16:i32 f32:i32": _ROUNDS,
+    "f32:f16": ("CAST_NONE", "CAST_ODD"),
+    "i32:f16": _MODES,
+}
+_PAIRS = {2002: _ON_310P, 2201: _ON_910B, 3002: _ON_910B, 3510: _ON_950}
 _WITH_NIBBLES = {"half int4b_t": _EXACT + _ROUNDS, "int4b_t half": _EXACT}
 _BYTE, _HALF = np.dtype(np.uint8), np.dtype(np.float16)
 
@@ -42,6 +51,9 @@ class DeqScale:
 
 @LIBRARY.call("void SetDeqScale(half scale)")
 def _set_scale(site: Site) -> Run:
+    if site.chip.arch == 3002:
+        raise site.unsupported(f"{site.chip.name} has no SetDeqScale")
+
     def run(core: Core, scale: float) -> None:
         core.state(DeqScale).value = scale
 
@@ -49,13 +61,17 @@ def _set_scale(site: Site) -> Run:
 
 
 def _modes(site: Site, pair: str) -> tuple[str, ...]:
-    for pairs, modes in (_ON_950 if api.is_950(site) else _ON_910B).items():
+    for pairs, modes in _PAIRS[site.chip.arch].items():
         if pair in (api.spelled(each.replace(":", " ")) for each in pairs.split()):
             return modes
-    if pair in _WITH_NIBBLES:
+    if pair in _WITH_NIBBLES and site.chip.arch in (2201, 3510):
         return _WITH_NIBBLES[pair]
+    if pair == "half int4b_t" and site.chip.arch == 2002:
+        return _EXACT
     what = f"Cast from {site.element('U')} to {site.element('T')}"
-    if api.is_950(site) and not set(pair.split()) <= set(api.spelled(api.EVERY_TYPE).split()):
+    if not api.is_950(site):
+        raise site.unsupported(f"{site.chip.name} has no {what}")
+    if not set(pair.split()) <= set(api.spelled(api.EVERY_TYPE).split()):
         raise site.place.not_modelled(what)
     raise site.place.compile_error(f"{site.chip.name} has no {what}")
 
@@ -82,16 +98,23 @@ def _cast_nibbles(core: Core, site: Site, target: Tensor, source: Tensor, mode: 
     store(core, narrow if packs else wide, Values(data, known), place)
 
 
+def scaled_to_half(core: Core, site: Site, values: Array) -> Array:
+    if (scale := core.state(DeqScale).value) is None:
+        if site.chip.arch != 3002:
+            raise site.place.finding("uninitialized", f"a {site.name} from int32_t to half needs SetDeqScale first")
+        scale = 1.0  # the 310B has no such register
+    saturate = core.control.saturates(True, True) or core.chip.overflow == "saturate"
+    return conversion.convert(values.astype(np.float32) * np.float32(scale), _HALF, "CAST_RINT", saturate)
+
+
 def _cast(site: Site) -> Run:
     pair, to, origin = f"{site.element('U')} {site.element('T')}", site.element("T").dtype, site.element("U").dtype
     modes = _modes(site, pair)
 
     def compute(core: Core, mode: str, values: Array) -> Array:
-        saturate = core.control.saturates(is_float(to), True)
+        saturate = core.control.saturates(is_float(to), True) or core.chip.overflow == "saturate"
         if pair == "int32_t half":
-            if (scale := core.state(DeqScale).value) is None:
-                raise site.place.finding("uninitialized", "a Cast from int32_t to half needs SetDeqScale first")
-            return conversion.convert(values.astype(np.float32) * np.float32(scale), to, "CAST_RINT", saturate)
+            return scaled_to_half(core, site, values)
         if to == origin:
             return conversion.round_to_whole(values, mode)
         return conversion.convert(values, to, mode, saturate)
@@ -101,9 +124,7 @@ def _cast(site: Site) -> Run:
     def run(core: Core, target: Tensor, source: Tensor, number: int, *tail: Any) -> None:
         mode = _MODES[number] if number < len(_MODES) else "this mode"
         if mode not in modes:
-            raise site.place.compile_error(
-                f"Cast from {pair.replace(' ', ' to ')} takes {', '.join(modes)}, not {mode}"
-            )
+            raise site.unsupported(f"Cast from {pair.replace(' ', ' to ')} takes {', '.join(modes)}, not {mode}")
         if pair in _WITH_NIBBLES:
             _cast_nibbles(core, site, target, source, mode, tail)
         else:

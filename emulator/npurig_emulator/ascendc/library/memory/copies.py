@@ -22,7 +22,7 @@ from npurig_emulator.ascendc.hardware.memory import (
 )
 from npurig_emulator.ascendc.hardware.tiles import Copier
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
-from npurig_emulator.ascendc.library.core.tensors import Tensor, element_bytes
+from npurig_emulator.ascendc.library.core.tensors import Tensor, element_bits
 from npurig_emulator.ascendc.library.memory.forms import require_950, spelled
 from npurig_emulator.ascendc.place import Place
 
@@ -50,6 +50,7 @@ LIBRARY = Library(
     """,
 )
 _MAX_ROWS, _MAX_ROW_BYTES = 4095, 2_097_151
+_BLOCK_BITS = 8 * BLOCK_BYTES
 _OUTWARDS, _INWARDS = range(2)
 _GLOBAL, _LOCAL = "const GlobalTensor<T>&", "const LocalTensor<T>&"
 _Shortcut = Callable[[Core, Pointer | None, Pointer | None, int], bool]
@@ -163,11 +164,11 @@ def _check_rows(site: Site, rows: int, size: int) -> None:
 def _add_block_copy(ends: str, copy: Any, shortcut_at: Callable[[Place], _Shortcut]) -> None:
     @LIBRARY.call(f"template <class T> void DataCopy({ends}, uint32_t count)")
     def by_count(site: Site) -> Run:
-        place, width, shortcut = site.place, element_bytes(site), shortcut_at(site.place)
+        place, bits, shortcut = site.place, element_bits(site), shortcut_at(site.place)
 
         def run(core: Core, to: Tensor, source: Tensor, count: int) -> None:
             # The hardware moves whole blocks, and drops what is left over.
-            size = count * width // BLOCK_BYTES * BLOCK_BYTES
+            size = count * bits // _BLOCK_BITS * BLOCK_BYTES
             if not shortcut(core, to.pointer, source.pointer, size):
                 copy(core, to.start(place), source.start(place), size, place)
 

@@ -14,6 +14,7 @@ from npurig_emulator.ascendc.hardware.operands import REPEAT_BYTES, Extent, Oper
 from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Binder, Library, Site, Slot
 from npurig_emulator.ascendc.library.core.tensors import Tensor
+from npurig_emulator.ascendc.library.memory import older_chips
 
 FULL_MASK = (1 << 128) - 1
 _SHORT_NAMES = {
@@ -36,24 +37,34 @@ def spelled(short_names: str) -> str:
 
 
 def is_950(site: Site) -> bool:
-    if site.chip.arch not in (2201, 3510):
-        raise site.place.not_modelled(f"{site.name} on {site.chip.name}", "; vector calls follow the 910B and the 950")
+    if site.chip.arch not in (2201, 3510) and site.name not in older_chips.CALLS:
+        raise site.place.not_modelled(f"{site.name} on {site.chip.name}")
     return site.chip.arch == 3510
 
 
 def require_950(site: Site, what: str = "") -> None:
-    if not is_950(site):
+    if site.chip.arch != 3510:
         raise site.place.compile_error(f"{site.chip.name} has no {what or site.name}; it came with the 950")
 
 
 def element_type(site: Site, on_910b: str, on_950: str, name: str = "T") -> np.dtype[Any]:
     """A type argument, which must be among the chip's. The 950 has the 910B's and more."""
+    if site.chip.arch not in (2201, 3510) and site.name in older_chips.CALLS:
+        return _older_element_type(site, older_chips.element_types(site.chip.arch, site.name, on_910b), name)
     if not on_910b:
         require_950(site)
     if is_950(site) and site.element(name).name not in _SHORT_NAMES.values():
         raise site.place.not_modelled(f"{site.name} on {site.element(name)}")
     allowed = dict.fromkeys(f"{on_910b} {on_950 if is_950(site) else ''}".split())
     return site.element(name, spelled(" ".join(allowed))).dtype
+
+
+def _older_element_type(site: Site, listed: str, name: str) -> np.dtype[Any]:
+    if not listed:
+        raise site.unsupported(f"{site.chip.name} has no {site.name}")
+    if site.chip.arch == 3002 and site.element(name).name not in spelled(listed).split():
+        raise site.unsupported(f"{site.chip.name} has no {site.name} on {site.element(name)}")
+    return site.element(name, spelled(listed)).dtype
 
 
 def element_of(site: Site, name: str) -> types.Type | None:
@@ -82,7 +93,7 @@ def add_forms(library: Library, head: str, strides: str, binder: Binder, *, coun
 def start_counted(core: Core, site: Site, count: int) -> None:
     if count < 0 or count > site.chip.ub_bytes:
         raise site.place.finding("out-of-bounds", f"{site.name} is asked for {count} elements")
-    if site.chip.arch == 2201:  # there the count form goes through the mask register, and resets it
+    if site.chip.arch in (2201, 2002):  # there the count form goes through the mask register, and resets it
         core.state(MaskMode).counts, core.control.vector_mask = False, FULL_MASK
 
 

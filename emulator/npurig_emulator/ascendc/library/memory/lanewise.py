@@ -19,7 +19,20 @@ from npurig_emulator.ascendc.library.binding import Library, Run, Site
 from npurig_emulator.ascendc.library.core.tensors import Tensor
 from npurig_emulator.ascendc.library.memory import forms as api
 
-LIBRARY = Library("AscendC")
+_TUNABLE = ("Div", "Exp", "Ln", "Sqrt", "Rsqrt", "Reciprocal")
+LIBRARY = Library(
+    "AscendC",
+    """
+    enum class ReciprocalAlgo { INTRINSIC, PRECISION_1ULP_FTZ_TRUE, PRECISION_1ULP_FTZ_FALSE };
+    enum class RsqrtAlgo {
+        INTRINSIC, FAST_INVERSE, PRECISION_1ULP_FTZ_TRUE, PRECISION_0ULP_FTZ_FALSE, PRECISION_1ULP_FTZ_FALSE };
+    """
+    + "".join(
+        f"struct {name}Config {{ {name}Algo algo = {name}Algo::INTRINSIC; }};"
+        f"constexpr {name}Config DEFAULT_{name.upper()}_CONFIG = {{}};"
+        for name in _TUNABLE
+    ),
+)
 _Do = Callable[..., Array]
 """`do("add", a, b)` is one operation of the vector unit."""
 _Values = tuple[Any, ...]
@@ -57,7 +70,7 @@ _BINARY = {
     "Div": _Call("div", _FLOATS, "i16 u16 i32 u32 i64 u64"),
     "AddRelu": _Call(lambda do, a, b: do("relu", do("add", a, b)), "i16 f16 f32", "i64 u64"),
     "SubRelu": _Call(lambda do, a, b: do("relu", do("sub", a, b)), "i16 f16 f32", "i64 u64"),
-    "AbsSub": _Call("abs_sub", "", _FLOATS),
+    **dict.fromkeys(("AbsSub", "FusedAbsSub"), _Call("abs_sub", "", _FLOATS)),
     "Prelu": _Call("leaky_relu", "", _FLOATS),
     "FusedMulAdd": _Call(lambda do, a, b, old: do("fma", a, old, b), _FLOATS, "bf16 i64 u64", True),
     **dict.fromkeys(
@@ -77,9 +90,13 @@ _WITH_SCALAR = {
 }
 
 
-def _operation(core: Core, name: str, *values: Array) -> Array:
+def operation(core: Core, name: str, *values: Array, keep_subnormals: bool = False) -> Array:
     # Flushing subnormals came with the 950.
-    return arithmetic.OPERATIONS[name](core.control, *values, keep_subnormals=core.chip.arch == 2201)
+    keeps = keep_subnormals or core.chip.arch != 3510
+    result = arithmetic.OPERATIONS[name](core.control, *values, keep_subnormals=keeps)
+    if core.chip.overflow == "saturate" and result.dtype.kind == "f":
+        return np.asarray(np.nan_to_num(result))
+    return result
 
 
 class Lanewise:
@@ -157,17 +174,23 @@ class Lanewise:
 
 
 def _bound(call: _Call, site: Site, dtypes: Sequence[np.dtype[Any]]) -> Lanewise:
-    compute = call.compute
+    compute, operate = call.compute, operation
+    if "precision" in site.template and site.value("precision")["algo"].endswith("FTZ_FALSE"):
+        operate = partial(operation, keep_subnormals=True)
     if isinstance(compute, str):
-        ufunc = arithmetic.OPERATIONS[compute].ufunc_for(dtypes[0])
-        return Lanewise(site, dtypes, lambda core, *values: _operation(core, compute, *values), ufunc=ufunc)
+        ufunc = arithmetic.OPERATIONS[compute].ufunc_for(dtypes[0]) if site.chip.overflow == "inf-nan" else None
+        return Lanewise(site, dtypes, lambda core, *values: operate(core, compute, *values), ufunc=ufunc)
     return Lanewise(
-        site, dtypes, lambda core, *values: compute(partial(_operation, core), *values), reads_target=call.reads_target
+        site, dtypes, lambda core, *values: compute(partial(operate, core), *values), reads_target=call.reads_target
     )
 
 
 def _on_tensors(call: _Call, arity: int, site: Site) -> Run:
-    lanes = _bound(call, site, [api.element_type(site, call.on_910b, call.on_950)] * (arity + 1))
+    if site.name in ("And", "Or") and site.chip.arch == 2201 and len(site.parameters) == arity + 2:
+        dtype = np.dtype(np.int16)  # whatever the tensors hold, so a count of int32_t covers half as many
+    else:
+        dtype = api.element_type(site, call.on_910b, call.on_950)
+    lanes = _bound(call, site, [dtype] * (arity + 1))
     return lambda core, *arguments: lanes.run(core, arguments[: arity + 1], arguments[arity + 1 :])
 
 
@@ -216,6 +239,22 @@ def _with_scalar(call: _Call, site: Site) -> Run:
     return lambda core, to, a, b, *tail: lanes.run(core, (to, b), tail, (scalar_operand(core, site, a, dtype),))
 
 
+def _shift_and_round(site: Site) -> Run:
+    """Rounding adds the last bit that was shifted out, for signed types only."""
+    dtype = api.element_type(site, _WITH_SCALAR["ShiftRight"].on_910b, _INTEGERS)
+
+    def compute(core: Core, values: Array, count: int, rounds: bool) -> Array:
+        shifted = operation(core, "shift_right", values, arithmetic.scalar(count, dtype))
+        if not (rounds and count and dtype.kind == "i"):
+            return shifted
+        if site.chip.arch != 2201:
+            raise site.place.not_modelled(f"ShiftRight with rounding on {site.chip.name}")
+        return np.asarray(shifted + (operation(core, "shift_right", values, arithmetic.scalar(count - 1, dtype)) & 1))
+
+    lanes = Lanewise(site, [dtype, dtype], compute)
+    return lambda core, to, a, count, *tail: lanes.run(core, (to, a), tail[:-1], (), (count, tail[-1]))
+
+
 def _accumulate(site: Site) -> Run:
     """Axpy and MulAddDst, whose sources may be half when the sum is float."""
     total, factor = (api.element_type(site, _FLOATS, "bf16 i64 u64", name) for name in "TU")
@@ -225,7 +264,7 @@ def _accumulate(site: Site) -> Run:
         raise site.place.compile_error(f"{site.name} needs a number here, not {site.template['S']}")
 
     def compute(core: Core, *values: Array) -> Array:
-        return _operation(core, "fma", *(each.astype(total) for each in values))
+        return operation(core, "fma", *(each.astype(total) for each in values))
 
     if "S" in site.template:
         scaled = Lanewise(site, [total, factor], compute, reads_target=True)
@@ -240,6 +279,13 @@ def _duplicate(site: Site) -> Run:
     return lambda core, to, value, *tail: lanes.run(core, (to,), tail, (arithmetic.scalar(value, dtype),))
 
 
+@LIBRARY.call("template <class T> void Duplicate(const LocalTensor<T>&, const LocalTensor<T>& first, int32_t count)")
+def _duplicate_first(site: Site) -> Run:
+    api.require_950(site, "Duplicate from a tensor")
+    fill, dtype = _duplicate(site), site.element().dtype
+    return lambda core, to, first, count: fill(core, to, scalar_operand(core, site, first, dtype)[()], count)
+
+
 def _indices(site: Site) -> Run:
     dtype = api.element_type(site, _NUMBERS, "i8 i64")
 
@@ -248,7 +294,7 @@ def _indices(site: Site) -> Run:
         repeat, lane = extent.positions
         steps = (repeat * extent.per_repeat + lane).astype(dtype)
         target = api.operand(site, to, dtype, extent, tail, 0)
-        values = operands.Values(_operation(core, "add", steps, arithmetic.scalar(first, dtype)))
+        values = operands.Values(operation(core, "add", steps, arithmetic.scalar(first, dtype)))
         operands.store(core, target, values, site.place)
         if core.chip.arch == 2201:  # there it is a chain of calls, each followed by a barrier
             core.clocks.order(VECTOR, VECTOR)
@@ -287,6 +333,14 @@ for _name, _call in _BINARY.items():
 for _name, _call in _WITH_SCALAR.items():
     _head = f"template <class D = BinaryDefaultType, {FLEXIBLE}, class T, class A, class B> void {_name}({_T}, A, B"
     _add(_head, _UNARY_STRIDES, partial(_with_scalar, _call))
+for _name in _TUNABLE:
+    _arity, _call = (2, _BINARY[_name]) if _name in _BINARY else (1, _UNARY[_name])
+    _head = f"const {_name}Config& precision> void {_name}({', '.join([_T] * (_arity + 1))}"
+    _tuned, _strides = partial(_on_tensors, _call, _arity), _BINARY_STRIDES if _arity == 2 else _UNARY_STRIDES
+    _add(f"template <class T, bool setsMask, {_head}", _strides, _tuned, count=False)
+    LIBRARY.call(f"template <class T, {_head}, int32_t count)")(_tuned)
+_head = f"{_ONE_TYPE} void ShiftRight({_T}, {_T}, typename LocalTensor<T>::PrimType"
+_add(_head, f"{_UNARY_STRIDES}, bool rounds", _shift_and_round, count=False)
 _add(f"template <class T, class U, bool setsMask = true, class S> void Axpy({_T}, {_U}, S", _UNARY_STRIDES, _accumulate)
 _add(f"{_TWO_TYPES} void MulAddDst({_T}, {_U}, {_U}", _BINARY_STRIDES, _accumulate)
 _add(f"{_ONE_TYPE} void Copy({_T}, {_T}", "const CopyRepeatParams& strides", _copy)

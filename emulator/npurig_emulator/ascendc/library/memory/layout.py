@@ -37,12 +37,21 @@ LIBRARY = Library(
         uint16_t dstRepStride = 0, srcRepStride = 0; };
     constexpr int32_t NCHW_CONV_ADDR_LIST_SIZE = 16;
     """,
+    helpers="""
+    template <class T> void TransDataTo5HD(
+        const LocalTensor<uint64_t>& to, const LocalTensor<uint64_t>& from, const TransDataTo5HDParams& how) {
+        uint64_t targets[16], sources[16];
+        for (int i = 0; i < 16; i++) targets[i] = _listed_address(to, i), sources[i] = _listed_address(from, i);
+        TransDataTo5HD<T>(targets, sources, how);
+    }
+    """,
 )
 _T, _OFFSETS = "const LocalTensor<T>&", "const LocalTensor<uint32_t>& offsets"
+_ROWS = "const LocalTensor<T>*"
 _SQUARE = 16
 
 
-def _move(core: Core, site: Site, to: Tensor, written: Where, source: Tensor, read: Array) -> None:
+def _move(core: Core, site: Site, to: Tensor, written: Where, source: Tensor, read: Where) -> None:
     place, dtype = site.place, site.element().dtype
     values = load(core, Operand(source.start(place), dtype, read), place)
     store(core, Operand(to.start(place), dtype, written), values, place)
@@ -73,17 +82,22 @@ def _gather(site: Site) -> Run:
 api.add_forms(LIBRARY, f"template <class T> void Gather({_T}, {_T}, {_OFFSETS}, uint32_t base", "uint16_t", _gather)
 
 
-@LIBRARY.call(f"template <class T> void Scatter({_T}, {_T}, {_OFFSETS}, uint32_t base, int32_t count)")
 def _scatter(site: Site) -> Run:
+    if site.chip.arch == 2201:
+        raise site.unsupported(f"{site.chip.name} has no Scatter")
     width = api.element_type(site, "", api.EVERY_TYPE).itemsize
 
-    def run(core: Core, to: Tensor, source: Tensor, offsets: Tensor, base: int, count: int) -> None:
-        written = _indices(core, site, offsets, api.counted(core, site, width, count).count, base, width)
-        if np.unique(written).size < count:
+    def run(core: Core, to: Tensor, source: Tensor, offsets: Tensor, base: int, *tail: Any) -> None:
+        extent = api.extent_of(core, site, width, tail)
+        written = _indices(core, site, offsets, extent.where(4, None), base, width)
+        if np.unique(written).size < extent.count:
             raise site.place.finding("overlap", "two offsets of Scatter are equal, so which element lands is undefined")
-        _move(core, site, to, written, source, np.arange(count))
+        _move(core, site, to, written, source, extent.where(width, (1, tail[2]) if tail[1:] else None))
 
     return run
+
+
+api.add_forms(LIBRARY, f"template <class T> void Scatter({_T}, {_T}, {_OFFSETS}, uint32_t base", "uint8_t", _scatter)
 
 
 def _whole_repeats(width: int, repeats: int, strides: list[int]) -> Where:
@@ -93,7 +107,7 @@ def _whole_repeats(width: int, repeats: int, strides: list[int]) -> Where:
 
 @LIBRARY.call(f"template <class T> void Gatherb({_T}, {_T}, {_OFFSETS}, uint8_t, const GatherRepeatParams&)")
 def _gather_blocks(site: Site) -> Run:
-    width = api.element_type(site, "u16 u32", api.EVERY_TYPE).itemsize
+    width = api.element_type(site, api.WIDE_TYPES, api.EVERY_TYPE).itemsize
     per_block = BLOCK_BYTES // width
 
     def run(core: Core, to: Tensor, source: Tensor, offsets: Tensor, repeats: int, strides: list[int]) -> None:
@@ -113,7 +127,7 @@ def _fill_blocks(site: Site) -> Run:
 
 
 def _broadcast(site: Site) -> Run:
-    api.element_type(site, "i8 u8 f16 f32", api.EVERY_TYPE)
+    api.element_type(site, f"i8 u8 {api.WIDE_TYPES}", api.EVERY_TYPE)
     rank = site.value("rank")
 
     def run(core: Core, to: Tensor, source: Tensor, wide: Slot, narrow: Slot, scratch: Tensor | None = None) -> None:
@@ -138,7 +152,7 @@ for _name in ("Broadcast", "BroadCast"):
 @LIBRARY.call(f"template <class T> void Transpose({_T}, {_T})")
 @LIBRARY.call(f"template <class T> void Transpose({_T}, {_T}, const LocalTensor<uint8_t>&, const TransposeParamsExt&)")
 def _transpose(site: Site) -> Run:
-    width = api.element_type(site, "i8 u8 i16 u16 f16 i32 u32 f32", "bf16").itemsize
+    width = api.element_type(site, f"i8 u8 {api.WIDE_TYPES}", "").itemsize
 
     def run(core: Core, to: Tensor, source: Tensor, scratch: Any = None, shape: Any = (0,) * 5) -> None:
         batch, channels, height, across, kind = shape
@@ -154,17 +168,17 @@ def _transpose(site: Site) -> Run:
 
 
 @LIBRARY.call("template <class T> void TransDataTo5HD(uint64_t* to, uint64_t* from, const TransDataTo5HDParams&)")
-@LIBRARY.call("template <class T> void TransDataTo5HD(LocalTensor<T>*, LocalTensor<T>*, const TransDataTo5HDParams&)")
+@LIBRARY.call(f"template <class T> void TransDataTo5HD({_ROWS}, {_ROWS}, const TransDataTo5HDParams&)")
 def _transpose_blocks(site: Site) -> Run:
     dtype, place = api.element_type(site, "i8 u8 i16 u16 f16 i32 u32 f32", "bf16"), site.place
-    if dtype.itemsize == 1:
-        raise place.not_modelled("TransDataTo5HD on bytes")
-    per_block = BLOCK_BYTES // dtype.itemsize
+    whole_block = BLOCK_BYTES // dtype.itemsize
+    per_block = min(whole_block, _SQUARE)  # of bytes, it moves half a block
 
-    def rows(core: Core, starts: Slot, repeats: int, stride: int) -> list[Operand]:
+    def rows(core: Core, starts: Slot, repeats: int, stride: int, upper: bool) -> list[Operand]:
         # With one repeat, the stride is an offset.
         steps = np.arange(repeats) + (repeats == 1)
-        where = (steps[:, None] * stride * per_block + np.arange(per_block)).ravel()
+        where = (steps[:, None] * stride * whole_block + np.arange(per_block)).ravel()
+        where += whole_block - per_block if upper else 0
         found = []
         for start in map(starts.get, range(_SQUARE)):
             pointer = start.start(place) if isinstance(start, Tensor) else core.pointer("ub", start, place)
@@ -177,12 +191,23 @@ def _transpose_blocks(site: Site) -> Run:
         return by_repeat.reshape(-1, _SQUARE, per_block).swapaxes(0, 1).reshape(_SQUARE, -1)
 
     def run(core: Core, to: Slot, source: Slot, settings: list[int]) -> None:
-        _, _, repeats, target_stride, source_stride = settings
+        to_upper, from_upper, repeats, target_stride, source_stride = settings
         if repeats:
-            loaded = [load(core, row, place) for row in rows(core, source, repeats, source_stride)]
+            loaded = [load(core, row, place) for row in rows(core, source, repeats, source_stride, bool(from_upper))]
             data, known = turned([each.data for each in loaded]), turned([_flags(each) for each in loaded])
-            for index, row in enumerate(rows(core, to, repeats, target_stride)):
+            for index, row in enumerate(rows(core, to, repeats, target_stride, bool(to_upper))):
                 store(core, row, Values(data[index], known[index]), place)
+
+    return run
+
+
+@LIBRARY.call("uint64_t _listed_address(const LocalTensor<uint64_t>& list, int32_t index)")
+def _listed_address(site: Site) -> Run:
+    """The vector unit reads it."""
+
+    def run(core: Core, addresses: Tensor, index: int) -> int:
+        entry = Operand(addresses.start(site.place), np.dtype(np.uint64), np.array([index]))
+        return int(load_defined(core, entry, "an address", site.place)[0])
 
     return run
 

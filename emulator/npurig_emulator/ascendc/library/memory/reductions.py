@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,15 +21,22 @@ from npurig_emulator.ascendc.library.memory import forms as api
 LIBRARY = Library(
     "AscendC",
     "enum class ReduceOrder { ORDER_VALUE_INDEX, ORDER_INDEX_VALUE, ORDER_ONLY_VALUE, ORDER_ONLY_INDEX };",
+    helpers="".join(
+        f"template <class T> void {name}(T& value) {{ value = _last_extreme<T>(0); }}\n"
+        f"template <class T> void {name}(T& value, T& index) {{ {name}(value); index = _last_extreme<T>(1); }}\n"
+        for name in ("GetReduceRepeatMaxMinSpr", "GetReduceMaxMinCount")
+    ),
 )
 _VALUE_INDEX, _INDEX_VALUE, _ONLY_VALUE, _ONLY_INDEX = range(4)
+_ORDERS = {2002: (_VALUE_INDEX, _INDEX_VALUE), 3002: (_VALUE_INDEX, _ONLY_VALUE)}
 _MAX_REPEATS = 255
 
 
 class _Accumulator:
-    """The result of the last ReduceSum."""
+    """The result of the last ReduceSum, and the value and index of the last search of whole repeats for an extreme."""
 
     total: Values | None = None
+    extreme: Callable[[], Values] | None = None
 
 
 def _kind(site: Site) -> str:
@@ -50,6 +59,11 @@ def _with_indices(values: Array, indices: Array, order: int) -> Array:
     return np.stack(columns[:1] if order == _ONLY_VALUE else columns[::-1] if order == _INDEX_VALUE else columns, -1)
 
 
+def _overall(kind: str, rows: Array, enabled: Array, known: Any) -> Values:
+    found = reduction.extreme(kind, rows.reshape(1, -1), enabled.reshape(1, -1))
+    return Values(_with_indices(*found, _VALUE_INDEX).ravel().view(rows.dtype), known)
+
+
 def _partial(site: Site) -> Run:
     """By pair, block or repeat."""
     by_pair, by_block, newer = "Pair" in site.name, "Block" in site.name, api.is_950(site)
@@ -62,9 +76,13 @@ def _partial(site: Site) -> Run:
     size = 2 if by_pair else (BLOCK_BYTES if by_block else REPEAT_BYTES) // width
 
     def run(core: Core, to: Tensor, source: Tensor, *arguments: Any) -> None:
+        if site.name == "RepeatReduceSum":
+            arguments = (*arguments[:2], arguments[4], arguments[3], arguments[5])
         mask, repeats, between_results, *strides, order = (*arguments, _VALUE_INDEX)[:6]
-        if site.name.startswith(("Block", "Pair")):  # their older spellings put the repeats first
+        if site.name.startswith(("Block", "Pair", "Repeat")):  # their older spellings put the repeats first
             mask, repeats = repeats, mask
+        if order not in _ORDERS.get(site.chip.arch, range(4)) and kind != "SUM":
+            raise site.unsupported(f"{site.name} on {site.chip.name} does not take this ReduceOrder")
         extent = api.masked(core, site, width, mask, repeats)
         if repeats > _MAX_REPEATS and not core.state(api.MaskMode).counts:
             raise place.finding("out-of-bounds", f"{site.name} takes {_MAX_REPEATS} repeats at most, not {repeats}")
@@ -78,6 +96,8 @@ def _partial(site: Site) -> Run:
             results = reduction.tree_sum(core.control, rows, enabled)[:, None]
         else:
             results = _with_indices(*reduction.extreme(kind, rows, enabled), _ONLY_VALUE if by_block else order)
+            if not by_block:
+                core.state(_Accumulator).extreme = partial(_overall, kind, rows, enabled, known)
         per_repeat = results.size // extent.repeats
         indices = np.arange(extent.repeats)[:, None] * between_results * per_repeat + np.arange(per_repeat)
         # Where no lane counts, the 910B leaves the destination alone and the 950 writes the neutral value.
@@ -104,6 +124,9 @@ def _total(core: Core, rows: Array, count: int | None) -> Array:
     """`count` is given in the count form. Disabled lanes hold zero."""
     if count and core.chip.arch == 2201:
         return _in_sequence(core, reduction.tree_sum(core.control, rows))
+    if count and core.chip.arch != 3510:  # the whole repeats first, and then the rest
+        sums, whole = reduction.tree_sum(core.control, rows), max(count // rows.shape[1], 1)
+        return _in_sequence(core, np.append(reduction.tree_sum(core.control, sums[None, :whole]), sums[whole:]))
     if rows.dtype.kind != "f" or (count and REPEAT_BYTES < count * rows.itemsize <= 4 * REPEAT_BYTES):
         return reduction.tree_sum(core.control, _in_sequence(core, rows))
     return reduction.tree_sum(core.control, reduction.tree_sum(core.control, rows)[None])
@@ -118,7 +141,7 @@ def _whole(site: Site) -> Run:
         with_index, count = kind != "SUM" and tail[-1], tail[0] if len(tail) < 3 else None
         if count is None:
             extent, strides = api.masked(core, site, width, tail[0], tail[1]), (1, tail[2])
-        elif "setsMask" in site.template and not site.value("setsMask") and not newer:
+        elif "setsMask" in site.template and not site.value("setsMask") and site.chip.arch == 2201:
             extent, strides = api.masked(core, site, width, None, 1), None
         else:
             extent, strides = api.counted(core, site, width, count), None
@@ -132,7 +155,8 @@ def _whole(site: Site) -> Run:
         else:
             found = reduction.extreme(kind, rows.reshape(1, -1), extent.enabled().reshape(1, -1))
             results = _with_indices(*found, _VALUE_INDEX if with_index else _ONLY_VALUE).ravel().view(dtype)
-        if not newer and (kind != "SUM" or count is None):
+            core.state(_Accumulator).extreme = partial(_overall, kind, rows, extent.enabled(), known)
+        if not newer and (kind != "SUM" or count is None or site.chip.arch != 2201):
             used = extent.repeats * (1 if kind == "SUM" else 2)
             spoiled = Values(np.zeros(used, dtype), np.zeros(used, np.bool_))
             store(core, Operand(scratch.start(place), dtype, used), spoiled, place)
@@ -164,6 +188,23 @@ def _accumulated(site: Site) -> Run:
     return run
 
 
+@LIBRARY.call("template <class T> T _last_extreme(int32_t part)")
+def _last_extreme(site: Site) -> Run:
+    if site.chip.arch not in (2002, 2201):
+        raise site.unsupported(f"{site.chip.name} has no GetReduceRepeatMaxMinSpr")
+    dtype = site.element(allowed="half float").dtype
+
+    def run(core: Core, part: int) -> Any:
+        search = core.state(_Accumulator).extreme
+        if search is None or (found := search()).data.dtype != dtype:
+            raise site.place.not_modelled(f"GetReduceRepeatMaxMinSpr with no reduction of {site.element()} before it")
+        if found.known is not None:
+            raise site.place.finding("uninitialized", "the last reduction compared undefined elements")
+        return found.data[part]
+
+    return run
+
+
 _T, _D = "const LocalTensor<T>&", "const LocalTensor<D>&"
 _STRIDES = "int32_t resultStride, int32_t blockStride, int32_t repeatStride"
 _ORDER = "ReduceOrder order = ReduceOrder::ORDER_VALUE_INDEX"
@@ -177,6 +218,7 @@ for _mask in api.MASKS:
         f"{_BY_KIND} ReduceRepeat({_rest}, {_ORDER})",
         f"{_BY_NAME} PairReduceSum({_D}, {_T}, int32_t repeats, {_mask}, {_STRIDES})",
         f"{_BY_NAME} WholeReduceSum({_rest})",
+        f"{_BY_NAME} RepeatReduceSum({_D}, {_T}, int32_t repeats, {_mask}, int32_t, int32_t, int32_t, int32_t)",
         *(f"{_BY_NAME} WholeReduce{kind}({_rest}, {_ORDER})" for kind in ("Max", "Min")),
         *(
             f"{_BY_NAME} BlockReduce{kind}({_D}, {_T}, int32_t repeats, {_mask}, {_STRIDES})"

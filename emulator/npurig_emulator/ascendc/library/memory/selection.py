@@ -11,7 +11,7 @@ from npurig.device.dtypes import Array
 from npurig_emulator.ascendc.hardware import arithmetic
 from npurig_emulator.ascendc.hardware.clocks import VECTOR
 from npurig_emulator.ascendc.hardware.core import Core
-from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES
+from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Pointer
 from npurig_emulator.ascendc.hardware.operands import (
     REPEAT_BYTES,
     Extent,
@@ -84,15 +84,15 @@ def _comparer(site: Site) -> Run:
 
     def run(core: Core, a: Any, b: Any, number: int, *tail: Any) -> Values:
         mode, extent = _COMPARISONS[number], api.extent_of(core, site, dtype.itemsize, tail)
-        if not newer and dtype.kind == "i" and mode != "EQ":
-            raise site.place.compile_error(f"{site.chip.name} compares int32_t only with EQ, not {mode}")
+        if site.chip.arch == 2201 and dtype.kind == "i" and mode != "EQ":
+            raise site.unsupported(f"{site.chip.name} compares int32_t only with EQ, not {mode}")
         if not newer and len(tail) == 1 and extent.count % extent.per_repeat:
             raise site.place.finding(
                 "misaligned",
                 f"{site.name} on {site.chip.name} takes whole repeats of {REPEAT_BYTES} bytes, and would leave out "
                 f"the last {extent.count % extent.per_repeat} of these {extent.count} elements",
             )
-        if not newer and len(tail) > 1:  # it ignores the mask
+        if site.chip.arch in (2201, 2002) and len(tail) > 1:  # it ignores the mask
             extent = Extent(extent.per_repeat, extent.per_repeat * tail[1])
         left, right = _sources(core, site, extent, dtype, (a, b), scalar, tail)
         size = extent.count if len(tail) == 1 else None
@@ -113,7 +113,13 @@ def _compare(site: Site) -> Run:
     return lambda core, to, *rest: _store_bits(core, site, to, compare(core, *rest))
 
 
+def _require_register(site: Site) -> None:
+    if site.chip.arch == 3002:
+        raise site.unsupported(f"{site.chip.name} has no register for the bits of a comparison ({site.name})")
+
+
 def _compare_to_register(site: Site) -> Run:
+    _require_register(site)
     compare = _comparer(site)
 
     def run(core: Core, a: Tensor, b: Tensor, mode: int, mask: Any, strides: list[int]) -> None:
@@ -129,7 +135,59 @@ def _compare_to_register(site: Site) -> Run:
 
 @LIBRARY.call("template <class T> void GetCmpMask(const LocalTensor<T>& to)")
 def _get_register(site: Site) -> Run:
+    _require_register(site)
     return lambda core, to: _store_bits(core, site, to, core.state(_Register).bits)
+
+
+@LIBRARY.call("template <class T> void SetCmpMask(const LocalTensor<T>& source)")
+def _set_register(site: Site) -> Run:
+    _require_register(site)
+
+    def run(core: Core, source: Tensor) -> None:
+        size = _REGISTER_BITS // 8
+        data, known = load(core, Operand(source.start(site.place), _BYTE, size), site.place, size)
+        bits = np.unpackbits(data, bitorder="little").view(np.bool_)
+        core.state(_Register).bits = Values(bits, None if known is None else known.repeat(8))
+
+    return run
+
+
+def _from_register(core: Core, site: Site, dtype: np.dtype[Any]) -> Any:
+    """Its first bits, as one number."""
+    (bits, known), count = core.state(_Register).bits, 8 * dtype.itemsize
+    if known is not None and not known[:count].all():
+        raise site.place.finding("uninitialized", "this Select needs SetCmpMask first, with defined bytes")
+    return np.packbits(bits[:count], bitorder="little").view(dtype)[0]
+
+
+def _select_by_register(site: Site) -> Run:
+    """With no mask among its arguments. The register holds the bits, the scalar, or the address of the bits."""
+    _require_register(site)
+    dtype, place = api.element_type(site, "f16 f32", api.EVERY_TYPE), site.place
+    mode = site.value("mode") if "mode" in site.template else ""
+
+    def run(core: Core, to: Tensor, first: Tensor, second: Tensor, repeats: int, strides: list[int]) -> None:
+        extent, tail = api.masked(core, site, dtype.itemsize, None, repeats), (None, repeats, strides)
+        repeat, lane = extent.positions
+        if mode == "VSEL_CMPMASK_SPR":
+            data, known = core.state(_Register).bits
+            bits = Values(data[lane], None if known is None else known[lane])
+        elif mode:
+            address = core.pointer("ub", int(_from_register(core, site, np.dtype(np.uint32))), place)
+            assert isinstance(address, Pointer)
+            bits = _bits(core, site, Tensor(address), repeat * extent.per_repeat + lane)
+        else:
+            bits = _bits(core, site, first, repeat * extent.per_repeat + lane)
+        pair, scalar = ((first, second), None) if mode else ((second, _from_register(core, site, dtype)), 1)
+        chosen = _chosen(bits, *_sources(core, site, extent, dtype, pair, scalar, tail))
+        store(core, api.operand(site, to, dtype, extent, tail, 0), chosen, place)
+
+    return run
+
+
+def _chosen(bits: Values, first: Values, second: Values) -> Values:
+    known = np.where(bits.data, *(True if each.known is None else each.known for each in (first, second)))
+    return Values(np.where(bits.data, first.data, second.data), all_known(known, bits.known))
 
 
 def _select(site: Site) -> Run:
@@ -153,9 +211,7 @@ def _select(site: Site) -> Run:
                 require_whole_overlap(extent, target, source, site.place)
         repeat, lane = extent.positions
         bits = _bits(core, site, chooser, lane if mode == _SAME_BITS_EACH_REPEAT else repeat * extent.per_repeat + lane)
-        first, second = _sources(core, site, extent, dtype, (a, b), scalar, tail)
-        known = np.where(bits.data, *(True if each.known is None else each.known for each in (first, second)))
-        chosen = Values(np.where(bits.data, first.data, second.data), all_known(known, bits.known))
+        chosen = _chosen(bits, *_sources(core, site, extent, dtype, (a, b), scalar, tail))
         store(core, target, chosen, site.place)
         if has_barriers and len(tail) == 1 and scalar is None:
             core.clocks.order(VECTOR, VECTOR)
@@ -165,6 +221,7 @@ def _select(site: Site) -> Run:
 
 _PATTERNS = {1: (2, 0), 2: (2, 1), 3: (4, 0), 4: (4, 1), 5: (4, 2), 6: (4, 3), 7: (1, 0)}
 """One element in so many, and which."""
+_EVERY_ELEMENT = 7
 
 
 def _gather_mask(site: Site) -> Run:
@@ -176,7 +233,12 @@ def _gather_mask(site: Site) -> Run:
     ) -> None:
         between_blocks, repeats, between_repeats, between_patterns = steps
         length = mask if counts else REPEAT_BYTES // dtype.itemsize
-        repeat, lane = np.divmod(np.arange(api.counted(core, site, 1, repeats * length).count), max(length, 1))
+        count = repeats * length
+        if counts and site.chip.arch == 2002:  # there the mask counts the elements of all repeats
+            count, length = mask, REPEAT_BYTES // dtype.itemsize
+        if pattern == _EVERY_ELEMENT and site.chip.arch == 2002:
+            raise site.unsupported(f"{site.chip.name} has the built-in patterns 1 to 6")
+        repeat, lane = np.divmod(np.arange(api.counted(core, site, 1, count).count), max(length, 1))
         if isinstance(pattern, Tensor):
             wanted, known = _bits(core, site, pattern, repeat * between_patterns * 8 * BLOCK_BYTES + lane)
             if known is not None:
@@ -210,6 +272,8 @@ api.add_forms(LIBRARY, f"template <{_DEFAULTS}, {FLEXIBLE}, {_SELECT}", _STRIDES
 LIBRARY.call(f"template <{_DEFAULTS}, const BinaryConfig& config = DEFAULT_BINARY_CONFIG, {_SELECT}, int32_t count)")(
     _select
 )
+for _head in (f"SELMODE mode> void Select({_T}, {_T}", f"class U> void Select({_T}, {_U}"):
+    LIBRARY.call(f"template <class T, {_head}, {_T}, uint8_t repeats, {_STRIDES})")(_select_by_register)
 for _mask in api.MASKS:
     _head = f"template <class T, bool setsMask = true> void Compare({_T}, {_T}, CMPMODE"
     LIBRARY.call(f"{_head}, {_mask}, {_STRIDES})")(_compare_to_register)

@@ -35,10 +35,51 @@ _T, _RECORD = "const LocalTensor<T>&", np.dtype(np.uint64)
 _LISTS = {0b11: 2, 0b111: 3, 0b1111: 4}
 
 
+class _LastMerge:
+    """How many records each list gave."""
+
+    taken: Array | None = None
+
+
+def _scores(records: Array, dtype: np.dtype[Any]) -> Array:
+    return records.astype(f"u{dtype.itemsize}").view(dtype)
+
+
 def _descending(records: Array, dtype: np.dtype[Any]) -> Array:
     """Equal scores keep their order."""
-    scores = records.astype(f"u{dtype.itemsize}").view(dtype)
-    return np.take_along_axis(records, np.argsort(-scores, kind="stable"), -1).ravel()
+    return np.take_along_axis(records, np.argsort(-_scores(records, dtype), kind="stable"), -1).ravel()
+
+
+def merged_lengths(site: Site, settings: list[Any]) -> tuple[list[int], bool, int]:
+    """From a `MrgSort4Info`: the lengths of the lists that count, whether it stops, and the repeats."""
+    lengths, stops, valid, repeats = settings
+    if valid not in _LISTS:
+        raise site.place.not_modelled(f"{site.name} with validBit {valid}")
+    return lengths[: _LISTS[valid]], bool(stops), repeats
+
+
+def merge_order(core: Core, site: Site, scores: list[Array], stops: bool) -> Array:
+    """Indices into the lists, laid end to end. With `stops`, they end with the first list that runs out."""
+    if any((each[1:] > each[:-1]).any() for each in scores):
+        raise site.place.not_modelled(f"{site.name} of a list that is not in descending order")
+    lengths = [each.size for each in scores]
+    order, ends = np.argsort(-np.concatenate(scores), kind="stable"), np.cumsum(lengths)
+    if stops:
+        if not all(lengths):
+            raise site.place.not_modelled(f"{site.name} with ifExhaustedSuspension and an empty list")
+        order = order[: np.isin(order, ends - 1).argmax() + 1]
+    core.state(_LastMerge).taken = np.bincount(np.searchsorted(ends, order, "right"), minlength=4)
+    return order
+
+
+@LIBRARY.call("uint16_t _taken_from_list(int32_t index)")
+def _taken(site: Site) -> Run:
+    def run(core: Core, index: int) -> int:
+        if (taken := core.state(_LastMerge).taken) is None:
+            raise site.place.finding("uninitialized", "GetMrgSortResult comes before any MrgSort")
+        return int(taken[index])
+
+    return run
 
 
 @LIBRARY.call(f"template <class T> void Sort32({_T}, {_T}, const LocalTensor<uint32_t>& indices, int32_t repeats)")
@@ -62,20 +103,15 @@ def _merge(site: Site) -> Run:
     dtype, place = api.element_type(site, "f16 f32", ""), site.place
 
     def run(core: Core, to: Tensor, lists: list[Tensor], settings: list[Any]) -> None:
-        lengths, stops, valid, repeats = settings
-        if stops or valid not in _LISTS:
-            raise place.not_modelled(
-                "MrgSort with ifExhaustedSuspension" if stops else f"MrgSort with validBit {valid}"
-            )
-        total = sum(lengths[: _LISTS[valid]])
+        lengths, stops, repeats = merged_lengths(site, settings)
+        total = sum(lengths)
         for start in range(0, repeats * total * _RECORD.itemsize, max(total, 1) * _RECORD.itemsize):
             parts = [
                 load_defined(core, Operand(advance(each.start(place), start), _RECORD, length), "a key", place, 8)
-                for each, length in zip(lists[: _LISTS[valid]], lengths, strict=False)
+                for each, length in zip(lists, lengths, strict=False)
             ]
-            if any(not np.array_equal(part, _descending(part, dtype)) for part in parts):
-                raise place.not_modelled("MrgSort of a list that is not in descending order")
-            merged = Values(_descending(np.concatenate(parts), dtype))
-            store(core, Operand(advance(to.start(place), start), _RECORD, total), merged, place)
+            order = merge_order(core, site, [_scores(part, dtype) for part in parts], stops)
+            merged = Values(np.concatenate(parts)[order])
+            store(core, Operand(advance(to.start(place), start), _RECORD, order.size), merged, place)
 
     return run
