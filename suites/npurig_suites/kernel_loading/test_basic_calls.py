@@ -128,7 +128,7 @@ ON_THE_910B = {
     ),
     "an-instruction": Call(
         "auto at = [](LocalTensor<float> t) { return (__ubuf__ float*)t.GetPhyAddr(); };"
-        " set_vector_mask(0, 7); vsub(at(c), at(a), at(b), 1, 1, 1, 1, 8, 8, 8); ResetMask();",
+        " set_vector_mask(0, 127); vsub(at(c), at(a), at(b), 1, 1, 1, 1, 8, 8, 8); ResetMask();",
         lambda a, b, c: (a - b)[:7],
     ),
 }
