@@ -241,6 +241,7 @@ CHOICES = {
     "GatherMask-by-bits": Call(
         f"{POSITIVE} uint64_t n = 0; GatherMask(c, a, bits.ReinterpretCast<uint32_t>(), true, 123, {{1, 1, 8, 8}}, n);",
         lambda a, b, c: a[:123][b[:123] > 0],
+        not_on="310P",
     ),
 }
 

@@ -194,11 +194,14 @@ def test_masks_strides_and_reductions(device, rng, shape):
 
 @pytest.mark.parametrize("repeats", [1, 3, 8])
 def test_a_sum_follows_its_chips_order(device, rng, repeats):
-    """A 910B adds up the sums of its repeats in turn. A 950 adds up to four repeats lane by lane, and more in pairs."""
+    """A 910B adds up the sums of its repeats in turn. A 950 adds up to four repeats lane by lane, and more in pairs.
+
+    A 310P and a 310B always add in pairs.
+    """
     body = "ReduceSum(c, a, spare.Get<float>(), count);"
     for x in rng.standard_normal((12, repeats, 64)).astype(np.float32):
         if device.chip.family in ("310P", "310B"):
-            expected = pairwise(pairwise(x).ravel())
+            expected = pairwise(np.pad(pairwise(x).ravel(), (0, 8 - repeats)))
         elif not device.supports("register-api"):
             expected = sum(pairwise(x))
         else:
