@@ -50,7 +50,9 @@ LIBRARY = Library(
     """,
 )
 _COUNT, _SCRATCH = "uint32_t count", f"?{SCRATCH}"
-_HALF_RANGE, _UNIT = Range.between(-65504, 65504), Range.between(-1, 1)
+_HALF_RANGE = Range.between(-65504, 65504)
+# Huawei's code gives NaN where a function has no value, except that a 950's Acosh fails far below 1.
+_ACOSH_RANGE = Range("values from 1 to 65504", Range.between(-2048, 65504).outside)
 _INT32_RANGE = Range.between(-(2**31) + 1, 2**31 - 1)
 
 
@@ -68,15 +70,15 @@ _FUNCTIONS = {
     "Sin": _Function(np.sin, _HALF_RANGE),
     "Cos": _Function(np.cos, _HALF_RANGE),
     "Tan": _Function(np.tan, _HALF_RANGE),
-    "Asin": _Function(np.arcsin, _UNIT),
-    "Acos": _Function(np.arccos, _UNIT),
+    "Asin": _Function(np.arcsin),
+    "Acos": _Function(np.arccos),
     "Atan": _Function(np.arctan),
     "Sinh": _Function(np.sinh),
     "Cosh": _Function(np.cosh),
     "Tanh": _Function(np.tanh),
     "Asinh": _Function(np.arcsinh, _HALF_RANGE),
-    "Acosh": _Function(np.arccosh, Range.between(1, 65504)),
-    "Atanh": _Function(np.arctanh, _UNIT),
+    "Acosh": _Function(np.arccosh, _ACOSH_RANGE),
+    "Atanh": _Function(np.arctanh),
     "Erf": _Function(formulas.erf),
     "Erfc": _Function(formulas.erfc),
     "Lgamma": _Function(formulas.lgamma, parameters=_COUNTED),

@@ -29,6 +29,8 @@ class Habit(NamedTuple):
         return whole_blocks(self.packed * (count if self.packed <= 4 else count + -count % 64))
 
 
+SELECTING = ("Sign", "Power", "Lgamma", "Digamma")
+"""These go through `Select`, and so take the UB's reserve too."""
 _OPEN, _FENCED = (False, False), (True, True)
 _NONE, _BARE = Habit(), Habit(barriers=_OPEN)
 _ON_910B: dict[str, tuple[Habit, Habit]] = {

@@ -18,6 +18,7 @@ from npurig_emulator.ascendc.library.core.tensors import Tensor
 from npurig_emulator.ascendc.library.highlevel import habits
 from npurig_emulator.ascendc.library.highlevel.work import Work, rounded, wide
 from npurig_emulator.ascendc.library.memory.forms import spelled
+from npurig_emulator.ascendc.library.memory.reserve import spoil_reserve
 
 FLOATS = "f16 f32"
 _CHIPS = {2201: "910B", 3510: "950", 2002: "310P", 3002: "310B"}
@@ -79,6 +80,8 @@ class Lanes:
             computed = self.compute(*(each.data for each in given))
             data = rounded(core, computed, result) if is_float(result) else computed.astype(result)
             work.write(target, result, count, Values(data, all_known(*(each.known for each in given))))
+            if site.name in habits.SELECTING:
+                spoil_reserve(core, site)
             if reuses:
                 work.spoil(tensors[0], dtype, count)
             if self.precision:

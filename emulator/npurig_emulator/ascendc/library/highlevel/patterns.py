@@ -36,7 +36,7 @@ def _halved(count: int, *, even_if_whole: bool = True) -> int:
     return power // 2 if power == count > 1 and even_if_whole else power
 
 
-def _scratch_bytes(kind: str, by_rows: bool, rows: int, columns: int, width: int, reuses: bool) -> int:
+def scratch_bytes(kind: str, by_rows: bool, rows: int, columns: int, width: int, reuses: bool) -> int:
     """As the host functions have it."""
     if not by_rows:
         return 0 if reuses else _halved(rows) * whole_blocks(columns * width)
@@ -84,7 +84,7 @@ def _reduce(site: Site) -> Run:
         # A row that one instruction takes whole needs no room for partial results.
         is_direct = by_rows and columns * width <= (REPEAT_BYTES if on_950 or kind in ("Sum", "Mean") else BLOCK_BYTES)
         needs_none = on_950 and (reuses or is_direct or is_packed)
-        scratch = 0 if needs_none else _scratch_bytes(kind, by_rows, rows, columns, width, reuses)
+        scratch = 0 if needs_none else scratch_bytes(kind, by_rows, rows, columns, width, reuses)
         with Work(core, site, shared, scratch=scratch, touches=scratch, barriers=(False, closes)) as work:
             values = work.read(source, dtype, where)
             if kind in ("Any", "All"):

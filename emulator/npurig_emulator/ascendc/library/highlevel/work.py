@@ -133,13 +133,17 @@ class Work:
         """Elements outside the documented range give undefined results, which are a finding only if they are used."""
         if not (outside if values.known is None else outside & values.known).any():
             return values
-        self._site.place.warn(f"{self._site.name} takes only {documented}, so its result for other values is undefined")
+        self._note(f"takes only {documented}, and was given others")
         return Values(values.data, all_known(values.known, ~outside))
 
     def _operand(self, tensor: Tensor, dtype: np.dtype[Any], where: Where) -> Operand:
         if isinstance(where, int) and where < 0:
             raise self._site.place.finding("out-of-bounds", f"{self._site.name} is asked for {where} elements")
         return Operand(tensor.start(self._site.place), dtype, where)
+
+    def _note(self, cause: str) -> None:
+        """For the finding that comes if what it leaves undefined is used."""
+        self._core.notes["uninitialized"] = f". Note that {self._site.name} at {self._site.place} {cause}"
 
     def _barrier(self, present: bool) -> None:
         if present:
@@ -155,7 +159,9 @@ class Work:
         return Operand(start, _BYTE, space.size if touches is None else min(touches, space.size))
 
     def _clobber(self, operand: Operand) -> None:
-        core, place = self._core, self._site.place
+        core, place, (buffer, offset) = self._core, self._site.place, operand.pointer
+        if buffer.defined[offset : offset + operand.size].any():
+            self._note(f"took {operand.pointer}, which held data, as scratch")
         if isinstance(operand.where, int):
             poison = np.broadcast_to(np.uint8(POISON_BYTE), operand.size)
             core.write(operand.pointer, poison, "V", place, alignment=BLOCK_BYTES, defined=False)

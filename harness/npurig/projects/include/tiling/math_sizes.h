@@ -2,6 +2,7 @@
 #pragma once
 #include <algorithm>
 #include "graph/tensor.h"
+#include "register/tilingdata_base.h"
 #include "tiling/platform/platform_ascendc.h"
 
 namespace npurig::scratch {
