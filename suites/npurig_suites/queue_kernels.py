@@ -22,6 +22,7 @@ _LACKING = {
     "int4b_t": ("310B",),
     "DataCopyPad": ("310P",),
     "IBSet": ("310B",),
+    "Pattern::Reduce": _OLDER,
     "SetAtomicMax": _OLDER,
     "SetAtomicMin": _OLDER,
     "SetFlag": ("310B",),

@@ -9,7 +9,7 @@ import pytest
 
 import npurig
 from npurig_suites.kernel_loading.checks import finding
-from npurig_suites.queue_kernels import branches, load_without_vector_calls
+from npurig_suites.queue_kernels import branches, load
 
 ROOM, COUNT = 1024, 123
 SOURCE = """
@@ -52,9 +52,11 @@ class Call(NamedTuple):
 
 
 def check(device, rng, table, name, dtype="float32", trials=1):
+    if device.chip.family == "310B":
+        pytest.skip("the 310B has almost no high-level calls")
     call = table[name]
     source = SOURCE % branches(each.body for each in table.values())
-    kernel = load_without_vector_calls(device, source, T=C_TYPES[dtype]).function("calls")
+    kernel = load(device, source, T=C_TYPES[dtype]).function("calls")
     for _ in range(trials):
         a, b, c = rng.uniform(call.low, call.high, (3, ROOM)).astype(dtype)
         if call.exact:  # quarters, which have ties and add up exactly
@@ -110,7 +112,6 @@ FUNCTIONS = {
     "Log": one("Log", math.log, 0.01, 99),
     "Log2": one("Log2", math.log2, 0.01, 99),
     "Log10": one("Log10", math.log10, 0.01, 99),
-    "Exp-by-its-series": one("Exp<T, 10>(c, a, 123);", math.exp),
     "Power": two("Power", math.pow, 0.1, 3),
     "Power-of-a-scalar": one("Power(c, T(2), a, 123);", lambda x: 2**x),
     "Power-by-a-scalar": one("Power(c, a, T(3), 123);", lambda x: x * x * x),
@@ -144,7 +145,7 @@ def by_pattern(name, pattern, function, *limits, **options):
 
 
 DOWNWARDS = "static constexpr CumSumConfig config = {false, false, true}; auto last = c[96];"
-REDUCTIONS = {
+SUMS = {
     "Sum": Call("Sum(c, a, SumParams{3, 136, 131});", lambda a, b: rows(a, 3, 131, 136).sum(1), exact=True),
     "Mean": Call("Mean(c, a, tmp, MeanParams{3, 24, 19});", lambda a, b: rows(a, 3, 19, 24).mean(1)),
     "CumSum-along-rows": Call(
@@ -155,12 +156,15 @@ REDUCTIONS = {
         lambda a, b: np.tri(5, 4) @ rows(a, 4, 24, 24),
         exact=True,
     ),
+    "Arange": Call("Arange(c, -3.0f, 0.25f, 200);", lambda a, b: [each / 4 - 3 for each in range(200)], exact=True),
+}
+SINCE_THE_910B = {
+    "Exp-by-its-series": one("Exp<T, 10>(c, a, 123);", math.exp),
     "ReduceSum-AR": by_pattern("Sum", "AR", np.sum, exact=True),
     "ReduceMean-RA": by_pattern("Mean", "RA", np.mean),
     "ReduceProd-RA": by_pattern("Prod", "RA", np.prod),
     "ReduceMax-RA": by_pattern("Max", "RA", np.max, exact=True),
     "ReduceMin-AR": by_pattern("Min", "AR", np.min, exact=True),
-    "Arange": Call("Arange(c, -3.0f, 0.25f, 200);", lambda a, b: [each / 4 - 3 for each in range(200)], exact=True),
 }
 POSITIVE = "auto keep = spare.Get<bool>(); Maxs(b, b, 0.0f, 123);"
 ON_THE_950 = {
@@ -176,13 +180,6 @@ ON_THE_950 = {
         exact=True,
     ),
 }
-pytestmark = pytest.mark.usefixtures("newer_chip")
-
-
-@pytest.fixture
-def newer_chip(device):
-    if device.chip.family in ("310P", "310B"):
-        pytest.skip(f"these cases need calls that the {device.chip.family} lacks")
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -191,9 +188,14 @@ def test_a_function(device, rng, npu_depth, name):
         check(device, rng, FUNCTIONS, name, dtype, npu_depth)
 
 
-@pytest.mark.parametrize("name", REDUCTIONS)
-def test_a_reduction(device, rng, npu_depth, name):
-    check(device, rng, REDUCTIONS, name, trials=npu_depth)
+@pytest.mark.parametrize("name", SUMS)
+def test_a_sum_or_a_sequence(device, rng, npu_depth, name):
+    check(device, rng, SUMS, name, trials=npu_depth)
+
+
+@pytest.mark.parametrize("name", SINCE_THE_910B)
+def test_calls_that_came_with_the_910b(device, rng, npu_depth, name):
+    check(device, rng, SINCE_THE_910B, name, trials=npu_depth)
 
 
 @pytest.mark.npu_needs("950")
@@ -208,7 +210,6 @@ def test_a_call_leaves_every_lane_on_except_on_a_950(device, rng):
     check(device, rng, {"mask": Call(f"{body} ResetMask();", lambda a, b: abs(a[:lanes]))}, "mask")
 
 
-BY_COLUMNS = "uint32_t shape[] = {8, 64}; ReduceSum<float, Pattern::Reduce::RA, true>(c, a, shape, true);"
 MISTAKES = {
     "too-little-scratch": ("Lgamma(c, a, spare.Get<uint8_t>(256), 123);", "ub-overflow", "scratch space"),
     "no-room-above-the-buffers": (
@@ -225,7 +226,6 @@ MISTAKES = {
     ),
     "scratch-over-the-source": ("Lgamma(c, a, x.Get<uint8_t>(), 123);", "overlap", "scratch"),
     "copies-in-over-the-scratch": ("Lgamma(c, a, tmp, 123); DataCopy(spare.Get<float>(), bGm, 8);", "missing-sync", ""),
-    "reads-a-reused-source": (f"{BY_COLUMNS} Abs(c, a, 8);", "uninitialized", "as scratch"),
     "nearly-in-place": ("Tanh(c, c[8], 123);", "overlap", "exactly in place"),
     "an-angle-out-of-range": ("Duplicate(a, 1e7f, 8); Sin(c, a, 8);", "uninitialized", "65504"),
     "rows-that-are-not-whole-blocks": ("Sum(c, a, SumParams{3, 19, 19});", "misaligned", "32 bytes"),
@@ -238,6 +238,13 @@ def test_a_mistake_is_found(device, rng, name):
     table = {each: Call(body, lambda a, b: []) for each, (body, *_) in MISTAKES.items()}
     with finding(*MISTAKES[name][1:]):
         check(device, rng, table, name)
+
+
+@pytest.mark.npu_self_test
+def test_a_reused_source_is_lost(device, rng):
+    body = "uint32_t shape[] = {8, 64}; ReduceSum<float, Pattern::Reduce::RA, true>(c, a, shape, true); Abs(c, a, 8);"
+    with finding("uninitialized", "as scratch"):
+        check(device, rng, {"reuse": Call(body, lambda a, b: [])}, "reuse")
 
 
 @pytest.mark.npu_self_test

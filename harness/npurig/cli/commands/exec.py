@@ -36,7 +36,10 @@ def _warn(text: str) -> None:
 @click.option(
     "--device", "backend", default="emulator", show_default=True, help="emulator, cann, simulator or loopback."
 )
-@click.option("--rule", help="How a card's floats must agree with the emulator's.  [default: exact, if it can]")
+@click.option(
+    "--rule",
+    help="How a card's floats must agree with the emulator's.  [default: exact, or a tolerance after approximate calls]",
+)
 @click.option(
     "--timeout",
     type=float,

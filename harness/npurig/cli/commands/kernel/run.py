@@ -50,7 +50,10 @@ class _Argument(NamedTuple):
 @click.option(
     "--device", "backend", default="emulator", show_default=True, help="emulator, cann, simulator or loopback."
 )
-@click.option("--rule", help="How a card's outputs must agree with the emulator's.  [default: exact, if it can]")
+@click.option(
+    "--rule",
+    help="How a card's outputs must agree with the emulator's.  [default: exact, or a tolerance after approximate calls]",
+)
 @click.option("--strict", is_flag=True, help="A warning fails the run, as a finding does.")
 def command(
     file: Path,
