@@ -38,7 +38,7 @@ def _warn(text: str) -> None:
 )
 @click.option(
     "--rule",
-    help="How a card's floats must agree with the emulator's.  [default: exact, or a tolerance after approximate calls]",
+    help="How a card's floats must agree with the emulator's.  [default: exact, unless a call is approximate]",
 )
 @click.option(
     "--timeout",

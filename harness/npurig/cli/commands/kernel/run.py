@@ -52,7 +52,7 @@ class _Argument(NamedTuple):
 )
 @click.option(
     "--rule",
-    help="How a card's outputs must agree with the emulator's.  [default: exact, or a tolerance after approximate calls]",
+    help="How a card's outputs must agree with the emulator's.  [default: exact, unless a call is approximate]",
 )
 @click.option("--strict", is_flag=True, help="A warning fails the run, as a finding does.")
 def command(
