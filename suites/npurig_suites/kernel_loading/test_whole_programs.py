@@ -1,4 +1,4 @@
-"""Programs with their own main(). One program serves all cases, since each costs a native build."""
+"""Programs with their own main(). One program serves most cases, since each costs a native build."""
 
 import sys
 
@@ -11,7 +11,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="host code runs 
 
 KERNELS = """#include "kernel_operator.h"
 struct Line { int8_t slope; int64_t offset; };
-extern "C" __global__ __aicore__ void draw(GM_ADDR y, Line line, uint32_t n)
+extern "C" __global__ __vector__ void draw(GM_ADDR y, Line line, uint32_t n)
 {
     for (int i = 0; i < n; ++i) ((__gm__ int32_t*)y)[i] = line.slope * i + line.offset;
 }
@@ -21,7 +21,13 @@ MAIN = """#include "acl/acl.h"
 #include "kernel_operator.h"
 struct Line { int8_t slope; int64_t offset; };
 struct Before { int32_t by; __gm__ int32_t* at; };
-template <class T, int STEP> __global__ __aicore__ void step(__gm__ T* y, Before b) { y[0] = b.at[b.by] + STEP; }
+#ifdef TEMPLATE
+template <class T, int BY> __global__ __vector__ void step(__gm__ T* y, Before b) { y[0] = b.at[b.by] + BY; }
+#define STEP step<int32_t, 6>
+#else
+__global__ __vector__ void step(__gm__ int32_t* y, Before b) { y[0] = b.at[b.by] + 5; }
+#define STEP step
+#endif
 int main(int, char** argv)
 {
     const std::string mistake = argv[1];
@@ -33,7 +39,7 @@ int main(int, char** argv)
     aclrtMallocHost((void**)&host, 32);
     Line line{-2, 100};
     ACLRT_LAUNCH_KERNEL(draw)(1, stream, y, &line, 8);
-    step<int32_t, 5><<<1, 0, stream>>>(y + 7, Before{2, y + 4});
+    STEP<<<1, 0, stream>>>(y + 7, Before{2, y + 4});
     if (mistake == "early") aclrtMemcpy(host, 32, y, 32, ACL_MEMCPY_DEVICE_TO_HOST);
     if (mistake == "long") aclrtMemcpy(host, 64, y, 64, ACL_MEMCPY_DEVICE_TO_HOST);
     if (mistake == "free") aclrtFree(y);
@@ -61,6 +67,13 @@ def run(device, tmp_path):
 
 def test_a_program_gives_its_status_and_output(run):
     assert run("none") == (3, "100 88 93\n", ())
+
+
+def test_a_program_launches_a_template(run):
+    try:
+        assert run("none", defines={"TEMPLATE": 1}) == (3, "100 88 94\n", ())
+    except npurig.UnsupportedError as error:  # an older CANN
+        pytest.skip(str(error))
 
 
 @pytest.mark.parametrize(
