@@ -590,6 +590,33 @@
       old: .astype(np.int64) + base, unit)
       new: .astype(np.int64), unit)
 
+- name: merge-stops-one-short
+  suite: kernel_loading
+  first: test_basic_calls.py
+  what: A MrgSort that stops leaves out the last record of the list that ends.
+  edits:
+    - file: emulator/npurig_emulator/ascendc/library/memory/sorting.py
+      old: ends - 1).argmax() + 1]
+      new: ends - 1).argmax()]
+
+- name: quantisation-offset-unsigned
+  suite: kernel_loading
+  first: test_basic_calls.py
+  what: CastDequant takes its nine-bit offset for unsigned.
+  edits:
+    - file: emulator/npurig_emulator/ascendc/library/memory/fused_casts.py
+      old: .astype(np.int32) ^ 256) - 256
+      new: .astype(np.int32))
+
+- name: slices-without-gaps
+  suite: kernel_loading
+  first: test_basic_calls.py
+  what: A copy by slice leaves out the gaps between the pieces of a row.
+  edits:
+    - file: emulator/npurig_emulator/ascendc/library/memory/slices.py
+      old: source[i * (length + fromSlices->stride)]
+      new: source[i * length]
+
 - name: reduce-index-before-value
   suite: kernel_loading
   first: test_vector_calls.py
