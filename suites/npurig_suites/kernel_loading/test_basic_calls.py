@@ -38,6 +38,11 @@ EVERYWHERE = {
     "operators": Call("c.SetSize(100); c = a - b; c = c * b;", lambda a, b, c: ((a - b) * b)[:100]),
     "operator-and": Call("c.SetSize(100); c = a & b;", lambda a, b, c: (a & b)[:100], "int32"),
     "operator-less": Call("a.SetSize(128); c = a < b;", lambda a, b, c: pack((a < b)[:128]), "float32", "uint8"),
+    "pointers-to-calls": lanes(
+        "using T = const LocalTensor<float>&; void (*sub)(T, T, T, const int32_t&) = Sub;"
+        " void (*times)(T, T, const float&, const int32_t&) = Muls<float>; sub(c, a, b, 123); times(c, c, 2, 123);",
+        lambda a, b, c: 2 * (a - b),
+    ),
     "AscendCUtils": Call(
         "AscendCUtils::SetMask<half>(70); Abs<half, false>(c, a, MASK_PLACEHOLDER, 1, {1, 1, 8, 8});",
         lambda a, b, c: abs(a[:70]),

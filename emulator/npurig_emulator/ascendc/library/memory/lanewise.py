@@ -320,6 +320,25 @@ def _copy(site: Site) -> Run:
     return run
 
 
+def _exact_form(name: str, sources: int) -> str:
+    """With Huawei's `const int32_t& count`, for a kernel that takes the address. A call prefers the quicker form."""
+    declared, passed = (", ".join(f"{kind}{each}" for each in "abc"[: sources + 1]) for kind in (f"{_T} ", ""))
+    head = f"template <class T, {_GIVES_WAY}> void {name}({declared}, const int32_t& count, None...)"
+    return f"{head} {{ {name}({passed}, count); }}\n"
+
+
+def _exact_scalar_form(name: str) -> str:
+    fits = "std::is_same_v<To, From> && std::is_same_v<To, LocalTensor<S>>"
+    return f"""
+    template <class T = void, bool = true, class To, class From, class S,
+        std::enable_if_t<{fits}, int> = 0, {_GIVES_WAY}>
+    void {name}(const To& to, const From& from, const S& value, const int32_t& count, None...) {{
+        {name}(to, from, value, count);
+    }}
+    """
+
+
+_GIVES_WAY = "class... None, std::enable_if_t<sizeof...(None) == 0, int> = 0"
 _T, _U = "const LocalTensor<T>&", "const LocalTensor<U>&"
 _ONE_TYPE, _TWO_TYPES = "template <class T, bool setsMask = true>", "template <class T, class U, bool setsMask = true>"
 FLEXIBLE = "bool setsMask = true, const BinaryConfig& config = DEFAULT_BINARY_CONFIG"
@@ -333,6 +352,13 @@ for _name, _call in _BINARY.items():
 for _name, _call in _WITH_SCALAR.items():
     _head = f"template <class D = BinaryDefaultType, {FLEXIBLE}, class T, class A, class B> void {_name}({_T}, A, B"
     _add(_head, _UNARY_STRIDES, partial(_with_scalar, _call))
+LIBRARY.helpers = "".join(
+    [
+        *(_exact_form(name, 1) for name in _UNARY),
+        *(_exact_form(name, 2) for name in _BINARY),
+        *map(_exact_scalar_form, _WITH_SCALAR),
+    ]
+)
 for _name in _TUNABLE:
     _arity, _call = (2, _BINARY[_name]) if _name in _BINARY else (1, _UNARY[_name])
     _head = f"const {_name}Config& precision> void {_name}({', '.join([_T] * (_arity + 1))}"
