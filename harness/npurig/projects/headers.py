@@ -20,7 +20,7 @@ _HOST_HEADER = re.compile(r"(aclnnop|aicpu|exe_graph|ge|graph|hccl|lib|platform|
 @cache
 def own_headers() -> dict[str, str]:
     home = Path(__file__).with_name("include")
-    texts = {path.relative_to(home).as_posix(): path.read_text("utf-8") for path in sorted(home.rglob("*.h"))}
+    texts = {path.relative_to(home).as_posix(): path.read_text("utf-8") for path in sorted(home.rglob("*.h*"))}
     for umbrella in _UMBRELLAS:
         members = [name for name in texts if name.startswith(umbrella.partition("/")[0] + "/")]
         texts[umbrella] = "#pragma once\n" + "".join(f"#include <{name}>\n" for name in members)

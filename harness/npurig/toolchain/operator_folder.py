@@ -17,7 +17,10 @@ SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx")
 CHIP_FOLDERS = {3510: ("arch35",), 2201: ("arch22", "arch32"), 2002: ("arch20",), 3002: ("arch30",)}
 _CHIP_FOLDER = re.compile(r"arch\d+")
 _DEEPEST_OPERATOR = 4
-_HOST_HEADERS = (".", "include", "inc", "common/inc", "common/inc/op_host", "common/include", "utils/inc")
+_HOST_HEADERS = (
+    *(".", "include", "inc", "common/inc", "common/inc/op_host", "common/include", "utils/inc"),
+    "third_party/json/include",
+)
 _KERNEL_HEADERS = ("common/op_kernel", "common/include/kernel", "utils/inc/kernel", "common/include", "utils/inc")
 _OPBASE_HEADERS = ("include", "include/op_common", "include/op_common/op_host", "pkg_inc", "pkg_inc/op_common")
 _OTHER_PARTS = {"op_api", "tests", "build", "build_out"}

@@ -148,6 +148,8 @@ def _failure(main: str, messages: str) -> RigError:
     if not errors:
         return NotModelledError(f"{main}: clang fails on this:\n{messages}")
     for line, error in errors:
+        if "nlohmann" in error.text:
+            return InputError(f"{line}: this needs the library nlohmann/json. Name its folder with include_dirs= or -I")
         if (missing := re.fullmatch(r"'(.*)' file not found", error.text)) and _OF_OPBASE.match(missing[1]):
             return InputError(
                 f"{line}: {missing[1]} belongs to CANN's opbase repository. Check that out beside this one, "

@@ -24,6 +24,7 @@ from npurig.toolchain.tensor_types import TENSOR_TYPES
 from npurig.toolchain.text import sources_under
 
 NO_KERNEL = 561003
+_ENTRY = re.compile(r"\b__global__\b[^;{}]*?\bvoid\s+(\w+)\s*\(")
 _TAKEN_NAMES = re.compile(
     r"workspace|tiling|auto|bool|case|char|class|const|default|delete|do|double|float|for|if|int|long|new|not|operator"
     r"|or|and|xor|register|short|signed|static|switch|template|this|union|half"
@@ -61,6 +62,10 @@ class KernelBuild:
         for place in (*(home / each for each in CHIP_FOLDERS[self._chip.arch]), home):
             if found := [each for each in files if each.parent == place and plain_name(each.stem) == stem]:
                 return found[0]
+        # Newer projects name the file in CMake, and often NAME/NAME_kernel.cpp.
+        for path in (each for each in files if not self._folder.chip_folder(each)):
+            if plain_name(name) in map(plain_name, _ENTRY.findall(self._folder.code(path))):
+                return path
         raise InputError(f"{home} has no kernel for {name} on {self._chip.name}: its file is named after the operator")
 
     def _named_by_cmake(self) -> list[str]:
@@ -128,7 +133,7 @@ class KernelBuild:
 
     def _function(self, code: str) -> str:
         wanted = self._definition.settings.get("opInterface.value", self._definition.name)
-        found: list[str] = re.findall(r"\b__global__\b[^;{}]*?\bvoid\s+(\w+)\s*\(", code)
+        found: list[str] = _ENTRY.findall(code)
         for name in found:
             if plain_name(name) == plain_name(wanted):
                 return name

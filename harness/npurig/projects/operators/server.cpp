@@ -176,6 +176,13 @@ extern "C" void npurig_main(int, char** argv)
     }
 }
 
+// Only logs use this, and the real one would take a slow part of the C++ library to be built.
+extern "C" __attribute__((weak)) char* __cxa_demangle(const char* name, char*, size_t*, int* status)
+{
+    if (status) *status = 0;
+    return strdup(name);
+}
+
 extern "C" int32_t CheckLogLevel(int32_t, int32_t level) { return level >= WARNING; }
 
 extern "C" void DlogRecord(int32_t, int32_t level, const char* format, ...)

@@ -114,6 +114,7 @@ public:
     OpAICoreDef& SetTiling(gert::OpImplRegisterV2::TilingKernelFunc function) { return functions.tile = function, *this; }
     OpAICoreDef& LaunchWithZeroEleOutputTensors(bool does) { return notes.set("launches_when_empty", npurig::json(does)), *this; }
     OpAICoreDef& AddConfig(const char* chip, const OpAICoreConfig& config = {}) { return notes.child("chips").set(chip, config.text()), *this; }
+    std::nullptr_t GetCheckSupport() { return nullptr; }
     NPURIG_IGNORES(OpAICoreDef, SetCheckSupport)
     NPURIG_IGNORES(OpAICoreDef, SetOpSelectFormat)
     NPURIG_IGNORES(OpAICoreDef, SetOpSupportInfo)

@@ -5,6 +5,8 @@
 #define NPURIG_NOTE_TILING(type, to) ((void)0)
 #endif
 
+namespace optiling {}
+
 #define BEGIN_TILING_DATA_DEF(name)                                                                \
     class alignas(8) name {                                                                        \
     public:                                                                                        \
