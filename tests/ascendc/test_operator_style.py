@@ -14,11 +14,12 @@ def kernel(body, parameters="__gm__ float* y"):
 
 
 @pytest.mark.parametrize("soc", ["910B", "950"])
-def test_the_workspace_argument_is_the_users_part(run, soc):
-    body = "SetSysWorkspace(w); ((__gm__ int*)GetUserWorkspace(w))[1] = 7;"
-    assert run(kernel(body, "GM_ADDR w"), InOut(np.zeros(2, np.int32)), soc=soc).tolist() == [0, 7]
+def test_a_kernel_that_is_launched_directly_has_no_workspace_until_it_sets_one(run, soc):
+    body = "((__gm__ int*)GetUserWorkspace(w))[1] = 7;"
+    with pytest.raises(Finding, match="nothing has set the workspace"):
+        run(kernel(body, "GM_ADDR w"), InOut(np.zeros(2, np.int32)), soc=soc)
     with pytest.raises(Finding, match="out-of-bounds"):
-        run(kernel(body, "GM_ADDR w"), InOut(np.zeros(1, np.int32)), soc=soc)
+        run(kernel(f"SetSysWorkspace(w); {body}", "GM_ADDR w"), InOut(np.zeros(2, np.int32)), soc=soc)
 
 
 @pytest.mark.parametrize(("soc", "mebibytes"), [("910B", 16), ("950", 16), ("310P", 2)])

@@ -20,6 +20,7 @@ from npurig_emulator.ascendc.compiler.unit import Unit
 from npurig_emulator.ascendc.hardware.team import Team
 from npurig_emulator.ascendc.kernel import Kernel, Signature
 from npurig_emulator.ascendc.kernel_type import Build, KernelTypes, only_type
+from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Side
 from npurig_emulator.ascendc.library.catalogue import catalogue
 from npurig_emulator.ascendc.place import Place
@@ -149,6 +150,12 @@ class Program:
         parameters = list(zip(debug.parameter_names(subprogram), debug.signature(subprogram)[1], strict=True))
         place = debug.place(subprogram) or Place(self._source.name, 1)
         return Signature(debug.plain_name(subprogram), place, self._module.marks.get(symbol, set()), parameters)
+
+    def tiling_structs(self, entry: str) -> list[types.Record]:
+        """Those that it reads with `GET_TILING_DATA` and its kin."""
+        functions = map(self._module.subprogram, sorted(self.build.reached(self._symbol(entry))))
+        found = (each for function in functions for each in self._debug.aliased(function, "__npurig_tiling"))
+        return [each for each in dict.fromkeys(found) if isinstance(each, types.Record)]
 
     def kernel(self, entry: str) -> Kernel:
         symbol = self._symbol(entry)

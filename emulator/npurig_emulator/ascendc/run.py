@@ -6,6 +6,8 @@ import math
 import numbers
 import re
 from collections.abc import Mapping, Sequence
+from copy import copy as copied
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -16,13 +18,16 @@ from npurig.compare import PartlyWritten
 from npurig.device.commands import SIMT_ALONE, Source
 from npurig.device.errors import Finding, InputError
 from npurig.files.paths import user_path
-from npurig.runtime.kernels import Sizes
+from npurig.runtime.kernels import Sizes, new_workspace
 from npurig.toolchain.build_options import build_options
+from npurig.toolchain.operator_entry import with_entry
+from npurig.toolchain.projects import kernel_folder
 from npurig.toolchain.sources import PathLike, read_source
 from npurig_emulator.ascendc.hardware.memory import whole_blocks
 from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.catalogue import catalogue
 from npurig_emulator.ascendc.program import Program
+from npurig_emulator.ascendc.struct_arguments import fitted_number, packed
 
 _LAUNCHER = "npurig_launcher"
 _LAUNCHER_FILE = f"{_LAUNCHER}.asc"
@@ -43,7 +48,8 @@ def run_kernel(
 ) -> Any:
     """Run a `__global__` kernel or a vector function, and return the array that it wrote, or a tuple of them.
 
-    There is one argument for each parameter, as for `Module.run`. A Python number takes its parameter's type.
+    There is one argument for each parameter, as for `Module.run`. A Python number takes its parameter's type, and a
+    mapping gives the fields of a struct, such as the tiling.
     `auto_sync` is whether the compiler inserts synchronisation. By default, it is as the project's build files say.
     With `threads`, the source is compiled as SIMT alone.
     """
@@ -60,8 +66,18 @@ def run_kernel(
     if len(arguments) != len(kinds):
         listed = ", ".join(f"{kind} {name}" for kind, name in zip(kinds, names, strict=True))
         raise InputError(f"{place}: {entry}({listed}) takes {len(kinds)} arguments, not {len(arguments)}")
-    values = [_fitted(f"{place}: '{name}'", *pair) for name, *pair in zip(names, kinds, arguments, strict=True)]
+    values = []
+    for name, kind, value in zip(names, kinds, arguments, strict=True):
+        what, struct = f"{place}: '{name}'", kind.to if isinstance(kind, types.Pointer) else kind
+        if isinstance(value, Mapping):
+            structs = [struct] if isinstance(struct, types.Record) else program.tiling_structs(entry)
+            values.append(_fitted(what, kind, packed(what, structs, value)))
+        else:
+            values.append(_fitted(what, kind, value))
     called = program.qualified(entry)
+    if "global" in marks and _needs_its_build(user_path(path), source, kinds):
+        source, called = _as_built(device, source, called, names, kinds), _LAUNCHER
+        values[-2] = _as_workspace(device, values[-2])
     if "global" in marks:
         return _run(device, source, called, values, blocks=blocks, threads=threads, dynamic_ub=dynamic_ub)
     if "thread_function" in marks:
@@ -89,6 +105,33 @@ def _run(device: Device, source: Source, entry: str, values: list[Any], **shape:
     result = module.run(entry, *values, **shape)
     module.unload()
     return result
+
+
+def _needs_its_build(path: Path, source: Source, kinds: list[types.Type]) -> bool:
+    """Whether it is an operator's kernel that asks the library for the workspace, which only its build tells it of."""
+    text = "\n".join([source.text, *source.includes.values()])
+    takes_both = len(kinds) >= 2 and all(isinstance(each, types.Pointer) for each in kinds[-2:])
+    asks = "GetUserWorkspace" in text or "GetSysWorkSpacePtr" in text
+    return takes_both and asks and bool(kernel_folder(path) or "GET_TILING_DATA" in text)
+
+
+def _as_built(device: Device, source: Source, called: str, names: list[str], kinds: list[types.Type]) -> Source:
+    spelt = [f"__gm__ {_spelling(each.to)}*" if isinstance(each, types.Pointer) else _spelling(each) for each in kinds]
+    return with_entry(source, device.chip, _LAUNCHER, called, list(zip(spelt, names, strict=True)))
+
+
+def _as_workspace(device: Device, given: Any) -> Any:
+    """The same argument, with the system's part before it."""
+    if isinstance(given, Out) and not given._tensor:
+        room = new_workspace(device, math.prod(given._shape) * given._dtype.itemsize)
+        given = copied(given)
+        given._tensor = room.buffer.view(given._shape, given._dtype)
+    elif isinstance(given, InOut) and not isinstance(given._target, Tensor):
+        array = np.asarray(given._target)
+        room = new_workspace(device, array.nbytes).buffer.view(array.shape, array.dtype)
+        room.write(array)
+        given = InOut(room, rule=given._rule)
+    return given
 
 
 def _element(kind: types.Type) -> types.Type | None:
@@ -136,16 +179,7 @@ def _fitted(what: str, kind: types.Type, value: Any) -> Any:
                 f"{what} is a {kind} passed by value, so it takes its bytes: in:FILE, or from Python an array or bytes"
             )
         return value.tobytes() if isinstance(value, np.ndarray) else value
-    if not isinstance(value, numbers.Real | np.generic):
-        raise InputError(f"{what} is a {kind}, so it takes a number")
-    number: Any = value
-    if scalar.kind != "float" and not (scalar.limits[0] <= number <= scalar.limits[1] and number == int(number)):
-        raise InputError(f"{what} is a {kind}, which cannot hold {value}")
-    with np.errstate(over="ignore"):
-        result = scalar.dtype.type(float(number) if scalar.kind == "float" else int(number))
-    if math.isfinite(number) and not math.isfinite(result):
-        raise InputError(f"{what} is a {kind}, which cannot hold {value}")
-    return result
+    return fitted_number(what, kind, value)
 
 
 def _spelling(kind: types.Type) -> str:

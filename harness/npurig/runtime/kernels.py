@@ -82,7 +82,8 @@ class Workspace(Out):
         super().__init__(shape, dtype, rule=rule)
 
     def _operand(self, staging: Staging, name: str) -> commands.Operand:
-        return commands.Operand(name, staging.empty(name, self._shape, self._dtype).ref, "out", self._rule)
+        tensor = self._tensor or staging.empty(name, self._shape, self._dtype)
+        return commands.Operand(name, tensor.ref, "out", self._rule)
 
 
 def new_workspace(device: Owner, nbytes: int) -> Tensor:

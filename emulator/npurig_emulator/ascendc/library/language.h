@@ -166,7 +166,8 @@ public:                                              \
     __aicore__ void SetCurBufSize(uint8_t);          \
     static constexpr AscendC::TPosition poolPos = position
 #define REGISTER_TILING_FOR_TILINGKEY(condition, type)
+template <class T> using __npurig_tiling = T;  // so that debug information tells which struct is read
 #define GET_TILING_DATA(name, from) GET_TILING_DATA_WITH_STRUCT(RegisteredTilingData, name, from)
-#define GET_TILING_DATA_WITH_STRUCT(type, name, from) type name = *(__gm__ type*)(from)
+#define GET_TILING_DATA_WITH_STRUCT(type, name, from) __npurig_tiling<type> name = *(__gm__ type*)(from)
 #define GET_TILING_DATA_MEMBER(type, member, name, from) auto name = ((type*)(from))->member
-#define GET_TILING_DATA_PTR_WITH_STRUCT(type, name, from) auto name = (__gm__ type*)(from)
+#define GET_TILING_DATA_PTR_WITH_STRUCT(type, name, from) auto name = (__gm__ __npurig_tiling<type>*)(from)

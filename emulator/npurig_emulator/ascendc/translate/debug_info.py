@@ -89,6 +89,16 @@ class DebugInfo:
         variables = self._items(self.node(subprogram).get("retainedNodes", ""))
         return [self.name(each) for each in variables if "arg" in self.node(each)]
 
+    def aliased(self, subprogram: str, alias: str) -> list[types.Type]:
+        """The types that its variables have, or point to, by way of this alias template."""
+        found = []
+        for variable in self._items(self.node(subprogram).get("retainedNodes", "")):
+            node = self.node(variable).get("type", "")
+            while node and self.plain_name(node) != alias:
+                node = self.node(node).get("baseType", "")
+            found += [self.type(node)] if node else []
+        return found
+
     def type_of(self, node: str) -> types.Type:
         return self.type(self.node(node).get("type", "null"))
 

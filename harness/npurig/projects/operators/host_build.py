@@ -25,11 +25,14 @@ from npurig.toolchain.text import INCLUDE
 
 _PRELUDE = "npurig/operator.h"
 _PRECOMPILED_FOLDER = "/npurig/precompiled"
+_AS_GCC = "-fno-relaxed-template-template-args"
+"""Without this, clang finds two of ATVOSS's specialisations ambiguous."""
 _OF_OPBASE = re.compile(
     r"(?:op_common|atvoss)/|log/(?:log|error_code)\.h$|(?:op_host/)?(?:util/\w+|infershape_\w+_util|tiling_base_\w+)\.h$"
 )
 _ALIASES = {
     **dict.fromkeys(("base/alog_pub.h", "dlog_pub.h", "toolchain/slog.h", "slog.h"), "base/dlog_pub.h"),
+    **dict.fromkeys(("register/op_def_registry.h", "graph/operator.h", "graph/operator_reg.h"), "graph/tensor.h"),
     "tiling/template_argument.h": "ascendc/host_api/tiling/template_argument.h",
     "utils/tiling/template_argument.h": "ascendc/host_api/tiling/template_argument.h",
     **dict.fromkeys(("utils/extern_math_util.h", "util/extern_math_util.h"), "graph/types.h"),
@@ -100,7 +103,7 @@ def _object(texts: Mapping[str, str], options: Sequence[str]) -> bytes:
     written = {found[3] for text in texts.values() for found in INCLUDE.finditer(text)} - texts.keys()
     own = _own_headers(written, _precompiled_headers().keys())
     files = as_files(texts, keeps_others=True) | {f"{headers.FOLDER}/{name}": text for name, text in own.items()}
-    words = ["-isystem", headers.FOLDER, f"-fmacro-prefix-map={SOURCES}/=", *options]
+    words = [_AS_GCC, "-isystem", headers.FOLDER, f"-fmacro-prefix-map={SOURCES}/=", *options]
     if not any(re.search(r"\bcatch\s*\(", text) for text in texts.values()):
         words.append("-fignore-exceptions")  # the clean-ups of logging macros are much of the code
     result = compiling.compile_object(main, path_of(main), files, words, _precompiled())
@@ -137,7 +140,9 @@ def _precompiled_headers() -> dict[str, str]:
 @cache
 def _precompiled() -> clang.Precompiled:
     files = {f"{_PRECOMPILED_FOLDER}/{name}": text for name, text in _precompiled_headers().items()}
-    return compiling.longer_prelude(f"{_PRECOMPILED_FOLDER}/{_PRELUDE}", files, ["-isystem", _PRECOMPILED_FOLDER])
+    return compiling.longer_prelude(
+        f"{_PRECOMPILED_FOLDER}/{_PRELUDE}", files, [_AS_GCC, "-isystem", _PRECOMPILED_FOLDER]
+    )
 
 
 def _failure(main: str, messages: str) -> RigError:

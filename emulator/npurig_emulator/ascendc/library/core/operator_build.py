@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from npurig.toolchain.operator_entry import system_workspace as system_bytes
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.memory import Buffer, Pointer, advance
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
@@ -11,7 +12,6 @@ from npurig_emulator.ascendc.library.binding import Library, Run, Site
 LIBRARY = Library(
     "AscendC",
     """
-    inline void SetSysWorkspace(__gm__ uint8_t* workspace) {}
     inline void ICachePreLoad(int64_t length) {}
     inline int64_t GetICachePreloadStatus() { return 0; }
     template <class T> void DataCachePreload(const GlobalTensor<uint64_t>& tensor, T offset) {}
@@ -26,7 +26,7 @@ _RESERVED = Pointer(Buffer("the system's workspace", 1 << 20, np.zeros(0, np.uin
 
 
 class _Workspace:
-    """The whole workspace, if the kernel has named it. An operator's build passes only the user's part."""
+    """The whole workspace, once the kernel has named it. An operator's build does that for its kernel."""
 
     start: Pointer | None = None
 
@@ -44,15 +44,28 @@ def system_workspace(site: Site) -> Run:
     return lambda core: core.state(_Workspace).start or _RESERVED
 
 
+@LIBRARY.call("void SetSysWorkspace(__gm__ uint8_t* workspace)")
+def _set_workspace_once(site: Site) -> Run:
+    def run(core: Core, workspace: Pointer) -> None:
+        if core.state(_Workspace).start is None:
+            core.state(_Workspace).start = workspace
+
+    return run
+
+
 @LIBRARY.call("__gm__ uint8_t* GetUserWorkspace(__gm__ uint8_t* workspace)")
 def _user_workspace(site: Site) -> Run:
-    reserved = (2 if site.chip.arch == 2002 else 16) << 20
+    reserved = system_bytes(site.chip)
 
     def run(core: Core, workspace: Pointer) -> Pointer:
         start = core.state(_Workspace).start
-        if workspace == _RESERVED:
-            raise site.place.not_modelled("GetUserWorkspace of GetSysWorkSpacePtr()", "; give it the kernel's argument")
-        return workspace if start is None else advance(start, reserved)
+        if start is None:
+            raise site.place.finding(
+                "uninitialized",
+                "GetUserWorkspace ignores its argument, and nothing has set the workspace. Call SetSysWorkspaceForce "
+                "first, or run the kernel as an operator, with device.call or run_kernel",
+            )
+        return advance(start, reserved)
 
     return run
 

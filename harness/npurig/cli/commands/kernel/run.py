@@ -23,7 +23,7 @@ from npurig.files.arrays import ArrayFile, save_arrays
 from npurig.files.paths import check_outputs, user_path
 from npurig_emulator.ascendc import read_source, run_kernel
 
-_FORMS = "in:FILE, out:FILE:DTYPE:COUNT, inout:FILE, workspace:BYTES or a number"
+_FORMS = "in:FILE, out:FILE:DTYPE:COUNT, inout:FILE, workspace:BYTES, tiling:NAME=VALUE,... or a number"
 _SOURCE_SUFFIXES = (".asc", ".cce", ".cpp", ".cc", ".cxx", ".h", ".hpp")
 _AXIS = r"([0-9]{1,12})(?:\s*\+\s*([0-9]{1,12}))?"
 _SHAPE = rf"\s*(?P<shape>{_AXIS}(?:[x,]{_AXIS})*)"
@@ -76,7 +76,8 @@ def command(
     """Run a __global__ kernel or a __simd_vf__ function of FILE, with every check on.
 
     There is one ARG for each parameter: in:x.npy, out:y.npy:float32:4096 (type and count), inout:z.npy,
-    workspace:BYTES, or a number. A count of 100+28 has 28 elements of padding, which need not be written.
+    workspace:BYTES, tiling:count=100,gain=0.5 (a struct's fields), or a number.
+    A count of 100+28 has 28 elements of padding, which need not be written.
     A file named .bin is raw bytes. Exits 0 if all is well, 1 on a finding and 2 on unusable input.
     """
     arguments = [_argument(each, rule) for each in written]
@@ -152,12 +153,27 @@ def _argument(written: str, rule: str | None) -> _Argument:
         return _Argument(npurig.Out(shape, match[2], rule=rule, padding=padding), writes=user_path(match[1]))
     if kind.lower() == "workspace" and (match := re.fullmatch(r"(?:([^:]+):)?\s*([0-9]{1,12})", rest)):
         return _Argument(npurig.Workspace(int(match[2]), match[1] or "uint8", rule=rule))
+    if kind.lower() == "tiling":
+        return _Argument(_fields(rest))
     if kind.lower() not in ("in", "inout") or not rest:
         raise InputError(f"{written!r} is not an argument; write {_FORMS}")
     typed = re.fullmatch(r"(.+\.(?:npy|bin)):(\w+)", rest, re.IGNORECASE)
     path = user_path(typed[1] if typed else rest)
     array = _read(path, typed[2] if typed else "uint8" if _is_raw(path) else None)
     return _Argument(array, path) if kind.lower() == "in" else _Argument(npurig.InOut(array, rule=rule), path, path)
+
+
+def _fields(written: str) -> dict[str, int | float]:
+    fields: dict[str, int | float] = {}
+    for setting in re.findall(r"[^\s,;]+", re.sub(r"\s*=\s*", "=", written)):
+        name, _, value = setting.partition("=")
+        if name in fields:
+            raise InputError(f"the tiling's field {name} is given twice")
+        try:
+            fields[name] = _number(value)
+        except InputError:
+            raise InputError(f"{setting!r} is not a field of the tiling; write tiling:count=100,shape[0]=4") from None
+    return fields
 
 
 def _shape(written: str) -> tuple[list[int], list[int]]:

@@ -9,7 +9,7 @@ import click
 import npurig
 from npurig.cli.paths import UserPath
 from npurig.cli.source_options import source_options
-from npurig.cli.terminal import say
+from npurig.cli.terminal import printable
 from npurig.device.errors import InputError
 from npurig.projects.operators.check import DEFAULT_KEYS, check_operators
 
@@ -41,9 +41,9 @@ def command(
         for verdict in check_operators(device, paths, keys, opbase=opbase, defines=defines, include_dirs=include_dirs):
             verdicts.append(verdict)
             if not as_json:
-                say(f"{verdict.path}: {verdict.operator}: {verdict.state}")
+                click.echo(printable(f"{verdict.path}: {verdict.operator}: {verdict.state}"))
                 for line in "\n".join(verdict.obstacles).splitlines():
-                    say(f"    {line}")
+                    click.echo(f"    {printable(line)}")
     for_chip = [each for each in verdicts if each.state != "other-chip"]
     runnable = sum(each.state == "ok" for each in verdicts)
     if as_json:

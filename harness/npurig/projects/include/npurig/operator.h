@@ -8,7 +8,8 @@
 #include <unordered_set>
 
 #include "register/op_def.h"
-#include "graph/tensor.h"
 #include "graph/utils/type_utils.h"
 #include "register/tilingdata_base.h"
 #include "securec.h"
+
+namespace AscendC {}
