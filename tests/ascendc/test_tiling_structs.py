@@ -78,7 +78,8 @@ def test_fields_by_name(project, tmp_path):
 
 @pytest.mark.parametrize("backend", ["emulator", "loopback"])
 def test_the_workspace_is_the_users_part(project, backend):
-    body = "((__gm__ float*)AscendC::GetUserWorkspace(workspace))[1] = t.gain; *(__gm__ float*)y = ((__gm__ float*)workspace)[1];"
+    body = "((__gm__ float*)AscendC::GetUserWorkspace(workspace))[1] = t.gain;"
+    body += "*(__gm__ float*)y = ((__gm__ float*)workspace)[1];"
     path = project({"op_host/t.h": RIGHT}, body)
     assert run(path, {"gain": 3}, workspace=npurig.Workspace(8), backend=backend) == 3
     with pytest.raises(npurig.Finding, match="out-of-bounds"):

@@ -36,7 +36,7 @@ static ge::graphStatus Tile(gert::TilingContext* context)
     optiling::Data data;
     data.get_sizes()[2] = context->GetRequiredInputShape(0)->GetOriginShape().GetShapeSize();
     data.span.set_first(context->GetAttrs()->GetListListInt(1)->Get(1)->GetSize());
-    data.set_limit(*context->GetInputTensor(1)->GetData<int32_t>());
+    data.set_limit(*context->GetRequiredInputTensor(2)->GetData<int32_t>());
     data.SaveToBuffer(context->GetRawTilingData()->GetData(), context->GetRawTilingData()->GetCapacity());
     context->GetRawTilingData()->SetDataSize(data.GetDataSize());
     context->SetBlockDim(mistake == "blocks" ? 0 : shared::Cores());
@@ -64,11 +64,11 @@ OP_ADD(Keep);
 KERNEL = """#include "kernel_operator.h"
 // Moves what is below the limit from x to kept, and leaves out the first span.first elements.
 extern "C" __global__ __aicore__ void keep(
-    GM_ADDR x, GM_ADDR unused, GM_ADDR limit, GM_ADDR kept, GM_ADDR same, GM_ADDR shapes, GM_ADDR workspace, GM_ADDR tiling)
+    GM_ADDR x, GM_ADDR unused, GM_ADDR limit, GM_ADDR kept, GM_ADDR same, GM_ADDR shapes, GM_ADDR w, GM_ADDR tiling)
 {
     GET_TILING_DATA(t, tiling);
     if (TILING_KEY_IS(1) && unused == nullptr) {
-        auto count = (__gm__ uint64_t*)AscendC::GetUserWorkspace(workspace);
+        auto count = (__gm__ uint64_t*)AscendC::GetUserWorkspace(w);
         *count = 0;
         for (int i = t.span.first; i < t.sizes[2]; i++) {
             DTYPE_X value = ((__gm__ DTYPE_X*)x)[i];

@@ -85,13 +85,19 @@ std::string without_setter_mark(std::string name)
     return name;
 }
 
-void describe(const char* type, npurig::Notes& answer)
+// Making it is also what registers the functions that it names.
+ops::OpDef* made(const char* type)
 {
     Operator& own = named(type);
-    if (!own.make) return;
+    if (!own.make) return nullptr;
     ops::OpDef* definition = own.make(type);
     for (auto [chip, make] : own.configs) definition->AICore().AddConfig(chip, make());
-    answer.set("definition", definition->text());
+    return definition;
+}
+
+void describe(const Operator& own, const ops::OpDef& definition, npurig::Notes& answer)
+{
+    answer.set("definition", definition.text());
     answer.set("tiles", npurig::json(bool(own.functions.tile)));
     answer.set("infers_shapes", npurig::json(bool(own.functions.infer_shape)));
     answer.set("values_needed", npurig::json(own.functions.values_needed));
@@ -148,9 +154,11 @@ void tile(const npurig::Functions& functions, const gert::ComputeNodeInfo& node,
 
 std::string answered(const char* type, Request request)
 {
+    static const ops::OpDef* const definition = made(type);
     npurig::Notes answer;
     const int64_t action = request.word();
-    if (action == DESCRIBE) return describe(type, answer), answer.text();
+    if (!definition) return answer.text();
+    if (action == DESCRIBE) return describe(named(type), *definition, answer), answer.text();
     gert::ComputeNodeInfo node = {type};
     request.read(node.npurig_inputs);
     request.read(node.npurig_outputs);
