@@ -177,6 +177,10 @@ class Core(Meter, HoldsStates):
         if isinstance(address, Address) and address.pointer.buffer.space == space:
             origin: Pointer = address.pointer
             return origin
+        if space not in ("gm", "ub"):
+            if isinstance(address, Address) and address.pointer.buffer.space == space:
+                return Pointer(*address.pointer)
+            raise place.not_modelled(f"a pointer into {space.upper()}, except one from a tensor's GetPhyAddr")
         if found := self.find(space, address, place):
             return found
         if space == "gm" and address:

@@ -105,10 +105,14 @@ def kind_of(type_: ir.Type) -> int:
     return stack.OBJECT if type_.kind == "object" else _FLOAT_KINDS[type_.name]
 
 
+_SPACES: dict[int, Space] = {ir.GLOBAL_MEMORY: "gm", ir.UNIFIED_BUFFER: "ub"}
+_SPACES |= {11: "l1", 12: "l0a", 13: "l0b", 14: "l0c", 15: "fb"}  # as `language.h` numbers them
+
+
 def space_of(type_: ir.Type) -> Space:
-    if type_.space not in (ir.GLOBAL_MEMORY, ir.UNIFIED_BUFFER):
-        raise ir.Unreadable("cube code (a pointer to the cube's memories)")
-    return "gm" if type_.space == ir.GLOBAL_MEMORY else "ub"
+    if type_.space not in _SPACES:
+        raise ir.Unreadable(f"a pointer into address space {type_.space}")
+    return _SPACES[type_.space]
 
 
 def is_composite(type_: ir.Type) -> bool:

@@ -14,6 +14,7 @@ import numpy as np
 
 from npurig.device.dtypes import POISON_BYTE, Array, Bytes
 from npurig_emulator.ascendc.hardware.core import Access, Core, Pipe
+from npurig_emulator.ascendc.hardware.cube.memories import with_room_behind
 from npurig_emulator.ascendc.hardware.memory import (
     BLOCK_BYTES,
     Flags,
@@ -105,6 +106,9 @@ def touch(core: Core, pieces: Pieces, writes: bool, pipe: Pipe, place: Place, al
     if math.prod(pieces.counts) * pieces.size > _MOST_BYTES:
         raise place.not_modelled(f"one transfer of more than {_MOST_BYTES >> 20} MiB")
     (buffer, first), (offsets, size) = pieces.start, _runs(*pieces[1:])
+    if first + offsets[-1] + size > buffer.data.size:
+        pieces = pieces._replace(start=with_room_behind(core, pieces.start, place))
+        buffer = pieces.start.buffer
     is_inside = first + offsets[0] >= 0 and first + offsets[-1] + size <= buffer.data.size
     if writes or not (is_inside and buffer in core.constants):
         for offset in offsets:

@@ -38,6 +38,18 @@ def on_partner(partner: Core, pointer: Pointer, place: Place) -> Pointer:
     return Pointer(there, pointer.offset)
 
 
+def with_room_behind(core: Core, pointer: Pointer, place: Place) -> Pointer:
+    """In a buffer that goes on up to the next one. Whole fractals often overrun a tensor, and there they harm nothing."""
+    own = pointer.buffer
+    if own.space in ("gm", "ub") or own.home:
+        return pointer
+    held, end = memory(core, own.space, place), own.address + own.data.size
+    later = [max(start, end) for start, size in held.buffers if start > own.address and start + size > end]
+    span = slice(own.address, min(later, default=held.whole.data.size))
+    wider = Buffer(own.name, own.address, held.whole.data[span], held.whole.defined[span], space=own.space)
+    return Pointer(wider, pointer.offset)
+
+
 class CubeMemoryUse(Observer):
     """The scalar and vector units have no path to the cube's memories."""
 

@@ -14,7 +14,7 @@ from npurig_emulator.ascendc.hardware import arithmetic
 from npurig_emulator.ascendc.hardware.core import Access, Core
 from npurig_emulator.ascendc.hardware.cube import fractals
 from npurig_emulator.ascendc.hardware.cube.fractals import FRACTAL_BYTES, ROWS, Held, Pieces, whole
-from npurig_emulator.ascendc.hardware.cube.memories import memory
+from npurig_emulator.ascendc.hardware.cube.memories import memory, with_room_behind
 from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Pointer
 from npurig_emulator.ascendc.library.binding import Library, Run, Site, Slot
 from npurig_emulator.ascendc.library.core.tensors import Tensor, element_bits
@@ -99,7 +99,7 @@ def _gather(core: Core, origin: Pointer, load: _Load, per_block: int, place: Pla
 def _read_blocks(core: Core, origin: Pointer, numbers: Array, place: Place) -> Held:
     """Past a boundary, reading goes on from the start of L1."""
     fractals.require_aligned(origin, False, place)
-    buffer, offsets = origin.buffer, origin.offset + numbers * BLOCK_BYTES
+    buffer, offsets = with_room_behind(core, origin, place).buffer, origin.offset + numbers * BLOCK_BYTES
     if boundary := core.state(_Settings).boundary:
         buffer, offsets = memory(core, "l1", place).whole, (offsets + buffer.address) % boundary
     ordered = np.sort(offsets)
