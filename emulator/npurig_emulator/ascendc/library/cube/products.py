@@ -24,7 +24,7 @@ from npurig_emulator.ascendc.hardware.cube.fractals import (
 from npurig_emulator.ascendc.hardware.cube.memories import memory
 from npurig_emulator.ascendc.hardware.cube.unit_flags import RESULT_FRACTAL_BYTES
 from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Flags, Pointer
-from npurig_emulator.ascendc.hardware.small_formats import split_nibbles
+from npurig_emulator.ascendc.hardware.small_formats import SMALL_FLOATS, split_nibbles
 from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 from npurig_emulator.ascendc.library.core.tensors import Tensor
@@ -39,7 +39,8 @@ LIBRARY = Library(
     """,
 )
 _SUMS = {"half": "float", "bfloat16_t": "float", "float": "float", "int8_t": "int32_t"}
-_SUMS_OF = {2201: {**_SUMS, "int4b_t": "int32_t"}, 3510: {**_SUMS, "fp8_e4m3fn_t": "float", "fp8_e5m2_t": "float"}}
+_SMALL = ("fp8_e4m3fn_t", "fp8_e5m2_t", "hifloat8_t")
+_SUMS_OF = {2201: {**_SUMS, "int4b_t": "int32_t"}, 3510: _SUMS | dict.fromkeys(_SMALL, "float")}
 _HF32_DROPPED_BITS = {2201: 12, 3510: 13}
 _LARGEST = 4095
 _ORDERED_FROM = 10
@@ -64,7 +65,7 @@ def _operand(core: Core, held: Held, element: types.Scalar, rows: int, depth: in
     data, known = held.data[:rows, :size], held.defined[:rows, :size].all(1)
     if element.name == "int4b_t":
         return (split_nibbles(data)[:, :depth] ^ 8).astype(np.float64) - 8, known
-    values = data.view(element.dtype)
+    values = SMALL_FLOATS[element.name].decode(data) if element.name in _SMALL else data.view(element.dtype)
     if element is types.FLOAT and (mode := core.state(HalfFloat32)).is_on:
         values = mode.rounded(values, core.chip.arch)
     return values.astype(np.float64), known
