@@ -18,10 +18,10 @@ SOURCE = """
 using namespace AscendC;
 constexpr uint16_t M = 128, N = 256, K = 64;
 
-extern "C" __global__ __cube__ void product(__gm__ half* left, __gm__ half* right, __gm__ float* result, uint16_t size) {
+extern "C" __global__ __cube__ void product(__gm__ half* x, __gm__ half* y, __gm__ float* z, uint16_t size) {
     GlobalTensor<half> a, b;
     GlobalTensor<float> c;
-    a.SetGlobalBuffer(left), b.SetGlobalBuffer(right), c.SetGlobalBuffer(result);
+    a.SetGlobalBuffer(x), b.SetGlobalBuffer(y), c.SetGlobalBuffer(z);
     TPipe pipe;
     TQue<TPosition::A1, 2> inA; TQue<TPosition::B1, 2> inB; TQue<TPosition::A2, 2> toA; TQue<TPosition::B2, 2> toB;
     TQue<TPosition::CO1, 1> out;

@@ -54,15 +54,15 @@ template <class T, class Sum, class Result> __aicore__ void Product(QuantMode_t 
         if (route == 0) LoadData(b2, b1, LoadData2DParams(0, 4 * BLOCKS, 1, 0, 0, false, 0));
         if constexpr (sizeof(T) > 1) if (route == 2) LoadWindows(b2, b1, DEPTH, 64, true);
         if constexpr (sizeof(T) < 4) if (route == 1) for (uint16_t i = 0; i < BLOCKS; ++i)
-            LoadDataWithTranspose(b2[i * 4 * FRACTAL], b1, LoadData2dTransposeParams(i, 64 / K0, BLOCKS, K0 / 16 - 1, 0));
+            LoadDataWithTranspose(b2[i * 4 * FRACTAL], b1, LoadData2dTransposeParams(
+                i, 64 / K0, BLOCKS, K0 / 16 - 1, 0));
         SYNC(1, MTE1_M)
         SYNC(2, MTE1_MTE2)
         MmadParams product(M, N, PART, with & 4 ? 2 + part : 0, false, part == 0 && !(with & 1));
         if (part == 0 && with & 1) Mmad(sums, a2, b2, bias2, product);
         else Mmad(sums, a2, b2, product);
-        if (omit != 5) PipeBarrier<PIPE_M>();
-        if (omit != 5) SYNC(3, M_MTE1)
-        else { a2 = a2[4096]; b2 = LocalTensor<T>(TPosition::B2, 32768, 8192); }
+        if (omit != 5) { PipeBarrier<PIPE_M>(); SYNC(3, M_MTE1) }
+        else { a2 = a2[4096]; b2 = LocalTensor<T>(TPosition::B2, 32768, 8192); }  // M_MTE1 would order the products too
     }
     if (!(with & 4)) SYNC(4, M_FIX)
     FixpipeParamsV220 out(N, M, 32, N, with & 2);

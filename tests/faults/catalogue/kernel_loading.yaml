@@ -682,3 +682,43 @@
     - file: emulator/npurig_emulator/ascendc/hardware/hazards.py
       old: earlier.time > core.call_start
       new: earlier.time > core.clocks.now
+
+- name: left-matrix-in-the-other-chip-s-layout
+  suite: kernel_loading
+  first: test_cube.py::test_a_product_with_ragged_edges_is_exact
+  what: Mmad reads L0A as Nz on a 910B.
+  soc: 910B
+  edits:
+    - file: emulator/npurig_emulator/ascendc/library/cube/products.py
+      old: 'FRACTAL_BYTES) if is_950 else (FRACTAL'
+      new: 'FRACTAL_BYTES) if not is_950 else (FRACTAL'
+
+- name: small-products-need-no-barrier
+  suite: kernel_loading
+  first: test_cube.py::test_each_missing_wait_is_named
+  what: Two small Mmad calls on the same results are taken to be ordered.
+  soc: 910B
+  edits:
+    - file: emulator/npurig_emulator/ascendc/library/cube/products.py
+      old: '_ORDERED_FROM = 10'
+      new: '_ORDERED_FROM = 1'
+
+- name: scale-keeps-its-low-bits
+  suite: kernel_loading
+  first: test_cube.py::test_each_column_has_its_own_scale_and_offset
+  what: A scale of Fixpipe is used with all 23 bits of its fraction.
+  soc: 910B
+  edits:
+    - file: emulator/npurig_emulator/ascendc/library/cube/quantisation.py
+      old: '0xFFFFE000'
+      new: '0xFFFFFFFF'
+
+- name: cross-core-wait-orders-nothing
+  suite: kernel_loading
+  first: test_cube.py::test_vector_cores_finish_what_their_cube_core_began
+  what: A vector core that has waited for its cube core is still reported as racing with it.
+  soc: 910B
+  edits:
+    - file: emulator/npurig_emulator/ascendc/library/core/cross_core.py
+      old: 'core.clocks.wait(pipe, counter.popleft().seen_from_inside(core.block))'
+      new: 'counter.popleft()'

@@ -39,7 +39,7 @@ def on_partner(partner: Core, pointer: Pointer, place: Place) -> Pointer:
 
 
 def with_room_behind(core: Core, pointer: Pointer, place: Place) -> Pointer:
-    """In a buffer that goes on up to the next one. Whole fractals often overrun a tensor, and there they harm nothing."""
+    """In a buffer that goes on up to the next one. Whole fractals often overrun a tensor, and harm nothing there."""
     own = pointer.buffer
     if own.space in ("gm", "ub") or own.home:
         return pointer
