@@ -7,7 +7,7 @@ import npurig
 from npurig import InOut, Out
 from npurig.device.dtypes import DTYPES
 from npurig_suites.kernel_loading.checks import finding
-from npurig_suites.queue_kernels import load_without_vector_calls
+from npurig_suites.queue_kernels import load
 
 M, N, K = 30, 56, 140
 BY_ROWS, BY_SQUARES, BY_WINDOWS = range(3)
@@ -130,7 +130,7 @@ def module(device):
     if device.chip.family not in ("910B", "910_93", "950"):
         pytest.skip(f"the {device.chip.family} has no separate cube cores")
     try:
-        return load_without_vector_calls(device, SOURCE)
+        return load(device, SOURCE)
     except npurig.UnsupportedError as error:
         if "aclrtc" not in str(error):
             raise

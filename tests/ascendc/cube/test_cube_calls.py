@@ -71,9 +71,8 @@ def test_results_may_be_added_atomically(cube):
 def test_padding_that_is_copied_out_stays_undefined(cube):
     result = cube("p.m = 10;" + LOAD + FINISH)
     assert (result[:10] == 16).all()
-    assert np.isnan(result[10:]).all()
     with pytest.raises(npurig.Finding, match="uninitialized"):
-        cube("p.m = 10;" + LOAD + FINISH + "ALL gy.GetValue(160);")
+        np.isnan(result[10:])
 
 
 @pytest.mark.parametrize(

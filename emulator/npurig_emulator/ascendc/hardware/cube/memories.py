@@ -8,8 +8,8 @@ from npurig_emulator.ascendc.place import Place
 
 _KIB = 1024
 CAPACITIES: dict[int, dict[Space, int]] = {
-    2201: {"l1": 512 * _KIB, "l0a": 64 * _KIB, "l0b": 64 * _KIB, "l0c": 128 * _KIB, "bt": _KIB, "fb": 2 * _KIB},
-    3510: {"l1": 512 * _KIB, "l0a": 64 * _KIB, "l0b": 64 * _KIB, "l0c": 256 * _KIB, "bt": 4 * _KIB, "fb": 4 * _KIB},
+    2201: {"l1": 512 * _KIB, "l0a": 64 * _KIB, "l0b": 64 * _KIB, "l0c": 128 * _KIB, "bt": _KIB, "fb": 7 * _KIB},
+    3510: {"l1": 512 * _KIB, "l0a": 64 * _KIB, "l0b": 64 * _KIB, "l0c": 256 * _KIB, "bt": 4 * _KIB, "fb": 16 * _KIB},
 }
 
 

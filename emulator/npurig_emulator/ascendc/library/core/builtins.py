@@ -12,6 +12,15 @@ LIBRARY = Library(
     inline int64_t get_subblockid() { return AscendC::GetSubBlockIdx(); }
     inline int64_t get_subblockdim() { return AscendC::GetSubBlockNum(); }
     inline int64_t get_block_num() { return AscendC::GetBlockNum(); }
+    // Like DumpTensor, these show nothing here.
+    template <class T> void asc_dump_gm(__gm__ T*, uint32_t, uint32_t) {}
+    template <class T> void asc_dump_ubuf(__ubuf__ T*, uint32_t, uint32_t) {}
+    template <class T> void asc_dump_l1buf(__cbuf__ T*, uint32_t, uint32_t) {}
+    template <class T> void asc_dump_cbuf(__cc__ T*, uint32_t, uint32_t) {}
+    template <class T> void asc_dump(__gm__ T*, uint32_t, uint32_t) {}
+    template <class T> void asc_dump(__ubuf__ T*, uint32_t, uint32_t) {}
+    template <class T> void asc_dump(__cbuf__ T*, uint32_t, uint32_t) {}
+    template <class T> void asc_dump(__cc__ T*, uint32_t, uint32_t) {}
     namespace AscendC {
     template <pipe_t from, pipe_t to> struct TQueSync {
         void SetFlag(TEventID id) { set_flag(from, to, id); }

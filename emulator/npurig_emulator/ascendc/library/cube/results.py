@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npurig.device.dtypes import POISON_BYTE, Array, is_float
+from npurig.device.dtypes import Array, is_float
 from npurig_emulator.ascendc.hardware import leeway
 from npurig_emulator.ascendc.hardware.clocks import FIX
 from npurig_emulator.ascendc.hardware.core import Core
@@ -103,8 +103,7 @@ def _lines(transfer: _Transfer, values: Array, known: Flags) -> Iterator[tuple[i
     width = values.itemsize
 
     def held(part: Array, flags: Flags) -> Held:
-        data, defined = np.ascontiguousarray(part).view(np.uint8), flags.repeat(width, -1)
-        return Held(data if all_set(flags) else np.where(defined, data, np.uint8(POISON_BYTE)), defined)
+        return Held(np.ascontiguousarray(part).view(np.uint8), flags.repeat(width, -1))
 
     for index, (matrix, flags) in enumerate(zip(values, known, strict=True)):
         if transfer.layout == "NZ":

@@ -8,6 +8,8 @@ LIBRARY = Library(
     "AscendC",
     """
     constexpr uint8_t PAD_SIZE = 4;
+    template <class T> struct SizeOfBits {
+        static constexpr uint32_t value = SupportType<T, int4b_t, fp4x2_e2m1_t, fp4x2_e1m2_t>() ? 4 : 8 * sizeof(T); };
     #if __NPU_ARCH__ == 3510
     using __npurig_columns = uint32_t; using __npurig_pitch = uint64_t;
     #else
