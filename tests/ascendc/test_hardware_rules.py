@@ -124,6 +124,21 @@ RULES = {
         "VSEL_CMPMASK_SPR",
         {},
     ),
+    "the scratch of AddDeqRelu": (
+        "uninitialized",
+        f"{KEEP} SetDeqScale(half(1)); auto n = a.ReinterpretCast<int32_t>();"
+        " AddDeqRelu(b.ReinterpretCast<half>(), n, n, 64); c.GetValue(0);",
+        188416,
+        188384,
+        {},
+    ),
+    "the scratch of a 310P's Brcb": (
+        "uninitialized",
+        f"{KEEP} Brcb(b, a, 1, {{1, 8}}); c.GetValue(0);",
+        253952,
+        253920,
+        {"soc": "310P"},
+    ),
     "two fills": ("missing-sync", "InitGlobalMemory(y, 64, 0.0f); auto z = y[64]; Fill(z, 64, %d.0f);", 1, 0, {}),
     "a buffer where a fill was staged": (
         "missing-sync",

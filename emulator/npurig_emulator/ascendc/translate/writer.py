@@ -81,6 +81,7 @@ class Program(Protocol):
     refusals: list[RigError]
     """Why each block that did not compile was left out."""
     batches: bool
+    marks_calls: bool
 
     def function(self, name: str, caller: Place) -> tuple[str, Effects]:
         """Its name in the namespace. Code that is not the user's takes the place of its caller."""

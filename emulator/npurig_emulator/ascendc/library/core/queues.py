@@ -14,6 +14,7 @@ from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.cube.memories import memory
 from npurig_emulator.ascendc.hardware.memory import Pointer, Space, whole_blocks
 from npurig_emulator.ascendc.hardware.native import Native
+from npurig_emulator.ascendc.hardware.scalar_cache import ScalarCaches
 from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 from npurig_emulator.ascendc.library.core import soc_state
@@ -241,6 +242,8 @@ def _reset_pipe(site: Site) -> Run:
         _reset(core, site.place)
         if site.name == "Destroy":
             core.clocks.drain()
+            if core.chip.arch == 2002:
+                core.scheduler.state(ScalarCaches).flush(core, None)
         if site.name == "Reset":
             soc_state.reset(core)
         else:

@@ -17,6 +17,7 @@ from npurig_emulator.ascendc.library.core.tensors import Tensor
 from npurig_emulator.ascendc.library.memory import forms as api
 from npurig_emulator.ascendc.library.memory.casts import scaled_to_half
 from npurig_emulator.ascendc.library.memory.lanewise import Lanewise, operation, scalar_operand, scalar_position
+from npurig_emulator.ascendc.library.memory.reserve import spoil_reserve
 
 LIBRARY = Library(
     "AscendC",
@@ -92,7 +93,12 @@ def _add_scale_relu(site: Site) -> Run:
         return operation(core, "relu", scaled_to_half(core, site, operation(core, "add", left, right)))
 
     lanes = Lanewise(site, [_HALF, origin, origin], compute)
-    return lambda core, target, left, right, *tail: lanes.run(core, (target, left, right), tail)
+
+    def run(core: Core, target: Tensor, left: Tensor, right: Tensor, *tail: Any) -> None:
+        spoil_reserve(core, site)
+        lanes.run(core, (target, left, right), tail)
+
+    return run
 
 
 @LIBRARY.call("void _quantise_by(uint64_t word)")

@@ -22,6 +22,7 @@ from npurig_emulator.ascendc.hardware.operands import (
 from npurig_emulator.ascendc.library.binding import Library, Run, Site, Slot
 from npurig_emulator.ascendc.library.core.tensors import Tensor
 from npurig_emulator.ascendc.library.memory import forms as api
+from npurig_emulator.ascendc.library.memory.reserve import spoil_reserve
 
 LIBRARY = Library(
     "AscendC",
@@ -121,9 +122,13 @@ def _gather_blocks(site: Site) -> Run:
 def _fill_blocks(site: Site) -> Run:
     width = api.element_type(site, api.WIDE_TYPES, api.EVERY_TYPE).itemsize
     per_block = BLOCK_BYTES // width
-    return lambda core, to, source, repeats, strides: _move(
-        core, site, to, _whole_repeats(width, repeats, strides), source, np.arange(8 * repeats).repeat(per_block)
-    )
+
+    def run(core: Core, to: Tensor, source: Tensor, repeats: int, strides: list[int]) -> None:
+        if site.chip.arch == 2002:
+            spoil_reserve(core, site)
+        _move(core, site, to, _whole_repeats(width, repeats, strides), source, np.arange(8 * repeats).repeat(per_block))
+
+    return run
 
 
 def _broadcast(site: Site) -> Run:

@@ -12,7 +12,7 @@ from npurig_emulator.ascendc.library.binding import Site
 
 
 def spoil_reserve(core: Core, site: Site) -> None:
-    """Huawei's manual lets the call use all of it, though today it writes only the start."""
+    """Huawei's manual has a kernel keep all of it free, though a call may write only the start."""
     ub, start = core.ub.whole, core.chip.ub_bytes - RESERVED_BYTES
     if core.chip.arch not in (2002, 2201):
         return
