@@ -439,3 +439,12 @@
     - file: harness/npurig/hash_tables/comparison.py
       old: self._control.rows_at(self._place[sources])
       new: self._control.rows_at(sources)
+
+- name: swap-returns-the-new-value
+  suite: embedding
+  first: test_thread_tables.py
+  what: A thread's compare-and-swap returns the new value, so that no thread knows that it has won a bucket.
+  edits:
+    - file: emulator/npurig_emulator/ascendc/hardware/threads/block.py
+      old: "                self._idleness.polls = 0\n        return old"
+      new: "                self._idleness.polls = 0\n        return new or old"

@@ -605,3 +605,21 @@
     - file: harness/npurig/microapi/plan.py
       old: only_last = all(
       new: only_last = any(
+
+- name: shuffle-leaves-its-group
+  suite: microapi
+  first: test_threads.py
+  what: A shuffle down past the end of its group reads the next group, and not the caller's own value.
+  edits:
+    - file: emulator/npurig_emulator/ascendc/hardware/threads/warps.py
+      old: _LANES + delta < first + width
+      new: _LANES + delta < WARP_SIZE
+
+- name: lanes-hide-a-race
+  suite: microapi
+  first: test_threads.py
+  what: Threads that run as lanes take every earlier use of their own block to be over.
+  edits:
+    - file: emulator/npurig_emulator/ascendc/translate/threads/memory.py
+      old: if not self._phases.is_over(each)]
+      new: if each > self._phases.number]
