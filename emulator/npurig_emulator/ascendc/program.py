@@ -170,7 +170,9 @@ class Program:
                 team, runs = Team(), [alone.as_kernel]
             else:
                 team = self._team(symbol, signature)
-                sides: list[Side] = ["cube"] * team.cubes + ["vector" if team.knows_cube else "plain"] * team.vectors
+                cube: Side = "cube"
+                vector: Side = "vector" if team.knows_cube else "plain"
+                sides = [cube] * team.cubes + [vector] * team.vectors
                 runs = [self.translated(symbol, place, side) for side in sides]
                 has_threads = self._translator(sides[-1]).function(symbol, place)[1].starts_threads
             self._kernels[symbol] = Kernel(

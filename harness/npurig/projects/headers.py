@@ -34,6 +34,8 @@ def stand_in(written: str) -> str | None:
     """For one of CANN's that has no file here. A name that it would declare is refused where it is used."""
     if written.startswith("aclrtlaunch_"):
         return "#include <npurig/launch_by_name.h>\n"
+    if written.startswith("simt_api/"):
+        return "#include <npurig/simt.h>\n"
     if not (CANN_HEADER.match(written) or _HOST_HEADER.match(written)):
         return None
     same_folder = (each for each in _UMBRELLAS if written.startswith(each.partition("/")[0] + "/"))

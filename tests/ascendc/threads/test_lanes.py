@@ -45,6 +45,8 @@ SOUND = [
     "{{ Pair p = ((const Pair*)in)[u % 40]; u += p.high; }}",
     "out[me] = a; ((char*)(out + me))[1] = t; u += out[me];",
     "asc_atomic_add(out + 240 + u % 4, a); asc_atomic_max(out + 244, a);",
+    "asc_atomic_add(out + 248 + asc_atomic_add(out + 246, 1) % 64, 1);",
+    "asc_atomic_add((float*)out + 247, (float)(a % 9));",
     "u += asc_ballot(a & 1) + asc_activemask() + asc_any(a > 50);",
     "a = asc_reduce_add(a) % 1000; f = asc_reduce_add(f) / 64;",
     "switch (u % 5) {{ case 0: a++; case 1: u += 9; break; case 3: f = 1; break; default: a--; }}",
@@ -91,7 +93,7 @@ def statements(rng, depth):
 def outcome(program, name):
     values = np.random.default_rng(0).integers(-99, 99, 80).astype(np.int32)
     source = Buffer("in", 1 << 40, values.view(np.uint8), np.ones(320, np.bool_), writable=False)
-    out = Buffer("out", 2 << 40, np.zeros(992, np.uint8), np.arange(992) >= 960)
+    out = Buffer("out", 2 << 40, np.zeros(1248, np.uint8), np.arange(1248) >= 960)
     try:
         program.kernel(name).launch([source, out], BLOCKS, geometry=Geometry((BLOCKS, 1, 1), (THREADS, 1, 1)))
     except RigError as error:

@@ -43,6 +43,7 @@ KERNEL(unfenced) relay<0>(x, out); }
 KERNEL(block_fence) relay<1>(x, out); }
 KERNEL(fenced) relay<2>(x, out); }
 KERNEL(locked) while (asc_atomic_cas(x, 0, 1)) {} x[1] += 2; asc_threadfence(); asc_atomic_exch(x, 0); }
+KERNEL(fenced_tickets) asc_threadfence(); out[t] = asc_atomic_add(x, 1); }
 __global__ __launch_bounds__(32) void bounded(int* x, int* out) {}
 __global__ void numbers(float* x, float* out, uint64_t* wide) {
     int t = threadIdx.x;
@@ -120,8 +121,9 @@ def test_undefined_arithmetic_names_its_thread():
         alone("divides")
 
 
-def test_the_order_follows_the_seed():
-    first, again, other = (alone("tickets", seed=seed)[1].tolist() for seed in (1, 1, 2))
+@pytest.mark.parametrize("kernel", ["tickets", "fenced_tickets"])
+def test_the_order_follows_the_seed(kernel):
+    first, again, other = (alone(kernel, seed=seed)[1].tolist() for seed in (1, 1, 2))
     assert first == again != other
     assert sorted(first) == sorted(other) == RAMP.tolist()
 
@@ -204,3 +206,22 @@ def test_threads_are_ordered_against_the_copies(run):
 def test_a_kernel_of_threads_needs_its_option(run):
     with pytest.raises(NotModelledError, match="needs the option --enable-simt"):
         run("__global__ void k(__gm__ int* x) { x[threadIdx.x] = 1; }", Out(1, "int32"))
+
+
+STRIDED = """// simt_api/
+__global__ void k(__gm__ float* x, __gm__ float* y, uint32_t bytes, uint32_t stride) {
+    __ubuf__ float tile[64];
+    asc_lock(PIPE_MTE2, 0);
+    asc_copy_gm2ub_align(tile, x, 3, bytes, 0, 0, false, 0, 40, stride);
+    asc_unlock(PIPE_MTE2, 0);
+    asc_lock(PIPE_MTE3, 0);
+    asc_copy_ub2gm_align(y, tile, 3, bytes, 0, 24, stride);
+    asc_unlock(PIPE_MTE3, 0);
+}"""
+
+
+@pytest.mark.parametrize("stride", [20, 32, 64])
+def test_the_c_api_copies_rows_by_their_strides(run, stride):
+    x = np.arange(30, dtype=np.float32).reshape(3, 10)
+    y = run(STRIDED, x, InOut(np.zeros((3, 6), np.float32)), np.uint32(20), np.uint32(stride))
+    assert y.tolist() == [[*row[:5], 0] for row in x.tolist()]

@@ -22,7 +22,7 @@ MODULES = {
     "highlevel": "stack functions activations logic sums patterns sequences",
 }
 """Each has a `LIBRARY`. As in any C++, one may use only what those before it declare."""
-THREAD_MODULES = {"simt": "threads warps atomics maths conversions"}
+THREAD_MODULES = {"simt": "threads warps atomics maths conversions beside"}
 """Only for a source that speaks of threads, since they take names such as `float2` and `sqrtf`.
 
 A module's `SIMT`, if it has one, is a second library, for the namespace of that name.

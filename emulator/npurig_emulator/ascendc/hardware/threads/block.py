@@ -91,6 +91,11 @@ def indices(core: Core, shape: Shape, thread: Any) -> dict[str, tuple[Any, Any, 
     return dict(zip(INDICES, (coordinates(thread, shape), shape, block, grid), strict=True))
 
 
+def order_of_threads(core: Core) -> str:
+    """What seeds it, for the running call of a thread function."""
+    return f"{core.scheduler.seed} {core.block} {core.state(NextThreads).calls}"
+
+
 @cache
 def _dim3(name: str, sizes: Shape) -> stack.Variable:
     made = stack.ReadOnly(stack.Declaration(12, name))
@@ -134,7 +139,7 @@ class ThreadBlock:
 
     def _take_turns(self, threads: list[Thread]) -> None:
         core, ready, idle_rounds = self._core, threads.copy(), 0
-        order = random.Random(f"{core.scheduler.seed} {core.block} {core.state(NextThreads).calls}")
+        order = random.Random(order_of_threads(core))
         while ready:
             order.shuffle(ready)
             ready = [each for thread in ready for each in self._turn(thread)] or self._pass_barrier(threads)

@@ -90,13 +90,18 @@ class Atomic(Waiting):
 
         def change(old: bytes) -> bytes | None:
             new = self.function(np.frombuffer(old, self.dtype), *operands)
-            if new is not None and is_float(self.dtype) and self.function in (np.add, np.subtract):
-                approximate(core, self.name, self.place, self.dtype, abs(float(new[0])))
-            return None if new is None else new.tobytes()
+            if new is None:
+                return None
+            self.note_rounding(core, new)
+            return new.tobytes()
 
         return number(
             np.frombuffer(core.threads.modify(pointer, self.dtype.itemsize, change, self.place), self.dtype)[0]
         )
+
+    def note_rounding(self, core: Core, sums: Array) -> None:
+        if self.function in (np.add, np.subtract) and is_float(self.dtype):
+            approximate(core, self.name, self.place, self.dtype, float(np.abs(sums).max()))
 
     def _pointer(self, target: Any) -> Any:
         if isinstance(target, tuple):  # with no qualifier

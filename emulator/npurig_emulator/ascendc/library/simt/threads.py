@@ -87,3 +87,14 @@ def _barrier(site: Site) -> Run:
 @LIBRARY.call("void __threadfence_block()")
 def _fence(site: Site) -> Run:
     return Fence(for_all=not site.name.endswith("_block"))
+
+
+@LIBRARY.call("uint64_t clock() __npurig_preferred")
+def _clock(site: Site) -> Run:
+    """It only grows: time is not modelled."""
+
+    def run(core: Core) -> int:
+        core.clocks.now += 1
+        return core.clocks.now
+
+    return run

@@ -1,7 +1,8 @@
 """A shortcut that runs all of a block's threads at once, straight from the IR, with a mask for those that are active.
 
-It runs only what gives the same in any order of threads. At anything else, and at anything that might be a finding, it
-takes back all that it did, and the threads run one at a time.
+It runs only threads that wait for each other nowhere but at barriers and warp calls. At anything else, and at anything
+that might be a finding, it takes back all that it did, and the threads run one at a time. Where the order of atomics
+shows, it follows the seed, though it is not the plain path's order.
 """
 
 from __future__ import annotations
@@ -319,23 +320,30 @@ class _Frame:
             lanes.phases.advance()
             return None
         if isinstance(run, calls.Atomic):
-            self._accumulate(step, run, operands, active)
-            return None
+            return self._accumulate(step, run, operands, active)
         if name not in PURE_CALLS:
             raise Unsuited
         kinds = [each for each in signature(lanes.code.program, callee)[1] if isinstance(each, types.Scalar)]
         typed = [each.view(kind.dtype) for each, kind in zip(operands, kinds, strict=True)]
         return _lane_by_lane(lambda *values: run(lanes.core, *values), typed, step.type, active)
 
-    def _accumulate(self, step: ir.Instruction, atomic: calls.Atomic, operands: list[Any], active: Active) -> None:
+    def _accumulate(
+        self, step: ir.Instruction, atomic: calls.Atomic, operands: list[Any], active: Active
+    ) -> Array | None:
         """The order shows in the old value, and in the rounding of floats."""
-        if step.name in self._body.used or is_float(atomic.dtype) or not isinstance(atomic.function, np.ufunc):
+        (buffer, _), *others = operands[0].split(active)
+        if others or not isinstance(buffer, Buffer) or not isinstance(atomic.function, np.ufunc):
             raise Unsuited
-        where, values = operands[0], operands[1].view(atomic.dtype)
-        for target, lanes in where.split(active):
-            if not isinstance(target, Buffer) or (target.space == "ub" and values.itemsize == 8):
-                raise Unsuited
-            self._lanes.memory.accumulate(target, where.offsets, atomic.function, values, lanes, self._place)
+        values, memory = operands[1].view(atomic.dtype), self._lanes.memory
+        if buffer.space == "ub" and values.itemsize == 8:
+            raise Unsuited
+        arguments = buffer, operands[0].offsets, atomic.function, values, active, self._place
+        if step.name not in self._body.used and not is_float(atomic.dtype):
+            memory.accumulate(*arguments)
+            return None
+        found = memory.accumulate_in_turn(*arguments)
+        atomic.note_rounding(self._lanes.core, active.packed(atomic.function(found, values)))
+        return found
 
 
 def _indexed(step: ir.Instruction, operands: list[Any], active: Active) -> Pointers:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from npurig.device.dtypes import Array
 from npurig_emulator.ascendc.hardware.memory import Buffer, Flags
-from npurig_emulator.ascendc.hardware.threads.block import Extents
+from npurig_emulator.ascendc.hardware.threads.block import Extents, order_of_threads
 from npurig_emulator.ascendc.hardware.threads.races import Phases, Published
 from npurig_emulator.ascendc.hardware.threads.stamps import (
     ATOMIC,
@@ -29,6 +30,8 @@ from npurig_emulator.ascendc.place import Place
 from npurig_emulator.ascendc.translate.threads.values import Active, Unsuited
 
 _ALL_DEFINED = {size: np.ones(size, np.uint8).view(f"u{size}")[0] for size in (1, 2, 4, 8)}
+_MOST_IDLE_ATOMICS = 100
+"""After so many in a row that change nothing, the lanes may be waiting for another core."""
 
 
 class LaneMemory:
@@ -37,6 +40,7 @@ class LaneMemory:
     def __init__(self, phases: Phases) -> None:
         self._phases, self._core, self._stamps = phases, phases.core, phases.stamps
         self.extents = Extents()
+        self._idle_atomics = 0
         self._undo: list[Callable[[], object]] = []
         self._saved: Counter[int] = Counter()
         self._views: dict[tuple[Buffer, int], tuple[Array, Array | None]] = {}
@@ -107,6 +111,33 @@ class LaneMemory:
         data, indices = self._read(buffer, offsets, values.itemsize, ATOMIC, active, place)
         self._save(data, indices)
         function.at(data.view(values.dtype), indices, active.packed(values))
+
+    def accumulate_in_turn(
+        self, buffer: Buffer, offsets: Array, function: np.ufunc, values: Array, active: Active, place: Place
+    ) -> Array:
+        """In an order that follows the seed. Returns what each lane found."""
+        data, indices = self._read(buffer, offsets, values.itemsize, ATOMIC, active, place)
+        self._save(data, indices)
+        order = self._order.permutation(indices.size)
+        order = order[np.argsort(indices[order], kind="stable")]
+        cells, indices, values = data.view(values.dtype), indices[order], active.packed(values)[order]
+        found, edges = cells[indices], np.flatnonzero(np.diff(indices, prepend=-1, append=-1))
+        left = function(found, values)
+        for start, stop in itertools.pairwise(edges.tolist()):
+            if stop - start > 1:
+                steps = function.accumulate(
+                    np.concatenate([found[start : start + 1], values[start:stop]]), dtype=values.dtype
+                )
+                found[start:stop], left[start:stop] = steps[:-1], steps[1:]
+        cells[indices[edges[1:] - 1]] = left[edges[1:] - 1]
+        self._idle_atomics = self._idle_atomics + 1 if found.tobytes() == left.tobytes() else 0
+        if self._idle_atomics > _MOST_IDLE_ATOMICS:
+            raise Unsuited
+        return active.spread(found[np.argsort(order)])
+
+    @cached_property
+    def _order(self) -> np.random.Generator:
+        return np.random.default_rng(list(order_of_threads(self._core).encode()))
 
     def _stamp(self, shadow: Shadow, at: Array, size: int, kind: int, active: Active, place: Place) -> None:
         if size < 1 << shadow.shift:
