@@ -84,6 +84,18 @@ def test_with_automatic_sync_off_only_some_calls_end_with_a_barrier(run):
         compute(run, "Round(a, a, 32); Abs(c, a, 32);", [-2.5], options=off)
 
 
+def test_a_910b_power_in_place_loses_the_sign_of_its_base(run):
+    assert compute(run, "Power(a, a, 2.0f, 32); Abs(c, a, 32);", [3, -2, 0]).tolist() == [9, 4, 0]
+    with pytest.raises(npurig.Finding, match="positive, finite values in place"):
+        compute(run, "Power(a, a, 3.0f, 32); Abs(c, a, 32);", [3, -2])
+
+
+def test_a_950_needs_more_for_the_maxima_of_long_rows_than_the_host_function_gives(run):
+    body = "uint32_t shape[] = {2, 512}; ReduceMax<T, Pattern::Reduce::AR>(c, a, y.Get<uint8_t>(1024)[512], shape, 1);"
+    with pytest.raises(npurig.Finding, match="needs 2048 bytes of scratch"):
+        compute(run, body, [0], soc="950")
+
+
 def test_a_310p_rounds_only_what_fits_an_int32(run):
     with pytest.raises(npurig.Finding, match="takes only values from -2147483647"):
         compute(run, "Floor(c, a, 32);", [3e9], soc="310P")

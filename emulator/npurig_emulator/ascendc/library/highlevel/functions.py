@@ -11,6 +11,7 @@ import numpy as np
 from npurig.device.dtypes import Array, is_float
 from npurig_emulator.ascendc.hardware.arithmetic import OPERATIONS
 from npurig_emulator.ascendc.hardware.core import Core
+from npurig_emulator.ascendc.hardware.memory import Flags
 from npurig_emulator.ascendc.hardware.operands import Values, all_known
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 from npurig_emulator.ascendc.library.core.tensors import Tensor
@@ -114,8 +115,8 @@ def _unary(function: _Function, site: Site) -> Run:
     dtype = chip_type(site, FLOATS, function.on_950, function.chips)
     precision = None if function.exact else dtype
     if site.name.startswith("Log") and site.chip.arch == 3510:
-        # The instruction takes a subnormal for zero. Only Log2 widens a half first.
-        least, logarithm = np.finfo(np.float32 if site.name == "Log2" else dtype).tiny, function.compute
+        # The instruction takes a subnormal for zero. Log2 and Log10 widen a half first.
+        least, logarithm = np.finfo(dtype if site.name == "Log" else np.float32).tiny, function.compute
         function = function._replace(compute=lambda x: logarithm(np.where(np.abs(x) < least, 0, x)))
     if _algorithm(site) == "RADIAN_REDUCTION":
         lanes = Lanes(site, dtype, function.compute, precision, habit=habits.with_reduced_angles)
@@ -147,22 +148,29 @@ def _on_two(lanes: Lanes) -> Run:
     return lambda core, target, left, right, shared, count: lanes.run(core, target, [left, right], shared, count)
 
 
-def _power(has_scalar: bool, site: Site) -> Run:
+def _needs_its_base(base: Array, exponent: Array) -> Flags:
+    """Where a float `Power` looks at the base again, to mend the result. In place, a 910B has lost it."""
+    is_special = ~(np.isfinite(base) & np.isfinite(exponent)) | (base == 0) & (exponent <= 0)
+    return np.asarray(is_special | np.signbit(base) & (exponent % 2 != 0))
+
+
+def _power(scalar: str, site: Site) -> Run:
     dtype = chip_type(site, "f16 f32 i32", "bf16 i8 u8 i16 u16 u32")
     doubled = _algorithm(site) == "DOUBLE_FLOAT_TECH"
-    habit = partial(habits.of_power, site.chip.arch, dtype, has_scalar=has_scalar, doubled=doubled)
+    habit = partial(habits.of_power, site.chip.arch, dtype, scalar=scalar, doubled=doubled)
     if is_float(dtype):
-        return _on_two(Lanes(site, dtype, np.power, dtype, habit=habit))
+        wrong = _needs_its_base if dtype.itemsize == 4 and site.chip.arch != 3510 else None
+        return _on_two(Lanes(site, dtype, np.power, dtype, habit=habit, wrong_in_place=wrong))
     return _on_two(Lanes(site, dtype, formulas.integer_power, habit=habit))
 
 
 def _fmod(site: Site) -> Run:
     """Unless it is compensated, the quotient is rounded to a float before it is cut, and a large one loses the rest."""
-    dtype = chip_type(site, "f32" if _algorithm(site) == "ITERATION_COMPENSATION" else FLOATS)
+    if _algorithm(site) == "ITERATION_COMPENSATION":
+        return _on_two(Lanes(site, chip_type(site, "f32"), np.fmod, habit=lambda count: habits.Habit(apart=(0, 1))))
+    dtype = chip_type(site, FLOATS)
 
     def compute(left: Array, right: Array) -> Array:
-        if _algorithm(site) == "ITERATION_COMPENSATION":
-            return np.asarray(np.fmod(left, right))
         product = np.trunc((left / right).astype(np.float32)) * right
         if site.chip.arch == 3510:
             return np.where(np.isinf(right) & np.isfinite(left), left, left - product)
@@ -216,8 +224,8 @@ for _name in ("ClampMax", "ClampMin"):
     _add(_head(_name), [TENSOR, TENSOR, _SCRATCH, "const T limit", _COUNT], _clamp)
 for _name, _binder in (("Fmod", _fmod), ("Xor", _xor), ("Hypot", _hypot)):
     _add(_head(_name), [TENSOR, TENSOR, TENSOR, _SCRATCH, f"?{_COUNT}"], _binder)
-for _pair in ((TENSOR, TENSOR), (TENSOR, "const T&"), ("const T&", TENSOR)):
-    _add(_head("Power"), [TENSOR, *_pair, _SCRATCH, f"?{_COUNT}"], partial(_power, "const T&" in _pair))
+for _scalar, _pair in {"": (TENSOR, TENSOR), "exponent": (TENSOR, "const T&"), "base": ("const T&", TENSOR)}.items():
+    _add(_head("Power"), [TENSOR, *_pair, _SCRATCH, f"?{_COUNT}"], partial(_power, _scalar))
 _add(
     "template <class T, uint8_t taylorExpandLevel, bool isReuseSource = false> void Exp",
     [TENSOR, TENSOR, *_COUNTED],

@@ -17,7 +17,7 @@ class Habit(NamedTuple):
     reusing: int = 0
     """`scratch` with `isReuseSource`, where that is heeded. The source is then lost."""
     apart: tuple[int, ...] = ()
-    """The sources that it reads again after it has written to the destination, so that it goes wrong in place."""
+    """The source tensors that it reads again after writing to the destination, so that it goes wrong in place."""
     barriers: tuple[bool, bool] = (False, True)
     most: int | None = None
     """In place of `packed`, where the bytes that it uses do not depend on the count."""
@@ -47,8 +47,8 @@ _ON_910B: dict[str, tuple[Habit, Habit]] = {
     "Atanh": (Habit(256, 4), Habit(1024, 8, barriers=_OPEN)),
     "Erf": (Habit(768), Habit(2048)),
     "Erfc": (Habit(1792), Habit(4096)),
-    "Lgamma": (Habit(2048, reusing=1792), Habit(6656)),
-    "Digamma": (Habit(1792, reusing=1536), Habit(4096)),
+    "Lgamma": (Habit(2048, reusing=1792), Habit(6656, barriers=_OPEN)),
+    "Digamma": (Habit(1792, reusing=1536, apart=(0,)), Habit(4096)),
     "Exp": (Habit(768, reusing=512), Habit(1024)),
     **dict.fromkeys(("Log", "Log10", "ClampMax", "ClampMin"), (_BARE, _BARE)),
     "Log2": (_BARE, Habit(256, 4)),
@@ -95,12 +95,15 @@ def with_reduced_angles(count: int) -> Habit:
     return Habit(8 * (count + -count % 32) + 32, 9)
 
 
-def of_power(arch: int, dtype: np.dtype[Any], count: int, *, has_scalar: bool, doubled: bool) -> Habit:
+def of_power(arch: int, dtype: np.dtype[Any], count: int, *, scalar: str, doubled: bool) -> Habit:
+    """`scalar` is "base", "exponent" or empty."""
     if arch == 3510:
         if dtype.kind in "iu":
-            return Habit(apart=() if has_scalar else (0,))
+            return Habit(apart=() if scalar == "exponent" else (0,))
         return Habit(12 * count, 12) if doubled else _NONE
-    more = arch == 2002
+    arrays = bool(scalar) + (arch == 2002)
     if dtype.kind in "iu":
-        return Habit(256 * (6 + has_scalar + more))
-    return Habit(256 * ((5 + has_scalar if dtype.itemsize == 4 else 8) + more))
+        return Habit(256 * (6 + arrays), apart=() if scalar == "base" else (0,), barriers=_FENCED)
+    if dtype.itemsize == 2:
+        return Habit(2304 if arch == 2002 else 2048)
+    return Habit(256 * (5 + arrays), apart={"base": (0,), "exponent": (), "": (1,)}[scalar])

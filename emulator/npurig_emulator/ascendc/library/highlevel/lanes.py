@@ -56,6 +56,8 @@ class Lanes:
     habit: Callable[[int], habits.Habit] | None = None
     """Of the count, in place of the table's."""
     result: np.dtype[Any] | None = None
+    wrong_in_place: Callable[..., Flags] | None = None
+    """Of the sources: the lanes that go wrong if the result replaces the first."""
 
     def run(self, core: Core, target: Tensor, sources: Sequence[Any], shared: Tensor | None, count: int | None) -> None:
         """A source is a tensor or a number. With no `count`, the first tensor's size counts."""
@@ -77,6 +79,9 @@ class Lanes:
             given = [self._values(work, each, count) for each in sources]
             if self.range:
                 given[0] = work.within(given[0], self.range.outside(given[0].data), self.range.text)
+            if self.wrong_in_place and sources[0] is tensors[0] and tensors[0].start(site.place).address == start:
+                wrong = self.wrong_in_place(*(each.data for each in given))
+                given[0] = work.within(given[0], wrong, "positive, finite values in place")
             computed = self.compute(*(each.data for each in given))
             data = rounded(core, computed, result) if is_float(result) else computed.astype(result)
             work.write(target, result, count, Values(data, all_known(*(each.known for each in given))))

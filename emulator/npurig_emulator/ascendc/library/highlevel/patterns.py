@@ -83,8 +83,12 @@ def _reduce(site: Site) -> Run:
         where = matrix(site, rows, columns, columns if is_packed else pitch)
         # A row that one instruction takes whole needs no room for partial results.
         is_direct = by_rows and columns * width <= (REPEAT_BYTES if on_950 or kind in ("Sum", "Mean") else BLOCK_BYTES)
-        needs_none = on_950 and (reuses or is_direct or is_packed)
-        scratch = 0 if needs_none else scratch_bytes(kind, by_rows, rows, columns, width, reuses)
+        if not on_950:
+            scratch = scratch_bytes(kind, by_rows, rows, columns, width, reuses)
+        elif reuses or is_direct or is_packed or (rows <= 2 and not by_rows):
+            scratch = 0
+        else:  # it keeps what the first fold leaves, even where the host function gives less
+            scratch = width * (rows * _halved(columns) if by_rows else _halved(rows) * columns)
         with Work(core, site, shared, scratch=scratch, touches=scratch, barriers=(False, closes)) as work:
             values = work.read(source, dtype, where)
             if kind in ("Any", "All"):
