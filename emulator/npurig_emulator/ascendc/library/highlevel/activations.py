@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from npurig.device.dtypes import DTYPES, Array
-from npurig_emulator.ascendc.library.binding import Library, Run, Site
+from npurig_emulator.ascendc.library.binding import Binder, Library, Run, Site
 from npurig_emulator.ascendc.library.highlevel import formulas
 from npurig_emulator.ascendc.library.highlevel.lanes import FLOATS, Lanes, chip_type
 from npurig_emulator.ascendc.library.highlevel.work import SCRATCH, TENSOR, add_overloads
@@ -62,11 +62,12 @@ def _swiglu(site: Site) -> Run:
 
 _add = partial(add_overloads, LIBRARY)
 _add(f"{_HEAD} Sigmoid", [TENSOR, TENSOR, _SCRATCH, f"?{_COUNT}"], partial(_unary, formulas.sigmoid))
-for _name, _binder in {
+_GELUS: dict[str, Binder] = {
     "Gelu": partial(_unary, formulas.gelu),
     "FasterGelu": partial(_unary, partial(formulas.swish, beta=1.702)),
     "FasterGeluV2": _faster_gelu_v2,
-}.items():
+}
+for _name, _binder in _GELUS.items():
     _head = f"template <class T, bool highPrecision = false, bool highPerformance = false> void {_name}"
     _add(_head, [TENSOR, TENSOR, _SCRATCH, _COUNT], _binder)
 _add(f"{_HEAD} GeGLU", [TENSOR, TENSOR, TENSOR, _SCRATCH, f"?{_COUNT}"], _gated)

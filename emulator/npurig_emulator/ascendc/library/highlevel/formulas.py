@@ -46,7 +46,7 @@ def taylor_exp(x: Array, terms: int, takes_infinities: bool) -> Array:
 
 
 def sign(x: Array) -> Array:
-    return (x > 0).astype(x.dtype) - (x < 0)
+    return np.asarray((x > 0).astype(x.dtype) - (x < 0))
 
 
 def _float_exp(x: Array) -> Array:

@@ -14,7 +14,7 @@ from npurig_emulator.ascendc.hardware.reduction import extreme
 from npurig_emulator.ascendc.library.binding import Library, Run, Site, Slot
 from npurig_emulator.ascendc.library.core.tensors import Tensor
 from npurig_emulator.ascendc.library.highlevel.lanes import FLOATS, chip_type
-from npurig_emulator.ascendc.library.highlevel.sums import largest_sum, matrix
+from npurig_emulator.ascendc.library.highlevel.sums import largest_sum, matrix, wholly_known
 from npurig_emulator.ascendc.library.highlevel.work import SCRATCH, TENSOR, Work, add_overloads, rounded, wide
 
 _PATTERNS = "R RA AR ARA ARAR ARARA ARARAR ARARARA ARARARAR ARARARARA RAR RARA RARAR RARARA RARARAR RARARARA"
@@ -61,7 +61,8 @@ def _reduced(core: Core, kind: str, data: Array) -> Array:
         return extreme("MAX" if kind in ("Max", "Any") else "MIN", np.ascontiguousarray(data))[0]
     if not is_float(dtype):
         return np.asarray(data.sum(-1, dtype))
-    return rounded(core, {"Sum": np.sum, "Mean": np.mean, "Prod": np.prod}[kind](wide(data), -1), dtype)
+    total = wide(data).prod(-1) if kind == "Prod" else wide(data).sum(-1)
+    return rounded(core, total / data.shape[-1] if kind == "Mean" else total, dtype)
 
 
 def _reduce(site: Site) -> Run:
@@ -97,8 +98,7 @@ def _reduce(site: Site) -> Run:
                 site.place.warn(f"Huawei's {site.name} looks at only the first 16 bytes of rows of 17 to 31")
                 values = values._replace(data=values.data[:, :16])
             result = _reduced(core, kind, values.data if by_rows else values.data.T)
-            known = None if values.known is None else values.known.all(int(by_rows))
-            work.write(target, dtype, result.size, Values(result, known))
+            work.write(target, dtype, result.size, Values(result, wholly_known(values.known, int(by_rows))))
             if reuses and not is_direct and (on_950 or not (by_rows and width == 1)) and (by_rows or rows > 1):
                 work.spoil(source, dtype, where)
             if kind == "Prod":

@@ -9,7 +9,7 @@ import numpy as np
 
 from npurig.device.dtypes import Array
 from npurig_emulator.ascendc.hardware.core import Core
-from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, whole_blocks
+from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Flags, whole_blocks
 from npurig_emulator.ascendc.hardware.operands import REPEAT_BYTES, Values, all_known
 from npurig_emulator.ascendc.hardware.reduction import tree_sum
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
@@ -39,6 +39,11 @@ def matrix(site: Site, rows: int, columns: int, pitch: int) -> Array:
         detail = f"{site.name} is asked for {rows} rows of {columns} elements, {pitch} apart"
         raise site.place.finding("out-of-bounds", detail)
     return np.add.outer(np.arange(rows) * pitch, np.arange(columns))
+
+
+def wholly_known(known: Flags | None, axis: int) -> Flags | None:
+    """Which results of a reduction along an axis are defined."""
+    return None if known is None else np.atleast_1d(known.all(axis))
 
 
 def largest_sum(values: Values, axis: int) -> float:
@@ -81,9 +86,7 @@ def _rows(site: Site) -> Run:
             sums = wide(tree_sum(core.control, data.astype(inside)))
             if is_mean:
                 sums = wide(rounded(core, sums * float(inside.type(np.float32(1 / length))), inside))
-            work.write(
-                target, dtype, rows, Values(rounded(core, sums, dtype), known if known is None else known.all(1))
-            )
+            work.write(target, dtype, rows, Values(rounded(core, sums, dtype), wholly_known(known, 1)))
         if site.chip.arch != 3510 and length > lanes and not widens:
             # It goes back to normal mode, and leaves its last count in the mask register.
             while length > lanes:
@@ -106,9 +109,7 @@ def _xor_sum(site: Site) -> Run:
                 np.clip((a.data ^ b.data).sum(dtype=np.int64), -(2**15), 2**15 - 1),
                 all_known(a.known, b.known),
             )
-            work.write(
-                target, dtype, 1, Values(np.array([total], dtype), known if known is None else known.all(keepdims=True))
-            )
+            work.write(target, dtype, 1, Values(np.array([total], dtype), wholly_known(known, 0)))
             if reuses:
                 work.spoil(right, dtype, count)
 
