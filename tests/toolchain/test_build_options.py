@@ -97,3 +97,18 @@ def test_kernel_run_follows_the_project_unless_told(project, syncs, options, sta
     result = CliRunner().invoke(main, ["kernel", "run", str(kernel), "--entry", "k", "--soc", "910B", *options])
     assert result.exit_code == status, result.output
     assert ("ascendc_config.json says" in result.output) == (not syncs and not options)
+
+
+@pytest.mark.parametrize(
+    ("options", "status"), [([], 1), (["--auto-sync=on"], 0), (["--accept", "my_op.cpp:4: missing-sync: known"], 0)]
+)
+def test_exec_follows_the_project_too(project, options, status):
+    text = """#include "kernel_operator.h"
+        __global__ __vector__ void k() { AscendC::LocalTensor<float> a(AscendC::TPosition::VECCALC, 0, 8);
+        AscendC::Duplicate(a, 1.0f, 8);
+        a.GetValue(0); }
+        #include "acl/acl.h"
+        int main() { aclrtSetDevice(0); k<<<1, nullptr, nullptr>>>(); aclrtSynchronizeDevice(); }"""
+    build = f"add_executable(demo my_op.cpp)\ntarget_compile_options(demo PRIVATE {OFF})"
+    result = CliRunner().invoke(main, ["exec", str(project({KERNEL: text, OWN: build})), *options])
+    assert result.exit_code == status, result.output
