@@ -722,3 +722,21 @@
     - file: emulator/npurig_emulator/ascendc/library/core/cross_core.py
       old: 'core.clocks.wait(pipe, counter.popleft().seen_from_inside(core.block))'
       new: 'counter.popleft()'
+
+- name: operator-output-not-cleared
+  suite: kernel_loading
+  first: test_operator_projects.py
+  what: An output with an InitValue is left as it was allocated.
+  edits:
+    - file: harness/npurig/projects/operators/launch.py
+      old: "if initial is not None:"
+      new: "if initial:"
+
+- name: template-argument-is-its-index
+  suite: kernel_loading
+  first: test_operator_projects.py
+  what: A kernel's template is given an integer's place in its list, and not the integer.
+  edits:
+    - file: harness/npurig/projects/operators/template_keys.py
+      old: listed[code] if kind == "UINT" else code
+      new: code

@@ -53,6 +53,8 @@ class Tiling:
     workspace: int
     """In bytes, with the system's part."""
     clears_outputs: bool
+    local_memory: int
+    """What `SetLocalMemorySize` asks for, or 0."""
 
     def __str__(self) -> str:
         words = struct.unpack_from(f"{min(len(self.data) // 4, 32)}i", self.data)
@@ -108,6 +110,7 @@ class Host:
             found["fields"],
             sum(found["workspaces"]),
             bool(found["clears_outputs"]),
+            found["local_memory"],
         )
 
     def _ask(self, what: str, request: bytes, failure: int = 0) -> Any:

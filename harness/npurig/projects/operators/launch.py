@@ -25,6 +25,7 @@ from npurig.values import array_read
 ANY_BYTES = "rtol=0,atol=255"
 """The rule for scratch memory, which may hold floats that differ in their last bits."""
 _BLOCK_BYTES = 32
+_THREADS_CACHE = 32 << 10
 _AFTER_TILING = 4096
 """Unwritten bytes. A card leaves room for the operator's largest struct, which a kernel may copy whole."""
 _SHAPE_WORDS = 9
@@ -69,7 +70,18 @@ class Launch:
         data = self._empty(len(tiling.data) + _AFTER_TILING, DTYPES["uint8"], "tiling")
         data[: len(tiling.data)].write(np.frombuffer(tiling.data, np.uint8))
         arguments.append(commands.Operand("tiling", data.ref))
-        device.execute(commands.Launch(module, entry, tiling.blocks, tuple(arguments), reached=tuple(self._reached)))
+        # A kernel that asks for more leaves threads no cache, so it has none, and the size means nothing.
+        asks_for_ub = device.chip.arch == 3510 and tiling.local_memory <= device.chip.ub_bytes - _THREADS_CACHE
+        device.execute(
+            commands.Launch(
+                module,
+                entry,
+                tiling.blocks,
+                tuple(arguments),
+                reached=tuple(self._reached),
+                dynamic_ub_bytes=tiling.local_memory if asks_for_ub else 0,
+            )
+        )
         device.default_stream.synchronize()
 
     def results(self) -> Any:

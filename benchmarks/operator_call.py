@@ -1,0 +1,36 @@
+"""A small call of an operator that has been built, against its launch alone. The tiling's child is in the time."""
+
+import time
+
+import numpy as np
+
+import npurig
+from npurig.files.paths import package_folder
+
+lookup = npurig.load_operator(package_folder("npurig_suites") / "kernel_loading/projects/lookup")
+
+
+def best_seconds(function):
+    """The clock's time, since the child's CPU time is not known until it ends."""
+    times = []
+    for _ in range(200):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def compare(device, count):
+    table, ids = np.ones((100, 64), np.float32), np.arange(count, dtype=np.int32)
+    plan = lookup.plan(device.chip, table, ids)
+    kernel = lookup.built(device.chip).kernels.kernel(plan.column, plan.tiling.key)
+    module = device.load(device.compile(kernel.source))
+    rows, tiling = npurig.Out((count, 64), "float32"), np.frombuffer(plan.tiling.data, np.uint8)
+    alone = best_seconds(lambda: module.run(kernel.entry, table, ids, rows, None, tiling, blocks=plan.tiling.blocks))
+    whole = best_seconds(lambda: device.call(lookup, table, ids))
+    print(f"{count} ids: {1e3 * whole:.2f} ms against {1e3 * alone:.2f} ms, {whole / alone:.2f} times (at most 2)")
+
+
+with npurig.open_device("emulator", soc="910B") as opened:
+    for each in (1, 8, 80):
+        compare(opened, each)
