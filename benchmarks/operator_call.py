@@ -27,7 +27,7 @@ def compare(device, count):
     module = device.load(device.compile(kernel.source))
     rows, tiling = npurig.Out((count, 64), "float32"), np.frombuffer(plan.tiling.data, np.uint8)
     alone = best_seconds(lambda: module.run(kernel.entry, table, ids, rows, None, tiling, blocks=plan.tiling.blocks))
-    whole = best_seconds(lambda: device.call(lookup, table, ids))
+    whole = best_seconds(lambda: device.call(lookup, table, ids, out=rows))
     print(f"{count} ids: {1e3 * whole:.2f} ms against {1e3 * alone:.2f} ms, {whole / alone:.2f} times (at most 2)")
 
 

@@ -36,7 +36,8 @@ def as_integer(what: str, value: Any) -> int:
 
 def as_shape(shape: ShapeLike) -> tuple[int, ...]:
     try:
-        sizes = tuple(map(operator.index, np.atleast_1d(np.asarray(shape, dtype=object))))
+        listed: Any = shape if isinstance(shape, tuple) else np.atleast_1d(np.asarray(shape, dtype=object))
+        sizes = tuple(map(operator.index, listed))
     except TypeError:
         raise InputError(f"{shape!r} is not a shape: its sizes must be integers") from None
     if min(sizes, default=0) < 0:

@@ -90,7 +90,7 @@ def new_workspace(device: Owner, nbytes: int) -> Tensor:
     """The user's part of an operator's workspace. On a card, the system's part lies before it."""
     buffer = Buffer(device, device.context.next_id("buffer"))
     device.execute(commands.Allocate(buffer.id, max(nbytes, 1), "workspace", False, system_workspace(device.chip)))
-    return buffer.view(nbytes, "uint8")
+    return buffer.view((nbytes,), "uint8")
 
 
 class InOut:

@@ -5,28 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 
+from npurig.toolchain.tensor_types import FORMATS, TENSOR_TYPES
+
 UNSET = "__npurig_unset_"
 """Before the name of one that an `#if` needs and that nobody gave. clang names it if that `#if` is reached."""
 _TYPES = {
-    **{"FLOAT": "float", "FLOAT16": "half", "BF16": "bfloat16_t", "DOUBLE": "double", "BOOL": "bool"},
-    **{f"{sign}INT{bits}": f"{sign.lower()}int{bits}_t" for sign in ("", "U") for bits in (8, 16, 32, 64)},
-    **{"COMPLEX32": "complex32", "COMPLEX64": "complex64", "HIFLOAT8": "hifloat8_t", "INT4": "int4b_t"},
-    **{"FLOAT8_E5M2": "fp8_e5m2_t", "FLOAT8_E4M3FN": "fp8_e4m3fn_t", "FLOAT8_E8M0": "fp8_e8m0_t"},
-    **{"FLOAT4_E2M1": "fp4x2_e2m1_t", "FLOAT4_E1M2": "fp4x2_e1m2_t"},
+    each.constant.removeprefix("DT_"): each.spelling for each in TENSOR_TYPES.values() if each.spelling != "unknown"
 }
 _ORIGINALS = {spelling: f"DT_{name}" for name, spelling in _TYPES.items()} | {
     "int": "DT_INT32",
     "float16_t": "DT_FLOAT16",
 }
-_FORMAT_NAMES = (
-    "NCHW NHWC ND NC1HWC0 FRACTAL_Z NC1C0HWPAD NHWC1C0 FSR_NCHW FRACTAL_DECONV C1HWNC0 FRACTAL_DECONV_TRANSPOSE "
-    "FRACTAL_DECONV_SP_STRIDE_TRANS NC1HWC0_C04 FRACTAL_Z_C04 CHWN FRACTAL_DECONV_SP_STRIDE8_TRANS HWCN NC1KHKWHWC0 "
-    "BN_WEIGHT FILTER_HWCK HASHTABLE_LOOKUP_LOOKUPS HASHTABLE_LOOKUP_KEYS HASHTABLE_LOOKUP_VALUE "
-    "HASHTABLE_LOOKUP_OUTPUT HASHTABLE_LOOKUP_HITS C1HWNCoC0 MD NDHWC FRACTAL_ZZ FRACTAL_NZ NCDHW DHWCN NDC1HWC0 "
-    "FRACTAL_Z_3D CN NC DHWNC FRACTAL_Z_3D_TRANSPOSE FRACTAL_ZN_LSTM FRACTAL_Z_G RESERVED ALL NULL ND_RNN_BIAS "
-    "FRACTAL_ZN_RNN NYUV NYUV_A NCL"
-)
-_FORMATS = {f"FORMAT_{name}": str(number) for number, name in enumerate(_FORMAT_NAMES.split())}
+_FORMATS = {f"FORMAT_{name}": str(number) for number, name in enumerate(FORMATS)}
 """Macros in an operator's build only. Elsewhere they are an enum's values, so they are defined only when needed."""
 _CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:el)?if\b((?:.*\\\n)*.*)", re.MULTILINE)
 _ADVICE = {"ORIG_DTYPE_": "DT_FLOAT", "DTYPE_": "float", "FORMAT_": "FORMAT_ND", "TILING_KEY_VAR": "1"}

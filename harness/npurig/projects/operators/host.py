@@ -74,6 +74,7 @@ def _short(value: Any) -> str:
 class _Child(NamedTuple):
     process: process.HostProcess
     log: IO[bytes]
+    mailbox: IO[bytes]
     end: weakref.finalize[..., Any]
 
 
@@ -89,7 +90,9 @@ class Host:
     def definition(self) -> tuple[Definition, bool] | None:
         """With whether it has a tiling function. None if the compiler has left its `OP_ADD` out."""
         answer = self._ask("OpDef", _words(_DESCRIBE))
-        return (read_definition(self._name, answer, self._chip), bool(answer["tiles"])) if answer else None
+        return (
+            (read_definition(self._name, answer, self._chip), bool(answer["tiles"])) if "definition" in answer else None
+        )
 
     def infer(self, inputs: Tensors, outputs: Tensors, attributes: bytes) -> list[tuple[str, tuple[int, ...]]]:
         """The type and the shape of each output that is present."""
@@ -99,14 +102,11 @@ class Host:
 
     def tile(self, inputs: Tensors, outputs: Tensors, attributes: bytes, deterministic: bool) -> Tiling:
         request = b"".join([_words(_TILE), *_encoded(inputs), *_encoded(outputs), attributes, _words(deterministic)])
-        with _lock:
-            found = self._ask("tiling", request, _TILING_FAILED)
-            assert self._child is not None
-            data = bytes(self._child.process.read(found["address"], found["size"])) if found["size"] else b""
+        found = self._ask("tiling", request, _TILING_FAILED)
         return Tiling(
             found["key"],
             found["blocks"],
-            data,
+            found["data"],
             found["fields"],
             sum(found["workspaces"]),
             bool(found["clears_outputs"]),
@@ -119,11 +119,12 @@ class Host:
             try:
                 if child is None:
                     child = self._start()
-                    self._answer(child, b"")
+                    self._answer(child)
                 _running[weakref.ref(self)] = _running.pop(weakref.ref(self), None)
                 child.log.truncate(0)
+                os.pwrite(child.mailbox.fileno(), request, 0)
                 child.process.resume(len(request))
-                answer = self._answer(child, request)
+                answer = self._answer(child)
             except BaseException as error:
                 if isinstance(error, RigError) and child:
                     text = str(error).replace("the program", f"the {what} of {self._name}", 1)
@@ -135,15 +136,12 @@ class Host:
                 raise AclError(failure, self._name, detail + (_tail(child.log) or ", and logs nothing"))
             return answer
 
-    def _answer(self, child: _Child, request: bytes) -> Any:
-        handlers = {
-            **platform.handlers(child.process, self._chip),
-            "request": lambda to: child.process.write(to, request),
-        }
-        words = child.process.serve_until("answer", handlers)
-        if words is None:
+    def _answer(self, child: _Child) -> Any:
+        sizes = child.process.serve_until("answer", platform.handlers(child.process, self._chip))
+        if sizes is None:
             raise Finding("crash", "the program ends its process")
-        return json.loads(child.process.read(*words).decode(errors="replace"))
+        both = os.pread(child.mailbox.fileno(), sum(sizes), 0)
+        return json.loads(both[: sizes[0]].decode(errors="replace")) | {"data": both[sizes[0] :]}
 
     def _start(self) -> _Child:
         self._stop()
@@ -153,9 +151,10 @@ class Host:
                 host._stop()
         with ExitStack() as stack:
             log = stack.enter_context(tempfile.TemporaryFile("a+b", buffering=0))
-            nothing = stack.enter_context(open(os.devnull, "rb"))  # noqa: PTH123
-            started = process.started(self._library, [self._name], self._seconds, stdin=nothing, output=log)
-            self._child = _Child(stack.enter_context(started), log, weakref.finalize(self, stack.pop_all().close))
+            mailbox = stack.enter_context(tempfile.TemporaryFile())
+            started = process.started(self._library, [self._name], self._seconds, stdin=mailbox, output=log)
+            running = stack.enter_context(started)
+            self._child = _Child(running, log, mailbox, weakref.finalize(self, stack.pop_all().close))
         return self._child
 
     def _stop(self) -> None:

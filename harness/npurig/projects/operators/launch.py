@@ -164,5 +164,5 @@ class Launch:
         return self._operands[id(argument)]
 
     def _empty(self, count: int, dtype: np.dtype[Any], label: str) -> Tensor:
-        self._temporaries.append(self._device.empty(count, dtype, label=label))
+        self._temporaries.append(self._device.empty((count,), dtype, label=label))
         return self._temporaries[-1]

@@ -1,13 +1,17 @@
 // The child's side of host.py: it answers one request after another about one operator.
+// Requests and answers lie in a file, so that each takes a single call over the socket.
 #include <cstdarg>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "ascendc/host_api/tiling/template_argument.h"
 
 namespace {
 enum Action { DESCRIBE, INFER, TILE };
-constexpr size_t TILING_BYTES = 1 << 20, MAX_LOG_BYTES = 16 << 20, MAX_SHOWN = 64;
+constexpr size_t TILING_BYTES = 1 << 20, MAX_LOG_BYTES = 64 << 20, MAX_SHOWN = 64;
 constexpr int WARNING = 2;
+
+int mailbox;
 
 struct Operator {
     npurig::Functions functions = {};
@@ -24,7 +28,7 @@ Operator& named(const char* type)
 // Words of 64 bits. Bytes follow their count, and are padded with zeros to beyond the next word.
 class Request {
 public:
-    explicit Request(size_t size) : words(size / 8) { npurig::ask("request", words.data()); }
+    explicit Request(size_t size) : words(size / 8) { pread(mailbox, words.data(), size, 0); }
     int64_t word() { return words[at++]; }
 
     void* bytes()
@@ -72,6 +76,7 @@ private:
 
 struct {
     alignas(64) char bytes[TILING_BYTES];
+    size_t size;
     void (*show)(const void*);
     std::string fields, next_scope;
     std::vector<std::string> scopes;
@@ -147,8 +152,7 @@ void tile(const npurig::Functions& functions, const gert::ComputeNodeInfo& node,
     answer.set("clears_outputs", npurig::json(result.clears_outputs));
     answer.set("local_memory", npurig::json(result.local_memory));
     answer.set("workspaces", npurig::json(std::vector<size_t>(result.workspaces, result.workspaces + result.workspace_count)));
-    answer.set("address", npurig::json(uintptr_t(tiling.bytes)));
-    answer.set("size", npurig::json(result.data.GetDataSize()));
+    tiling.size = std::min(result.data.GetDataSize(), TILING_BYTES);
     answer.set("fields", "{" + tiling.fields + "}");
 }
 
@@ -173,9 +177,13 @@ extern "C" void npurig_main(int, char** argv)
 {
     const rlimit log_limit = {MAX_LOG_BYTES, MAX_LOG_BYTES};
     setrlimit(RLIMIT_FSIZE, &log_limit);
+    mailbox = dup(STDIN_FILENO);
+    freopen("/dev/null", "r", stdin);
     for (std::string answer = "{}";;) {
         std::cout.flush();
-        const size_t size = npurig::ask("answer", answer.data(), answer.size());
+        pwrite(mailbox, answer.data(), answer.size(), 0);
+        pwrite(mailbox, tiling.bytes, tiling.size, answer.size());
+        const size_t size = npurig::ask("answer", answer.size(), std::exchange(tiling.size, 0));
         try {
             answer = answered(argv[0], Request(size));
         } catch (const std::exception& error) {
