@@ -38,7 +38,7 @@ def with_entry(
         "#define __global__ inline",
         f'#include "{source.name}"',
         '#pragma pop_macro("__global__")',
-        *(f"#undef {each}" for each in names),
+        *(f"#undef {each}" for each in (name, *names)),
         f'extern "C" __global__ __aicore__ void {name}({", ".join(map(" ".join, parameters))})',
         "{",
         first,

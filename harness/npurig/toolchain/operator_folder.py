@@ -126,6 +126,9 @@ class OperatorFolder:
         """Its own, and those of its dependencies that name it. What lies in the chip's folder comes last."""
         word = re.compile(rf"\b{re.escape(operator or '')}\b")
         others = {path for name, paths in self.types.items() if name != operator for path in paths}
+        # Operators may have a subfolder each.
+        homes = {path.parent for path in others} - {path.parent for path in self.types.get(operator or "", ())}
+        others |= {each for each in self.own_sources if each.parent in homes - {self.home / "op_host"}}
         own = [each for each in self.own_sources if not operator or each not in others or word.search(self.code(each))]
         lent = self._sources(each / "op_host" for each in self.dependencies) if operator else []
         naming = [each for each in lent if word.search(self.code(each)) and not _ADDED.search(self.code(each))]

@@ -32,7 +32,7 @@ _OF_OPBASE = re.compile(
 )
 _ALIASES = {
     **dict.fromkeys(("base/alog_pub.h", "dlog_pub.h", "toolchain/slog.h", "slog.h"), "base/dlog_pub.h"),
-    **dict.fromkeys(("register/op_def_registry.h", "graph/operator.h", "graph/operator_reg.h"), "graph/tensor.h"),
+    **dict.fromkeys(("register/op_def_registry.h", "graph/operator.h"), "graph/tensor.h"),
     "tiling/template_argument.h": "ascendc/host_api/tiling/template_argument.h",
     "utils/tiling/template_argument.h": "ascendc/host_api/tiling/template_argument.h",
     **dict.fromkeys(("utils/extern_math_util.h", "util/extern_math_util.h"), "graph/types.h"),

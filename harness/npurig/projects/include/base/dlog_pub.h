@@ -19,3 +19,11 @@ void DlogRecord(int32_t module, int32_t level, const char* format, ...);
 #define dlog_info(module, ...) DlogRecord(module, DLOG_INFO, __VA_ARGS__)
 #define dlog_warn(module, ...) DlogRecord(module, DLOG_WARN, __VA_ARGS__)
 #define dlog_error(module, ...) DlogRecord(module, DLOG_ERROR, __VA_ARGS__)
+
+// The labels that the CMake files of Huawei's operator repositories give to their logs.
+#ifndef OPS_UTILS_LOG_SUB_MOD_NAME
+#define OPS_UTILS_LOG_SUB_MOD_NAME "OP_HOST"
+#endif
+#ifndef OPS_UTILS_LOG_PACKAGE_TYPE
+#define OPS_UTILS_LOG_PACKAGE_TYPE ""
+#endif
