@@ -132,7 +132,7 @@ def test_init_soc_state_resets_the_910bs_mask_and_the_950s_scale(compute):
     ("body", "error", "message"),
     [
         ("TPipe p; TBuf<> t; p.InitBuffer(in, 32);", npurig.CompileError, "not __gm__ float"),
-        ("TPipe p; p.InitBufPool(in, 32);", npurig.NotModelledError, "pools of your own"),
+        ("TPipe p; p.InitBufPool(in, 32);", npurig.CompileError, "takes a TBufPool"),
         ("uint32_t to[] = {3, 8}, of[] = {2, 1}; Broadcast<float, 2, 1>(b, a, to, of);", npurig.Finding, "2x1 .* 3x8"),
         ("y.SetGlobalBuffer(nullptr); DataCopy(y, c, 16);", npurig.Finding, "null pointer"),
         ("SetMaskCount(); Compare(a, a, CMPMODE::LT, 200, {});", npurig.NotModelledError, "counter mode"),

@@ -29,7 +29,9 @@ CANN_HEADER = re.compile(
     r"|op_kernel/(platform_util|math_util|load_store_utils)\.h$"
     r"|matmul/(tiling|matmul|matmul_config|matmul_intf)\.h$|utils/init_global_memory\.h$|platform/platform_info\.h$"
     r"|tiling/(tiling_api\.h|template_argument\.h|platform/)|register/(tilingdata_base|op_def_registry)\.h$"
-    r"|lib/(\w+_intf\.h$|(activation|filter|hccl|index|math|matmul|normalization|pad|quantization|reduce|select|sort|transpose)/)"
+    r"|lib/((\w+/)*\w+_(intf|api)\.h$|utils/(types|init_global_memory)\.h$|(conv|conv_backprop|hccl|hcomm)/)"
+    r"|lib/(activation|filter|index|math|matmul|normalization|pad|quantization|reduce|select|sort|transpose)/"
+    r"|utils/tiling/(template_argument\.h$|platform/)|core_mng/roc/|op_frame/elemwise_frame\.h$"
 )
 """The headers that CANN installs or that its build generates, as kernels name them."""
 INCLUDE = re.compile(r'^([^\S\n]*#[^\S\n]*include[^\S\n]*)(["<])([^">\n\0]+)[">]', re.MULTILINE)

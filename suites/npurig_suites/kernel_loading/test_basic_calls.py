@@ -109,6 +109,13 @@ EVERYWHERE = {
         lambda a, b, c: at(c, np.arange(512).reshape(16, 32)[:, :16], a[:512].reshape(16, 32)[:, 16:].T),
         "int8",
     ),
+    "BilinearInterpolation": Call(
+        f"{OFFSETS % 32} Duplicate(b, half(2), 16); b.SetValue(1, half(-1)); b.SetSize(16);"
+        " BilinearInterpolation(c, a, offsets, b, 128, 2, false, 1, 128, 1, spare.Get<uint8_t>()[512]);",
+        lambda a, b, c: 2 * a[:128] - a[128:256],
+        "float16",
+        not_on="310B",
+    ),
     "slices": Call(
         f"{GLOBAL} SliceInfo from[] = {{{{16, 70, 7, 3, 87}}, {{0, 2, 1, 1, 3}}}};"
         " SliceInfo to[] = {{0, 47, 0, 3, 48}, {0, 1, 0, 1, 2}}; DataCopy(c, gm, to, from, 2);",
@@ -130,6 +137,10 @@ ON_THE_910B = {
         "WholeReduceMax(b, a, 64, 3, 1, 1, 8); float value, index; GetReduceRepeatMaxMinSpr(value, index);"
         " c(0) = value; c(1) = index;",
         lambda a, b, c: with_index(max(a[:192]), a[:192].argmax()),
+    ),
+    "the-accumulator-s-bits": Call(
+        "ReduceSum(b, a, b[64], 9); int64_t bits = GetAccVal(); c(0) = reinterpret_cast<float&>(bits);",
+        lambda a, b, c: sum(a[:9]),
     ),
     "an-instruction": Call(
         "auto at = [](LocalTensor<float> t) { return (__ubuf__ float*)t.GetPhyAddr(); };"

@@ -18,7 +18,17 @@ _NO_SUCH_FORM = re.compile(
     r"|call to .*?'(\w+)' is ambig"
 )
 _FOREIGN_CHARACTER = re.compile(r"(?:unexpected )?character <U\+(\w+)>")
-_NO_SUCH_OPERATOR = re.compile(r"invalid operands to binary expression \((?:'[\w: ]*LocalTensor<[^']*'(?: and |\))){2}")
+_OTHER_USE = re.compile(
+    r"<overloaded function type>|address of overloaded function|too (?:many|few) (?:template )?arguments"
+    r"|incomplete (?:return )?type|implicit instantiation of undefined template"
+)
+"""Errors that may come from a signature of ours that is not quite Huawei's."""
+
+
+def _concerns_the_library(error: Message) -> bool:
+    """For the address of a function, clang does not say which overloads it saw."""
+    is_ours = "AscendC::" in error.text or any(note.file == OWN_HEADER for note in error.notes)
+    return is_ours or "<overloaded function type>" in error.text
 
 
 def _is_in_ascend_c(error: Message) -> bool:
@@ -61,6 +71,6 @@ def explained(error: Message, place: Place, words: Iterable[str] = ()) -> RigErr
     form = _NO_SUCH_FORM.match(error.text)
     if form and form[1] != "printf" and any(note.file == OWN_HEADER for note in error.notes):  # it has just one form
         return place.likely_mistake(error.text, f"this form of '{form[1] or form[2]}'")
-    if _NO_SUCH_OPERATOR.match(error.text):
-        return place.likely_mistake(error.text, "this operator on tensors")
+    if _OTHER_USE.search(error.text) and _concerns_the_library(error):
+        return place.likely_mistake(error.text, "this use of Ascend C")
     return place.compile_error(error.text)

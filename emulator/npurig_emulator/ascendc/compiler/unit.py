@@ -21,6 +21,8 @@ _ABSENT = "/absent" + "/_" * 24
 """A folder with an empty file for each header that would not be found."""
 _OVERRIDES = "/npurig/first"
 _THREADS = re.compile(r"__simt_|simt_api/|Simt\b|threadIdx|blockIdx\.x")
+_OWN_LIMIT = re.compile(r"\bconst(?:expr)? +\w+ +((?:U?INT|U?LONG|SHRT|FLT|DBL)_(?:MAX|MIN|EPSILON)) *=")
+"""Our header includes <climits> and <cfloat>. Huawei's does not, so a kernel may use their names for constants."""
 _HAS_INCLUDE = re.compile(r'__has_include\s*\(\s*["<]([^">\n]+)')
 
 
@@ -70,11 +72,14 @@ class Unit:
         self.files |= dict.fromkeys(absent, "")
         self.files[f"{_HERE}/.keep"] = ""  # clang drops an include folder with no file, and names climb from this one
         self.files |= {f"{_OVERRIDES}/{name}": "" for name in ("assert.h", "cassert")}  # a kernel's takes a message
+        if own := {name for text in self.texts.values() for name in _OWN_LIMIT.findall(text)}:
+            self.files[f"{_OVERRIDES}/own_limits.h"] = "".join(f"#undef {name}\n" for name in sorted(own))
         self.arguments = [
             *headers.arguments(chip.arch, side),
             *(f"-I{each}" for each in (*self._folders, _OVERRIDES, _ABSENT)),
             f"-fmacro-prefix-map={_HERE}/=",
             *(f"-D{name}={value}" for name, value in self.defines.items()),
+            *(("-include", f"{_OVERRIDES}/own_limits.h") if own else ()),
             *(word for name in first for word in ("-include", self._found(name))),
         ]
 

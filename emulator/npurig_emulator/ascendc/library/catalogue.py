@@ -14,9 +14,9 @@ from npurig_emulator.ascendc.library.binding import Call, Library, Route, Run
 
 MODULES = {
     "core": "language constants system printing scalars flags tensors queues builtins cores cross_core "
-    "operator_build op_common tensor_lists tensor_extras",
+    "operator_build op_common tensor_lists tensor_extras own_pools",
     "memory": "masks copies fills lanewise casts layout reductions selection sorting proposals records slices "
-    "fused_casts operators internals instructions",
+    "fused_casts interpolation operators internals instructions",
     "cube": "quantisation structures copies loads windows products results",
     "register": "creation aligned unaligned indexed moves masks lanewise casts reductions intrinsics",
     "highlevel": "stack functions activations logic sums patterns sequences",

@@ -16,7 +16,7 @@ from npurig_emulator.ascendc.hardware.memory import Pointer, Space, whole_blocks
 from npurig_emulator.ascendc.hardware.native import Native
 from npurig_emulator.ascendc.hardware.scalar_cache import ScalarCaches
 from npurig_emulator.ascendc.library import types
-from npurig_emulator.ascendc.library.binding import Library, Run, Site
+from npurig_emulator.ascendc.library.binding import Library, Run, Site, Slot
 from npurig_emulator.ascendc.library.core import soc_state
 from npurig_emulator.ascendc.library.core.flags import HARD_EVENTS, Events
 from npurig_emulator.ascendc.library.core.tensors import POSITIONS, Tensor, element_bits, space_at
@@ -34,6 +34,7 @@ LIBRARY = Library(
     """,
 )
 MAX_BUFFERS = 64
+OWN_POOL = "__npurig_pool"
 _HOLDERS = ("TQue", "TQueBind", "TBuf", "TBufPool")
 _USUAL_ENDS = {
     **{"A2": ("A1", "A2"), "B2": ("B1", "B2"), "C2": ("C1", "C2"), "C2PIPE2GM": ("B1", "C2PIPE2GM")},
@@ -201,19 +202,68 @@ def _init_buffer(site: Site) -> Run:
     return run
 
 
+def _pool_in(holder: types.Type, site: Site) -> types.Field:
+    """A class of the user's has its pool as a member."""
+    if types.derives_from(holder, "TBufPool"):
+        return types.Field("", 0, holder)
+    for member in holder.fields if isinstance(holder, types.Record) else ():
+        if member.name == OWN_POOL:
+            return member
+    raise site.place.compile_error(f"{site.name} takes a TBufPool or a class with EXTERN_IMPL_BUFPOOL, not {holder}")
+
+
+def _pool(given: Pool | Slot, member: types.Field) -> Pool:
+    found: Pool = given.cells.native(given.offset + member.offset, Pool) if isinstance(given, Slot) else given
+    return found
+
+
 def _init_pool(site: Site) -> Run:
-    def run(core: Core, owner: Pipe | Pool, pool: Pool, size: int, shared: Pool | None = None) -> bool:
-        size = whole_blocks(size)
+    members = [_pool_in(site.template[name], site) for name in "PS" if name in site.template]
+    space = _space_of(members[0].type, site.place)
+
+    def run(core: Core, owner: Pipe | Pool, given: Pool | Slot, size: int, other: Pool | Slot | None = None) -> bool:
+        pool, shared, size = _pool(given, members[0]), other and _pool(other, members[1]), whole_blocks(size)
         parent = _arena(core, owner, site.place)
         start = _arena(core, shared, site.place).start if shared else _reserve(parent, space, size, site.place)
         memory(core, space, site.place).carve(f"the pool made at {site.place}", start, size, site.place)
         pool.arena = _Arena(start, start + size)
         return True
 
-    if not types.derives_from(site.template["P"], "TBufPool"):
-        raise site.place.not_modelled(f"buffer pools of your own ({site.template['P']})")
-    space = _space_of(site.template["P"], site.place)
     return run
+
+
+@LIBRARY.call("uint32_t _start()", of=_POOL)
+def _pool_start(site: Site) -> Run:
+    return lambda core, pool: _arena(core, pool, site.place).start
+
+
+def _drop_buffers(site: Site) -> Run:
+    def run(core: Core, queue: Queue, *unused: object) -> None:
+        queue.leases, queue.waiting, queue.cursor = [], deque(), 0
+
+    return run
+
+
+def _place_buffer(site: Site) -> Run:
+    member, place = _pool_in(site.template["P"], site), site.place
+    space = _space_of(member.type, place)
+
+    def run(core: Core, queue: Queue, pool: Slot, index: int, handle: Tensor, start: int, size: int) -> None:
+        arena = _arena(core, _pool(pool, member), place)
+        if not arena.start <= start <= (arena.stop or 0) - size:
+            raise place.finding("ub-overflow", f"{size} bytes at {start} lie outside the pool")
+        lease = _Lease(Pointer(memory(core, space, place).carve(f"made at {place}", start, size, place), 0), size)
+        queue.leases.append(lease)
+        arena.leases.append(lease)
+
+    return run
+
+
+for _holder in (_QUEUE, _BOUND, _BUFFER):
+    LIBRARY.call("void InitStartBufHandle(TBufHandle, uint8_t, uint32_t)", of=_holder)(_drop_buffers)
+    LIBRARY.call("template <class P> void InitBufHandle(P*, uint32_t, TBufHandle, uint32_t, uint32_t)", of=_holder)(
+        _place_buffer
+    )
 
 
 for _owner in (_PIPE, _POOL):

@@ -50,6 +50,7 @@ LIBRARY = Library(
     """,
 )
 _MAX_ROWS, _MAX_ROW_BYTES = 4095, 2_097_151
+_ATOMIC_TYPES = {2002: "i16 f16 f32", 3002: "i16 f16 i32 f32"}
 _BLOCK_BITS = 8 * BLOCK_BYTES
 _OUTWARDS, _INWARDS = range(2)
 _GLOBAL, _LOCAL = "const GlobalTensor<T>&", "const LocalTensor<T>&"
@@ -331,7 +332,11 @@ def _reset_loops(site: Site) -> Run:
 @LIBRARY.call("template <class T> void SetAtomicMin()")
 @LIBRARY.call("template <class T> void SetAtomicType()")
 def _set_atomic(site: Site) -> Run:
-    dtype = site.element(allowed=spelled("i8 i16 f16 bf16 i32 f32")).dtype
+    dtype, listed = site.element().dtype, _ATOMIC_TYPES.get(site.chip.arch, "i8 i16 f16 bf16 i32 f32")
+    if site.element().name not in spelled(listed).split():
+        raise site.unsupported(f"{site.chip.name} has no {site.name} on {site.element()}")
+    if site.chip.arch in _ATOMIC_TYPES and site.name in ("SetAtomicMax", "SetAtomicMin"):
+        raise site.unsupported(f"{site.chip.name} has no {site.name}")
 
     def run(core: Core) -> None:
         settings = core.state(CopySettings)

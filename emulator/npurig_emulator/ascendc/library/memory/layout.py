@@ -58,7 +58,7 @@ def _move(core: Core, site: Site, to: Tensor, written: Where, source: Tensor, re
     store(core, Operand(to.start(place), dtype, written), values, place)
 
 
-def _indices(core: Core, site: Site, offsets: Tensor, where: Where, base: int, unit: int) -> Array:
+def offsets_as_indices(core: Core, site: Site, offsets: Tensor, where: Where, base: int, unit: int) -> Array:
     """Byte offsets as indices of `unit` bytes."""
     operand = Operand(offsets.start(site.place), np.dtype(np.uint32), where)
     indices, odd = np.divmod(load_defined(core, operand, "an offset", site.place).astype(np.int64) + base, unit)
@@ -74,7 +74,7 @@ def _gather(site: Site) -> Run:
 
     def run(core: Core, to: Tensor, source: Tensor, offsets: Tensor, base: int, *tail: Any) -> None:
         extent = api.extent_of(core, site, width, tail)
-        read = _indices(core, site, offsets, extent.where(4, None), base, width)
+        read = offsets_as_indices(core, site, offsets, extent.where(4, None), base, width)
         _move(core, site, to, extent.where(width, (1, tail[2]) if tail[1:] else None), source, read)
 
     return run
@@ -90,7 +90,7 @@ def _scatter(site: Site) -> Run:
 
     def run(core: Core, to: Tensor, source: Tensor, offsets: Tensor, base: int, *tail: Any) -> None:
         extent = api.extent_of(core, site, width, tail)
-        written = _indices(core, site, offsets, extent.where(4, None), base, width)
+        written = offsets_as_indices(core, site, offsets, extent.where(4, None), base, width)
         if np.unique(written).size < extent.count:
             raise site.place.finding("overlap", "two offsets of Scatter are equal, so which element lands is undefined")
         _move(core, site, to, written, source, extent.where(width, (1, tail[2]) if tail[1:] else None))
@@ -112,7 +112,9 @@ def _gather_blocks(site: Site) -> Run:
     per_block = BLOCK_BYTES // width
 
     def run(core: Core, to: Tensor, source: Tensor, offsets: Tensor, repeats: int, strides: list[int]) -> None:
-        read = _indices(core, site, offsets, 8 * repeats, 0, BLOCK_BYTES)[:, None] * per_block + np.arange(per_block)
+        read = offsets_as_indices(core, site, offsets, 8 * repeats, 0, BLOCK_BYTES)[:, None] * per_block + np.arange(
+            per_block
+        )
         _move(core, site, to, _whole_repeats(width, repeats, strides), source, read.ravel())
 
     return run

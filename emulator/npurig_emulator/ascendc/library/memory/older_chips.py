@@ -14,7 +14,7 @@ _DIFFERENCES: dict[str, tuple[str | None, str | None]] = {
     "Abs": (_FLOATS, None),
     "AddRelu SubRelu": (None, _FLOATS),
     "ShiftLeft ShiftRight Copy Sort32 MrgSort": ("", None),
-    "Brcb AddDeqRelu CastDeq CastDequant": (None, ""),
+    "Brcb AddDeqRelu CastDeq CastDequant BilinearInterpolation": (None, ""),
     "GetAccVal GetReduceRepeatSumSpr": ("", ""),
     "Compare": (_FLOATS, _FLOATS),
     "Compares CompareScalar": (_FLOATS, _WIDE),

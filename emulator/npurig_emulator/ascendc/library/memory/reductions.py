@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,7 @@ from npurig_emulator.ascendc.hardware.clocks import SCALAR, VECTOR
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES
 from npurig_emulator.ascendc.hardware.operands import REPEAT_BYTES, Extent, Operand, Values, load, store
+from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 from npurig_emulator.ascendc.library.core.tensors import Tensor
 from npurig_emulator.ascendc.library.memory import forms as api
@@ -184,6 +186,18 @@ def _accumulated(site: Site) -> Run:
         if total.known is not None:
             raise site.place.finding("uninitialized", "the last ReduceSum added undefined elements")
         return total.data[0].item()
+
+    return run
+
+
+@LIBRARY.call("int64_t GetReduceRepeatSumSpr()")
+@LIBRARY.call("int64_t GetAccVal()")
+def _accumulated_bits(site: Site) -> Run:
+    def run(core: Core) -> int:
+        total = core.state(_Accumulator).total
+        element = types.HALF if total and total.data.itemsize == 2 else types.FLOAT
+        value = _accumulated(replace(site, template={"T": element}))(core)
+        return int.from_bytes(element.dtype.type(value).tobytes(), "little")
 
     return run
 
