@@ -112,3 +112,9 @@ def test_a_function_as_a_template_argument_keeps_its_own_arguments(run):
     template <auto f> int apply() { return f(1); }
     """
     assert run(own + kernel("*y = apply<width<int64_t>>();"), Out(1, "float32")) == 8
+
+
+def test_a_global_constant_may_take_another_s_bits(run):
+    source = """const float LOWEST = *(float*)&AscendC::F32_NEG_INF;
+    __global__ __vector__ void k(__gm__ float* out) { out[0] = LOWEST; }"""
+    assert run(source, Out(1, "float32"), soc="910B")[0] == -np.inf

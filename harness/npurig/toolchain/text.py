@@ -31,7 +31,7 @@ CANN_HEADER = re.compile(
     r"|tiling/(tiling_api\.h|template_argument\.h|platform/)|register/(tilingdata_base|op_def_registry)\.h$"
     r"|lib/((\w+/)*\w+_(intf|api)\.h$|utils/(types|init_global_memory)\.h$|(conv|conv_backprop|hccl|hcomm)/)"
     r"|lib/(activation|filter|index|math|matmul|normalization|pad|quantization|reduce|select|sort|transpose)/"
-    r"|utils/tiling/(template_argument\.h$|platform/)|core_mng/roc/|op_frame/elemwise_frame\.h$"
+    r"|utils/tiling/(template_argument\.h$|platform/)|toolchain/slog\.h$|core_mng/roc/|op_frame/elemwise_frame\.h$"
 )
 """The headers that CANN installs or that its build generates, as kernels name them."""
 INCLUDE = re.compile(r'^([^\S\n]*#[^\S\n]*include[^\S\n]*)(["<])([^">\n\0]+)[">]', re.MULTILINE)

@@ -97,6 +97,21 @@ class Module:
         found = re.search(entry, self.definitions.get("@llvm.global.annotations", ""))
         return int(re.findall(r"i64 (-?\d+)", self.definitions[found[1]])[0]) if found else None
 
+    def copied_at_start(self, name: str) -> str | None:
+        """For `const float x = *(float*)&bits`: the constant whose bytes it starts with."""
+        whole = re.compile(
+            rf"[^\n]*\nentry:\n +(%\d+) = load \w+, ptr [^@\n]*@({_NAME})[^\n]*\n"
+            rf" +store \w+ \1, ptr [^@\n]*@{re.escape(name)}[ ,][^\n]*\n(?:[^\n]*llvm\.invariant[^\n]*\n)? +ret void"
+        )
+        starters = re.findall(r"@(__cxx_global_var_init[.\d]*)", "".join(map(self.text_of, self._start_functions)))
+        found = next(filter(None, (whole.match(self.text_of(each)) for each in starters)), None)
+        is_plain = found and "getelementptr" not in found[0] and found[2] not in self.set_at_start
+        return found[2] if found and is_plain else None
+
+    @property
+    def _start_functions(self) -> list[str]:
+        return [*filter(self.defines, re.findall(rf"@({_NAME})", self.definitions.get("@llvm.global_ctors", "")))]
+
     @cached_property
     def set_at_start(self) -> set[str]:
         """The variables that may get their values from code which a program runs before `main`."""

@@ -116,7 +116,10 @@ class Translator:
             if value is None:
                 raise user.not_modelled(f"'{shown}'", ", and the source declares it without defining it")
             if name in self.module.set_at_start:
-                raise user.not_modelled(f"the global variable '{shown}', whose first value is not a constant")
+                source = self.module.copied_at_start(name)
+                own_size, (type_, value, _) = type_.size, self.module.variable(source or name)
+                if not source or value is None or type_.size != own_size:
+                    raise user.not_modelled(f"the global variable '{shown}', whose first value is not a constant")
             made = self._variables[name, None] = stack.ReadOnly(stack.Declaration(type_.size, shown))
             initialise(self, made, 0, value, user)
         return self._variables[name, None]
