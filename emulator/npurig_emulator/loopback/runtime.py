@@ -32,7 +32,10 @@ class Runtime:
     def aclrtMemcpy(self, target: int, room: int, source: int, count: int, kind: int) -> None:
         _check_count(count, room)
         state = self._state
-        if kind == CONSTANTS["ACL_MEMCPY_HOST_TO_DEVICE"]:
+        if kind == CONSTANTS["ACL_MEMCPY_HOST_TO_DEVICE"] and isinstance(state.command, commands.WritePointer):
+            pointee = state.tensor_at(int.from_bytes(host_bytes(source, count), "little"), (0,))
+            state.emulator.execute(commands.WritePointer(state.tensor_at(target, (count,)), pointee))
+        elif kind == CONSTANTS["ACL_MEMCPY_HOST_TO_DEVICE"]:
             state.emulator.execute(commands.Write(state.tensor_at(target, (count,)), host_bytes(source, count)))
         elif kind == CONSTANTS["ACL_MEMCPY_DEVICE_TO_HOST"]:
             host_bytes(target, count)[:] = state.emulator.execute(commands.Read(state.tensor_at(source, (count,)))).data
