@@ -147,3 +147,14 @@ def test_a_profile_names_the_cores_of_a_kernel(tmp_path, core, mix_blocks):
         with device.profile(tmp_path) as capture:
             module.run("k", npurig.Out(1, "int32"), blocks=3)
     assert read_profile(capture.path).ops.select("core", "blocks", "mix_blocks").rows() == [(core, 3, mix_blocks)]
+
+
+DYNAMIC = """__global__ __vector__ void last(__gm__ int32_t* y) { extern __ubuf__ int32_t ub[]; y[0] = ub[15] = 5; }"""
+
+
+@pytest.mark.parametrize("release", ["9.0", "9.1"])
+def test_dynamic_ub_reaches_the_launch_and_simt_alone_needs_a_later_release(in_process, release):
+    with Device(in_process(release)) as device:
+        assert device.load(device.compile(DYNAMIC)).run("last", npurig.Out(1, "int32"), dynamic_ub=64) == 5
+        with pytest.raises(npurig.UnsupportedError, match=r"needs CANN 9\.2"):
+            device.compile("__global__ void k() {}", options=["--enable-simt"])
