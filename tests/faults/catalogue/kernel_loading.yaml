@@ -685,7 +685,7 @@
 
 - name: left-matrix-in-the-other-chip-s-layout
   suite: kernel_loading
-  first: test_cube.py::test_a_product_with_ragged_edges_is_exact
+  first: test_cube.py
   what: Mmad reads L0A as Nz on a 910B.
   soc: 910B
   edits:
@@ -695,7 +695,7 @@
 
 - name: small-products-need-no-barrier
   suite: kernel_loading
-  first: test_cube.py::test_each_missing_wait_is_named
+  first: test_cube.py
   what: Two small Mmad calls on the same results are taken to be ordered.
   soc: 910B
   edits:
@@ -705,7 +705,7 @@
 
 - name: scale-keeps-its-low-bits
   suite: kernel_loading
-  first: test_cube.py::test_each_column_has_its_own_scale_and_offset
+  first: test_cube.py
   what: A scale of Fixpipe is used with all 23 bits of its fraction.
   soc: 910B
   edits:
@@ -715,7 +715,7 @@
 
 - name: cross-core-wait-orders-nothing
   suite: kernel_loading
-  first: test_cube.py::test_vector_cores_finish_what_their_cube_core_began
+  first: test_cube.py
   what: A vector core that has waited for its cube core is still reported as racing with it.
   soc: 910B
   edits:

@@ -62,7 +62,7 @@ class HalfFloat32:
 def _operand(core: Core, held: Held, element: types.Scalar, rows: int, depth: int) -> tuple[Array, Flags]:
     """From rows of bytes: the numbers that count, and whether all of each row's are defined."""
     size = whole(depth, 2) if element.name == "int4b_t" else depth * element.size
-    data, known = held.data[:rows, :size], held.defined[:rows, :size].all(1)
+    data, known = held.data[:rows, :size], np.asarray(held.defined[:rows, :size].all(1))
     if element.name == "int4b_t":
         return (split_nibbles(data)[:, :depth] ^ 8).astype(np.float64) - 8, known
     values = SMALL_FLOATS[element.name].decode(data) if element.name in _SMALL else data.view(element.dtype)

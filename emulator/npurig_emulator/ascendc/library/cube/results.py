@@ -39,7 +39,7 @@ class _Transfer(NamedTuple):
     mode: int
     unit_flag: int
     splits: bool
-    count: int = 1  # type: ignore[assignment]
+    matrices: int = 1
     source_step: int = 0
     target_step: int = 0
     row_step: int = 1
@@ -77,13 +77,13 @@ def _scales(core: Core, site: Site, transfer: _Transfer, table: Tensor | None) -
     else:
         start = Pointer(memory(core, "fb", place).whole, settings.scales_at)
     data, defined = fractals.read(core, Pieces(start, (transfer.n,), (8,), 8), "FIX", place)
-    known = defined.all(1)
+    known = np.asarray(defined.all(1))
     return np.where(known, data.view(np.uint64)[:, 0], np.uint64(0)), known
 
 
 def _take(core: Core, site: Site, origin: Pointer, transfer: _Transfer) -> tuple[Array, Flags]:
     """Matrices from L0C, and whether each element is defined."""
-    counts = transfer.count, whole(transfer.n, ROWS), transfer.m
+    counts = transfer.matrices, whole(transfer.n, ROWS), transfer.m
     steps = tuple(each * _ROW_BYTES for each in (transfer.source_step, transfer.source_pitch, transfer.row_step))
     starts = [origin.address + i * steps[0] + j * steps[1] for i in range(counts[0]) for j in range(counts[1])]
     length = (transfer.m - 1) * steps[2]
@@ -142,14 +142,14 @@ def _transfer(core: Core, site: Site, to: Tensor, source: Tensor, transfer: _Tra
     place, dtype = site.place, site.element().dtype
     target, origin = to.start(place), source.start(place)
     fractals.require_in("l0c", origin, f"the source of this {site.name}", place)
-    if not (transfer.n and transfer.m and transfer.count):
+    if not (transfer.n and transfer.m and transfer.matrices):
         return
     require_reachable(target, True, place)
     if transfer.layout == "NZ":
         if transfer.splits and dtype != np.float32:
             raise place.fault("isChannelSplit is only for float results")
         unit = ROWS // 2 if transfer.splits else ROWS
-        transfer = transfer._replace(n=whole(transfer.n, unit) * unit, count=1)
+        transfer = transfer._replace(n=whole(transfer.n, unit) * unit, matrices=1)
     fractals.require_aligned(target, True, place, BLOCK_BYTES if transfer.layout == "NZ" else 0)
     words, words_known = _scales(core, site, transfer, table)
     values, known = _take(core, site, origin, transfer)
@@ -196,8 +196,9 @@ def _fixpipe(site: Site) -> Run:
         transfer = _Transfer(layout, n, m, source_pitch, target_pitch * pitch_unit, relu, mode, unit_flag, splits)
         if layout != "NZ":
             count, source_step, target_step, row_step = (*matrices, 1)[:4]
-            steps = {"source_step": _in_rows(site, source_step), "target_step": target_step, "row_step": row_step}
-            transfer = transfer._replace(count=count, **steps)
+            transfer = transfer._replace(
+                matrices=count, source_step=_in_rows(site, source_step), target_step=target_step, row_step=row_step
+            )
         core.state(_Settings).scale = scale
         if is_global or is_950 or table:  # Huawei's library has this barrier
             core.clocks.order(FIX, FIX)
@@ -221,7 +222,9 @@ def _copy(site: Site) -> Run:
             if (matrices := core.state(_Settings).matrices) is None:
                 raise place.finding("uninitialized", "nz2ndEn needs a count, and no SetFixpipeNz2ndFlag came before")
             count, source_step, target_step = matrices
-            transfer = transfer._replace(count=count, source_step=_in_rows(site, source_step), target_step=target_step)
+            transfer = transfer._replace(
+                matrices=count, source_step=_in_rows(site, source_step), target_step=target_step
+            )
         _transfer(core, site, to, source, transfer, None)
 
     return run if site.side == "cube" else sides.skipped(site)
