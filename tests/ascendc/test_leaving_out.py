@@ -5,7 +5,7 @@ import pytest
 import npurig
 from npurig_emulator.ascendc import check_kernels
 
-LACKED = "AscendC::SoftMaxTiling"
+LACKED = "AscendC::Conv3dConfig"
 SIZE, OPTIONAL = f"sizeof({LACKED})", f"{LACKED}* = nullptr"
 HOST = '#include "absent.h"\nint main() { return ReadFile(); }\n'
 
@@ -44,7 +44,7 @@ RIVALS = [
 
 @pytest.mark.parametrize(("before", "expression"), RIVALS)
 def test_a_use_does_not_fall_to_a_rival(run, before, expression):
-    with pytest.raises(npurig.NotModelledError, match=r"'SoftMaxTiling'|'Tanh'|'D::f'"):
+    with pytest.raises(npurig.NotModelledError, match=r"'Conv3dConfig'|'Tanh'|'D::f'"):
         value(run, before, expression)
 
 

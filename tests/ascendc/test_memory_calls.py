@@ -56,7 +56,11 @@ def bits(*numbers):
             " Select(b, m, a, a[256], SELMODE::VSEL_CMPMASK_SPR, 128);",
             np.where(np.arange(128) % 64 < 3, X[:128], X[256:384]),
         ),
-        ("uint32_t to[] = {3, 8}, from[] = {3, 1}; Broadcast<float, 2, 1>(b, a, to, from);", X[:3].repeat(8)),
+        (
+            "uint32_t to[] = {3, 8}, of[] = {3, 1};"
+            " Broadcast<float, 2, 1>(b, a, to, of, c.ReinterpretCast<uint8_t>());",
+            X[:3].repeat(8),
+        ),
         ("DataCopyPad(b, x[1], {2, 8, 4, 0, 0}, {true, 1, 2, 9});", [9, 1, 2, *[9] * 5, 9, 4, 5, *[9] * 5]),
         ("DataCopyParams p(2, 1, 5, 5); p.srcGap = 2; p.dstStride = 0; DataCopy(b, a, p);", [*X[:8], *X[24:32]]),
         ("uint32_t to[] = {0, 8}, from[] = {1, 8}; Broadcast<float, 2, 0>(b, a, to, from);", []),

@@ -94,7 +94,7 @@ def test_a_slip_is_a_compile_error(old, new, start):
     ("new", "name"),
     [
         ("AscendC::Conv3D();", "Conv3D"),
-        ("AscendC::SoftMaxTiling tiling;", "SoftMaxTiling"),
+        ("AscendC::Conv3dParam tiling;", "Conv3dParam"),
         ("pipe.InitSpmBuffer(1);", "InitSpmBuffer"),
         ("REGIST_MATMUL_OBJ(&pipe);", "REGIST_MATMUL_OBJ"),
         ("copy_gm_to_cbuf();", "copy_gm_to_cbuf"),

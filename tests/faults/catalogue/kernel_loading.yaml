@@ -740,3 +740,48 @@
     - file: harness/npurig/projects/operators/template_keys.py
       old: listed[code] if kind == "UINT" else code
       new: code
+
+- name: softmax-counts-the-padding
+  suite: kernel_loading
+  first: test_high_level_rows.py
+  what: SoftMax takes the columns past oriSrcK as elements.
+  edits:
+    - file: emulator/npurig_emulator/ascendc/library/highlevel/softmax.py
+      old: 'return Matrix(rows, columns, stride, height'
+      new: 'return Matrix(rows, stride, stride, height'
+
+- name: flash-forgets-the-earlier-sum
+  suite: kernel_loading
+  first: test_high_level_rows.py
+  what: SoftmaxFlash does not correct the earlier pieces' sum for a new maximum.
+  edits:
+    - file: emulator/npurig_emulator/ascendc/library/highlevel/softmax_flash.py
+      old: 'return powers, factor * old_total + total, greatest, factor, own'
+      new: 'return powers, old_total + total, greatest, factor, own'
+
+- name: norm-adds-epsilon-late
+  suite: kernel_loading
+  first: test_high_level_rows.py
+  what: A norm adds epsilon to the deviation, and not to the variance.
+  edits:
+    - file: emulator/npurig_emulator/ascendc/library/highlevel/norms.py
+      old: '1 / np.sqrt(variance + float(epsilon))'
+      new: '1 / (np.sqrt(variance) + float(epsilon))'
+
+- name: radix-sort-descends
+  suite: kernel_loading
+  first: test_high_level_rows.py
+  what: A radix sort descends by default.
+  edits:
+    - file: emulator/npurig_emulator/ascendc/library/highlevel/sorts.py
+      old: '~rank if descends else rank'
+      new: 'rank if descends else ~rank'
+
+- name: quantising-rounds-ties-away
+  suite: kernel_loading
+  first: test_high_level_rows.py
+  what: AscendQuant rounds a tie away from zero.
+  edits:
+    - file: emulator/npurig_emulator/ascendc/library/highlevel/quantisation.py
+      old: '_to_bytes(result, target, "CAST_RINT")'
+      new: '_to_bytes(result, target, "CAST_ROUND")'

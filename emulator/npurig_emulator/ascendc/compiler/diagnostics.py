@@ -43,6 +43,14 @@ def _is_in_ascend_c(error: Message) -> bool:
     return name in names
 
 
+def without_echoes(errors: list[Message]) -> list[Message]:
+    """In `AscendC::Unknown tiling;`, clang blames the variable first, since a namespace has that name."""
+    echoed = {(each.file, each.line) for each in errors if each.unknown_name == "tiling"}
+    causes = [each for each in errors if each.unknown_name not in (None, "tiling")]
+    lines = echoed & {(each.file, each.line) for each in causes}
+    return [each for each in errors if each in causes or (each.file, each.line) not in lines]
+
+
 def _nearest(name: str, words: Iterable[str]) -> str | None:
     """clang offers nothing for the shortest names."""
     others = sorted(set(words) - {name})

@@ -74,7 +74,7 @@ class Recovery:
             )
             if result.succeeded:
                 return result.output.decode(errors="replace")
-            if not self._leave_out(errors := read_messages(result.messages)):
+            if not self._leave_out(errors := diagnostics.without_echoes(read_messages(result.messages))):
                 break
         raise self.rejection or next(iter([*self.removed.values(), *self.refusals]), None) or self._explained(errors[0])
 

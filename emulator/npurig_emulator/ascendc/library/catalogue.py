@@ -19,7 +19,8 @@ MODULES = {
     "fused_casts interpolation operators internals instructions",
     "cube": "quantisation structures copies loads windows products results",
     "register": "creation aligned unaligned indexed moves masks lanewise casts reductions intrinsics",
-    "highlevel": "stack functions activations logic sums patterns sequences",
+    "highlevel": "stack functions activations logic sums patterns sequences "
+    "tilings softmax softmax_flash norms norms_in_steps sorts broadcast reshaping filters quantisation dequantisation",
 }
 """Each has a `LIBRARY`. As in any C++, one may use only what those before it declare."""
 THREAD_MODULES = {"simt": "threads warps atomics maths conversions beside"}

@@ -1,4 +1,4 @@
-"""Calls that only move the elements of a `LocalTensor`: gather, scatter, broadcast, transpose and interleave."""
+"""Calls that only move the elements of a `LocalTensor`: gather, scatter, transpose and interleave."""
 
 from __future__ import annotations
 
@@ -29,7 +29,11 @@ LIBRARY = Library(
     """
     CONSTRUCTED struct BrcbRepeatParams { uint16_t dstBlkStride = 1, dstRepStride = 8; };
     CONSTRUCTED struct GatherRepeatParams { uint8_t dstBlkStride = 1; uint16_t dstRepStride = 8; };
-    enum class TransposeType : uint8_t { TRANSPOSE_ND2ND_B16, TRANSPOSE_NCHW2NHWC, TRANSPOSE_NHWC2NCHW };
+    enum class TransposeType : uint8_t {
+        TRANSPOSE_TYPE_NONE, TRANSPOSE_NZ2ND_0213, TRANSPOSE_NZ2NZ_0213, TRANSPOSE_NZ2NZ_012_WITH_N,
+        TRANSPOSE_NZ2ND_012_WITH_N, TRANSPOSE_NZ2ND_012_WITHOUT_N, TRANSPOSE_NZ2NZ_012_WITHOUT_N, TRANSPOSE_ND2ND_ONLY,
+        TRANSPOSE_ND_UB_GM, TRANSPOSE_GRAD_ND_UB_GM, TRANSPOSE_ND2ND_B16, TRANSPOSE_NCHW2NHWC, TRANSPOSE_NHWC2NCHW,
+        TRANSPOSE_ND2ND_021, TRANSPOSE_ND2ND_102, TRANSPOSE_ND2ND_210, TRANSPOSE_ND2NZ_WITH_INTLV };
     CONSTRUCTED struct TransposeParamsExt {
         uint16_t nSize = 0, cSize = 0, hSize = 0, wSize = 0;
         TransposeType transposeType = TransposeType::TRANSPOSE_ND2ND_B16; };
@@ -50,6 +54,8 @@ LIBRARY = Library(
 _T, _OFFSETS = "const LocalTensor<T>&", "const LocalTensor<uint32_t>& offsets"
 _ROWS = "const LocalTensor<T>*"
 _SQUARE = 16
+_OF_A_SQUARE = 10
+"""`TRANSPOSE_ND2ND_B16`. The two that follow it turn images."""
 
 
 def _move(core: Core, site: Site, to: Tensor, written: Where, source: Tensor, read: Where) -> None:
@@ -133,38 +139,15 @@ def _fill_blocks(site: Site) -> Run:
     return run
 
 
-def _broadcast(site: Site) -> Run:
-    api.element_type(site, f"i8 u8 {api.WIDE_TYPES}", api.EVERY_TYPE)
-    rank = site.value("rank")
-
-    def run(core: Core, to: Tensor, source: Tensor, wide: Slot, narrow: Slot, scratch: Tensor | None = None) -> None:
-        target, origin = list(map(wide.get, range(rank))), list(map(narrow.get, range(rank)))
-        if any(size not in (1, wanted) for size, wanted in zip(origin, target, strict=True)):
-            shapes = ("x".join(map(str, shape)) for shape in (origin, target))
-            raise site.place.finding("out-of-bounds", "the shape {} cannot be broadcast to {}".format(*shapes))
-        count = api.counted(core, site, 1, int(np.prod(target, dtype=object))).count
-        if count:
-            read = np.broadcast_to(np.arange(np.prod(origin)).reshape(origin), target)
-            _move(core, site, to, count, source, read.ravel())
-
-    return run
-
-
-for _name in ("Broadcast", "BroadCast"):
-    _head = f"template <class T, int32_t rank, int32_t axis, bool reuses = false> void {_name}({_T}, {_T}"
-    for _scratch in ("", ", const LocalTensor<uint8_t>& scratch"):
-        LIBRARY.call(f"{_head}, const uint32_t* to, const uint32_t* from{_scratch})")(_broadcast)
-
-
 @LIBRARY.call(f"template <class T> void Transpose({_T}, {_T})")
 @LIBRARY.call(f"template <class T> void Transpose({_T}, {_T}, const LocalTensor<uint8_t>&, const TransposeParamsExt&)")
 def _transpose(site: Site) -> Run:
     width = api.element_type(site, f"i8 u8 {api.WIDE_TYPES}", "").itemsize
 
-    def run(core: Core, to: Tensor, source: Tensor, scratch: Any = None, shape: Any = (0,) * 5) -> None:
-        batch, channels, height, across, kind = shape
-        if kind > 2:
-            raise site.place.not_modelled(f"TransposeType {kind}")
+    def run(core: Core, to: Tensor, source: Tensor, scratch: Any = None, shape: Any = None) -> None:
+        batch, channels, height, across, number = shape or (0, 0, 0, 0, _OF_A_SQUARE)
+        if (kind := number - _OF_A_SQUARE) not in (0, 1, 2):
+            raise site.place.not_modelled(f"TransposeType {number} with a TransposeParamsExt")
         if not kind and width != 2:
             raise site.place.compile_error(f"a 16 by 16 Transpose takes 16-bit elements, not {site.element()}")
         sizes = [(1, _SQUARE, _SQUARE), (batch, channels, height * across), (batch, height * across, channels)][kind]
