@@ -174,6 +174,12 @@ ON_THE_950 = {
     "Clamp": two("Clamp(c, a, b, 2.0f, 123);", lambda x, least: min(max(x, least), 2), exact=True),
     "SinCos": one("SinCos(b, c, a, 123);", math.cos),
     "IsNan": one("Sqrt(a, a, 123); IsNan(c, a, 123);", lambda x: x < 0, exact=True),
+    "LogicalNot-of-bools": one(
+        "auto no = spare.Get<bool>(); Duplicate(no, false, 123); LogicalNot(no[128], no, 123);"
+        " Where(c, a, b, no[128], 123);",
+        lambda x: x,
+        exact=True,
+    ),
     "LogicalAnd-and-Where": two(
         f"{POSITIVE} LogicalAnd(keep, a, b, 123); Where(c, a, 7.0f, keep, 123);",
         lambda x, y: x if x and y > 0 else 7,

@@ -274,7 +274,8 @@ def _accumulate(site: Site) -> Run:
 
 
 def _duplicate(site: Site) -> Run:
-    dtype = api.element_type(site, api.WIDE_TYPES, api.EVERY_TYPE)
+    is_bool = site.element().name == "bool" and site.chip.arch == 3510
+    dtype = site.element().dtype if is_bool else api.element_type(site, api.WIDE_TYPES, api.EVERY_TYPE)
     lanes = Lanewise(site, [dtype], lambda core, value: value)
     return lambda core, to, value, *tail: lanes.run(core, (to,), tail, (arithmetic.scalar(value, dtype),))
 
