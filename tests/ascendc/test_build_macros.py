@@ -48,13 +48,13 @@ def test_a_value_that_would_count_as_zero_is_refused(run, define):
 @pytest.mark.parametrize(
     "body",
     [
-        "if (TILING_KEY_IS(1)) { *y = 1; } else if (TILING_KEY_IS(2)) { AscendC::Tanh(); }",
-        "if (TILING_KEY_IS(1)) *y = 1; else if (TILING_KEY_IS(2)) AscendC::Tanh();",
-        "if (TILING_KEY_IS(2)) AscendC::Tanh(); else *y = 1;",
-        "if (TILING_KEY_IS(1)) *y = 1; else AscendC::Tanh();",
+        "if (TILING_KEY_IS(1)) { *y = 1; } else if (TILING_KEY_IS(2)) { AscendC::Conv3D(); }",
+        "if (TILING_KEY_IS(1)) *y = 1; else if (TILING_KEY_IS(2)) AscendC::Conv3D();",
+        "if (TILING_KEY_IS(2)) AscendC::Conv3D(); else *y = 1;",
+        "if (TILING_KEY_IS(1)) *y = 1; else AscendC::Conv3D();",
     ],
 )
 def test_another_tiling_key_does_no_harm(run, body):
     assert result(run, body, "TILING_KEY_VAR=1") == 1
-    with pytest.raises(npurig.NotModelledError, match=r"^k\.asc:2: .*'Tanh'"):
+    with pytest.raises(npurig.NotModelledError, match=r"^k\.asc:2: .*'Conv3D'"):
         result(run, body, "TILING_KEY_VAR=2")

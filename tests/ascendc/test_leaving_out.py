@@ -38,13 +38,16 @@ RIVALS = [
         "has<S>",
     ),
     (f"enum E {{ A, B }}; template <class = {LACKED}> constexpr int operator+(E, E) {{ return 7; }}", "A + B"),
-    ("constexpr int Tanh(long) { return 5; } namespace n { using AscendC::Tanh; const int v = Tanh(1); }", "n::v"),
+    (
+        "constexpr int Conv3D(long) { return 5; } namespace n { using AscendC::Conv3D; const int v = Conv3D(1); }",
+        "n::v",
+    ),
 ]
 
 
 @pytest.mark.parametrize(("before", "expression"), RIVALS)
 def test_a_use_does_not_fall_to_a_rival(run, before, expression):
-    with pytest.raises(npurig.NotModelledError, match=r"'Conv3dConfig'|'Tanh'|'D::f'"):
+    with pytest.raises(npurig.NotModelledError, match=r"'Conv3dConfig'|'Conv3D'|'D::f'"):
         value(run, before, expression)
 
 

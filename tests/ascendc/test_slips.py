@@ -111,8 +111,8 @@ def test_a_host_class_with_an_unknown_base_does_no_harm(run, host):
 
 
 def test_a_missing_host_header_is_not_blamed_for_a_library_call(run):
-    with pytest.raises(npurig.NotModelledError, match=r"^k\.asc:2: the emulator does not model 'Tanh'"):
-        run('#include "data_utils.h"\n__global__ void k() { AscendC::Tanh(); }\nint main() { ReadFile(); }')
+    with pytest.raises(npurig.NotModelledError, match=r"^k\.asc:2: the emulator does not model 'Conv3D'"):
+        run('#include "data_utils.h"\n__global__ void k() { AscendC::Conv3D(); }\nint main() { ReadFile(); }')
 
 
 @pytest.mark.parametrize("line", [at for at, text in enumerate(KERNEL.split("\n"), 1) if text.endswith(";")])
