@@ -95,7 +95,8 @@ def tiling_header(
 
 
 def readers(code: str) -> str:
-    return _READERS if "GET_TILING_DATA" in code else ""
+    """For a kernel that uses them, and has none of its own."""
+    return _READERS if "GET_TILING_DATA" in code and not re.search(r"\bdefine\s+GET_TILING_DATA\b", code) else ""
 
 
 def generated_structs(

@@ -89,7 +89,7 @@ def bound(
     definition: Definition, positional: Sequence[Any], named: Mapping[str, Any]
 ) -> tuple[Arguments, dict[str, Any]]:
     """The inputs and the attributes. By position, they follow one another in the OpDef's order."""
-    names = [each.name for each in (*definition.inputs, *definition.attributes)]
+    names = [each.name for each in definition.inputs] + [each.name for each in definition.attributes]
     if len(positional) > len(names):
         raise InputError(f"{definition.name}({', '.join(names)}) takes {len(names)} arguments, not {len(positional)}")
     given = dict(enumerate(positional))
@@ -229,8 +229,8 @@ def _converted(kind: str, value: Any) -> Any:
     if kind == "Float" and isinstance(value, numbers.Real):
         with np.errstate(over="ignore"):
             return float(np.float32(float(value)))
-    if kind == "Int" and isinstance(value, numbers.Real) and -(2**63) <= float(value) <= 2**63 and value == int(value):
-        return min(int(value), 2**63 - 1)
+    if kind == "Int" and isinstance(value, int | float) and -(2**63) <= value < 2**63 and value == int(value):
+        return int(value)
     if kind == "Bool" and value in (0, 1):
         return bool(value)
     if kind == "String" and isinstance(value, str):
