@@ -81,7 +81,9 @@ def follow(page, folder):
     output = ""
     for block in blocks_of(page):
         if block.note.startswith("file: "):
-            (folder / block.note.removeprefix("file: ")).write_text(block.text, encoding="utf-8")
+            path = folder / block.note.removeprefix("file: ")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(block.text, encoding="utf-8")
         elif block.note == "printed":
             assert_printed(block, block.text.splitlines(), output)
         elif block.language != "text" and not block.note.startswith("not run: "):
