@@ -30,10 +30,14 @@ _STATEMENT = re.compile(r"type (.*?) ?\| ?(.*) ?\| ?(.*?)")
 """As `language.h` marks one: what it applies to, the type, and the tiling key that is being compiled."""
 _KIND = re.compile(r"\b(?:KERNEL_TYPE|ASCENDC_TPL)_(AI[CV]_ONLY|MIX_\w+|AICORE|VECTORCORE)\b")
 _TASK_TYPE = re.compile(r"\bKERNEL_TASK_TYPE|\bASCENDC_TPL_SEL\b")
-_TELLS_SIDES_APART = re.compile(r"\b(?:ASCEND_IS_\w+|g_coreType|__DAV_\w*(?:CUBE|VEC)__)\b")
+_TELLS_SIDES_APART = re.compile(
+    r"\b(?:ASCEND_IS_\w+|g_coreType|REGIST_(?:MATMUL|CUBE)_OBJ\w*|__DAV_\w*(?:CUBE|VEC)__)\b"
+)
 _NAMES_CUBE_MEMORY = re.compile(r"::\s*(?:[ABC][12]|CO1|C2PIPE2GM|L1|L0[ABC]|BIAS|FIXBUF)\b")
 _NAMES_UB = re.compile(r"::\s*(?:VEC(?:IN|OUT|CALC)|UB)\b|\b(?:TBuf|LocalMemAllocator)\s*<\s*>")
 _CUBE_CALL = re.compile(r"_ZN7AscendC\d+(?:Mmad|LoadData|Fixpipe)")
+_MATMUL_CALL = re.compile(r"_ZNK7AscendC13npurig_matmul13npurig_DirectI.*Iterate")
+_MATMUL_CLIENT = re.compile(r"_ZN7AscendC13npurig_matmul14npurig_connect")
 _SYMBOL = re.compile(r'@("[^"]*"|[\w.$]+)')
 
 
@@ -181,8 +185,11 @@ class KernelTypes:
 
     def _inferred(self, kernel: str, place: Place) -> KernelType:
         """Cube calls that the source leaves unguarded start cube cores too. Vector cores join if it names the UB."""
+        reached = self._vector.reached(kernel)
+        if any(map(_MATMUL_CLIENT.match, reached)):
+            return KernelType(1, 2, place, None)
         found = self._by_difference(kernel, place)
-        if self.names_cube_memory and any(map(_CUBE_CALL.match, self._vector.reached(kernel))):
+        if any(map(_MATMUL_CALL.match, reached)) or (self.names_cube_memory and any(map(_CUBE_CALL.match, reached))):
             has_vector_work = found.vectors == 2 or any(map(_NAMES_UB.search, self._texts))
             return KernelType(1, 2 if has_vector_work else 0, place, None)
         return found

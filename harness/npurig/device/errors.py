@@ -41,6 +41,8 @@ FindingKind = Literal[
     "stale-cache",
     "deadlock",
     "queue-misuse",
+    "matmul-misuse",
+    "bad-tiling",
     "unsupported",
     "table-full",
     "duplicate-key",

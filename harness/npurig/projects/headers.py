@@ -9,6 +9,7 @@ import re
 from functools import cache
 from pathlib import Path
 
+from npurig.toolchain import cube_tiling
 from npurig.toolchain.tensor_types import FORMATS, TENSOR_TYPES
 from npurig.toolchain.text import CANN_HEADER
 
@@ -21,6 +22,10 @@ _HOST_HEADER = re.compile(r"(aclnnop|aicpu|exe_graph|ge|graph|hccl|lib|platform|
 def own_headers() -> dict[str, str]:
     home = Path(__file__).with_name("include")
     texts = {path.relative_to(home).as_posix(): path.read_text("utf-8") for path in sorted(home.rglob("*.h*"))}
+    fields = " ".join(f"X({each})" for each in cube_tiling.FIELDS)
+    texts["kernel_tiling/cube_tiling.h"] = (
+        f"#pragma once\n#define NPURIG_CUBE_TILING_FIELDS(X) {fields}\n{cube_tiling.STRUCT}"
+    )
     for umbrella in _UMBRELLAS:
         members = [name for name in texts if name.startswith(umbrella.partition("/")[0] + "/")]
         texts[umbrella] = "#pragma once\n" + "".join(f"#include <{name}>\n" for name in members)
@@ -38,5 +43,7 @@ def stand_in(written: str) -> str | None:
         return "#include <npurig/simt.h>\n"
     if not (CANN_HEADER.match(written) or _HOST_HEADER.match(written)):
         return None
+    if re.search(r"matmul/\w+_tiling\w*\.h$", written):
+        return "#include <tiling/matmul/matmul_tiling.h>\n"
     same_folder = (each for each in _UMBRELLAS if written.startswith(each.partition("/")[0] + "/"))
     return f"#include <{next(same_folder, 'kernel_tiling/kernel_tiling.h')}>\n"

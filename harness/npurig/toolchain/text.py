@@ -30,7 +30,7 @@ CANN_HEADER = re.compile(
     r"|matmul/(tiling|matmul|matmul_config|matmul_intf)\.h$|utils/init_global_memory\.h$|platform/platform_info\.h$"
     r"|tiling/(tiling_api\.h|template_argument\.h|platform/)|register/(tilingdata_base|op_def_registry)\.h$"
     r"|lib/((\w+/)*\w+_(intf|api)\.h$|utils/(types|init_global_memory)\.h$|(conv|conv_backprop|hccl|hcomm)/)"
-    r"|lib/(activation|filter|index|math|matmul|normalization|pad|quantization|reduce|select|sort|transpose)/"
+    r"|lib/(activation|filter|index|math|matmul|matrix|normalization|pad|quantization|reduce|select|sort|transpose)/"
     r"|utils/tiling/(template_argument\.h$|platform/)|toolchain/slog\.h$|core_mng/roc/|op_frame/elemwise_frame\.h$"
 )
 """The headers that CANN installs or that its build generates, as kernels name them."""

@@ -13,6 +13,7 @@ from npurig.device.errors import CompileError, InputError
 from npurig.toolchain import clang, respelling
 from npurig.toolchain.text import CANN_HEADER, INCLUDE, MAX_SOURCE_CHARACTERS, plain_text
 from npurig_emulator.ascendc.compiler import build_macros, headers
+from npurig_emulator.ascendc.library.matmul.headers import stand_in
 from npurig_emulator.ascendc.place import Place
 
 _HERE = "/source" + "/_" * 24
@@ -69,7 +70,7 @@ class Unit:
         self.missing = {path: written for path, written in absent.items() if not CANN_HEADER.match(written)}
         """How each was written, by the path of its empty file. Our header stands for CANN's own."""
         self.files = {_path(name): _for_clang(text) for name, text in self.texts.items()}
-        self.files |= dict.fromkeys(absent, "")
+        self.files |= {path: "" if path in self.missing else stand_in(written) for path, written in absent.items()}
         self.files[f"{_HERE}/.keep"] = ""  # clang drops an include folder with no file, and names climb from this one
         self.files |= {f"{_OVERRIDES}/{name}": "" for name in ("assert.h", "cassert")}  # a kernel's takes a message
         if own := {name for text in self.texts.values() for name in _OWN_LIMIT.findall(text)}:

@@ -373,7 +373,9 @@ def _report_missing_sync(earlier: _Use, use: _Use, address: int, remedy: str) ->
 
 def _report_race(core: Core, earlier: _Use, use: _Use, address: int) -> None:
     remedy = "no SyncAll orders the two cores"
-    if core.team.size > 1 and core.team.seat(earlier.block).block == core.seat.block:
+    if earlier.block == ~core.block:
+        remedy = "nothing orders them: a Matmul runs until the kernel waits for it, as with WaitIterateAll"
+    elif core.team.size > 1 and core.block >= 0 and core.team.seat(earlier.block).block == core.seat.block:
         remedy = f"no CrossCoreSetFlag on PIPE_{PIPES[earlier.pipe]} after that, with a CrossCoreWaitFlag, orders them"
     use.access.place.report(
         "race",

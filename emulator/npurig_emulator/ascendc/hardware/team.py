@@ -51,6 +51,9 @@ class Team(NamedTuple):
         return range(first, first + self.cubes) if cube else range(first + self.cubes, first + self.size)
 
     def name(self, number: int) -> str:
+        """The cube core has the complement of a vector core's number while it serves that core's Matmul."""
+        if number < 0:
+            return f"{self.name(~number)}'s Matmul"
         if self.size == 1:
             return f"block {number}"
         seat = self.seat(number)

@@ -52,6 +52,10 @@ class Site:
         """A constant argument: an enum as its enumerator's name, and a struct, or a pointer to one, as a dict."""
         return _plain(*self.template[name])
 
+    def fields(self, index: int, argument: Any) -> Any:
+        """A struct that was passed as one of the parameters, in the same form."""
+        return _plain(self.parameters[index], argument)
+
 
 def _plain(type_: types.Type, value: Any) -> Any:
     if isinstance(type_, types.Enum):

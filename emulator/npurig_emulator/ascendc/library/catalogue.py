@@ -18,6 +18,7 @@ MODULES = {
     "memory": "masks copies fills lanewise casts layout reductions selection sorting proposals records slices "
     "fused_casts interpolation operators internals instructions",
     "cube": "quantisation structures copies loads windows products results",
+    "matmul": "tilings calls",
     "register": "creation aligned unaligned indexed moves masks lanewise casts reductions intrinsics",
     "highlevel": "stack functions activations logic sums patterns sequences "
     "tilings softmax softmax_flash norms norms_in_steps sorts broadcast reshaping filters quantisation dequantisation",

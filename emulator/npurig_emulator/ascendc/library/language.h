@@ -32,6 +32,7 @@ using __npurig_room = __attribute__((address_space(7))) void*;
 #define __simt_vf__ __npurig_mark("thread_function")
 #define __simt_callee__ __npurig_mark("aicore")
 #define __no_simd_vf_fusion__
+#define __kfc_workspace__
 #define __schedmode__(mode)
 #define __launch_bounds__(threads) __attribute__((annotate("bound", (long)(threads))))
 #define LAUNCH_BOUND(threads) __launch_bounds__(threads)

@@ -40,7 +40,7 @@ LIBRARY = Library(
 )
 _SUMS = {"half": "float", "bfloat16_t": "float", "float": "float", "int8_t": "int32_t"}
 _SMALL = ("fp8_e4m3fn_t", "fp8_e5m2_t", "hifloat8_t")
-_SUMS_OF = {2201: {**_SUMS, "int4b_t": "int32_t"}, 3510: _SUMS | dict.fromkeys(_SMALL, "float")}
+SUMS_OF = {2201: {**_SUMS, "int4b_t": "int32_t"}, 3510: _SUMS | dict.fromkeys(_SMALL, "float")}
 _HF32_DROPPED_BITS = {2201: 12, 3510: 13}
 _LARGEST = 4095
 _ORDERED_FROM = 10
@@ -59,7 +59,7 @@ class HalfFloat32:
         return np.where(np.isfinite(values), nearest, values)
 
 
-def _operand(core: Core, held: Held, element: types.Scalar, rows: int, depth: int) -> tuple[Array, Flags]:
+def operand(core: Core, held: Held, element: types.Scalar, rows: int, depth: int) -> tuple[Array, Flags]:
     """From rows of bytes: the numbers that count, and whether all of each row's are defined."""
     size = whole(depth, 2) if element.name == "int4b_t" else depth * element.size
     data, known = held.data[:rows, :size], np.asarray(held.defined[:rows, :size].all(1))
@@ -80,9 +80,18 @@ def _length(rows: Array, known: Flags) -> float:
     return float(np.sqrt(_largest(np.einsum("ij,ij->i", rows, rows), known)))
 
 
+def allow_any_order(core: Core, site: Site, element: types.Scalar, *parts: tuple[Array, Flags]) -> None:
+    """Tell lockstep how far a card's sums may be off. The parts are the rows, the columns and their sums."""
+    rows, columns, sums = parts
+    precision = types.HALF if element is types.FLOAT and core.state(HalfFloat32).is_on else types.FLOAT
+    leeway.approximate(
+        core, site.name, site.place, precision.dtype, _length(*rows) * _length(*columns) + _largest(*sums)
+    )
+
+
 def _elements(site: Site) -> tuple[types.Scalar, types.Scalar, types.Scalar]:
     result, left, right = (site.element(name) for name in "TUS")
-    sums = _SUMS_OF[site.chip.arch]
+    sums = SUMS_OF[site.chip.arch]
     is_pair = left is right or (left.name.startswith("fp8") and right.name.startswith("fp8"))
     if not (is_pair and sums.get(left.name) == sums.get(right.name) == result.name):
         raise site.place.not_modelled(f"Mmad of {left} and {right} into {result} on the {site.chip.family}")
@@ -125,10 +134,10 @@ def _mmad(site: Site) -> Run:
         clears = clears and not (is_bias and (is_950 or len(rest) == 1))
 
         is_vector = m == 1 and not (is_950 and never_vector)
-        rows, rows_known = _operand(core, read_left(core, a, m, k, is_vector, aligns_k), left, m, k)
+        rows, rows_known = operand(core, read_left(core, a, m, k, is_vector, aligns_k), left, m, k)
         down, across, blocks = whole(m, ROWS), whole(n, ROWS), whole(k, per_block)
         held = fractals.read(core, Pieces(b, (), (), blocks * across * FRACTAL_BYTES), "M", place)
-        columns, columns_known = _operand(core, held.shaped(blocks, -1, BLOCK_BYTES).moved(as_matrix), right, n, k)
+        columns, columns_known = operand(core, held.shaped(blocks, -1, BLOCK_BYTES).moved(as_matrix), right, n, k)
         sums, known = rows @ columns.T, np.logical_and.outer(rows_known, columns_known)
 
         count, fractal = down * across, target.address // RESULT_FRACTAL_BYTES
@@ -141,10 +150,8 @@ def _mmad(site: Site) -> Run:
                 sums += values[:m, :n]
                 known &= flags[:m, :n]
         if result is types.FLOAT:
-            scale = _length(rows, rows_known) * _length(columns, columns_known) + _largest(sums, known)
-            is_coarse = left is types.FLOAT and core.state(HalfFloat32).is_on
-            leeway.approximate(core, "Mmad", place, types.HALF.dtype if is_coarse else result.dtype, scale)
-        _store(out.shaped(across, -1, 4 * ROWS), _narrowed(core, sums, result), known)
+            allow_any_order(core, site, left, (rows, rows_known), (columns, columns_known), (sums, known))
+        _store(out.shaped(across, -1, 4 * ROWS), narrowed(core, sums, result), known)
         if count >= _ORDERED_FROM:
             core.clocks.order(MATRIX, MATRIX)
 
@@ -158,7 +165,7 @@ def _as_words(held: Held, element: types.Scalar) -> tuple[Array, Flags]:
     return held.data.view(element.dtype), held.defined.view(np.uint32) == _ALL_FOUR
 
 
-def _narrowed(core: Core, sums: Array, result: types.Scalar) -> Array:
+def narrowed(core: Core, sums: Array, result: types.Scalar) -> Array:
     if result is not types.FLOAT:
         return sums.clip(*result.limits).astype(np.int32)
     values = sums.astype(np.float32)

@@ -77,7 +77,7 @@ def _copy_within(core: Core, to: Pointer, source: Pointer, size: int, place: Pla
     core.write(to, data, "V", place, alignment=BLOCK_BYTES, defined=defined)
 
 
-def _first_outside_padding(to: Pointer, defined: Flags) -> int | None:
+def first_outside_padding(to: Pointer, defined: Flags) -> int | None:
     """Of the undefined bytes of a copy."""
     gaps, buffer = np.flatnonzero(~defined), to.buffer
     if buffer.padding and buffer.data.size:
@@ -98,7 +98,7 @@ def _copy_out(
     """With `pads`, undefined bytes may follow defined ones."""
     require_reachable(to, size > 0, place)
     data, defined = core.read(source, size, "MTE3", place, alignment=alignment)
-    if not all_set(defined) and not (pads and defined[0]) and (gap := _first_outside_padding(to, defined)) is not None:
+    if not all_set(defined) and not (pads and defined[0]) and (gap := first_outside_padding(to, defined)) is not None:
         first = advance(source, gap)
         detail = f"{first} is copied to {to.buffer}, but was never written or comes from bytes that never were"
         place.report("uninitialized", detail)
@@ -119,7 +119,7 @@ def store_out(core: Core, to: Pointer, data: Bytes, defined: Flags, pipe: Pipe, 
     access = Access(to, size, True, pipe, place, None, "atomic", operation=f"{settings.atomic} {dtype.name}")
     span = core.touch(access, dtype.itemsize)
     old, known = to.buffer.data[span], to.buffer.defined[span]
-    if not all_set(known) and (gap := _first_outside_padding(to, known)) is not None:
+    if not all_set(known) and (gap := first_outside_padding(to, known)) is not None:
         first = advance(to, gap)
         detail = f"an atomic {settings.atomic} starts from {first}, which was never written; clear it, or pass an InOut"
         place.report("uninitialized", detail)

@@ -1,0 +1,99 @@
+// The classes that kernels name, over the two whose methods the library binds.
+
+template <TPosition position, CubeFormat form, class Element, bool transposes = false,
+    LayoutMode batches = LayoutMode::NONE, bool shared = false, TPosition source = TPosition::GM>
+struct MatmulType {
+    using T = Element;
+    static constexpr TPosition pos = position, srcPos = source;
+    static constexpr CubeFormat format = form;
+    static constexpr LayoutMode layout = batches;
+    static constexpr bool isTrans = transposes, ibShare = shared;
+};
+
+template <class T> struct GetMmDstType {
+    using Type = std::conditional_t<SupportType<T, int8_t, int4b_t, int32_t>(), int32_t, float>;
+};
+
+template <auto copyOut = nullptr, auto copyA = nullptr, auto copyB = nullptr> struct MatmulCallBackFunc {
+    static constexpr bool npurig_is_used = copyOut != nullptr || copyA != nullptr || copyB != nullptr;
+};
+namespace npurig_policies { template <const auto& config, class...> struct MatmulPolicy {}; }
+
+constexpr MatmulApiStaticTiling npurig_constants(const MatmulApiStaticTiling& tiling) { return tiling; }
+constexpr MatmulApiStaticTiling npurig_constants(const MatmulConfig& config)
+{
+    MatmulApiStaticTiling tiling;
+    tiling.cfg = config;
+    return tiling;
+}
+template <class Config> constexpr MatmulConfig ToMatmulConfig(const Config& config) { return npurig_constants(config).cfg; }
+
+// It keeps two tiles of each operand in L1. Huawei's keeps as many as fit, and may choose another order.
+template <class A, class B, class C, class Bias>
+constexpr MatmulApiStaticTiling GetMatmulApiTiling(const MatmulConfig& config, int32_t l1Size = 512 << 10)
+{
+    MatmulApiStaticTiling t = npurig_constants(config);
+    if (!config.basicM || !config.basicN || !config.basicK) return t;
+    const int32_t bits = std::is_same_v<typename A::T, int4b_t> ? 4 : 8 * sizeof(typename A::T), halfOfL0 = 32 << 10;
+    t.baseM = config.basicM, t.baseN = config.basicN, t.baseK = config.basicK, t.isBias = config.enableSetBias;
+    const int32_t left = t.baseM * t.baseK * bits / 8, right = t.baseN * t.baseK * bits / 8;
+    t.dbL0A = left <= halfOfL0 ? 2 : 1, t.dbL0B = right <= halfOfL0 ? 2 : 1;
+    if (!config.singleCoreM || !config.singleCoreN || !config.singleCoreK) return t;
+    t.M = t.singleCoreM = config.singleCoreM, t.N = t.singleCoreN = config.singleCoreN;
+    t.Ka = t.Kb = t.singleCoreK = config.singleCoreK;
+    t.stepM = t.stepN = t.stepKa = t.stepKb = t.dbL0C = 1;
+    t.depthA1 = t.depthB1 = 2 * (left + right) <= l1Size ? 2 : 1;
+    t.iterateOrder = t.transLength = t.shareMode = t.shareUbSize = 0;
+    t.shareL1Size = t.depthA1 * (left + right), t.shareL0CSize = t.baseM * t.baseN * 4;
+    return t;
+}
+
+template <class T> constexpr npurig_Kind npurig_kind{T::pos, T::format, T::layout, T::isTrans, T::ibShare};
+
+template <template <class, class, class, class> class Base, class A, class B, class C, class Bias, const auto& config,
+    class Callbacks, template <const auto&, class...> class Policy>
+struct npurig_Object : Base<typename A::T, typename B::T, typename C::T, typename Bias::T> {
+    using AType = A;
+    using BType = B;
+    using CType = C;
+    using BiasType = Bias;
+    using CallBack = Callbacks;
+
+    void Init(const TCubeTiling* tiling, TPipe* = nullptr)
+    {
+        constexpr bool hasPolicy = !std::is_same_v<Policy<config>, npurig_policies::MatmulPolicy<config>>;
+        static constexpr npurig_Form form{npurig_kind<A>, npurig_kind<B>, npurig_kind<C>, npurig_kind<Bias>,
+            Callbacks::npurig_is_used, hasPolicy, npurig_constants(config)};
+        static constexpr TCubeTiling none;
+        this->npurig_start(form, tiling ? *tiling : none);
+    }
+    void Init(const __gm__ TCubeTiling* tiling, TPipe* = nullptr)
+    {
+        TCubeTiling copy;
+        __builtin_memcpy(&copy, (const TCubeTiling*)tiling, sizeof copy);
+        Init(&copy);
+    }
+    void Init(std::nullptr_t, TPipe* = nullptr) { Init((const TCubeTiling*)nullptr); }
+
+    // Only callbacks read the first two, and only other chips need the third.
+    template <class T> void SetSelfDefineData(T) {}
+    void SetUserDefInfo(uint64_t) {}
+    void SetLocalWorkspace(const LocalTensor<uint8_t>&) {}
+};
+
+#define __npurig_matmul_head                                                                  \
+    template <class A, class B, class C, class Bias = C, const auto& config = CFG_NORM,       \
+        class Callbacks = ::AscendC::npurig_matmul::MatmulCallBackFunc<>,                     \
+        template <const auto&, class...> class Policy = ::AscendC::npurig_matmul::npurig_policies::MatmulPolicy>
+__npurig_matmul_head struct MatmulImpl : npurig_Object<npurig_Direct, A, B, C, Bias, config, Callbacks, Policy> {};
+__npurig_matmul_head struct MatmulClient : npurig_Object<npurig_Client, A, B, C, Bias, config, Callbacks, Policy> {};
+
+// Each object is followed by its tiling, except that one alone may get it later, from Init.
+inline void npurig_register() {}
+template <class Object> void npurig_register(Object&) {}
+template <class Object, class Tiling, class... Rest> void npurig_register(Object& object, Tiling tiling, Rest&&... rest)
+{
+    static_assert(sizeof...(Rest) <= 6, "REGIST_MATMUL_OBJ takes at most 4 objects");
+    object.Init(tiling);
+    npurig_register(rest...);
+}

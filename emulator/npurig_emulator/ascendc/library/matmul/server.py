@@ -1,0 +1,81 @@
+"""The cube core as it serves one vector core. It has clocks of its own, which only requests and answers order.
+
+A card serves two vector cores in no fixed order, so each gets a server to itself, and a race between them shows.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+
+from npurig_emulator.ascendc.hardware.clocks import FIX, MTE3, SCALAR, Mark
+from npurig_emulator.ascendc.hardware.core import Core
+from npurig_emulator.ascendc.library.binding import Run, Site
+from npurig_emulator.ascendc.place import Place
+
+
+class _Connection:
+    server: Core | None = None
+    last_request = Mark()
+
+
+class _Pairs(defaultdict[tuple[int, str], deque[Mark]]):
+    """What the two vector cores of a block tell each other about a product that they share."""
+
+    def __init__(self) -> None:
+        super().__init__(deque)
+
+
+def connect(site: Site) -> Run:
+    """`REGIST_MATMUL_OBJ`. The cube core returns from it, and does nothing more of its own."""
+    place = site.place
+    if site.chip.arch not in (2201, 3510):
+        raise place.not_modelled(f"Matmul on the {site.chip.family}")
+    if site.value("viaSsbuf"):
+        raise place.not_modelled("Matmul clients under ENABLE_CV_COMM_VIA_SSBUF")
+
+    def run(core: Core) -> None:
+        if core.team.size == 1:
+            raise place.finding(
+                "deadlock",
+                "here a cube core serves its vector cores, and this kernel starts only one kind. Make it a mixed "
+                "kernel, or define ASCENDC_CUBE_ONLY before matmul_intf.h",
+            )
+        if not core.seat.is_cube and core.state(_Connection).server is None:
+            cube, settings = core.partners[0], {"scheduler": core.scheduler, "shortcuts": core.shortcuts}
+            server = Core(
+                core.chip, cube.block, core.blocks, core.tensors, core.observers, 0, team=core.team, **settings
+            )  # type: ignore[arg-type]
+            server.block, server.control = ~core.block, cube.control
+            core.state(_Connection).server = server
+
+    return run
+
+
+def request(client: Core, site: Site) -> Core:
+    """A request is a copy out of the UB. It follows earlier ones, and waits until the last request has left."""
+    connection, clocks = client.state(_Connection), client.clocks
+    if (server := connection.server) is None:
+        raise site.place.finding("matmul-misuse", f"{site.name} comes before REGIST_MATMUL_OBJ")
+    clocks.wait(SCALAR, connection.last_request)
+    clocks.order(MTE3, MTE3)
+    connection.last_request = clocks.known(MTE3)
+    heed(server, connection.last_request.reaching(SCALAR, clocks.now).seen_from_outside(client.block))
+    return server
+
+
+def answer(server: Core) -> Mark:
+    return server.clocks.signal(FIX).seen_from_outside(server.block)
+
+
+def heed(core: Core, mark: Mark) -> None:
+    core.clocks.wait(SCALAR, mark.seen_from_inside(core.block))
+
+
+def tell_partner(client: Core, subject: str, mark: Mark) -> None:
+    client.scheduler.state(_Pairs)[client.seat.block, subject].append(mark)
+
+
+def hear_partner(client: Core, subject: str, place: Place) -> Mark:
+    told = client.scheduler.state(_Pairs)[client.seat.block, subject]
+    client.scheduler.wait(client.block, lambda: told, "its block's other vector core to call the shared Matmul", place)
+    return told.popleft()
