@@ -1,4 +1,4 @@
-"""The default `Matmul`: a vector core sends requests, and the cube core serves them. Its methods are the C++ class's."""
+"""The default `Matmul`: a vector core sends requests, and the cube core serves them."""
 
 from __future__ import annotations
 

@@ -148,7 +148,7 @@ def _mdl_faults(form: Form) -> Iterator[str]:
     for depth, across, along, kind in (("depthA1", "stepM", "stepKa", form.a), ("depthB1", "stepN", "stepKb", form.b)):
         loaded = tiling[across] * tiling[along]
         if not kind.is_in_l1 and tiling[depth] not in (loaded, 2 * loaded):
-            yield f"{depth} is {tiling[depth]}, and an MDL config needs once or twice {across} x {along}, which is {loaded}"
+            yield f"{depth} is {tiling[depth]}, and MDL needs once or twice {across} x {along} = {loaded}"
 
 
 def require_covers(form: Form, extent: tuple[int, int, int], site: Site, *, adds_bias: bool) -> None:
