@@ -1,6 +1,6 @@
-"""A product of square half matrices through the basic API, as a 910B on 8 blocks, with queues and every check on.
+"""A product of square half matrices through the basic API and through Matmul, as a 910B on 8 blocks.
 
-The peer is numpy's float32 product on one thread. Times are CPU times, and the best of several.
+Every check is on. The peer is numpy's float32 product on one thread. Times are CPU times, and the best of several.
 """
 
 import os
@@ -8,6 +8,7 @@ import os
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import time
+from functools import partial
 
 import click
 import numpy as np
@@ -15,6 +16,7 @@ import numpy as np
 import npurig
 
 SOURCE = """
+#include "lib/matmul_intf.h"
 using namespace AscendC;
 constexpr uint16_t M = 128, N = 256, K = 64;
 
@@ -49,6 +51,20 @@ extern "C" __global__ __cube__ void product(__gm__ half* x, __gm__ half* y, __gm
         out.FreeTensor(sums);
     }
 }
+
+extern "C" __global__ __cube__ void matmul_object(__gm__ half* x, __gm__ half* y, __gm__ float* z, uint16_t size) {
+    GlobalTensor<half> a, b;
+    GlobalTensor<float> c;
+    int rows = size / 4, columns = size / 2, row = GetBlockIdx() / 2 * rows, column = GetBlockIdx() % 2 * columns;
+    a.SetGlobalBuffer(x + row * size), b.SetGlobalBuffer(y + column), c.SetGlobalBuffer(z + row * size + column);
+    using In = MatmulType<TPosition::GM, CubeFormat::ND, half>;
+    MatmulImpl<In, In, MatmulType<TPosition::GM, CubeFormat::ND, float>> mm;
+    TPipe pipe;
+    TCubeTiling tiling{8, size, size, size, size, rows, columns, size, M, N, K, 2, 2, 1, 1};
+    mm.Init(&tiling, &pipe);
+    mm.SetTensorA(a), mm.SetTensorB(b);
+    mm.IterateAll(c);
+}
 """
 
 
@@ -61,15 +77,18 @@ def seconds(call):
 @click.command(help=__doc__)
 @click.option("--size", default=1024, help="A multiple of 256.")
 @click.option("--rounds", default=3)
-def main(size, rounds):
+@click.option("--kernel", "kernels", multiple=True, default=("product", "matmul_object"))
+def main(size, rounds, kernels):
     wide = np.random.default_rng(0).integers(-4, 5, (2, size, size)).astype(np.float32)
     arguments, out = (*wide.astype(np.float16), npurig.Out((size, size), "float32"), np.uint16(size)), wide[0].copy()
+    plain = min(seconds(lambda: np.matmul(*wide, out=out)) for _ in range(3 * rounds))
     with npurig.open_device("emulator", soc="910B") as device:
         module = device.load(device.compile(SOURCE))
-        npurig.assert_close(module.run("product", *arguments, blocks=8), wide[0] @ wide[1], rule="exact")
-        spent = min(seconds(lambda: module.run("product", *arguments, blocks=8)) for _ in range(rounds))
-    plain = min(seconds(lambda: np.matmul(*wide, out=out)) for _ in range(3 * rounds))
-    print(f"npurig {spent * 1e3:.0f} ms, numpy {plain * 1e3:.1f} ms, ratio {spent / plain:.0f}")
+        for kernel in kernels:
+            run = partial(module.run, kernel, *arguments, blocks=8)
+            npurig.assert_close(run(), out, rule="exact")
+            spent = min(seconds(run) for _ in range(rounds))
+            print(f"{kernel}: npurig {spent * 1e3:.0f} ms, numpy {plain * 1e3:.1f} ms, ratio {spent / plain:.0f}")
 
 
 if __name__ == "__main__":

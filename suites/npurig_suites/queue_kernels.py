@@ -2,6 +2,8 @@
 
 import pytest
 
+import npurig
+
 _HEAD = '#include "kernel_operator.h"\nusing namespace AscendC;\n'
 _OLDER = ("310P", "310B")
 # The families that lack each call.
@@ -49,6 +51,17 @@ def load(device, source, *options, **macros):
         source = source.replace("__vector__", "__aicore__").replace("__mix__(0, 1)", "__aicore__")
     options += tuple(f"-D{name}={value}" for name, value in macros.items())
     return device.load(device.compile(_HEAD + source, options=options))
+
+
+def load_for_cube(device, source):
+    if device.chip.family not in ("910B", "910_93", "950"):
+        pytest.skip(f"the {device.chip.family} has no separate cube cores")
+    try:
+        return load(device, source)
+    except npurig.UnsupportedError as error:
+        if "aclrtc" not in str(error):
+            raise
+        pytest.skip("this CANN has no aclrtc for cube cores")
 
 
 def branches(bodies):

@@ -7,7 +7,7 @@ import npurig
 from npurig import InOut, Out
 from npurig.device.dtypes import DTYPES
 from npurig_suites.kernel_loading.checks import finding
-from npurig_suites.queue_kernels import load
+from npurig_suites.queue_kernels import load_for_cube
 
 M, N, K = 30, 56, 140
 BY_ROWS, BY_SQUARES, BY_WINDOWS = range(3)
@@ -127,14 +127,7 @@ CASES = [
 
 @pytest.fixture
 def module(device):
-    if device.chip.family not in ("910B", "910_93", "950"):
-        pytest.skip(f"the {device.chip.family} has no separate cube cores")
-    try:
-        return load(device, SOURCE)
-    except npurig.UnsupportedError as error:
-        if "aclrtc" not in str(error):
-            raise
-        pytest.skip("this CANN has no aclrtc for cube cores")
+    return load_for_cube(device, SOURCE)
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ from npurig_emulator.ascendc.library.matmul.matrices import Stored, rounded_up
 from npurig_emulator.ascendc.library.matmul.tilings import Form, Kind
 from npurig_emulator.ascendc.library.memory.copies import CopySettings
 
-_ATOMICS = {1: "Add", 2: "Max", 3: "Min"}
+_ATOMICS = {1: "add", 2: "max", 3: "min"}
 _PLAIN_RESULTS = {"float": ("float", "half", "bfloat16_t"), "int32_t": ("int32_t",)}
 _SCALED_RESULTS = {"float": ("int8_t", "uint8_t"), "int32_t": ("half", "int8_t", "uint8_t")}
 

@@ -1,0 +1,225 @@
+"""The Matmul object. The operands are small integers, so every order of summing gives the same bits."""
+
+import numpy as np
+import pytest
+
+import npurig
+from npurig import InOut, Out, Workspace
+from npurig.toolchain.cube_tiling import FIELDS
+from npurig_suites.kernel_loading.checks import finding
+from npurig_suites.queue_kernels import load_for_cube
+
+M, N, K = 40, 64, 48
+TRANSPOSED, BIAS, TAIL, ATOMIC, TILES = 1, 2, 4, 8, 16
+SOURCE = """
+#include "lib/matmul_intf.h"
+template <class T> __aicore__ GlobalTensor<T> Global(GM_ADDR at) {
+    GlobalTensor<T> made;
+    made.SetGlobalBuffer((__gm__ T*)at);
+    return made;
+}
+template <class T, CubeFormat format = CubeFormat::ND, LayoutMode layout = LayoutMode::NONE>
+using Far = MatmulType<TPosition::GM, format, T, true, layout>;
+#define PARAMETERS GM_ADDR a, GM_ADDR b, GM_ADDR extra, GM_ADDR c, GM_ADDR plan, uint32_t with
+#define START(mm) TPipe pipe; mm.SetSubBlockIdx(0); mm.Init((__gm__ TCubeTiling*)plan, &pipe)
+
+extern "C" __global__ __cube__ void plain(PARAMETERS) {
+    MatmulImpl<Far<half>, Far<half>, Far<float>> mm;
+    START(mm);
+    if (with & 4) mm.SetTail(19, 33, 20);
+    mm.SetTensorA(Global<half>(a), with & 1), mm.SetTensorB(Global<half>(b), with & 1);
+    if (with & 2) mm.SetBias(Global<float>(extra));
+    if (with & 16) for (int i = 0; mm.Iterate(); ++i) mm.GetTensorC(Global<float>(c)[256 * i], 0, true);
+    else mm.IterateAll(Global<float>(c), with & 8 ? 1 : 0);
+    mm.End();
+}
+
+extern "C" __global__ __cube__ void quantised(PARAMETERS) {
+    using Rows = MatmulType<TPosition::GM, CubeFormat::ND, int8_t>;
+    MatmulImpl<Rows, MatmulType<TPosition::GM, CubeFormat::NZ, int8_t>, Far<half>, Far<int32_t>, CFG_MDL> mm;
+    START(mm);
+    mm.SetTensorA(Global<int8_t>(a)), mm.SetTensorB(Global<int8_t>(b));
+    if (with) mm.SetQuantVector(Global<uint64_t>(extra));
+    mm.IterateAll(Global<half>(c));
+    mm.End();
+}
+
+extern "C" __global__ __cube__ void batch(PARAMETERS) {
+    constexpr auto ND = CubeFormat::ND;
+    constexpr auto NORMAL = LayoutMode::NORMAL;
+    MatmulImpl<Far<half, ND, NORMAL>, Far<half, ND, NORMAL>, Far<float, ND, NORMAL>, Far<float>> mm;
+    START(mm);
+    mm.SetTensorA(Global<half>(a)), mm.SetTensorB(Global<half>(b)), mm.SetBias(Global<float>(extra));
+    mm.SetBatchNum(4, 2);
+    mm.IterateBatch(Global<float>(c), false, 0, false);
+    mm.End();
+}
+
+// Each vector core has a 16 x 16 matrix x. It makes x @ b + bias in c, and doubles it, or else makes x @ b in the UB.
+extern "C" __global__ __mix__(1, 2) void served(PARAMETERS, __kfc_workspace__ GM_ADDR system) {
+    TPipe pipe;
+    TCubeTiling tiling;
+    for (int i = 0; i < 50; ++i) ((int32_t*)&tiling)[i] = ((__gm__ int32_t*)plan)[i];
+    Matmul<Far<half>, Far<half>, Far<float>> far;
+    Matmul<MatmulType<TPosition::VECOUT, CubeFormat::ND, half>, Far<half>,
+           MatmulType<TPosition::VECIN, CubeFormat::ND, float>, Far<float>> near;
+    REGIST_MATMUL_OBJ(&pipe, GetSysWorkSpacePtr(), far, &tiling, near, &tiling);
+    TBuf<> left, right;
+    pipe.InitBuffer(left, 512), pipe.InitBuffer(right, 1024);
+    LocalTensor<float> result = right.Get<float>();
+    GlobalTensor<half> x = Global<half>(a)[256 * GetBlockIdx()];
+    GlobalTensor<float> own;
+    own.SetGlobalBuffer((__gm__ float*)c + (with == 4 ? 0 : 256 * GetBlockIdx()), 256);
+    if (with == 2 || with == 3) {
+        DataCopy(left.Get<half>(), x, 256);
+        PipeBarrier<PIPE_ALL>();
+        near.SetTensorA(left.Get<half>()), near.SetTensorB(Global<half>(b));
+        if (with == 2) while (near.Iterate()) near.GetTensorC(result, 0, true);
+        else near.SetWorkspace(own), near.Iterate<false>(), near.GetTensorC<false>(result);
+        near.End();
+    } else {
+        far.SetTensorA(x), far.SetTensorB(Global<half>(b)), far.SetBias(Global<float>(extra));
+        if (with == 5) far.SetOrgShape(16, 16, 16);
+        far.IterateAll<false>(own, 0, false, with != 6);
+        if (with) far.WaitIterateAll();
+        PipeBarrier<PIPE_ALL>();
+        DataCopy(result, own, 256);
+        PipeBarrier<PIPE_ALL>();
+        Muls(result, result, 2.0f, 256);
+    }
+    PipeBarrier<PIPE_ALL>();
+    DataCopy(own, result, 256);
+}
+"""
+
+
+@pytest.fixture
+def module(device):
+    return load_for_cube(device, SOURCE)
+
+
+def small(*shape, dtype=np.float16):
+    return np.random.default_rng(shape).integers(-4, 5, shape).astype(dtype)
+
+
+def product(a, b):
+    return (a.astype(np.int64) @ b.astype(np.int64)).astype(np.float32)
+
+
+def plan(m=M, n=N, k=K, **changes):
+    fields = dict.fromkeys(
+        ("usedCoreNum", "isBias", "dbL0A", "dbL0B", "dbL0C", "stepM", "stepN", "stepKa", "stepKb"), 1
+    )
+    fields |= {"M": m, "N": n, "Ka": k, "Kb": k, "singleCoreM": m, "singleCoreN": n, "singleCoreK": k}
+    fields |= {"baseM": 16, "baseN": 16, "baseK": 16, "depthA1": 2, "depthB1": 2}
+    fields |= {"shareL1Size": 1 << 18, "shareL0CSize": 1 << 16, **changes}
+    return np.array([fields.get(each, 0) for each in FIELDS], np.int32)
+
+
+A, B, BIASES = small(M, K), small(K, N), small(N, dtype=np.float32)
+
+
+@pytest.mark.parametrize("options", [0, TRANSPOSED | BIAS, TAIL | BIAS, ATOMIC])
+def test_a_whole_product(module, options):
+    before = small(M, N, dtype=np.float32)
+    m, n, k = (19, 33, 20) if options & TAIL else (M, N, K)
+    expected = before.copy()
+    expected[:m, :n] = product(A[:m, :k], B[:k, :n])
+    if options & BIAS:
+        expected[:m, :n] += BIASES[:n]
+    if options & ATOMIC:
+        expected += before
+    a, b = (A.T.copy(), B.T.copy()) if options & TRANSPOSED else (A, B)
+    found = module.run("plain", a, b, BIASES, InOut(before), plan(), np.uint32(options))
+    npurig.assert_close(found, expected, rule="exact")
+
+
+@pytest.mark.parametrize(
+    ("changes", "order"),
+    [
+        ({}, "00 10 01 11 02 12 03 13"),
+        ({"iterateOrder": 1}, "00 01 02 03 10 11 12 13"),
+        ({"stepN": 2}, "00 01 10 11 02 03 12 13"),
+        ({"stepM": 2, "iterateOrder": 1}, "00 10 01 11 02 12 03 13"),
+    ],
+)
+def test_iterate_gives_tiles_in_the_tilings_order(module, changes, order):
+    tiles = product(A[:32], B).reshape(2, 16, 4, 16)
+    found = module.run("plain", A, B, BIASES, Out((8, 16, 16), "float32"), plan(32, **changes), np.uint32(TILES))
+    expected = np.stack([tiles[int(row), :, int(column)] for row, column in order.split()])
+    npurig.assert_close(found, expected, rule="exact")
+
+
+def quantised(module, *, has_scales):
+    scales = 2.0 ** -(np.arange(N) % 3).astype(np.float32)
+    a, b = small(M, 64, dtype=np.int8), small(64, N, dtype=np.int8)
+    as_nz, words = b.reshape(64, -1, 32).swapaxes(0, 1).copy(), scales.view(np.uint32).astype(np.uint64)
+    tiling = plan(k=64, baseN=32, baseK=32)
+    found = module.run("quantised", a, as_nz, words, Out((M, N), "float16"), tiling, np.uint32(has_scales))
+    return found, (product(a, b) * scales).astype(np.float16)
+
+
+def test_an_nz_operand_and_a_scale_for_each_column(module):
+    npurig.assert_close(*quantised(module, has_scales=True), rule="exact")
+
+
+def test_a_batch_repeats_the_operand_that_has_fewer_matrices(module):
+    a, b, biases = small(4, M, K), small(2, K, N), small(4, 1, N, dtype=np.float32)
+    axes = {"A": (4, M, 1, 1, K), "B": (2, N, 1, 1, K), "C": (4, M, 1, 1, N)}
+    names = [each for each in FIELDS if "LayoutInfo" in each]
+    tiling = plan(BatchNum=4, **dict(zip(names, (size for each in axes.values() for size in each), strict=True)))
+    found = module.run("batch", a, b, biases, Out((4, M, N), "float32"), tiling, np.uint32(0))
+    npurig.assert_close(found, product(a, b.repeat(2, 0)) + biases, rule="exact")
+
+
+def served(module, way):
+    a, b, system = small(4, 16, 16), small(16, 16), Workspace(16 << 20)
+    out = InOut(np.zeros((4, 16, 16), np.float32))
+    return module.run("served", a, b, BIASES, out, plan(16, 16, 16), np.uint32(way), system, blocks=2), product(a, b)
+
+
+@pytest.mark.parametrize("way", [1, 2, 3], ids=["awaited", "in-the-ub", "parked"])
+def test_the_cube_serves_both_of_its_vector_cores(module, way):
+    found, expected = served(module, way)
+    npurig.assert_close(found, 2 * (expected + BIASES[:16]) if way == 1 else expected, rule="exact")
+
+
+@pytest.mark.npu_self_test
+@pytest.mark.parametrize(
+    ("way", "kind", "words"),
+    [
+        (0, "race", "Matmul.*WaitIterateAll"),
+        (4, "race", "vector core"),
+        (5, "matmul-misuse", "SetOrgShape undoes"),
+        (6, "deadlock", "waitIterateAll"),
+    ],
+)
+def test_mistakes_of_a_client(module, way, kind, words):
+    with finding(kind, words):
+        served(module, way)
+
+
+@pytest.mark.npu_self_test
+@pytest.mark.parametrize(
+    ("changes", "kind", "words"),
+    [
+        ({"baseM": 256, "baseK": 256}, "bad-tiling", "L0A"),
+        ({"baseM": 512, "baseN": 256}, "bad-tiling", "L0C"),
+        ({"depthB1": 1024}, "bad-tiling", "L1 has"),
+        ({"baseN": 24}, "bad-tiling", "multiple of 16"),
+        ({"stepM": 0}, "bad-tiling", "stepM is 0"),
+        ({"isBias": 0}, "bad-tiling", "isBias"),
+        ({"singleCoreM": M + 1}, "out-of-bounds", "'a'"),
+    ],
+)
+def test_a_tiling_must_fit_the_chip_and_the_tensors(module, changes, kind, words):
+    with finding(kind, words):
+        module.run("plain", A, B, BIASES, Out((M, N), "float32"), plan(**changes), np.uint32(BIAS))
+
+
+@pytest.mark.npu_self_test
+def test_a_result_needs_defined_operands_and_its_scales(module):
+    with finding("uninitialized", "comes from bytes of A"):
+        module.run("plain", A, Workspace(B.nbytes), BIASES, Out((M, N), "float32"), plan(), np.uint32(0))
+    with finding("matmul-misuse", "SetQuantVector"):
+        quantised(module, has_scales=False)
