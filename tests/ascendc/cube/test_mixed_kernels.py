@@ -120,3 +120,11 @@ def test_more_blocks_than_the_chip_holds_take_turns(mixed):
 def test_the_cube_s_memories_have_their_own_sizes(mixed, lines, message):
     with pytest.raises(npurig.Finding, match=message):
         mixed(lines, "")
+
+
+def test_vector_cores_may_write_to_l1_only_values_that_agree(mixed):
+    vector = "LocalTensor<int> shared(TPosition::A1, 0, 8); Duplicate(u, {}, 8); PipeBarrier<PIPE_ALL>();"
+    vector += "DataCopy(shared, u, 8);"
+    assert not mixed("", vector.format("3"), soc="950").any()
+    with pytest.raises(npurig.Finding, match=r"race.*L1 buffer"):
+        mixed("", vector.format("int(GetSubBlockIdx())"), soc="950")

@@ -338,9 +338,9 @@ def _without_arrays(access: Access) -> Access:
 
 
 def _changes_nothing(access: Access, start: int, stop: int) -> bool:
-    """Two writes of the same values to global memory agree in either order. Tails that overlap rely on it."""
+    """Two writes of the same values to memory that cores share agree in either order. Overlapping tails rely on it."""
     (buffer, offset), base = access.pointer, access.pointer.address
-    if access.data is None or buffer.space != "gm":
+    if access.data is None or not (buffer.space == "gm" or buffer.home):
         return False
     span = slice(start - base, min(stop - base, access.size))
     return np.array_equal(access.data[span], buffer.data[offset:][span])

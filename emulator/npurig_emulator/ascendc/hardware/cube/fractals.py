@@ -20,6 +20,7 @@ from npurig_emulator.ascendc.hardware.memory import (
     Flags,
     Pointer,
     Space,
+    advance,
     all_set,
     misaligned,
     require_reachable,
@@ -121,6 +122,12 @@ def read(core: Core, pieces: Pieces, pipe: Pipe, place: Place) -> Held:
 
 
 def write(core: Core, pieces: Pieces, held: Held, pipe: Pipe, place: Place) -> None:
+    if pieces.start and pieces.start.buffer.home:  # two cores may write the same values there, so observers need them
+        require_aligned(pieces.start, True, place)
+        offsets = np.asarray(pieces.steps) @ np.indices(pieces.counts).reshape(len(pieces.counts), -1)
+        for offset, piece, known in zip(offsets.tolist(), *held.shaped(-1, pieces.size), strict=True):
+            core.write(advance(pieces.start, offset), piece, pipe, place, defined=known)
+        return
     data, defined = touch(core, pieces, True, pipe, place)
     data[...], defined[...] = held.shaped(*data.shape)
 
