@@ -9,7 +9,7 @@ import numpy as np
 
 from npurig.compare.partly_written import checked, whole_elements
 from npurig.device.commands import CallOperator, Contents, Operand, OperandList, Read, Value
-from npurig.device.dtypes import Array
+from npurig.device.dtypes import Array, as_numpy, is_torch_tensor
 
 
 def input_values(call: CallOperator, array_of: Callable[[Operand], Array]) -> list[Any]:
@@ -29,7 +29,8 @@ def results_of(returned: Any) -> tuple[Any, ...]:
     """What a body or a reference returned: nothing, one array, or several."""
     if returned is None:
         return ()
-    return tuple(returned) if isinstance(returned, tuple | list) else (returned,)
+    several = returned if isinstance(returned, tuple | list) else (returned,)
+    return tuple(as_numpy(each) if is_torch_tensor(each) else each for each in several)
 
 
 def array_read(read: Read, contents: Contents, name: str) -> Any:

@@ -16,6 +16,7 @@ import numpy as np
 from npurig import Device, InOut, Out, Tensor, Workspace
 from npurig.compare import PartlyWritten
 from npurig.device.commands import SIMT_ALONE, Source
+from npurig.device.dtypes import as_numpy, is_torch_tensor
 from npurig.device.errors import Finding, InputError
 from npurig.files.paths import user_path
 from npurig.runtime.kernels import Sizes, new_workspace
@@ -153,6 +154,7 @@ def _contents(value: Any) -> tuple[np.dtype[Any], int] | None:
 
 
 def _fitted(what: str, kind: types.Type, value: Any) -> Any:
+    value = as_numpy(value) if is_torch_tensor(value) else value
     contents, element = _contents(value), _element(kind)
     if element is not None:
         is_null = value is None or (isinstance(value, int) and value == 0)

@@ -14,7 +14,7 @@ from npurig.compare.parse import choose_rule
 from npurig.compare.partly_written import PartlyWritten
 from npurig.compare.rules import Exact, Rule
 from npurig.compare.scan import Scan
-from npurig.device.dtypes import Array, resolve_dtype
+from npurig.device.dtypes import Array, as_numpy, resolve_dtype
 from npurig.device.errors import InputError
 
 
@@ -37,7 +37,7 @@ def assert_close(
         error = AssertionError(str(mismatch))
         vars(error)["mismatch"] = mismatch  # the report draws it
         raise error
-    if np.size(actual):
+    if _as_array("actual", actual).size:
         count.assertions += 1
 
 
@@ -69,7 +69,7 @@ def find_mismatch(
 
 def _as_array(side: str, values: Any) -> Array:
     try:
-        array = values._values if isinstance(values, PartlyWritten) else np.asarray(values)
+        array = values._values if isinstance(values, PartlyWritten) else as_numpy(values)
         return array.astype(resolve_dtype(array.dtype), copy=False)
     except (InputError, TypeError, ValueError) as error:
         raise InputError(f"{side} is not an array of numbers: {error}") from None
@@ -108,7 +108,7 @@ def _dtype_conflict(actual: Array, expected: Array, rule: Rule) -> str | None:
 def _as_mask(where: npt.ArrayLike | None, shape: tuple[int, ...]) -> Array | None:
     if where is None:
         return None
-    mask = np.asarray(where)
+    mask = as_numpy(where)
     if mask.dtype.kind != "b":
         raise InputError(f"where must be an array of bool, not of {mask.dtype.name}")
     try:

@@ -191,8 +191,7 @@ class MereMare(Rule):
         # With no outlier it is the mean that failed, and the elements that raise it are to blame.
         return outside if tally.outside else error >= min(self._threshold(dtype), tally.error_max)
 
-    @staticmethod
-    def _threshold(dtype: DType) -> float:
+    def _threshold(self, dtype: DType) -> float:
         return 2.0 ** limits_of(dtype).mere
 
     @staticmethod

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -43,6 +44,8 @@ _ALIASES = {
 
 def resolve_dtype(dtype: npt.DTypeLike) -> np.dtype[Any]:
     """The native-endian dtype for a numpy type, or for a name as users write it (`half`, `BF16`, `int32_t`)."""
+    if type(dtype).__module__ == "torch":
+        dtype = str(dtype).removeprefix("torch.")
     if isinstance(dtype, str):
         name = dtype.strip().lower().removesuffix("_t")
         name = _ALIASES.get(name, name)
@@ -53,6 +56,28 @@ def resolve_dtype(dtype: npt.DTypeLike) -> np.dtype[Any]:
         return DTYPES[np.dtype(dtype).name]
     except (KeyError, TypeError):
         raise InputError(f"a device holds no elements of type {dtype!r}; it has {', '.join(DTYPES)}") from None
+
+
+def is_torch_tensor(value: object) -> bool:
+    """Whoever has one has imported torch, so npurig need not."""
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def as_numpy(value: Any) -> Array:
+    """As `numpy.asarray`, which refuses torch's tensors if they need a gradient or are of a type that numpy lacks."""
+    if isinstance(value, list | tuple) and value and is_torch_tensor(value[0]):
+        return np.asarray([as_numpy(each) for each in value])
+    if not is_torch_tensor(value):
+        return np.asarray(value)
+    torch, dtype = sys.modules["torch"], resolve_dtype(value.dtype)
+    if value.device.type != "cpu":
+        raise InputError(f"a torch tensor must be on the CPU, and this one is on {value.device}: pass tensor.cpu()")
+    if value.layout != torch.strided:
+        raise InputError(f"a torch tensor must be dense, and this one is {value.layout}: pass tensor.to_dense()")
+    plain = value.detach().resolve_conj().resolve_neg()
+    if is_float(dtype) and dtype.itemsize <= 2:
+        plain = plain.view(torch.int16 if dtype.itemsize == 2 else torch.int8)
+    return np.asarray(plain.numpy().view(dtype))
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:

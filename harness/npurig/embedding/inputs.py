@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from npurig.device.dtypes import Array, is_float
+from npurig.device.dtypes import Array, as_numpy, is_float
 from npurig.device.errors import InputError
 from npurig.runtime.device import Device
 from npurig.runtime.handles import as_host_array, as_integer
@@ -29,7 +29,7 @@ def as_devices(who: str, device: Device | Sequence[Device]) -> tuple[Device, ...
 
 def as_keys(keys: npt.ArrayLike) -> Array:
     try:
-        array = np.asarray(keys)
+        array = as_numpy(keys)
     except ValueError as error:
         raise InputError(f"keys are not an array: {error}") from None
     if array.size and (array.dtype.kind not in "iu" or (array.dtype.kind == "u" and int(array.max()) >= 2**63)):

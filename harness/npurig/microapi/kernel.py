@@ -15,7 +15,7 @@ import numpy.typing as npt
 
 import npurig
 from npurig.device.chips import DEFAULT_SOC, find_chip
-from npurig.device.dtypes import DTYPES, Array, is_float
+from npurig.device.dtypes import DTYPES, Array, as_numpy, is_float
 from npurig.device.errors import InputError
 from npurig.microapi.graph import Graph
 from npurig.microapi.plan import Plan
@@ -73,7 +73,7 @@ class Kernel:
         if len(arguments) != len(self.inputs) + len(self.scalars):
             names = ", ".join(value.name for value in self.inputs + self.scalars)
             raise InputError(f"{self.name} takes ({names}), and is given {len(arguments)} arguments")
-        arrays = [np.asarray(argument) for argument in arguments[: len(self.inputs)]]
+        arrays = [as_numpy(argument) for argument in arguments[: len(self.inputs)]]
         scalars = [_scalar(*pair) for pair in zip(self.scalars, arguments[len(arrays) :], strict=True)]
         shapes = self._shapes(arrays)
         lengths = [math.prod(shape) for shape in shapes]
@@ -111,7 +111,7 @@ class Kernel:
 
 
 def _scalar(value: Value, given: npt.ArrayLike) -> Any:
-    number = np.asarray(given)
+    number = as_numpy(given)
     if number.ndim or not (number.dtype.kind in "iu" or is_float(number.dtype)):
         raise InputError(f"the scalar '{value.name}' must be one number")
     try:

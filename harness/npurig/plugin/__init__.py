@@ -55,6 +55,10 @@ def pytest_configure(config: pytest.Config) -> None:
         config.pluginmanager.register(LeftOut(config), "npurig-left-out")
         config.pluginmanager.register(OwnDevices(config), "npurig-own-devices")
         config.pluginmanager.register(LocalWorkers(), "npurig-local-workers")
+    if config.getoption("npu_cases"):
+        from npurig.plugin.case_files import CaseFiles
+
+        config.pluginmanager.register(CaseFiles(config), "npurig-case-files")
     if rig.profile is not None:
         from npurig.plugin.patterns import SkippedModules
 

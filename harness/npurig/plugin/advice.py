@@ -13,6 +13,7 @@ import pytest
 from npurig.config import names_case
 from npurig.device.errors import AclError, CompileError, Divergence, Finding
 from npurig.files.paths import user_path
+from npurig.plugin.case_files import RowItem
 from npurig.plugin.names import base_folder, case_name, name_in_file, suite_path
 from npurig.plugin.rig import RIG
 
@@ -62,7 +63,14 @@ class Advice:
             return shlex.join([*self._program("npurig"), "run", case_name(item), *flags, *here])
         file = os.path.relpath(item.path, self._base if self._portable else self._start)
         flags = [f"--npu-{name}={value}" for name, value in settings]
+        flags += self._for_case_files() if isinstance(item, RowItem) else []
         return shlex.join([*self._program("pytest"), f"{file}::{name_in_file(item)}", *flags])
+
+    def _for_case_files(self) -> list[str]:
+        option = self._item.config.getoption
+        opbase = option("npu_opbase") and self._path(option("npu_opbase"))
+        given = {"max-elements": option("npu_max_elements"), "compare": option("npu_compare"), "opbase": opbase}
+        return ["--npu-cases", *(f"--npu-{name}={value}" for name, value in given.items() if value)]
 
     def _profile(self) -> list[tuple[str, str]]:
         """Only if it bears on the case's verdict, since it also chooses cards that another host may lack."""

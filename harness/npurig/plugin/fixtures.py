@@ -108,8 +108,11 @@ def npu_depth(pytestconfig: pytest.Config) -> int:
 @pytest.fixture
 def rng(request: pytest.FixtureRequest) -> np.random.Generator:
     """Random numbers that depend only on `--npu-seed` and on the names of the test and its file."""
+    return rng_of(request.node)
+
+
+def rng_of(item: pytest.Item) -> np.random.Generator:
     import numpy as np
 
-    item: pytest.Item = request.node
     digest = hashlib.sha256(f"{item.path.name}::{name_in_file(item)}".encode(errors="backslashreplace")).digest()
     return np.random.default_rng([item.config.stash[RIG].seed, int.from_bytes(digest[:16], "little")])

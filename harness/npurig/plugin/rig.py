@@ -56,6 +56,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--npu-record", metavar="FILE", type=_path, help="keep each test's commands and results, for replay")
     add("--npu-config", metavar="FILE", type=_path, help="a rig.yaml")
     add("--npu-config-profile", metavar="NAME", help="which of its profiles")
+    add("--npu-cases", action="store_true", help="collect TTK kernel case files (.csv), and run their goldens")
+    add("--npu-max-elements", metavar="N", type=int, help="skip rows of case files that have a larger tensor")
+    add("--npu-compare", metavar="RULE", help="the rule for the float outputs of case files, in place of their own")
+    add("--npu-opbase", metavar="DIR", type=_path, help="a checkout of opbase, for the operators of case files")
     # From `npurig run`: the targets for other hosts, and where the paths came from if the user gave none.
     add("--npu-target", action="append", default=[], help=argparse.SUPPRESS)
     add("--npu-whole-profile", action="store_true", help=argparse.SUPPRESS)

@@ -14,7 +14,7 @@ import numpy.typing as npt
 from npurig.device import commands
 from npurig.device.backend import BackendInfo
 from npurig.device.chips import Chip
-from npurig.device.dtypes import Array, as_bytes, resolve_dtype
+from npurig.device.dtypes import Array, as_bytes, as_numpy, resolve_dtype
 from npurig.device.errors import InputError
 from npurig.runtime.context import Context, cleaning_up
 from npurig.values import array_read
@@ -47,7 +47,7 @@ def as_shape(shape: ShapeLike) -> tuple[int, ...]:
 
 def as_host_array(value: npt.ArrayLike) -> Array:
     try:
-        array = np.asarray(value)
+        array = as_numpy(value)
     except ValueError as error:
         raise InputError(f"not an array: {error}") from None
     return array.astype(resolve_dtype(array.dtype), copy=False)

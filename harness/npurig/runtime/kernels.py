@@ -14,7 +14,7 @@ import numpy.typing as npt
 from npurig.compare import PartlyWritten
 from npurig.compare.parse import rule_text
 from npurig.device import commands
-from npurig.device.dtypes import resolve_dtype
+from npurig.device.dtypes import as_numpy, is_torch_tensor, resolve_dtype
 from npurig.device.errors import InputError
 from npurig.runtime.handles import (
     Buffer,
@@ -97,7 +97,7 @@ class InOut:
     """A kernel argument that is read and written. A numpy array is uploaded, and is itself left as it was."""
 
     def __init__(self, target: Tensor | npt.ArrayLike, *, rule: str | None = None) -> None:
-        self._target, self._rule = target, rule_text(rule)
+        self._target, self._rule = as_numpy(target) if is_torch_tensor(target) else target, rule_text(rule)
 
     def _operand(self, staging: Staging, name: str) -> commands.Operand:
         return staging.operand(name, self._target, "inout", self._rule)
@@ -228,7 +228,7 @@ def _argument(staging: Staging, name: str, value: Any) -> commands.Operand | com
         return commands.Value(name, "uint64", 0)
     if isinstance(value, bytes):
         return commands.RawValue(name, value)
-    if isinstance(value, Tensor | np.ndarray | PartlyWritten):
+    if isinstance(value, Tensor | np.ndarray | PartlyWritten) or is_torch_tensor(value):
         return staging.operand(name, value)
     if isinstance(value, np.generic) and value.dtype.kind != "c":
         return commands.Value(name, resolve_dtype(value.dtype).name, value.item())

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from npurig.device.commands import Value
-from npurig.device.dtypes import DTYPES, is_float, resolve_dtype
+from npurig.device.dtypes import DTYPES, as_numpy, is_float, is_torch_tensor, resolve_dtype
 from npurig.device.errors import InputError, unknown_name
 
 TENSOR, TENSOR_LIST, SCALAR, SCALAR_LIST = "aclTensor*", "aclTensorList*", "aclScalar*", "aclScalarList*"
@@ -54,6 +54,8 @@ def parse_signature(signature: str) -> tuple[str, dict[str, str]]:
 
 def host_value(name: str, ctype: str, value: Any) -> Value:
     """`value` exactly as a C function that declares `ctype` would receive it."""
+    if is_torch_tensor(value):
+        value = as_numpy(value)[()]
     if value is None and ctype.endswith("*"):
         return Value(name, "", None)
     if ctype == TEXT and isinstance(value, str) and "\0" not in value:
@@ -63,7 +65,7 @@ def host_value(name: str, ctype: str, value: Any) -> Value:
     if ctype in NUMBERS:
         return Value(name, NUMBERS[ctype], _number(name, NUMBERS[ctype], value))
     with suppress(ValueError):  # a ragged list
-        array = np.asarray(value)
+        array = as_numpy(value)
         dtype = ARRAYS.get(ctype, array.dtype.name)
         if ctype == SCALAR and array.ndim == 0 and dtype in DTYPES:
             return Value(name, dtype, _number(name, dtype, array[()]))

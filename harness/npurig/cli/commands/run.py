@@ -18,7 +18,7 @@ from npurig.device.errors import InputError
 from npurig.report import merge_reports
 from npurig.report.folder import reporting, start_report
 
-_PLUGIN_FLAGS = {"capture": "profile", "profile": "config-profile", "rerun_limit": "rerun-limit"}
+_PLUGIN_FLAGS = {"capture": "profile", "profile": "config-profile", "rerun_limit": "rerun-limit", "max_elements": "max-elements"}
 _OWN_OPTIONS = ("arguments", "workers", "hosts", "expression", "report", "keep_going")
 _INTERRUPTED = 2  # as pytest has it
 _GRACE_SECONDS = 20
@@ -58,11 +58,15 @@ class ReportingCommand(click.Command):
 @click.option("--model", multiple=True, type=UserPath(), help="An .om file of your own, as cases.")
 @click.option("--kernels", multiple=True, type=UserPath(), metavar="DIR", help="Your own kernel binaries, as cases.")
 @click.option("--capture", multiple=True, type=UserPath(), metavar="DIR", help="Your own profiler capture, as cases.")
+@click.option("--max-elements", type=click.IntRange(1), metavar="N", help="Skip larger rows of case files.")
+@click.option("--compare", metavar="RULE", help="The rule for the float outputs of case files, in place of their own.")
+@click.option("--opbase", type=UserPath(file_okay=False), help="A checkout of opbase, for case files' operators.")
 def command(**options: Any) -> None:
     """Run the suites, and exit as pytest does.
 
     A SUITE is embedding, kernel_loading, microapi, profiling or contract, a file or case inside one, or a path to your
-    own tests. With none, the first four run, or in a replay the recorded cases. A run that checked nothing fails.
+    own tests or TTK case files. With none, the first four run, or in a replay the recorded cases. A run that checked
+    nothing fails.
     """
     report = options["report"] = options["report"] and options["report"].resolve()
     status = _INTERRUPTED
@@ -132,6 +136,7 @@ def _values(value: Any) -> tuple[Any, ...]:
 def _plugin_arguments(options: dict[str, Any]) -> list[str]:
     names = [name for name in options if name not in _OWN_OPTIONS]
     words = [f"--npu-{_PLUGIN_FLAGS.get(name, name)}={value}" for name in names for value in _values(options[name])]
+    words.append("--npu-cases")
     words += ["--npu-keep-going"] if options["keep_going"] else []
     return words + ([f"--junitxml={options['report'] / 'junit.xml'}"] if options["report"] else [])
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from npurig.device.dtypes import DTYPES, Array, as_bytes, is_float, resolve_dtype
+from npurig.device.dtypes import DTYPES, Array, as_bytes, is_float, is_torch_tensor, resolve_dtype
 from npurig.device.errors import InputError, unknown_name
 from npurig.projects.operators.definition import Attribute, Definition, Port
 from npurig.projects.operators.host import TensorSpec
@@ -223,7 +223,7 @@ def _attribute(operator: str, declared: Attribute, value: Any) -> Any:
 
 
 def _converted(kind: str, value: Any) -> Any:
-    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) or is_torch_tensor(value) else value
     if kind.startswith("List") and isinstance(value, list | tuple):
         return [_converted(kind.removeprefix("List"), each) for each in value]
     if kind == "Float" and isinstance(value, numbers.Real):

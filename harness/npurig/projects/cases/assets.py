@@ -1,0 +1,114 @@
+"""An operator's golden, input generator and tolerances. They are the user's Python files, and are run."""
+
+from __future__ import annotations
+
+import random
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from npurig.device.errors import InputError, NotModelledError
+
+_REGISTERS = re.compile(rb"(?m)^\s*__(?:golden|input|spec)__\s*[:=]")
+
+
+class Skipped(Exception):  # noqa: N818 - it is no error
+    """Why a row does not run."""
+
+
+@dataclass(frozen=True)
+class Functions:
+    golden: Callable[..., Any]
+    make_inputs: Callable[..., Any] | None
+    tolerances: Mapping[str, Any]
+    """By the name of a type."""
+
+
+class Assets:
+    """Only files that register something for the operator are imported, since scripts lie among them."""
+
+    def __init__(self, folders: Sequence[Path], operator: str) -> None:
+        self._folders, self._operator = folders, operator
+        self._neighbours: dict[str, ModuleType] = {}
+        self._functions: Functions | Skipped | None = None
+
+    def functions(self) -> Functions:
+        if self._functions is None:
+            try:
+                with self.running(0):
+                    self._functions = self._load()
+            except Skipped as reason:
+                self._functions = reason
+        if isinstance(self._functions, Skipped):
+            raise self._functions.with_traceback(None)
+        return self._functions
+
+    @contextmanager
+    def running(self, seed: int) -> Iterator[None]:
+        """The files can import their neighbours, whose names other operators use too. Random numbers are seeded."""
+        path, writes, known = list(sys.path), sys.dont_write_bytecode, set(sys.modules)
+        states = random.getstate(), np.random.get_state()  # noqa: NPY002
+        sys.path[:0], sys.dont_write_bytecode = map(str, self._folders), True
+        sys.modules.update({name: each for name, each in self._neighbours.items() if name not in known})
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        if torch := sys.modules.get("torch"):
+            torch.default_generator.manual_seed(seed)
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        except ModuleNotFoundError as error:
+            raise Skipped(f"the golden of {self._operator} imports {error.name or error}, which is missing") from None
+        finally:
+            sys.path[:], sys.dont_write_bytecode = path, writes
+            random.setstate(states[0])
+            np.random.set_state(states[1])  # noqa: NPY002
+            for name in sys.modules.keys() - known:
+                file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
+                if isinstance(file, str) and Path(file).parent in self._folders:
+                    self._neighbours[name] = sys.modules.pop(name)
+
+    def _load(self) -> Functions:
+        found: dict[str, Any] = {}
+        for path in (each for folder in self._folders for each in sorted(folder.glob("*.py"))):
+            code = path.read_bytes()
+            if _REGISTERS.search(code) and re.search(rb"""["']%s["']""" % re.escape(self._operator.encode()), code):
+                found = self._registered(path, _imported(path, code)) | found
+        spec = found.get("spec")
+        for hook in ("compare", "pre_compare"):
+            if hasattr(spec, hook):
+                raise NotModelledError(f"npurig does not call the {hook} of a TestSpec, which {self._operator} has")
+        golden = getattr(spec, "golden", None) or found.get("golden")
+        if golden is None:
+            raise Skipped(f"no file in {' or '.join(map(str, self._folders))} has a kernel golden for {self._operator}")
+        if not callable(golden):
+            raise NotModelledError(f"npurig calls a golden that is a function, and {self._operator} has {golden!r}")
+        make_inputs = getattr(spec, "customize_inputs", None) or found.get("input")
+        return Functions(golden, make_inputs, getattr(spec, "tolerance", None) or {})
+
+    def _registered(self, path: Path, names: Mapping[str, Any]) -> dict[str, Any]:
+        classes = (each for each in names.values() if isinstance(each, type))
+        found = {"spec": each for each in classes if vars(each).get("__spec__") == self._operator}
+        for kind in ("golden", "input", "spec"):
+            table = names.get(f"__{kind}__")
+            table = table.get("kernel") if kind != "spec" and isinstance(table, dict) else table
+            if isinstance(table, dict) and (named := table.get(self._operator)):
+                if isinstance(named, str) and named not in names:
+                    raise InputError(f"{path}: __{kind}__ names {named}, which the file does not define")
+                found[kind] = names[named] if isinstance(named, str) else named
+        return found
+
+
+def _imported(path: Path, code: bytes) -> dict[str, Any]:
+    module = ModuleType(f"npurig_asset_{path.stem}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # a dataclass looks its module up
+    exec(compile(code, path, "exec", dont_inherit=True), vars(module))
+    return vars(module)

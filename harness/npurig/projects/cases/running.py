@@ -1,0 +1,257 @@
+"""Running a row: its inputs, its golden, the call, and the comparison."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from npurig.compare import PartlyWritten, assert_close
+from npurig.compare.floats import is_inexact, reference_dtype
+from npurig.compare.parse import parse_rule
+from npurig.compare.rules import Exact, Rule
+from npurig.device.chips import Chip
+from npurig.device.dtypes import Array, as_numpy
+from npurig.device.errors import InputError, NotModelledError, UnsupportedError
+from npurig.projects.cases.assets import Assets, Skipped
+from npurig.projects.cases.inputs import random_input, stored_as
+from npurig.projects.cases.selection import skip_unless_meant_for
+from npurig.projects.cases.table import Row
+from npurig.projects.cases.tensors import Described, Side, are_numbers, flattened, is_sequence
+from npurig.projects.cases.tolerances import rule_for
+from npurig.projects.operators.arguments import Formatted
+from npurig.projects.operators.definition import Definition, Port
+from npurig.projects.operators.plan import Plan
+from npurig.projects.operators.project import OperatorProject, load_operator
+from npurig.runtime.device import Device
+from npurig.runtime.kernels import Out
+from npurig.toolchain.operator_folder import OperatorFolder, plain_name
+
+DEFAULT_MAX_ELEMENTS = 1 << 22
+
+
+@dataclass
+class Runner:
+    """It keeps each operator and golden for the rows that follow."""
+
+    max_elements: int = DEFAULT_MAX_ELEMENTS
+    rule: str | None = None
+    """For float outputs, in place of what the rows and the goldens' files say."""
+    opbase: Path | None = None
+    _known: dict[tuple[Path, str], tuple[OperatorProject, Assets]] = field(default_factory=dict)
+
+    def run(self, device: Device, row: Row, rng: np.random.Generator) -> None:
+        """Raises `Skipped`, or `AssertionError` if an output is not its golden."""
+        __tracebackhide__ = True
+        skip_unless_meant_for(row, device.chip)
+        case = Case(row)
+        if max(case.inputs.largest, case.outputs.largest) > self.max_elements:
+            raise Skipped(f"the row has more elements in a tensor than --max-elements, which is {self.max_elements:,}")
+        operator, assets = self.project_of(row)
+        functions = assets.functions()
+        try:
+            definition = operator.definition(device.chip)
+        except UnsupportedError as error:
+            raise Skipped(str(error)) from None
+        arrays, keywords = case.random_inputs(definition, rng), case.keywords(definition, device.chip)
+        with assets.running(int(rng.integers(2**32))):
+            if functions.make_inputs:
+                arrays = case.replaced(arrays, functions.make_inputs(*case.for_python(definition, arrays), **keywords))
+            goldens = _arrays(functions.golden(*case.for_python(definition, deepcopy(arrays)), **keywords))
+        goldens = case.aligned(goldens)
+        results = _arrays(operator.run(device, case.plan(operator, device.chip, arrays, goldens)))
+        case.compare(definition, results, goldens, functions.tolerances, self.rule)
+
+    def project_of(self, row: Row) -> tuple[OperatorProject, Assets]:
+        name, folder = row.text("op_name"), row.path.parent
+        if not name:
+            raise row.error("op_name", "the row names no operator")
+        if (folder, name) not in self._known:
+            whole = folder.resolve()
+            home = next((each for each in (whole, *whole.parents) if (each / "op_host").is_dir()), None)
+            if home is None:
+                raise InputError(f"{row.path} lies in no operator's folder: none above it has an op_host")
+            types = OperatorFolder(home).types
+            # A row may name the kernel's function, which need not be called as the type is.
+            is_named = len(types) != 1 or plain_name(name) in map(plain_name, types)
+            operator = load_operator(home, name if is_named else None, opbase=self.opbase)
+            self._known[folder, name] = operator, Assets(list(dict.fromkeys([whole, home / "tests/assets"])), name)
+        return self._known[folder, name]
+
+
+class Case:
+    """What a row says. Lists of arrays are flat, with one entry for each tensor that it describes."""
+
+    def __init__(self, row: Row) -> None:
+        self.row, self.inputs, self.outputs = row, Side(row, "input"), Side(row, "output")
+        self.attributes = row.value("attributes", {})
+        if not isinstance(self.attributes, dict):
+            raise row.error("attributes", "write a dictionary, such as {'axis': 1}")
+        for column in ("manual_input_binaries", "manual_golden_binaries"):
+            if row.value(column):
+                raise NotModelledError(f"{row.path}, line {row.line}: npurig does not read the files in {column}")
+
+    def random_inputs(self, definition: Definition, rng: np.random.Generator) -> list[Array | None]:
+        pairs = zip(self.inputs.flat, self.inputs.spread("input_data_ranges", are_numbers), strict=True)
+        arrays = [tensor and random_input(rng, tensor, limits) for tensor, limits in pairs]
+        for port, entry in zip(definition.inputs, self.inputs.nested(arrays), strict=False):
+            if entry is not None and (value := self.attributes.get(port.name)) is not None:
+                members = flattened([entry])
+                is_one_each = isinstance(entry, list) and is_sequence(value) and len(value) == len(members)
+                for array, each in zip(members, value if is_one_each else [value] * len(members), strict=True):
+                    self._assign(port.name, array, each)
+        return arrays
+
+    def _assign(self, name: str, array: Array, value: Any) -> None:
+        try:
+            with np.errstate(all="ignore"):
+                given = np.array(value, array.dtype)
+            if array.size:
+                array[...] = given.reshape(array.shape) if given.size == array.size else given
+        except (TypeError, ValueError, OverflowError):
+            raise self.row.error("attributes", f"{name} does not fit {array.dtype}{list(array.shape)}") from None
+
+    def for_python(self, definition: Definition, arrays: list[Any]) -> list[Any]:
+        return self._by_port("input_shapes", definition.inputs, self.inputs.nested(arrays))
+
+    def keywords(self, definition: Definition, chip: Chip) -> dict[str, Any]:
+        """What a golden and an input generator are given besides the inputs."""
+        inputs = {port.name for port in definition.inputs}
+        found = {str(key): each for key, each in self.attributes.items() if key not in inputs}
+        found = {key: each for key, each in found.items() if not key.startswith(("!", "#", "@"))}
+        fields = {"dtypes": "dtype", "formats": "format", "ori_shapes": "original_shape", "ori_formats": "original_format"}
+        for name, side in (("input", self.inputs), ("output", self.outputs)):
+            for column, held in fields.items():
+                entries = side.nested(each and getattr(each, held) for each in side.flat)
+                found[f"{name}_{column}"] = tuple(tuple(each) if isinstance(each, list) else each for each in entries)
+        ranges = (each or (None, None) for each in self.inputs.spread("input_data_ranges", are_numbers))
+        return found | {
+            "input_ranges": tuple(self.inputs.nested(ranges)),
+            "full_soc_version": chip.name,
+            "short_soc_version": f"Ascend{chip.family}",
+            "testcase_name": self.row.text("testcase_name") or self.row.name,
+        }
+
+    def replaced(self, arrays: list[Array | None], returned: Any) -> list[Array | None]:
+        """An input generator returns the inputs, or else has changed them in place."""
+        if returned is None:
+            return arrays
+        found = _arrays(returned)
+        if len(found) < len(arrays) or any(each is not None for each in found[len(arrays) :]):
+            raise self.row.error("input_shapes", f"the input generator returns {len(found)} arrays for these")
+        pairs = zip(found, arrays, strict=False)
+        return [None if new is None or old is None else new.astype(old.dtype, copy=False) for new, old in pairs]
+
+    def aligned(self, goldens: list[Any]) -> list[Any]:
+        """A golden may leave out the outputs that the row does."""
+        outputs = self.outputs.flat
+        if len(goldens) >= len(outputs):
+            return goldens[: len(outputs)]
+        if len(goldens) != sum(each is not None for each in outputs):
+            raise self.row.error("output_shapes", f"the golden returns {len(goldens)} arrays for these")
+        remaining = iter(goldens)
+        return [each and next(remaining) for each in outputs]
+
+    def plan(self, operator: OperatorProject, chip: Chip, arrays: list[Any], goldens: list[Any]) -> Plan:
+        definition = operator.definition(chip)
+        name = self.row.text("op_name")
+        if plain_name(name) not in map(plain_name, (operator.name, definition.settings.get("opInterface.value", ""))):
+            raise self.row.error("op_name", f"the operator in {operator.path} is {operator.name}")
+        inputs = map(_formatted, self.inputs.flat, arrays)
+        is_computed = any(port.shape_is_computed for port in definition.outputs)
+        described = self.outputs.flat if is_computed else map(_as_large_as, self.outputs.flat, goldens)
+        outputs = self.outputs.nested(each and _formatted(each, Out(*stored_as(each))) for each in described)
+        plan = operator.plan(
+            chip,
+            *self._by_port("input_shapes", definition.inputs, self.inputs.nested(inputs)),
+            *(self.attributes.get(each.name) for each in definition.attributes),
+            out=self._by_port("output_shapes", definition.outputs, outputs) if definition.outputs else None,
+        )
+        self._share_memory(plan)
+        return plan
+
+    def _by_port(self, column: str, ports: Sequence[Port], entries: list[Any]) -> list[Any]:
+        if any(each is not None for each in entries[len(ports) :]):
+            raise self.row.error(column, f"the OpDef has only {', '.join(port.name for port in ports)}")
+        pairs = zip(ports, [*entries, *[None] * len(ports)], strict=False)
+        return [flattened([each]) if port.kind == "dynamic" and each is not None else each for port, each in pairs]
+
+    def _share_memory(self, plan: Plan) -> None:
+        """An output in `output_inplace_indexes` lies where the input with that number does."""
+        numbers = self.row.value("output_inplace_indexes", ())
+        present = (each for members in plan.inputs for each in members)
+        inputs = [tensor and next(present, None) for tensor in self.inputs.flat]
+        places = ((members, index) for members in plan.outputs for index in range(len(members)))
+        for tensor, number in zip(self.outputs.flat, numbers if is_sequence(numbers) else [numbers], strict=False):
+            place = tensor and next(places, None)
+            if tensor is None or number is None:
+                continue
+            if type(number) is not int or not 0 <= number < len(inputs) or not (shared := inputs[number]):
+                raise self.row.error("output_inplace_indexes", f"there is no input {number!r}")
+            if place is None:
+                shared.is_written = True
+            elif place[0][place[1]].contents is None:  # one that is named like an input is that input already
+                place[0][place[1]], shared.is_written = shared, True
+
+    def compare(
+        self, definition: Definition, results: list[Any], goldens: list[Any], tolerances: Any, rule: str | None
+    ) -> None:
+        __tracebackhide__ = True
+        pairs = self.outputs.spread("precision_tolerances", are_numbers)
+        absolute = self.outputs.spread("absolute_precision", lambda each: isinstance(each, int | float))
+        present = [number for number, each in enumerate(self.outputs.flat) if each]
+        # Inputs that were written come first, and are outputs too.
+        results = [each for each in results if each is not None][-len(present) :]
+        checked = [(number, each) for number, each in zip(present, results, strict=False) if goldens[number] is not None]
+        if len(results) < len(present) or not checked:
+            raise self.row.error("output_shapes", f"{definition.name} or its golden gives nothing to compare with these")
+        for number, actual in checked:
+            if rule and is_inexact(actual.dtype):
+                chosen = parse_rule(rule)
+            else:
+                chosen = rule_for(actual.dtype, tolerances.get(actual.dtype.name, {}), pairs[number], absolute[number])
+            try:
+                assert_close(actual, _comparable(goldens[number], actual, chosen), chosen)
+            except AssertionError as error:
+                error.args = (f"output {number} of {definition.name} is not its golden: {error}",)
+                raise
+
+
+def _arrays(returned: Any) -> list[Any]:
+    if is_sequence(returned):
+        return [array for each in returned for array in _arrays(each)]
+    return [returned if returned is None or isinstance(returned, PartlyWritten) else as_numpy(returned)]
+
+
+def _formatted(tensor: Described | None, value: Any) -> Formatted | None:
+    if tensor is None or value is None:
+        return None
+    if isinstance(value, np.ndarray) and value.size == math.prod(stored_as(tensor)[0]):
+        value = value.reshape(stored_as(tensor)[0])
+    return Formatted(value, tensor.format, tensor.original_shape, tensor.original_format, tensor.dtype, tensor.shape)
+
+
+def _as_large_as(tensor: Described | None, golden: Array | None) -> Described | None:
+    """As in TTK, the golden's shape holds where the row's is wrong."""
+    if tensor is None or golden is None or tensor.dtype == "complex32" or golden.size == math.prod(tensor.shape):
+        return tensor
+    return replace(tensor, shape=golden.shape, original_shape=golden.shape)
+
+
+def _comparable(golden: Array, actual: Array, rule: Rule) -> Array:
+    """A golden may be of any width and, with the right count of elements, of any shape."""
+    if golden.dtype.kind == "c" and actual.dtype.kind != "c":
+        golden = np.stack([golden.real, golden.imag], axis=-1)
+    golden = golden.reshape(actual.shape) if golden.size == actual.size else golden
+    if golden.dtype == actual.dtype:
+        return golden
+    with np.errstate(all="ignore"):
+        if is_inexact(actual.dtype):
+            return golden.astype(actual.dtype if isinstance(rule, Exact) else reference_dtype(actual.dtype))
+        narrowed = golden.astype(actual.dtype)
+    return narrowed if np.array_equal(narrowed, golden) else golden
