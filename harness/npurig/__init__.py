@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from npurig.projects.operators.arguments import Formatted as Formatted
     from npurig.projects.operators.project import OperatorProject as OperatorProject
     from npurig.projects.operators.project import load_operator as load_operator
+    from npurig.projects.operators.sweep import sweep as sweep
     from npurig.projects.programs.running import ProgramResult as ProgramResult
     from npurig.projects.programs.running import run_program as run_program
     from npurig.runtime.device import Device as Device
@@ -33,6 +34,7 @@ _EXPORTS = {
     "npurig.compare": "assert_close",
     "npurig.projects.operators.arguments": "Formatted",
     "npurig.projects.operators.project": "OperatorProject load_operator",
+    "npurig.projects.operators.sweep": "sweep",
     "npurig.projects.programs.running": "ProgramResult run_program",
     "npurig.runtime.device": "Device",
     "npurig.runtime.handles": "Buffer Event Stream Tensor",

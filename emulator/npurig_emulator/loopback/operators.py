@@ -52,7 +52,9 @@ class Operators:
         return 0
 
     def _plan(self, symbol: str, values: tuple[Any, ...], workspace_size: int, executor: int) -> None:
-        asked = self._state.watched(commands.CallOperator)
+        launch = self._state.command
+        packaged = launch.packaged if isinstance(launch, commands.Launch) else None
+        asked = packaged or self._state.watched(commands.CallOperator)
         triples = zip(asked.operator.parameters, asked.arguments, values, strict=True)
         arguments = tuple(self._argument(parameter.ctype, like, value) for parameter, like, value in triples)
         call = msgspec.structs.replace(asked, arguments=arguments)
@@ -75,8 +77,15 @@ class Operators:
             state.get(kind, handle)
         if needed:
             state.emulator.execute(commands.Read(state.tensor_at(workspace, (needed,))))
-        state.submit(msgspec.structs.replace(call, stream=state.get("stream", stream)), workspace)
+        work = self._launch_for(state.command, call) if isinstance(state.command, commands.Launch) else call
+        state.submit(msgspec.structs.replace(work, stream=state.get("stream", stream)), workspace)
         self._cache.add(_cache_key(symbol, call))
+
+    def _launch_for(self, launch: commands.Launch, call: commands.CallOperator) -> commands.Launch:
+        """The launch is tiled already, so it is the package's only if the arguments came through unchanged."""
+        if repr(call) != repr(launch.packaged):  # as text, so that NaN equals NaN
+            raise refusal(f"the package was called as {call}, in place of {launch.packaged}", 161002)
+        return msgspec.structs.replace(launch, module=self._state.packaged_modules[launch.module])
 
     def _argument(self, ctype: str, like: Any, value: Any) -> commands.Argument:
         """`like` lends only its name, its access and its rule."""

@@ -15,7 +15,8 @@ SOC = "_NPURIG_LOOPBACK_SOC"
 """How the chosen chip reaches the worker."""
 
 _FAULTS = "NPURIG_LOOPBACK_FAULTS"
-_VARIABLES = ("NPURIG_LOOPBACK_CANN", "NPURIG_LOOPBACK_CARDS", _FAULTS)
+_PACKAGES = "NPURIG_LOOPBACK_PACKAGES"
+_VARIABLES = ("NPURIG_LOOPBACK_CANN", "NPURIG_LOOPBACK_CARDS", _PACKAGES, _FAULTS)
 _MAX_CARDS = 64
 _FAULT = re.compile(r"(hang|crash|[1-9]\d{0,8})\s+(\w+)(?:\s+card=(\d{1,4}))?(?:\s+case=(.+))?", re.ASCII | re.I)
 
@@ -42,6 +43,11 @@ def card_count(environ: Mapping[str, str]) -> int:
     if not (text.isdecimal() and len(text) < 3 and int(text) <= _MAX_CARDS):
         raise InputError(f"NPURIG_LOOPBACK_CARDS is {text!r}, and must be a number up to {_MAX_CARDS}")
     return int(text)
+
+
+def packaged_operators(environ: Mapping[str, str]) -> list[str]:
+    """The types of the operator projects whose packages are installed."""
+    return re.findall(r"\w+", environ.get(_PACKAGES, ""))
 
 
 def faults(environ: Mapping[str, str]) -> list[Fault]:

@@ -48,6 +48,8 @@ class State:
         """What the backend is carrying out. It supplies only what no C call carries, such as a numpy body."""
         self.ids = itertools.count(_OWN_IDS)
         self.labels: set[str] = set()
+        self.packaged_modules: dict[int, int] = {}
+        """For each module that the backend leaves to a package, the emulator's module with that package's kernel."""
         self._emulator: Emulator | None = None
         self._handles: dict[int, tuple[str, Any]] = {}
         self._in_use: defaultdict[int, set[int]] = defaultdict(set)
@@ -70,7 +72,7 @@ class State:
         leaks = (*outcome.leaks, *(f"a handle of CANN's: {kind}" for kind, _ in self._handles.values()))
         outcome = msgspec.structs.replace(outcome, leaks=leaks, labels=(*outcome.labels, *sorted(self.labels)))
         self._emulator = None
-        for held in (self._handles, self._in_use, self._addresses, self._buffers, self.labels):
+        for held in (self._handles, self._in_use, self._addresses, self._buffers, self.labels, self.packaged_modules):
             held.clear()
         return outcome
 

@@ -17,6 +17,7 @@ from npurig.runtime.worker import Card
 from npurig_emulator.backend import Emulator
 from npurig_emulator.loopback.build import CORE, builtin_signatures, custom_package, signature
 from npurig_emulator.loopback.dispatch import Library
+from npurig_emulator.loopback.settings import packaged_operators
 from npurig_emulator.options import EmulatorOptions
 
 _ADDRESS_BASE, _CARD_SPAN = 0x2480_0000_0000, 1 << 38
@@ -41,6 +42,8 @@ class Watcher:
         assert settings.installation.driver is not None
         self._core = settings.installation.driver.parent / CORE
         self._packages = dict.fromkeys(builtin_signatures(), "")
+        self._programs: dict[int, commands.Compile] = {}
+        """Those that stand for the kernels in a package."""
         # Unlike the control's, so that an address or a placement that leaks into a comparison shows.
         base, seed = _ADDRESS_BASE + card.physical_id * _CARD_SPAN, card.physical_id + 1
         self._emulator = Emulator(EmulatorOptions(soc=self.library.soc, address_base=base, seed=seed))
@@ -52,6 +55,7 @@ class Watcher:
             return self._begin(command)
         if isinstance(command, commands.CallOperator) and command.operator.route == "aclnn":
             self._install(command.operator)
+        self._stand_in_for_package(command)
         if not isinstance(command, commands.End):
             return self.backend.execute(command)
         try:
@@ -66,12 +70,28 @@ class Watcher:
     def _begin(self, command: commands.Begin) -> None:
         self.library.state.begin(self._emulator, command)
         self.library.case = command.case
+        self._programs.clear()
         try:
             self.backend.execute(command)
         except BaseException:
             with suppress(RigError):
                 self.execute(commands.End())
             raise
+
+    def _stand_in_for_package(self, command: commands.Command) -> None:
+        """An operator project's package holds the same kernel and tiling as its source."""
+        state = self.library.state
+        if isinstance(command, commands.Compile) and command.packaged:
+            if command.packaged.name in packaged_operators(os.environ):
+                self._install(command.packaged)
+                self._programs[command.program] = command
+        elif isinstance(command, commands.Load) and (request := self._programs.get(command.program)):
+            program, module = next(state.ids), next(state.ids)
+            state.emulator.execute(msgspec.structs.replace(request, program=program))
+            state.emulator.execute(commands.Load(module, program))
+            state.packaged_modules[command.module] = module
+        elif isinstance(command, commands.Launch) and command.packaged and command.module in state.packaged_modules:
+            self._install(command.packaged.operator)
 
     def _install(self, definition: commands.Definition) -> None:
         """On a real host the user has installed a package with their operator."""

@@ -111,6 +111,10 @@ class Acl:
             self._operators[symbol, parameters] = Function(self, plan, library), Function(self, run, library)
         return self._operators[symbol, parameters]
 
+    def has_package_with(self, symbol: str) -> bool:
+        """Whether a custom package has this operator. CANN's own of the same name is not the user's."""
+        return self._first_with(f"{symbol}GetWorkspaceSize", self.installation.custom_libraries(os.environ)) is not None
+
     def where_supported(self, name: str, *arguments: Any) -> bool:
         """Call what some chips and releases lack, and the backend can do without. Returns whether it was there."""
         if not self.has(name):

@@ -53,7 +53,7 @@ class CannBackend:
         if self._session is None:
             raise StaleHandleError(f"{command} came outside a test: send Begin first")
         if isinstance(command, commands.End):
-            outcome = commands.Outcome(leaks=self._session.memory.leaks())
+            outcome = commands.Outcome(leaks=self._session.memory.leaks(), labels=tuple(self._session.labels))
             self._end()
             return outcome
         handler = self._handlers.get(type(command))

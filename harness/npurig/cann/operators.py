@@ -28,14 +28,14 @@ class Operators:
         self._session = session
         self._acl = session.acl
         self._routes: dict[str, Callable[[commands.CallOperator], None]] = {
-            "aclnn": self._call_aclnn,
+            "aclnn": self.call_aclnn,
             "graph": GraphRoute(session).call,
         }
 
     def handlers(self) -> Handlers:
         return {commands.CallOperator: lambda call: self._routes[call.operator.route](call)}
 
-    def _call_aclnn(self, call: commands.CallOperator) -> None:
+    def call_aclnn(self, call: commands.CallOperator) -> None:
         stream = self._session.streams.handle(call.stream)
         ctypes = tuple(parameter.ctype for parameter in call.operator.parameters)
         plan, run = self._acl.operator(call.operator.symbol, ctypes)

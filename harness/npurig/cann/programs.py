@@ -16,6 +16,7 @@ from npurig.cann.acl import Acl, array
 from npurig.cann.cleanup import Cleanup
 from npurig.cann.compiler import Binary, compile_source
 from npurig.cann.declarations import CONSTANTS, Dim3, LaunchAttribute, LaunchConfig, LoadOption, LoadOptions
+from npurig.cann.operators import Operators
 from npurig.cann.session import Session
 from npurig.device import commands
 from npurig.device.backend import Handlers
@@ -45,6 +46,8 @@ class Programs:
         self._acl = session.acl
         self._programs: dict[int, tuple[commands.Compile, Binary]] = {}
         self._modules: dict[int, _Module] = {}
+        self._packaged_programs: set[int] = set()
+        self._packaged_modules: set[int] = set()
         session.at_end.later(self._close)
 
     def handlers(self) -> Handlers:
@@ -59,6 +62,9 @@ class Programs:
         }
 
     def _compile(self, command: commands.Compile) -> None:
+        if command.packaged and self._acl.has_package_with(command.packaged.symbol):
+            self._packaged_programs.add(command.program)
+            return
         binary = _compiled(self._acl, msgspec.json.encode(command.source), command.soc)
         self._programs[command.program] = command, binary
 
@@ -68,6 +74,9 @@ class Programs:
         return self._programs[program]
 
     def _load(self, command: commands.Load) -> None:
+        if command.program in self._packaged_programs:
+            self._packaged_modules.add(command.module)
+            return
         (request, binary), chip = self._program(command.program), self._session.chip
         if find_chip(request.soc).arch != chip.arch:
             raise InputError(f"{request.source.name} was compiled for {request.soc}, and this is {chip.name}")
@@ -118,6 +127,10 @@ class Programs:
         return self._acl.aclrtBinaryGetFunction(module.handle, symbol.encode())
 
     def _launch(self, command: commands.Launch) -> None:
+        if command.packaged and command.module in self._packaged_modules:
+            self._session.labels[f"{command.packaged.operator.symbol} ran from the installed package"] = None
+            Operators(self._session).call_aclnn(command.packaged)
+            return
         module = self._loaded(command.module)
         symbol = module.symbol(command.function)
         function, stream = self._function(module, symbol), self._session.streams.handle(command.stream)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from npurig.cann.acl import Acl
 from npurig.cann.cleanup import Cleanup
@@ -20,3 +20,5 @@ class Session:
     streams: Streams
     at_end: Cleanup
     """Unwound when the test ends, after its work has finished and before its memory is freed."""
+    labels: dict[str, None] = field(default_factory=dict)
+    """For the test's `Outcome`."""

@@ -155,10 +155,11 @@ class Device:
         includes: Mapping[str, str] | None = None,
         options: Iterable[str] = (),
         entries: Iterable[str] = (),
+        _packaged: commands.Definition | None = None,
     ) -> Program:
         """Compile Ascend C for this device's chip: a `Path` with the headers that it includes, text, or a `Source`.
 
-        The last four arguments are as in `commands.Source`, and add to what `source` has.
+        `name`, `includes`, `options` and `entries` are as in `commands.Source`, and add to what `source` has.
         """
         given = _as_source(source, include_dirs)
         whole = commands.Source(
@@ -170,7 +171,7 @@ class Device:
         )
         self._need_later_chip("compile Ascend C")
         program = Program(self, self._next_id("program"))
-        self.execute(commands.Compile(program.id, whole, self.chip.name))
+        self.execute(commands.Compile(program.id, whole, self.chip.name, _packaged))
         return program
 
     def load(self, program: Program) -> Module:

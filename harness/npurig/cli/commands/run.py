@@ -18,7 +18,12 @@ from npurig.device.errors import InputError
 from npurig.report import merge_reports
 from npurig.report.folder import reporting, start_report
 
-_PLUGIN_FLAGS = {"capture": "profile", "profile": "config-profile", "rerun_limit": "rerun-limit", "max_elements": "max-elements"}
+_PLUGIN_FLAGS = {
+    "capture": "profile",
+    "profile": "config-profile",
+    "rerun_limit": "rerun-limit",
+    "max_elements": "max-elements",
+}
 _OWN_OPTIONS = ("arguments", "workers", "hosts", "expression", "report", "keep_going")
 _INTERRUPTED = 2  # as pytest has it
 _GRACE_SECONDS = 20

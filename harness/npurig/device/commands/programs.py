@@ -6,7 +6,7 @@ import msgspec
 
 from npurig.device.commands.acceptance import Acceptance
 from npurig.device.commands.base import Command, Operand, RawValue, Value, Work
-from npurig.device.commands.operators import CodeRef
+from npurig.device.commands.operators import CallOperator, CodeRef, Definition
 
 SIMT_ALONE = "--enable-simt"
 """The option that makes each kernel of a source a SIMT kernel, which is launched with a grid and threads."""
@@ -28,6 +28,8 @@ class Compile(Command, frozen=True):
     program: int
     source: Source
     soc: str
+    packaged: Definition | None = None
+    """The aclnn function of an operator's kernel. A card on which a custom package has it does not compile."""
 
     def __str__(self) -> str:
         return f"compile {self.source.name} for {self.soc}"
@@ -95,6 +97,8 @@ class Launch(Work, frozen=True):
     threads: tuple[int, int, int] | None = None
     """Both are set for a kernel that is SIMT alone. `blocks` is then the grid's product."""
     dynamic_ub_bytes: int = 0
+    packaged: CallOperator | None = None
+    """The same work on the same memory, as a call. A card on which a custom package has it makes that call instead."""
 
     @property
     def operands(self) -> tuple[Operand, ...]:

@@ -19,7 +19,7 @@ from npurig.device.errors import InputError, NotModelledError
 _REGISTERS = re.compile(rb"(?m)^\s*__(?:golden|input|spec)__\s*[:=]")
 
 
-class Skipped(Exception):  # noqa: N818 - it is no error
+class Skipped(Exception):
     """Why a row does not run."""
 
 
@@ -94,8 +94,10 @@ class Assets:
         return Functions(golden, make_inputs, getattr(spec, "tolerance", None) or {})
 
     def _registered(self, path: Path, names: Mapping[str, Any]) -> dict[str, Any]:
-        classes = (each for each in names.values() if isinstance(each, type))
-        found = {"spec": each for each in classes if vars(each).get("__spec__") == self._operator}
+        found: dict[str, Any] = {}
+        for each in names.values():
+            if isinstance(each, type) and vars(each).get("__spec__") == self._operator:
+                found["spec"] = each
         for kind in ("golden", "input", "spec"):
             table = names.get(f"__{kind}__")
             table = table.get("kernel") if kind != "spec" and isinstance(table, dict) else table

@@ -124,7 +124,12 @@ class Case:
         inputs = {port.name for port in definition.inputs}
         found = {str(key): each for key, each in self.attributes.items() if key not in inputs}
         found = {key: each for key, each in found.items() if not key.startswith(("!", "#", "@"))}
-        fields = {"dtypes": "dtype", "formats": "format", "ori_shapes": "original_shape", "ori_formats": "original_format"}
+        fields = {
+            "dtypes": "dtype",
+            "formats": "format",
+            "ori_shapes": "original_shape",
+            "ori_formats": "original_format",
+        }
         for name, side in (("input", self.inputs), ("output", self.outputs)):
             for column, held in fields.items():
                 entries = side.nested(each and getattr(each, held) for each in side.flat)
@@ -207,9 +212,13 @@ class Case:
         present = [number for number, each in enumerate(self.outputs.flat) if each]
         # Inputs that were written come first, and are outputs too.
         results = [each for each in results if each is not None][-len(present) :]
-        checked = [(number, each) for number, each in zip(present, results, strict=False) if goldens[number] is not None]
+        checked = [
+            (number, each) for number, each in zip(present, results, strict=False) if goldens[number] is not None
+        ]
         if len(results) < len(present) or not checked:
-            raise self.row.error("output_shapes", f"{definition.name} or its golden gives nothing to compare with these")
+            raise self.row.error(
+                "output_shapes", f"{definition.name} or its golden gives nothing to compare with these"
+            )
         for number, actual in checked:
             if rule and is_inexact(actual.dtype):
                 chosen = parse_rule(rule)

@@ -74,7 +74,9 @@ def rule_for(
     if standard == "mix_tolerance" or (standard in ("", "cross_check") and pair is None):
         return Mixed()
     if standard not in ("", "cross_check", "close", "isclose"):
-        raise NotModelledError(f"npurig does not have the standard {declared['standard']}: choose a rule with --compare")
+        raise NotModelledError(
+            f"npurig does not have the standard {declared['standard']}: choose a rule with --compare"
+        )
     usual = 1e-3 if dtype.itemsize == 2 else 1e-4
     rtol, share = (usual if each is None else each for each in [*(pair or ()), None, None][:2])
     atol = declared.get("atol", _DEFAULT_ATOL if atol is None else atol)

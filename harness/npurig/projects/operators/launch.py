@@ -14,6 +14,7 @@ from npurig.device.errors import Finding
 from npurig.projects.operators.arguments import Argument
 from npurig.projects.operators.definition import Port
 from npurig.projects.operators.host import Tiling
+from npurig.projects.operators.package import call_of
 from npurig.projects.operators.plan import Plan
 from npurig.runtime.context import cleaning_up
 from npurig.runtime.device import Device
@@ -55,7 +56,7 @@ class Launch:
             for tensor in self._temporaries:
                 tensor.free()
 
-    def run(self, module: int, entry: str, tiling: Tiling) -> None:
+    def run(self, module: int, entry: str, tiling: Tiling, packaged: commands.Definition | None) -> None:
         plan, device = self._plan, self._device
         initial = plan.column.initial if tiling.clears_outputs else (None,) * len(plan.column.initial)
         ports = zip(plan.definition.ports, [*plan.inputs, *plan.outputs], initial, strict=True)
@@ -80,6 +81,7 @@ class Launch:
                 tuple(arguments),
                 reached=tuple(self._reached),
                 dynamic_ub_bytes=tiling.local_memory if asks_for_ub else 0,
+                packaged=packaged and call_of(packaged, plan, lambda each: self._placed(each)[1]),
             )
         )
         device.default_stream.synchronize()

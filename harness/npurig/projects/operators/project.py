@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from npurig.compare.parse import rule_text
+from npurig.device import commands
 from npurig.device.chips import Chip, find_chip
 from npurig.device.errors import (
     AclError,
@@ -25,9 +27,11 @@ from npurig.projects.operators.host import Host
 from npurig.projects.operators.host_build import build_host
 from npurig.projects.operators.kernel_build import Kernel, KernelBuild
 from npurig.projects.operators.launch import Launch
+from npurig.projects.operators.package import function_for, is_generated
 from npurig.projects.operators.plan import Plan, make_plan
 from npurig.projects.programs.running import announce
 from npurig.runtime.device import Device, Project
+from npurig.runtime.opening import EMULATOR
 from npurig.toolchain.operator_folder import OperatorFolder, plain_name
 from npurig.toolchain.sources import PathLike, include_folders, macro_options
 
@@ -124,18 +128,24 @@ class OperatorProject(Project):
         return self.run(device, self.plan(device.chip, *arguments, **named))
 
     def run(self, device: Device, plan: Plan) -> Any:
-        """Launch the source as planned, and wait."""
+        """Launch the source as planned, and wait. A card calls the operator's package instead, if it has that."""
         with device.context.lock, Launch(device, plan, self._settings.rule) as launch:
             try:
                 if plan.tiling is not None:
                     if not plan.tiling.blocks:
                         raise AclError(100000, self.name, "its tiling sets no block count, or sets it to 0")
                     kernel = self.built(device.chip).kernels.kernel(plan.column, plan.tiling.key)
-                    launch.run(_module(device, kernel), kernel.entry, plan.tiling)
+                    may_be_a_card = device.info.lockstep or device.info.name != EMULATOR
+                    packaged = function_for(plan) if may_be_a_card and self._has_generated_aclnn else None
+                    launch.run(_module(device, kernel, packaged), kernel.entry, plan.tiling, packaged)
                 return launch.results()
             except (Finding, AclError, Divergence) as error:
                 error.args = (f"{error}\n{self.name} ran with {plan.tiling}",)
                 raise
+
+    @cached_property
+    def _has_generated_aclnn(self) -> bool:
+        return is_generated(self.path)
 
     def built(self, chip: Chip | str) -> Built:
         """A build that fails is not tried again."""
@@ -167,12 +177,12 @@ class OperatorProject(Project):
         return Built(found[0], host, KernelBuild(folder, found[0], chip, settings.options, settings.auto_sync))
 
 
-class _Modules(dict[int, tuple[Kernel, int]]):
+class _Modules(dict[tuple[int, commands.Definition | None], tuple[Kernel, int]]):
     """The id of the module that a device has loaded for each kernel, by the kernel's identity."""
 
 
-def _module(device: Device, kernel: Kernel) -> int:
-    modules = device.context.attachment(_Modules)
-    if id(kernel) not in modules:
-        modules[id(kernel)] = kernel, device.load(device.compile(kernel.source)).id
-    return modules[id(kernel)][1]
+def _module(device: Device, kernel: Kernel, packaged: commands.Definition | None) -> int:
+    modules, key = device.context.attachment(_Modules), (id(kernel), packaged)
+    if key not in modules:
+        modules[key] = kernel, device.load(device.compile(kernel.source, _packaged=packaged)).id
+    return modules[key][1]

@@ -64,8 +64,9 @@ def _shared_paths(job: Job, options: dict[str, Any]) -> dict[str, Any]:
     if options["record"]:
         record = options["record"].resolve() if options["record"].is_symlink() else options["record"]
         paths["record"] = job.share_output(record.parent) / record.name
-    if options["config"]:
-        paths["config"] = job.share(options["config"])
+    for name in ("config", "opbase"):
+        if options[name]:
+            paths[name] = job.share(options[name])
     for name in ("model", "kernels", "capture"):
         paths[name] = tuple(job.share(path) for path in options[name])
     return paths
