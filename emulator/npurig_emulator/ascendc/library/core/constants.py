@@ -19,6 +19,7 @@ LIBRARY = Library(
     constexpr uint32_t MAX_REPEAT_HALF_SIZE = 255 * 128, MAX_REPEAT_FLOAT_SIZE = 255 * 64;
     constexpr uint32_t BRCB_BROADCAST_NUMBER = 8, BRCB_MAX_REPEAT_SIZE = 255 * 8;
     constexpr uint32_t INT4_TWO = 2, INT4_BIT_NUM = 4, TMP_UB_SIZE = 8 << 10;
+    constexpr float PI = 3.14159265358979f;
     constexpr uint16_t AIV_CORE_NUM = __NPU_ARCH__ == 3510 ? 72 : 50;
     constexpr uint32_t TOTAL_UB_SIZE = (__NPU_ARCH__ == 2201 ? 192 : __NPU_ARCH__ == 2002 ? 256 : 248) << 10;
     constexpr uint32_t TMP_UB_OFFSET = (__NPU_ARCH__ == 2201 ? 184 : 248) << 10;
