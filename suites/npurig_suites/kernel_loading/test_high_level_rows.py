@@ -243,14 +243,16 @@ def best(values, count=None, largest=True):
 
 def top_five(a, largest):
     order = np.array([best(row, 5, largest) for row in rows(a, 3, 160)])
-    return {0: padded(np.take_along_axis(rows(a, 3, 160), order, 1), 8), 64: padded(order + 7.0, 8)}
+    found = {0: np.take_along_axis(rows(a, 3, 160), order, 1), 64: order + 7.0}
+    return {start: np.pad(each, [(0, 0), (0, 3)]) for start, each in found.items()}  # the zeros were there before
 
 
 def top(largest):
     return Call(
         f"{TILINGS['top']} CreateVecIndex(numbers, 7, 160); Duplicate(numbers[512], 0, 24); LocalTensor<bool> none;"
+        " Duplicate(b, 0.0f, 24);"
         f" TopK<float, true>(b, numbers[512], a, numbers, none, 5, t, {{3, 160, 160}}, {int(largest)});"
-        " Cast(d, numbers[512], RoundMode::CAST_NONE, 24); keep(c, b, 3, 5, 8); keep(c[64], d, 3, 5, 8);",
+        " Cast(c[64], numbers[512], RoundMode::CAST_NONE, 24); Adds(c, b, 0.0f, 24);",
         lambda a, b: top_five(a, largest),
         EXACT,
     )

@@ -31,7 +31,7 @@ from npurig_emulator.ascendc.library.highlevel.matrices import (
 )
 from npurig_emulator.ascendc.library.highlevel.norms import normalised, standardised
 from npurig_emulator.ascendc.library.highlevel.tilings import by_name
-from npurig_emulator.ascendc.library.highlevel.work import SCRATCH, TENSOR, add_overloads
+from npurig_emulator.ascendc.library.highlevel.work import SCRATCH, TENSOR, add_overloads, wide
 
 LIBRARY = Library(
     "AscendC",
@@ -139,9 +139,11 @@ def _normalize(site: Site) -> Run:
     return run
 
 
-def _welford_step(share: float, x: Array, old_mean: Array, old_squares: Array) -> tuple[Array, Array]:
-    mean = old_mean + (x - old_mean) * share
-    return mean, old_squares + (x - old_mean) * (x - mean)
+def _welford_step(share: float, *inputs: Array) -> tuple[Array, Array]:
+    """Each step is rounded to a float, as on the chip."""
+    x, old_mean, old_squares = (each.astype(FLOAT) for each in inputs)
+    mean = old_mean + (x - old_mean) * FLOAT.type(share)
+    return wide(mean), wide(old_squares + (x - old_mean) * (x - mean))
 
 
 def _update(site: Site) -> Run:
@@ -166,7 +168,6 @@ def _update(site: Site) -> Run:
                     )
             if reuses:
                 work.spoil(source, dtype, count)
-            work.approximate(FLOAT, largest(x) ** 2)
 
     return run
 

@@ -114,10 +114,10 @@ def _version_2(site: Site) -> Run:
             return
         matrix = call.matrix(source, shape)
         rows, stride = matrix.rows, matrix.stride
-        if updates and call.on_950:
-            whole = round_up(rows, 64) + 2 * rows * call.lanes
-            if call.dtype == HALF:
-                whole = round_up(2 * rows, 128) + rows * ((2 if call.statistic == HALF else 3) * call.lanes + stride)
+        if call.on_950 and call.dtype == FLOAT:  # it touches no scratch space, whatever its host function says
+            work = call.work(core, shared, matrix, tiling, 0, 0)
+        elif updates and call.on_950:
+            whole = round_up(2 * rows, 128) + rows * ((2 if call.statistic == HALF else 3) * call.lanes + stride)
             work = call.work(core, shared, matrix, tiling, 0, whole)
         elif call.on_950 and site.value("basic"):
             whole = max(rows * (4 + stride) + 256 + round_up(rows, 8), rows * (call.lanes + stride))

@@ -195,8 +195,10 @@ def _top(site: Site) -> Run:
                     rows, k, k if is_small else round_up(k, per_block(kind))
                 ).where  # the rest of each row stays
                 work.write(tensor, kind, where, each_part(np.ravel, values))
-            if not (largest or is_small or is_radix):  # it negates the results with their padding
-                work.spoil(to, dtype, planned)
+            if rows and not (largest or is_small or is_radix):  # it negates the results with their padding
+                padding = Matrix(rows, k, planned // rows).indices(k, planned // rows).ravel()
+                data, known = load(core, Operand(to.start(place), dtype, padding), place)
+                work.write(to, dtype, padding, Values(-data, known))
             if site.value("reuses") and on_950(site):
                 work.spoil(source, dtype, rows * inner)
 
