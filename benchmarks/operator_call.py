@@ -13,7 +13,7 @@ lookup = npurig.load_operator(package_folder("npurig_suites") / "kernel_loading/
 def best_seconds(function):
     """The clock's time, since the child's CPU time is not known until it ends."""
     times = []
-    for _ in range(200):
+    for _ in range(50):
         start = time.perf_counter()
         function()
         times.append(time.perf_counter() - start)

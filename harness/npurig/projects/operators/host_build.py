@@ -37,6 +37,9 @@ _ALIASES = {
     "utils/tiling/template_argument.h": "ascendc/host_api/tiling/template_argument.h",
     **dict.fromkeys(("utils/extern_math_util.h", "util/extern_math_util.h"), "graph/types.h"),
 }
+_OWN_LIMIT = re.compile(r"\b(?:float|double)\s+((?:FLT|DBL)_\w+)\s*=")
+"""A constant with the name of a macro of <cfloat>, which our prelude includes and CANN's headers do not."""
+_UNDO = "/npurig/undo.h"
 _IN_THE_PRELUDE = re.compile(r"(?:exe_graph|external|graph|platform|register|runtime)/")
 
 
@@ -104,6 +107,9 @@ def _object(texts: Mapping[str, str], options: Sequence[str]) -> bytes:
     own = _own_headers(written, _precompiled_headers().keys())
     files = as_files(texts, keeps_others=True) | {f"{headers.FOLDER}/{name}": text for name, text in own.items()}
     words = [_AS_GCC, "-isystem", headers.FOLDER, f"-fmacro-prefix-map={SOURCES}/=", *options]
+    if own_limits := sorted({name for text in texts.values() for name in _OWN_LIMIT.findall(text)}):
+        files[_UNDO] = "".join(f"#undef {name}\n" for name in own_limits)
+        words += ["-include", _UNDO]
     if not any(re.search(r"\bcatch\s*\(", text) for text in texts.values()):
         words.append("-fignore-exceptions")  # the clean-ups of logging macros are much of the code
     result = compiling.compile_object(main, path_of(main), files, words, _precompiled())
