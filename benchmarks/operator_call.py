@@ -1,6 +1,8 @@
-"""A small call of an operator that has been built, against its launch alone. The tiling's child is in the time."""
+"""A small call of an operator that has been built, against its launch alone. CPU time, the tiling's child included."""
 
+import os
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -10,13 +12,22 @@ from npurig.files.paths import package_folder
 lookup = npurig.load_operator(package_folder("npurig_suites") / "kernel_loading/projects/lookup")
 
 
+def cpu_seconds():
+    """With that of the running children, which only Linux tells."""
+    children = Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
+    return (
+        time.process_time()
+        + sum(int(Path(f"/proc/{each}/schedstat").read_text().split()[0]) for each in children) / 1e9
+    )
+
+
 def best_seconds(function):
-    """The clock's time, since the child's CPU time is not known until it ends."""
     times = []
-    for _ in range(50):
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
+    for _ in range(5):
+        start = cpu_seconds()
+        for _ in range(10):
+            function()
+        times.append((cpu_seconds() - start) / 10)
     return min(times)
 
 

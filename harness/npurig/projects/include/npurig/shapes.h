@@ -20,6 +20,10 @@
 namespace optiling { __npurig_vector_tilings(__npurig_tiling_class) }
 
 namespace npurig::shapes {
+// The plain structs, even after a user's `using namespace optiling`.
+#define __npurig_plain_name(name) using AscendC::tiling::name;
+__npurig_vector_tilings(__npurig_plain_name)
+
 using u32 = uint32_t;
 using Shape = const ge::Shape&;
 using Platform = const platform_ascendc::PlatformAscendC&;
