@@ -116,7 +116,9 @@ def test_every_kernel_that_npurig_sends_to_a_card_states_its_cores():
     """A compiler may take an unmarked one for a mixed kernel, whose block indices run to twice the blocks."""
     files = [path for package in (npurig, npurig_suites) for path in Path(package.__file__).parent.rglob("*.py")]
     unmarked = re.compile(r"__global__\s+(__aicore__\s+)?void")
-    assert [path.name for path in files if unmarked.search(path.read_text("utf-8"))] == []
+    # An operator's entry takes the type that the user's kernel states, and a kernel that is SIMT alone has none.
+    found = {path.name: len(unmarked.findall(path.read_text("utf-8"))) for path in files}
+    assert {name: count for name, count in found.items() if count} == {"operator_entry.py": 1, "test_threads.py": 1}
 
 
 CUBE_KERNELS = {

@@ -7,6 +7,7 @@ functions. clang still reads every line that runs.
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -83,8 +84,8 @@ class Region:
 
     def at(self, offset: int) -> Region:
         """The innermost region there."""
-        inner = next((child for child in self.children if child.start <= offset < child.end), None)
-        return inner.at(offset) if inner else self
+        before = bisect_right(self.children, offset, key=lambda child: child.start)
+        return inner.at(offset) if before and offset < (inner := self.children[before - 1]).end else self
 
 
 def _bare(head: str) -> str:

@@ -458,8 +458,8 @@
   what: DataCopy moves the elements that do not fill a block, which a card drops.
   edits:
     - file: emulator/npurig_emulator/ascendc/library/memory/copies.py
-      old: count * width // BLOCK_BYTES * BLOCK_BYTES
-      new: count * width
+      old: count * bits // _BLOCK_BITS * BLOCK_BYTES
+      new: count * bits // 8
 
 - name: left-padding-in-bytes
   suite: kernel_loading
