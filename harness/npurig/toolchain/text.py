@@ -23,7 +23,7 @@ _WIDE_SPACE = re.compile(rf"({COMMENT})|[\xa0\u3000]|{LITERAL}")
 CANN_HEADER = re.compile(
     r"kernel_(operator|\w+_intf|struct_\w+|common|tensor|tpipe|type|base_types|utils|event|log|macros|reg|api)\.h$"
     r"|(cpu_debug_launch|tikicpulib|ascendc_ops)\.h$|aclrtlaunch_\w+\.h$"
-    r"|(acl|aclnn|ascendc|atvoss|kernel_tiling|(basic|adv|simt|c|tensor|aicpu)_api|reg_compute|micro_api)/"
+    r"|(acl|aclnn|ascendc|kernel_tiling|(basic|adv|simt|c|tensor|aicpu)_api|reg_compute|micro_api)/"
     r"|impl/dav_\w+/|(utils/|lib/)?(std/(algorithm|cmath|tuple|type_traits|utility)|debug/asc_\w+|base/sys_\w+)\.h$"
     # A project may well have folders of these names too.
     r"|op_kernel/(platform_util|math_util|load_store_utils)\.h$"

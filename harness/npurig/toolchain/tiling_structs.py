@@ -56,6 +56,7 @@ _READERS = """
 #define GET_TILING_DATA(name, from) GET_TILING_DATA_WITH_STRUCT(RegisteredTilingData, name, from)
 #define GET_TILING_DATA_MEMBER(type, member, name, from) \\
     GET_TILING_DATA_WITH_STRUCT(decltype(((type*)0)->member), name, (from) + __builtin_offsetof(type, member))
+#define __tiling_data_ptr__ __gm__ const
 #define GET_TILING_DATA_PTR_WITH_STRUCT(type, name, from) auto name = (__gm__ type*)(from)
 #endif
 """

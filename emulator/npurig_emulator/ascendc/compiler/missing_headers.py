@@ -10,6 +10,7 @@ from npurig.toolchain.text import COMMENT, nearest_file
 from npurig_emulator.ascendc.compiler.preprocessed import MissingHeader, Preprocessed
 
 _CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:el)?if\w*((?:.*\\\n)*.*)", re.MULTILINE)
+_OF_ATVOSS = re.compile(r"(?:op_common/)?atvoss/")
 _NO_USERS_MACRO = re.compile(r"_|ASCENDC_|(?:ORIG_)?DTYPE_|DT_|TILING_KEY_|(?:defined|true|false)$")
 
 
@@ -18,6 +19,11 @@ def error(text: Preprocessed, header: MissingHeader, because: str = "") -> Compi
     if other := unit.spelt_otherwise(written, place.file):
         return place.compile_error(
             f'"{written}" differs from the header {other} in letter case or slashes, which matter on Linux'
+        )
+    if _OF_ATVOSS.match(written):
+        return place.compile_error(
+            f"the header {written} was not found. It belongs to CANN's opbase repository: check that out beside "
+            "this one, or name its folder pkg_inc/op_common with -I or include_dirs="
         )
     unreadable = ", whose name is not UTF-8 (save this file as UTF-8)," if "\ufffd" in written else ""
     near = nearest_file(written, unit.texts)
@@ -38,6 +44,8 @@ def require_harmless(text: Preprocessed, whole: Region) -> None:
         if header.line > last_device_line:
             continue
         includer = header.place.file
+        if _OF_ATVOSS.match(header.written):
+            raise error(text, header)
         if not of_host or includer in of_device - of_host or text.unit.spelt_otherwise(header.written, includer):
             raise error(text, header)
         earlier = zip(text.lines[: header.line], text.places, strict=False)

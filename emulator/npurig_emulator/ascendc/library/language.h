@@ -9,6 +9,10 @@
 #include <cstdint>
 #include <limits>
 #include <type_traits>
+// Otherwise it would bring in the C library, whose names are a kernel's to take.
+#define _LIBCPP_REMOVE_TRANSITIVE_INCLUDES
+#include <tuple>
+#undef _LIBCPP_REMOVE_TRANSITIVE_INCLUDES
 
 extern "C" [[noreturn]] void __npurig_call(int number);
 extern "C" [[noreturn]] void __npurig_left_out(int reason);
@@ -97,7 +101,11 @@ using ::complex64;
 using ::half;
 using ::SupportType;
 using ::VF_CALL;
-namespace Std { using namespace std; }
+namespace Std {
+using namespace std;
+template <class T> constexpr bool is_tuple_v = false;
+template <class... Items> constexpr bool is_tuple_v<tuple<Items...>> = true;
+}
 template <class A, class B> using IsSameType = std::is_same<A, B>;
 template <bool C, class A, class B> using Conditional = std::conditional<C, A, B>;
 constexpr int32_t MIX = 0, AIC = 1, AIV = 2;
@@ -173,4 +181,9 @@ template <class T> using __npurig_tiling = T;  // so that debug information tell
 #define GET_TILING_DATA(name, from) GET_TILING_DATA_WITH_STRUCT(RegisteredTilingData, name, from)
 #define GET_TILING_DATA_WITH_STRUCT(type, name, from) __npurig_tiling<type> name = *(__gm__ type*)(from)
 #define GET_TILING_DATA_MEMBER(type, member, name, from) auto name = ((type*)(from))->member
+#if __NPU_ARCH__ == 2002
+#define __tiling_data_ptr__ __gm__
+#else
+#define __tiling_data_ptr__ __gm__ const
+#endif
 #define GET_TILING_DATA_PTR_WITH_STRUCT(type, name, from) auto name = (__gm__ __npurig_tiling<type>*)(from)

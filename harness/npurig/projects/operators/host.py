@@ -122,6 +122,7 @@ class Host:
                     self._answer(child)
                 _running[weakref.ref(self)] = _running.pop(weakref.ref(self), None)
                 child.log.truncate(0)
+                child.log.seek(0)  # the child writes at this offset too
                 os.pwrite(child.mailbox.fileno(), request, 0)
                 child.process.resume(len(request))
                 answer = self._answer(child)

@@ -48,10 +48,10 @@ def make_plan(
     columns = _suiting(definition, definition.columns, [*inputs, *outputs])
     _settle(inputs, columns[0])
     if any(each.shape is None for present in outputs for each in present):
-        _infer(definition, host, inputs, outputs, encoded)
+        _infer(definition, host, columns, inputs, outputs, encoded)
     columns = _suiting(definition, columns, [*inputs, *outputs])
     for index, present in enumerate(outputs, len(inputs)):
-        if present and present[0].dtype is None and len({each.dtypes[index] for each in columns}) > 1:
+        if present and present[0].dtype is None and _only_type(columns, index) is None:
             raise InputError(f"{definition.name} does not say which type '{present[0].name}' has: pass it in out=")
     _settle([*inputs, *outputs], columns[0])
     sizes = [math.prod(each.shape or ()) for present in outputs for each in present]
@@ -107,8 +107,24 @@ def _misfit(argument: Argument, column: Column, index: int) -> int:
     return count
 
 
-def _infer(definition: Definition, host: Host, inputs: Arguments, outputs: Arguments, attributes: bytes) -> None:
-    blank = [[Argument(each.name) for each in present] for present in outputs]
+def _only_type(columns: Sequence[Column], index: int) -> str | None:
+    dtypes = {each.dtypes[index] for each in columns}
+    return dtypes.pop() if len(dtypes) == 1 else None
+
+
+def _infer(
+    definition: Definition,
+    host: Host,
+    columns: Sequence[Column],
+    inputs: Arguments,
+    outputs: Arguments,
+    attributes: bytes,
+) -> None:
+    # An InferDataType may only check the type of an output that can have no other.
+    blank = [
+        [Argument(each.name, dtype=_only_type(columns, index)) for each in present]
+        for index, present in enumerate(outputs, len(inputs))
+    ]
     inferred = iter(host.infer(_input_specs(definition, inputs), _specs(blank), attributes))
     by_name = {port.name: present for port, present in zip(definition.inputs, inputs, strict=True)}
     for port, present in zip(definition.outputs, outputs, strict=True):
