@@ -115,6 +115,18 @@ def test_a_spec_gives_the_inputs_and_the_tolerance(home):
     assert run(path, rule="mixed") == ["passed", "passed"]
 
 
+def test_a_golden_for_a_cross_check_is_given_wider_floats(home):
+    (home / "tests/assets/golden.py").write_text(
+        "class Spec:\n"
+        "    __spec__, tolerance = 'scaled_sum', {'float16': {'standard': 'cross_check'}}\n"
+        "    def golden(x, bias, output_dtypes, **named):\n"
+        "        assert x[0].dtype == output_dtypes[0] == 'float32'\n"
+        "        return x[0] + x[1]\n"
+    )
+    row = {"attributes": "{'factor': 1}", "precision_tolerances": "((0, 0),)", "absolute_precision": "0"}
+    assert run(written(home, row | dict.fromkeys(("input_dtypes", "output_dtypes"), "('fp16',)"))) == ["passed"]
+
+
 def test_a_file_as_a_spreadsheet_saves_it(home):
     path = written(home, {"absolute_precision": "1,00E-06"}, separator=";")
     path.write_bytes(b"\xef\xbb\xbfMy cases\r\n" + path.read_bytes().replace(b"op_name", b"Op Name") + b"\r\n;;\r\n")
@@ -143,11 +155,12 @@ def test_inputs_hold_the_values_that_their_range_names():
 
 def test_pytest_collects_rows_only_on_request(home, pytester):
     written(home, {}, {"attributes": "{'factor': 1, 'wrong': 9}"}, {"testcase_name": "off", "is_enabled": "False"})
+    (home / "tests/no_rows.csv").write_text(",".join(ROW))
     (home / "tests/other.csv").write_text("a,b\n1,2\n")
     (home / "tests/aclnn.csv").write_text("api_name,tensor_view_shapes\naclnnScaledSum,()\n")
     assert pytester.runpytest_inprocess(home).ret == pytest.ExitCode.NO_TESTS_COLLECTED
     result = pytester.run(sys.executable, "-m", "npurig", "run", home, "--soc=950", "--", "-rs")
-    result.assert_outcomes(passed=1, failed=1, skipped=1)
+    result.assert_outcomes(passed=1, failed=1, skipped=2)
     result.stdout.fnmatch_lines(
         ["*cases.csv::plain_line_3 *--npu-cases", "*cases.csv:4: the row's is_enabled is false"]
     )

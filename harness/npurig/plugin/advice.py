@@ -70,7 +70,8 @@ class Advice:
         option = self._item.config.getoption
         opbase = option("npu_opbase") and self._path(option("npu_opbase"))
         given = {"max-elements": option("npu_max_elements"), "compare": option("npu_compare"), "opbase": opbase}
-        return ["--npu-cases", *(f"--npu-{name}={value}" for name, value in given.items() if value)]
+        folders = [f"--npu-include-dir={self._path(each)}" for each in option("npu_include_dir")]
+        return ["--npu-cases", *folders, *(f"--npu-{name}={value}" for name, value in given.items() if value)]
 
     def _profile(self) -> list[tuple[str, str]]:
         """Only if it bears on the case's verdict, since it also chooses cards that another host may lack."""

@@ -32,7 +32,8 @@ class CaseFiles:
         from npurig.projects.cases.running import DEFAULT_MAX_ELEMENTS, Runner
 
         option = self._config.getoption
-        return Runner(option("npu_max_elements") or DEFAULT_MAX_ELEMENTS, option("npu_compare"), option("npu_opbase"))
+        most = option("npu_max_elements") or DEFAULT_MAX_ELEMENTS
+        return Runner(most, option("npu_compare"), option("npu_opbase"), option("npu_include_dir"))
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
         if file_path.suffix.lower() != ".csv":
@@ -54,6 +55,8 @@ class CaseFile(pytest.File):
             rows = read_rows(self.path) if is_meant else []
         except InputError as error:
             raise self.CollectError(f"npurig: {error}") from None
+        if is_meant and not rows:
+            pytest.skip(f"{self.path} has no rows below its headings")
         for row in rows:
             yield RowItem.from_parent(self, name=row.name, row=row, runner=self._files.runner)
 

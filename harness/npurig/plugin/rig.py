@@ -60,6 +60,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--npu-max-elements", metavar="N", type=int, help="skip rows of case files that have a larger tensor")
     add("--npu-compare", metavar="RULE", help="the rule for the float outputs of case files, in place of their own")
     add("--npu-opbase", metavar="DIR", type=_path, help="a checkout of opbase, for the operators of case files")
+    add("--npu-include-dir", metavar="DIR", action="append", default=[], type=_path, help="more headers for those")
     # From `npurig run`: the targets for other hosts, and where the paths came from if the user gave none.
     add("--npu-target", action="append", default=[], help=argparse.SUPPRESS)
     add("--npu-whole-profile", action="store_true", help=argparse.SUPPRESS)

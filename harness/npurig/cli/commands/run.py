@@ -18,12 +18,7 @@ from npurig.device.errors import InputError
 from npurig.report import merge_reports
 from npurig.report.folder import reporting, start_report
 
-_PLUGIN_FLAGS = {
-    "capture": "profile",
-    "profile": "config-profile",
-    "rerun_limit": "rerun-limit",
-    "max_elements": "max-elements",
-}
+_PLUGIN_FLAGS = {"capture": "profile", "profile": "config-profile"}
 _OWN_OPTIONS = ("arguments", "workers", "hosts", "expression", "report", "keep_going")
 _INTERRUPTED = 2  # as pytest has it
 _GRACE_SECONDS = 20
@@ -66,6 +61,7 @@ class ReportingCommand(click.Command):
 @click.option("--max-elements", type=click.IntRange(1), metavar="N", help="Skip larger rows of case files.")
 @click.option("--compare", metavar="RULE", help="The rule for the float outputs of case files, in place of their own.")
 @click.option("--opbase", type=UserPath(file_okay=False), help="A checkout of opbase, for case files' operators.")
+@click.option("-I", "include_dir", multiple=True, type=UserPath(file_okay=False), help="More headers for those.")
 def command(**options: Any) -> None:
     """Run the suites, and exit as pytest does.
 
@@ -140,7 +136,8 @@ def _values(value: Any) -> tuple[Any, ...]:
 
 def _plugin_arguments(options: dict[str, Any]) -> list[str]:
     names = [name for name in options if name not in _OWN_OPTIONS]
-    words = [f"--npu-{_PLUGIN_FLAGS.get(name, name)}={value}" for name in names for value in _values(options[name])]
+    flags = {name: _PLUGIN_FLAGS.get(name, name.replace("_", "-")) for name in names}
+    words = [f"--npu-{flags[name]}={value}" for name in names for value in _values(options[name])]
     words.append("--npu-cases")
     words += ["--npu-keep-going"] if options["keep_going"] else []
     return words + ([f"--junitxml={options['report'] / 'junit.xml'}"] if options["report"] else [])

@@ -16,7 +16,7 @@ import numpy as np
 
 from npurig.device.errors import InputError, NotModelledError
 
-_REGISTERS = re.compile(rb"(?m)^\s*__(?:golden|input|spec)__\s*[:=]")
+_REGISTERS = re.compile(rb"\b__(?:golden|input|spec)__\b")
 
 
 class Skipped(Exception):

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from copy import deepcopy
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ import numpy as np
 from npurig.compare import PartlyWritten, assert_close
 from npurig.compare.floats import is_inexact, reference_dtype
 from npurig.compare.parse import parse_rule
-from npurig.compare.rules import Exact, Rule
+from npurig.compare.rules import Exact
 from npurig.device.chips import Chip
 from npurig.device.dtypes import Array, as_numpy
 from npurig.device.errors import InputError, NotModelledError, UnsupportedError
@@ -23,7 +22,7 @@ from npurig.projects.cases.inputs import random_input, stored_as
 from npurig.projects.cases.selection import skip_unless_meant_for
 from npurig.projects.cases.table import Row
 from npurig.projects.cases.tensors import Described, Side, are_numbers, flattened, is_sequence
-from npurig.projects.cases.tolerances import rule_for
+from npurig.projects.cases.tolerances import AllBut, rule_for
 from npurig.projects.operators.arguments import Formatted
 from npurig.projects.operators.definition import Definition, Port
 from npurig.projects.operators.plan import Plan
@@ -33,6 +32,7 @@ from npurig.runtime.kernels import Out
 from npurig.toolchain.operator_folder import OperatorFolder, plain_name
 
 DEFAULT_MAX_ELEMENTS = 1 << 22
+_PROMOTED = {"float16": "float32", "bfloat16": "float32", "float32": "float64", "complex64": "complex128"}
 
 
 @dataclass
@@ -43,6 +43,7 @@ class Runner:
     rule: str | None = None
     """For float outputs, in place of what the rows and the goldens' files say."""
     opbase: Path | None = None
+    include_dirs: Sequence[Path] = ()
     _known: dict[tuple[Path, str], tuple[OperatorProject, Assets]] = field(default_factory=dict)
 
     def run(self, device: Device, row: Row, rng: np.random.Generator) -> None:
@@ -58,11 +59,15 @@ class Runner:
             definition = operator.definition(device.chip)
         except UnsupportedError as error:
             raise Skipped(str(error)) from None
-        arrays, keywords = case.random_inputs(definition, rng), case.keywords(definition, device.chip)
+        arrays, promotes = case.random_inputs(definition, rng), case.promotes(functions.tolerances)
         with assets.running(int(rng.integers(2**32))):
             if functions.make_inputs:
+                keywords = case.keywords(definition, device.chip, {})
                 arrays = case.replaced(arrays, functions.make_inputs(*case.for_python(definition, arrays), **keywords))
-            goldens = _arrays(functions.golden(*case.for_python(definition, deepcopy(arrays)), **keywords))
+            wider = _PROMOTED if promotes else {}
+            copies = [each if each is None else each.astype(wider.get(each.dtype.name, each.dtype)) for each in arrays]
+            keywords = case.keywords(definition, device.chip, wider)
+            goldens = _arrays(functions.golden(*case.for_python(definition, copies), **keywords))
         goldens = case.aligned(goldens)
         results = _arrays(operator.run(device, case.plan(operator, device.chip, arrays, goldens)))
         case.compare(definition, results, goldens, functions.tolerances, self.rule)
@@ -79,7 +84,9 @@ class Runner:
             types = OperatorFolder(home).types
             # A row may name the kernel's function, which need not be called as the type is.
             is_named = len(types) != 1 or plain_name(name) in map(plain_name, types)
-            operator = load_operator(home, name if is_named else None, opbase=self.opbase)
+            operator = load_operator(
+                home, name if is_named else None, opbase=self.opbase, include_dirs=self.include_dirs
+            )
             self._known[folder, name] = operator, Assets(list(dict.fromkeys([whole, home / "tests/assets"])), name)
         return self._known[folder, name]
 
@@ -119,7 +126,12 @@ class Case:
     def for_python(self, definition: Definition, arrays: list[Any]) -> list[Any]:
         return self._by_port("input_shapes", definition.inputs, self.inputs.nested(arrays))
 
-    def keywords(self, definition: Definition, chip: Chip) -> dict[str, Any]:
+    def promotes(self, tolerances: Mapping[str, Any]) -> bool:
+        """Under these standards TTK gives a golden wider floats, and goldens count on that."""
+        standards = {str(tolerances.get(each.dtype, {}).get("standard")).lower() for each in self.outputs.flat if each}
+        return bool(standards & {"cross_check", "mix_tolerance"})
+
+    def keywords(self, definition: Definition, chip: Chip, wider: Mapping[str, str]) -> dict[str, Any]:
         """What a golden and an input generator are given besides the inputs."""
         inputs = {port.name for port in definition.inputs}
         found = {str(key): each for key, each in self.attributes.items() if key not in inputs}
@@ -132,7 +144,8 @@ class Case:
         }
         for name, side in (("input", self.inputs), ("output", self.outputs)):
             for column, held in fields.items():
-                entries = side.nested(each and getattr(each, held) for each in side.flat)
+                values = [each and getattr(each, held) for each in side.flat]
+                entries = side.nested(wider.get(each, each) if isinstance(each, str) else each for each in values)
                 found[f"{name}_{column}"] = tuple(tuple(each) if isinstance(each, list) else each for each in entries)
         ranges = (each or (None, None) for each in self.inputs.spread("input_data_ranges", are_numbers))
         return found | {
@@ -212,9 +225,8 @@ class Case:
         present = [number for number, each in enumerate(self.outputs.flat) if each]
         # Inputs that were written come first, and are outputs too.
         results = [each for each in results if each is not None][-len(present) :]
-        checked = [
-            (number, each) for number, each in zip(present, results, strict=False) if goldens[number] is not None
-        ]
+        numbered = zip(present, results, strict=False)
+        checked = [(number, each) for number, each in numbered if not _is_placeholder(each, goldens[number])]
         if len(results) < len(present) or not checked:
             raise self.row.error(
                 "output_shapes", f"{definition.name} or its golden gives nothing to compare with these"
@@ -224,8 +236,10 @@ class Case:
                 chosen = parse_rule(rule)
             else:
                 chosen = rule_for(actual.dtype, tolerances.get(actual.dtype.name, {}), pairs[number], absolute[number])
+            # A row's own tolerance is for a golden in the output's type, and may be finer than that type.
+            rounds = isinstance(chosen, Exact) or (isinstance(chosen, AllBut) and self.promotes(tolerances))
             try:
-                assert_close(actual, _comparable(goldens[number], actual, chosen), chosen)
+                assert_close(actual, _comparable(goldens[number], actual, rounds=rounds), chosen)
             except AssertionError as error:
                 error.args = (f"output {number} of {definition.name} is not its golden: {error}",)
                 raise
@@ -235,6 +249,13 @@ def _arrays(returned: Any) -> list[Any]:
     if is_sequence(returned):
         return [array for each in returned for array in _arrays(each)]
     return [returned if returned is None or isinstance(returned, PartlyWritten) else as_numpy(returned)]
+
+
+def _is_placeholder(actual: Any, golden: Array | None) -> bool:
+    """TTK fills outputs with ones, so goldens give a lone 1 for an output that the call does not produce."""
+    return golden is None or (
+        isinstance(actual, PartlyWritten) and actual.size == golden.size == 1 and golden.item() == 1
+    )
 
 
 def _formatted(tensor: Described | None, value: Any) -> Formatted | None:
@@ -252,7 +273,7 @@ def _as_large_as(tensor: Described | None, golden: Array | None) -> Described | 
     return replace(tensor, shape=golden.shape, original_shape=golden.shape)
 
 
-def _comparable(golden: Array, actual: Array, rule: Rule) -> Array:
+def _comparable(golden: Array, actual: Array, *, rounds: bool) -> Array:
     """A golden may be of any width and, with the right count of elements, of any shape."""
     if golden.dtype.kind == "c" and actual.dtype.kind != "c":
         golden = np.stack([golden.real, golden.imag], axis=-1)
@@ -261,6 +282,6 @@ def _comparable(golden: Array, actual: Array, rule: Rule) -> Array:
         return golden
     with np.errstate(all="ignore"):
         if is_inexact(actual.dtype):
-            return golden.astype(actual.dtype if isinstance(rule, Exact) else reference_dtype(actual.dtype))
+            return golden.astype(actual.dtype if rounds else reference_dtype(actual.dtype))
         narrowed = golden.astype(actual.dtype)
     return narrowed if np.array_equal(narrowed, golden) else golden

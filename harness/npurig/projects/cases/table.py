@@ -63,8 +63,6 @@ def read_rows(path: Path) -> list[Row]:
         while name in rows:
             name += f"_line_{line}"
         rows[name] = Row(path, line, name, cells)
-    if not rows:
-        raise InputError(f"{path} has no rows below its headings")
     return list(rows.values())
 
 

@@ -67,7 +67,7 @@ def _shared_paths(job: Job, options: dict[str, Any]) -> dict[str, Any]:
     for name in ("config", "opbase"):
         if options[name]:
             paths[name] = job.share(options[name])
-    for name in ("model", "kernels", "capture"):
+    for name in ("model", "kernels", "capture", "include_dir"):
         paths[name] = tuple(job.share(path) for path in options[name])
     return paths
 
