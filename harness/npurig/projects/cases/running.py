@@ -105,7 +105,7 @@ class Case:
 
     def random_inputs(self, definition: Definition, rng: np.random.Generator) -> list[Array | None]:
         pairs = zip(self.inputs.flat, self.inputs.spread("input_data_ranges", are_numbers), strict=True)
-        arrays = [tensor and random_input(rng, tensor, limits) for tensor, limits in pairs]
+        arrays = [random_input(rng, tensor, limits) if tensor else None for tensor, limits in pairs]
         for port, entry in zip(definition.inputs, self.inputs.nested(arrays), strict=False):
             if entry is not None and (value := self.attributes.get(port.name)) is not None:
                 members = flattened([entry])
@@ -203,10 +203,10 @@ class Case:
         """An output in `output_inplace_indexes` lies where the input with that number does."""
         numbers = self.row.value("output_inplace_indexes", ())
         present = (each for members in plan.inputs for each in members)
-        inputs = [tensor and next(present, None) for tensor in self.inputs.flat]
+        inputs = [next(present, None) if tensor else None for tensor in self.inputs.flat]
         places = ((members, index) for members in plan.outputs for index in range(len(members)))
         for tensor, number in zip(self.outputs.flat, numbers if is_sequence(numbers) else [numbers], strict=False):
-            place = tensor and next(places, None)
+            place = next(places, None) if tensor else None
             if tensor is None or number is None:
                 continue
             if type(number) is not int or not 0 <= number < len(inputs) or not (shared := inputs[number]):

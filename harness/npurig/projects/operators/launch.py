@@ -81,7 +81,7 @@ class Launch:
                 tuple(arguments),
                 reached=tuple(self._reached),
                 dynamic_ub_bytes=tiling.local_memory if asks_for_ub else 0,
-                packaged=packaged and call_of(packaged, plan, lambda each: self._placed(each)[1]),
+                packaged=call_of(packaged, plan, lambda each: self._placed(each)[1]) if packaged else None,
             )
         )
         device.default_stream.synchronize()

@@ -86,6 +86,6 @@ def call_of(function: commands.Definition, plan: Plan, placed: Callable[[Argumen
             arguments.append(operand(given[0]))
         else:
             contents = given[0].contents
-            values = np.ravel(contents.read() if isinstance(contents, Tensor) else contents)
+            values = np.asarray(contents.read() if isinstance(contents, Tensor) else contents).ravel()
             arguments.append(signature.host_value(name, ctype, values[0] if ctype == signature.SCALAR else values))
     return commands.CallOperator(function, tuple(arguments))
