@@ -14,6 +14,9 @@ FIELDS = (
 )
 """Each is an `int32_t`, in this order."""
 STRUCT = f"""
-namespace AscendC::tiling {{ struct TCubeTiling {{ int32_t {", ".join(f"{each} = 0" for each in FIELDS)}; }}; }}
+namespace AscendC::tiling {{
+struct alignas(8) TCubeTiling {{ int32_t {", ".join(f"{each} = 0" for each in FIELDS)}; }};
+}}
 using AscendC::tiling::TCubeTiling;
 """
+"""Operators count on its alignment, where a kernel's own struct must match the padded one of its host."""

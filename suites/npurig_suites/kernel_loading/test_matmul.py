@@ -34,6 +34,18 @@ extern "C" __global__ __cube__ void plain(PARAMETERS) {
     mm.End();
 }
 
+static_assert(sizeof(TCubeTiling) == 200 && alignof(TCubeTiling) == 8);
+extern "C" __global__ __cube__ void kept_in_l0c(PARAMETERS) {
+    MatmulImpl<Far<half>, Far<half>, MatmulType<TPosition::CO1, CubeFormat::NZ, float>, Far<float>, CFG_MDL> mm;
+    START(mm);
+    LocalTensor<float> sums(TPosition::CO1, 0, 16 * 64);
+    mm.SetTensorA(Global<half>(a)), mm.SetTensorB(Global<half>(b));
+    for (int i = 0; i < 4; ++i) mm.Iterate(false, sums[256 * i]);
+    if (with) { SetFlag<HardEvent::M_FIX>(0); WaitFlag<HardEvent::M_FIX>(0); }
+    Fixpipe(Global<float>(c), sums, FixpipeParamsV220(64, 16, 16, 64, false));
+    mm.End();
+}
+
 extern "C" __global__ __cube__ void quantised(PARAMETERS) {
     using Rows = MatmulType<TPosition::GM, CubeFormat::ND, int8_t>;
     MatmulImpl<Rows, MatmulType<TPosition::GM, CubeFormat::NZ, int8_t>, Far<half>, Far<int32_t>, CFG_MDL> mm;
@@ -148,6 +160,20 @@ def test_iterate_gives_tiles_in_the_tilings_order(module, changes, order):
     found = module.run("plain", A, B, BIASES, Out((8, 16, 16), "float32"), plan(32, **changes), np.uint32(TILES))
     expected = np.stack([tiles[int(row), :, int(column)] for row, column in order.split()])
     npurig.assert_close(found, expected, rule="exact")
+
+
+def kept_in_l0c(module, *, waits):
+    return module.run("kept_in_l0c", A, B, BIASES, Out((16, N), "float32"), plan(16), np.uint32(waits))
+
+
+def test_tiles_may_stay_in_the_kernels_own_l0c(module):
+    npurig.assert_close(kept_in_l0c(module, waits=True), product(A[:16], B), rule="exact")
+
+
+@pytest.mark.npu_self_test
+def test_a_tile_in_l0c_must_be_waited_for(module):
+    with finding("missing-sync", "M_FIX"):
+        kept_in_l0c(module, waits=False)
 
 
 def quantised(module, *, has_scales):

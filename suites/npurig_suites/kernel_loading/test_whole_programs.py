@@ -42,6 +42,8 @@ int main(int, char** argv)
     STEP<<<1, 0, stream>>>(y + 7, Before{2, y + 4});
     if (mistake == "early") aclrtMemcpy(host, 32, y, 32, ACL_MEMCPY_DEVICE_TO_HOST);
     if (mistake == "long") aclrtMemcpy(host, 64, y, 64, ACL_MEMCPY_DEVICE_TO_HOST);
+    if (mistake == "host") STEP<<<1, 0, stream>>>((int32_t*)&line, Before{2, y + 4});
+    if (mistake == "unused") ACLRT_LAUNCH_KERNEL(draw)(1, stream, &line, &line, 0);
     if (mistake == "free") aclrtFree(y);
     if (mistake == "dereference") return y[2];
     if (mistake == "null") return *(volatile int*)nullptr;
@@ -63,6 +65,13 @@ def run(device, tmp_path):
     (tmp_path / "draw.cpp").write_text(KERNELS)
     sources = tmp_path / "main.asc", tmp_path / "draw.cpp"
     return lambda mistake, **options: npurig.run_program(device, *sources, args=[mistake], **options)
+
+
+@pytest.mark.npu_self_test
+def test_a_pointer_to_the_hosts_memory_is_a_fault_only_if_the_kernel_uses_it(run):
+    assert run("unused")[0] == 3
+    with finding("out-of-bounds", "argument 1 of 'step' is not device memory"):
+        run("host")
 
 
 def test_a_program_gives_its_status_and_output(run):

@@ -72,7 +72,9 @@ class Launches:
             return commands.Value(name, "uint64", 0)
         allocation = self._memory.checked(address, 0, what)
         if allocation is None:
-            raise Finding("device-pointer", f"{what} is {address:#x}, which is not device memory: use aclrtMalloc")
+            # Programs pass pointers that they never set, for inputs that are switched off. Only a use is a fault.
+            nowhere = self._memory.stand_in(f"{what} is not device memory: use aclrtMalloc")
+            return commands.Operand(name, nowhere, "inout", "exact")
         if allocation.is_pinned or allocation.buffer is None:
             raise Finding("device-pointer", f"{what} lies in {self._memory.describe(allocation)}: use aclrtMalloc")
         return self._operand(name, allocation, address, element)

@@ -54,6 +54,7 @@ class Memory:
         self.addresses = range(0)
         """Those that have been given out, with the gaps between them."""
         self._limit = 0
+        self._nowhere, self._strays = Allocation(0, 1, False, ()), dict[str, None]()
         self.before_free: Callable[[Allocation], None] = lambda allocation: None
 
     def find(self, address: int) -> Allocation | None:
@@ -85,7 +86,14 @@ class Memory:
         """What the buffers that a device's message names are to the program."""
         named = set(map(int, re.findall(r"\bbuffer (\d+)", message)))
         found = (each for each in self._allocations if each.buffer in named)
-        return "".join(f". Buffer {each.buffer} is {self.describe(each)}" for each in found)
+        strays = "".join(f"; {each}" for each in self._strays) if "(0 bytes)" in message else ""
+        return "".join(f". Buffer {each.buffer} is {self.describe(each)}" for each in found) + strays
+
+    def stand_in(self, reason: str) -> commands.TensorRef:
+        """An empty tensor, for a pointer that leads nowhere on the device. The reason explains any access to it."""
+        self._strays[reason] = None
+        self.on_device(self._nowhere)
+        return self._nowhere.tensor(0, 0)
 
     def explain_fault(self, address: int) -> Finding | None:
         if (allocation := self.find(address)) is None:
@@ -107,6 +115,9 @@ class Memory:
 
     def release(self) -> None:
         """What a program leaves is no leak: CANN takes it back."""
+        if self._nowhere.buffer is not None:
+            self._session.device.execute(commands.Free(self._nowhere.buffer))
+            self._nowhere.buffer = None
         for allocation in self._allocations:
             if allocation.buffer is not None and not allocation.is_freed:
                 self._session.device.execute(commands.Free(allocation.buffer))

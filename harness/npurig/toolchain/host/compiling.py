@@ -28,7 +28,10 @@ _LANGUAGE = (
     "-w -fno-caret-diagnostics -fno-spell-checking -ferror-limit 200 -fdebug-compilation-dir=/"
 )
 # Host code is usually written for g++, which only warns of these.
-_LENIENCE = "-Wno-c++11-narrowing -Wno-register -Wno-reserved-user-defined-literal -Wno-non-pod-varargs"
+_LENIENCE = (
+    "-Wno-c++11-narrowing -Wno-register -Wno-reserved-user-defined-literal -Wno-non-pod-varargs "
+    "-Wno-missing-template-arg-list-after-template-kw"
+)
 _LINE_TABLES = ("-debug-info-kind=line-tables-only", "-dwarf-version=4")
 _LIBCXX = "HAS_THREADS HAS_MONOTONIC_CLOCK HAS_FILESYSTEM HAS_RANDOM_DEVICE HAS_TERMINAL"
 """What the host has, and a kernel has not."""

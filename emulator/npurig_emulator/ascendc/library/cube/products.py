@@ -151,7 +151,7 @@ def _mmad(site: Site) -> Run:
                 known &= flags[:m, :n]
         if result is types.FLOAT:
             allow_any_order(core, site, left, (rows, rows_known), (columns, columns_known), (sums, known))
-        _store(out.shaped(across, -1, 4 * ROWS), narrowed(core, sums, result), known)
+        store_sums(out.shaped(across, -1, 4 * ROWS), narrowed(core, sums, result), known)
         if count >= _ORDERED_FROM:
             core.clocks.order(MATRIX, MATRIX)
 
@@ -172,7 +172,7 @@ def narrowed(core: Core, sums: Array, result: types.Scalar) -> Array:
     return np.nan_to_num(values) if saturates(core) else settle_nans(values)
 
 
-def _store(out: Held, values: Array, known: Flags) -> None:
+def store_sums(out: Held, values: Array, known: Flags) -> None:
     """The rest of each fractal is undefined."""
     (m, n), shape = values.shape, (out.data.shape[1], len(out.data) * ROWS)
     words, flags = np.full(shape, POISON_BYTE * _ALL_FOUR, np.uint32), np.zeros(shape, np.uint32)

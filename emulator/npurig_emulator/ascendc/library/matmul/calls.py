@@ -55,6 +55,7 @@ _OF_BOTH = {
     f"{_SYNC} void IterateAll({_LOCAL}, uint8_t atomic = 0)": "iterate_all",
 }
 _OF_DIRECT = {
+    "template <bool sync = true, class T> bool Iterate(bool partialSum, const LocalTensor<T>&)": "iterate_into",
     "void SetSubBlockIdx(uint8_t number)": "set_sub_block",
     "uint8_t GetSubBlockIdx()": "get_sub_block",
     "void SetBatchNum(int32_t batchA, int32_t batchB)": "set_batch_sizes",
@@ -79,7 +80,6 @@ _OF_CLIENT = {
 _NOT_MODELLED = {
     "void SetTensorA(A scalar)": "a scalar as Matmul's A",
     "void SetTensorB(B scalar)": "a scalar as Matmul's B",
-    "template <bool sync = true, class T> bool Iterate(bool, const LocalTensor<T>&)": "Iterate into a tensor of L0C",
     f"{_SYNC} void GetTensorC({_GLOBAL}, {_LOCAL}, {_HOW})": "GetTensorC into two tensors",
     f"template <bool sync = true, bool pads = false> void GetTensorC({_LOCAL}, uint8_t, bool, uint32_t height, "
     "uint32_t width = 0, uint32_t srcGap = 0, uint32_t dstGap = 0)": "GetTensorC with padding",

@@ -6,13 +6,16 @@ import copy
 from typing import Any
 
 from npurig_emulator.ascendc.hardware.core import Core
+from npurig_emulator.ascendc.hardware.cube import fractals
+from npurig_emulator.ascendc.hardware.cube.fractals import ROWS, Pieces, whole
 from npurig_emulator.ascendc.hardware.cube.memories import on_partner
+from npurig_emulator.ascendc.hardware.cube.unit_flags import RESULT_FRACTAL_BYTES
 from npurig_emulator.ascendc.hardware.memory import Pointer
 from npurig_emulator.ascendc.hardware.native import Native
 from npurig_emulator.ascendc.library import sides
 from npurig_emulator.ascendc.library.binding import Site
 from npurig_emulator.ascendc.library.core.tensors import Tensor
-from npurig_emulator.ascendc.library.cube.products import HalfFloat32
+from npurig_emulator.ascendc.library.cube.products import HalfFloat32, store_sums
 from npurig_emulator.ascendc.library.matmul import batches
 from npurig_emulator.ascendc.library.matmul.product import Operand, Product, Shape
 from npurig_emulator.ascendc.library.matmul.tilings import Form
@@ -105,6 +108,21 @@ class Direct(Native):
         if _is_idle(core, site):
             return self.product.next_tile(site) is not None
         return self.product.iterate(core, site, adds=bool(adds))
+
+    def iterate_into(self, core: Core, site: Site, adds: int, tensor: Tensor) -> bool:
+        """The kernel's own tensor of L0C takes the tile, as from an `Mmad`."""
+        form, place = self.product.form(site), site.place
+        if adds or form.config["enUnitFlag"] or form.c.position != "CO1":
+            raise place.not_modelled("Iterate into a tensor with enPartialSum, with enUnitFlag, or with C not at CO1")
+        is_made, sums = self.iterate(core, site, adds), self.product.sums
+        if is_made and sums:
+            fractals.require_in("l0c", start := tensor.start(place), "the tensor that Iterate fills", place)
+            down, across = (whole(each, ROWS) for each in sums.values.shape)
+            pieces = Pieces(start, (), (), down * across * RESULT_FRACTAL_BYTES)
+            out = fractals.touch(core, pieces, True, "M", place, RESULT_FRACTAL_BYTES)
+            store_sums(out.shaped(across, -1, 4 * ROWS), sums.values, sums.known)
+            self.product.is_taken = True
+        return is_made
 
     def take(self, core: Core, site: Site, tensor: Tensor, atomic: int, is_dense: int) -> None:
         if not _is_idle(core, site):

@@ -199,8 +199,8 @@ class Product:
             sums, known = sums + biases.astype(np.float64), known & biases_known
         if form.sums is types.FLOAT:
             products.allow_any_order(core, site, form.a.element, rows, columns, (sums, known))
-        for earlier, later in itertools.pairwise((MTE2, MTE1, MATRIX, FIX)):
-            core.clocks.order(earlier, later)
+        core.clocks.order(MTE2, MTE1)
+        core.clocks.order(MTE1, MATRIX)
         return Sums(tile, products.narrowed(core, sums, form.sums), known)
 
     def _scales(self, core: Core, site: Site, columns: range) -> tuple[Array | None, Flags | bool]:
@@ -245,6 +245,8 @@ class Product:
         """With `is_dense` the tile lies by itself at the target, and otherwise at its place in C."""
         form, place, (rows, columns, _) = self.form(site), site.place, sums.tile
         require_reachable(target, True, place)
+        if form.c.position == "CO1":
+            raise place.not_modelled(f"{site.name} with C at TPosition::CO1", "; Iterate into a tensor is modelled")
         words, words_known = self._scales(core, site, columns)
         dtype, relu = form.c.element.dtype, bool(form.config["enableRelu"]) and site.chip.arch == 3510
         if form.sums is types.FLOAT and is_float(dtype):
@@ -260,6 +262,7 @@ class Product:
         settings = core.state(CopySettings)
         if atomic in _ATOMICS:
             settings.atomic, settings.atomic_type = _ATOMICS[atomic], dtype
+        core.clocks.order(MATRIX, FIX)
         core.clocks.order(FIX, FIX)
         matrices.store(core, form.c, self.block_width(form), stored, corner, values, sums.known & words_known, place)
         if atomic:

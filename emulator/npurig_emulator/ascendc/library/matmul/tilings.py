@@ -101,7 +101,7 @@ def _not_modelled(form: Form, described: Mapping[str, Any]) -> Iterator[str]:
     for name, kind, others in (("A", form.a, ("VECTOR",)), ("B", form.b, ()), ("C", form.c, ("ND_ALIGN",))):
         if kind.format not in ("ND", "NZ", *by_columns, *others) or (kind.is_in_l1 and kind.format != "NZ"):
             yield f"Matmul's {name} as CubeFormat::{kind.format} at TPosition::{kind.position} on the {chip.family}"
-        if not (kind.position == "GM" or kind.is_in_ub or (kind.is_in_l1 and name != "C")):
+        if not (kind.position == "GM" or kind.is_in_ub or (kind.position == "CO1" if name == "C" else kind.is_in_l1)):
             yield f"Matmul's {name} at TPosition::{kind.position}"
 
 
