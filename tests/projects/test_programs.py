@@ -88,7 +88,7 @@ def test_sources_may_lie_in_folders_side_by_side(tmp_path):
     assert result.output.strip() == "7"
 
 
-def test_a_pool_of_ones_own_may_be_declared_but_not_used(tmp_path):
+def test_a_program_may_have_a_pool_of_its_own(tmp_path):
     text = """#include "acl/acl.h"
     struct Own { __aicore__ Own() { Init(); } EXTERN_IMPL_BUFPOOL(Own, AscendC::TPosition::VECCALC, 4); };
     template <bool USES> __global__ __vector__ void k() {
@@ -98,8 +98,7 @@ def test_a_pool_of_ones_own_may_be_declared_but_not_used(tmp_path):
     int main(int n, char**) { aclrtSetDevice(0); n > 1 ? k<true><<<1, 0, nullptr>>>() : k<false><<<1, 0, nullptr>>>(); }
     """
     assert run(tmp_path, text).status == 0
-    with pytest.raises(npurig.NotModelledError, match="pools of your own"):
-        run(tmp_path, text, "uses")
+    assert run(tmp_path, text, "uses").status == 0
 
 
 def test_a_comment_or_a_string_does_not_make_a_source_ascend_c(tmp_path):

@@ -165,17 +165,6 @@ constexpr int32_t g_coreType = AscendC::AIV;
 #define TILING_KEY_IS(key) (TILING_KEY_VAR == (key))
 #define REGISTER_TILING_DEFAULT(type) using RegisteredTilingData = type
 #define REGISTER_NONE_TILING
-// InitBufPool refuses such a pool, so it never has anything to reset.
-#define EXTERN_IMPL_BUFPOOL(Pool, position, buffers) \
-public:                                              \
-    __aicore__ void Init() {}                        \
-    __aicore__ void Reset() {}                       \
-    __aicore__ uint8_t* GetBufHandle(uint8_t);       \
-    __aicore__ uint32_t GetCurAddr();                \
-    __aicore__ void SetCurAddr(uint32_t);            \
-    __aicore__ uint8_t GetCurBufSize();              \
-    __aicore__ void SetCurBufSize(uint8_t);          \
-    static constexpr AscendC::TPosition poolPos = position
 #define REGISTER_TILING_FOR_TILINGKEY(condition, type)
 template <class T> using __npurig_tiling = T;  // so that debug information tells which struct is read
 #define GET_TILING_DATA(name, from) GET_TILING_DATA_WITH_STRUCT(RegisteredTilingData, name, from)

@@ -13,6 +13,7 @@ LIBRARY = Library(
     "AscendC",
     """
     inline void ICachePreLoad(int64_t length) {}
+    #define PRELOAD(length) AscendC::ICachePreLoad(length)
     inline int64_t GetICachePreloadStatus() { return 0; }
     template <class T> void DataCachePreload(const GlobalTensor<uint64_t>& tensor, T offset) {}
     template <int count = 1> void Nop() { if constexpr (__NPU_ARCH__ == 3510 && count > 0) PipeBarrier<PIPE_ALL>(); }
