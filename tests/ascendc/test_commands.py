@@ -216,7 +216,7 @@ template <class Index, class T, bool WIDE> class Op {
     __aicore__ void odd(__ubuf__ T* p) { __VEC_SCOPE__ {
         RegTensor<T> v;
         Duplicate(v, T(1));
-        if constexpr (std::is_same_v<T, half>) { AscendC::Mmad(v); } } }
+        if constexpr (std::is_same_v<T, half>) { AscendC::VectorPadding(v); } } }
 };
 template <class I, class T, bool W> void Op<I, T, W>::fill(__ubuf__ I* p) {
     static_assert(sizeof(I) == 2 && W);
@@ -225,7 +225,7 @@ template <class I, class T, bool W> void Op<I, T, W>::fill(__ubuf__ I* p) {
 template <class T> __aicore__ void never() { if constexpr (sizeof(T) == 3) { __VEC_SCOPE__ { Novel(); } } }
 __simd_vf__ void declared();
 void host() { std::vector<int> v; }
-__global__ void k() { AscendC::Mmad(); }
+__global__ void k() { AscendC::VectorPadding(); }
 """
 
 
@@ -242,9 +242,9 @@ def test_check_judges_each_function():
         ("k.asc", "axpb", 5, "vector"),
     ]
     odd, fill, never, whole, plain = (each["unsupported"] for each in found)
-    assert odd[0].startswith("sub/m.h:7: the emulator does not model 'Mmad'")
+    assert odd[0].startswith("sub/m.h:7: the emulator does not model 'VectorPadding'")
     assert "reach its vector code" in never[0]
-    assert "'Mmad'" in whole[0]
+    assert "'VectorPadding'" in whole[0]
     assert fill == plain == []
     assert found[1]["instances"][0]["W"] == "true"
 
@@ -269,7 +269,7 @@ template <class T, Mode M> class Op {
 template <class T, Mode M> template <class U, int N> void Op<T, M>::apart() {
     __VEC_SCOPE__ { RegTensor<U> v; Duplicate(v, U(N)); }
 }
-template <int KEY> __global__ void keyed() { if constexpr (KEY == 2) { AscendC::Mmad(); } }
+template <int KEY> __global__ void keyed() { if constexpr (KEY == 2) { AscendC::VectorPadding(); } }
 """
 
 
@@ -281,7 +281,7 @@ def test_check_reaches_overloads_private_members_and_kernel_templates():
         (9, ["f.asc:9: use of undeclared identifier 'Mis"]),
         (11, []),
         (18, []),
-        (21, ["f.asc:21: the emulator does not model 'Mma"]),
+        (21, ["f.asc:21: the emulator does not model 'Vec"]),
     ]
     assert found[2].instances[0]["M"] == "Mode::WIDE"
 
@@ -292,7 +292,7 @@ def test_check_reaches_overloads_private_members_and_kernel_templates():
 )
 @pytest.mark.parametrize("mark", ["__global__", "__simd_vf__"])
 def test_check_accepts_no_body_that_a_missing_build_macro_emptied(mark, condition, macro, value):
-    write("e.asc", f"{mark} void f() {{\n#if {condition}\nAscendC::Mmad();\n#endif\n}}")
+    write("e.asc", f"{mark} void f() {{\n#if {condition}\nAscendC::VectorPadding();\n#endif\n}}")
     (verdict,) = check_kernels("e.asc")
     assert (verdict.function, f"-D {macro}=" in verdict.unsupported[0]) == ("f", True)
     assert [each.unsupported for each in check_kernels("e.asc", defines={macro: value})] == [[]]
@@ -320,12 +320,12 @@ def test_check_judges_a_method_apart_from_the_members_that_it_does_not_use():
     write(
         "c.asc",
         f"""namespace AscendC::Std {{ template <class...> struct never : false_type {{}}; }}
-        struct Op {{ AscendC::ListTensorDesc list;
+        struct Op {{ AscendC::GroupBarrier<AscendC::PipeMode::MTE3_MODE> group;
             __aicore__ void apart() {{ {scope} }}
-            __aicore__ void needs() {{ list.GetSize(); {scope} }} }};""",
+            __aicore__ void needs() {{ group.Wait(0); {scope} }} }};""",
     )
     apart, needs = (each.unsupported for each in check_kernels("c.asc"))
-    assert (apart, needs) == ([], ["c.asc:2: the emulator does not model 'ListTensorDesc'"])
+    assert (apart, needs) == ([], ["c.asc:2: the emulator does not model 'GroupBarrier'"])
 
 
 @pytest.mark.parametrize("condition", ["ifdef ORIG_DTYPE_X", "if defined(ORIG_DTYPE_X)"])

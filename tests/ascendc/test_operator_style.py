@@ -50,10 +50,19 @@ def test_a_source_may_have_its_own_abs_and_sqrt(run):
     assert run(own + kernel("*y = abs(-1.0f) + sqrt(4.0f);"), Out(1, "float32")) == 17
 
 
+COPY_OVER_A_FILL = """TPipe pipe; TBuf<> zeros; pipe.InitBuffer(zeros, 32); Duplicate(zeros.Get<float>(), 0.0f, 8);
+    GlobalTensor<float> g; g.SetGlobalBuffer(y); %s(g, 13, 1.5f); DataCopy(g, zeros.Get<float>(), 8);"""
+
+
 @pytest.mark.parametrize("name", ["InitGlobalMemory", "Fill"])
 def test_filling_global_memory_ends_with_a_barrier(run, name):
-    body = f"TPipe p; GlobalTensor<float> g; g.SetGlobalBuffer(y); {name}(g, 5, 1.5f); {name}(g, 2, 0.0f);"
-    assert run(kernel(body), Out(5, "float32"), soc="910B").tolist() == [0, 0, 1.5, 1.5, 1.5]
+    source = kernel(COPY_OVER_A_FILL % name)
+    assert run(source, Out(13, "float32"), soc="910B").tolist() == [0] * 8 + [1.5] * 5
+
+
+def test_init_output_ends_with_no_barrier(run):
+    with pytest.raises(Finding, match=r"missing-sync.*PIPE_MTE3"):
+        run(kernel(COPY_OVER_A_FILL % "InitOutput"), Out(13, "float32"), soc="910B")
 
 
 def test_trap_is_a_fault(run):

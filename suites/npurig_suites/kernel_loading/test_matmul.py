@@ -5,11 +5,19 @@ import pytest
 
 import npurig
 from npurig import InOut, Out, Workspace
-from npurig.toolchain.cube_tiling import FIELDS
 from npurig_suites.kernel_loading.checks import finding
 from npurig_suites.queue_kernels import load_for_cube
 
 M, N, K = 40, 64, 48
+TILING_FIELDS = """
+    usedCoreNum M N Ka Kb singleCoreM singleCoreN singleCoreK baseM baseN baseK depthA1 depthB1 stepM stepN isBias
+    transLength iterateOrder shareMode shareL1Size shareL0CSize shareUbSize batchM batchN singleBatchM singleBatchN
+    stepKa stepKb depthAL1CacheUB depthBL1CacheUB dbL0A dbL0B dbL0C
+    ALayoutInfoB ALayoutInfoS ALayoutInfoN ALayoutInfoG ALayoutInfoD
+    BLayoutInfoB BLayoutInfoS BLayoutInfoN BLayoutInfoG BLayoutInfoD
+    CLayoutInfoB CLayoutInfoS1 CLayoutInfoN CLayoutInfoG CLayoutInfoS2 BatchNum mxTypePara
+"""
+"""The `int32_t` fields of `TCubeTiling`, in the order of Huawei's matmul_tilingdata.h."""
 TRANSPOSED, BIAS, TAIL, ATOMIC, TILES = 1, 2, 4, 8, 16
 SOURCE = """
 #include "lib/matmul_intf.h"
@@ -125,7 +133,7 @@ def plan(m=M, n=N, k=K, **changes):
     fields |= {"M": m, "N": n, "Ka": k, "Kb": k, "singleCoreM": m, "singleCoreN": n, "singleCoreK": k}
     fields |= {"baseM": 16, "baseN": 16, "baseK": 16, "depthA1": 2, "depthB1": 2}
     fields |= {"shareL1Size": 1 << 18, "shareL0CSize": 1 << 16, **changes}
-    return np.array([fields.get(each, 0) for each in FIELDS], np.int32)
+    return np.array([fields.get(each, 0) for each in TILING_FIELDS.split()], np.int32)
 
 
 A, B, BIASES = small(M, K), small(K, N), small(N, dtype=np.float32)
@@ -192,7 +200,7 @@ def test_an_nz_operand_and_a_scale_for_each_column(module):
 def test_a_batch_repeats_the_operand_that_has_fewer_matrices(module):
     a, b, biases = small(4, M, K), small(2, K, N), small(4, 1, N, dtype=np.float32)
     axes = {"A": (4, M, 1, 1, K), "B": (2, N, 1, 1, K), "C": (4, M, 1, 1, N)}
-    names = [each for each in FIELDS if "LayoutInfo" in each]
+    names = [each for each in TILING_FIELDS.split() if "LayoutInfo" in each]
     tiling = plan(BatchNum=4, **dict(zip(names, (size for each in axes.values() for size in each), strict=True)))
     found = module.run("batch", a, b, biases, Out((4, M, N), "float32"), tiling, np.uint32(0))
     npurig.assert_close(found, product(a, b.repeat(2, 0)) + biases, rule="exact")
