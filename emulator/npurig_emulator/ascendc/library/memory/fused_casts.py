@@ -117,7 +117,7 @@ def _quantised(values: Array, words: Array) -> Array:
     offsets = ((words >> np.uint64(37) & np.uint64(511)).astype(np.int32) ^ 256) - 256
     total = conversion.to_integer(values.astype(_FLOAT) * scales, (-256, 255), "CAST_RINT", True) + offsets
     is_signed = words >> np.uint64(46) & np.uint64(1)
-    return np.where(is_signed, np.clip(total, -128, 127), np.clip(total, 0, 255)).astype(_BYTE)
+    return np.asarray(np.where(is_signed, np.clip(total, -128, 127), np.clip(total, 0, 255)).astype(_BYTE))
 
 
 def _dequantise(site: Site) -> Run:

@@ -43,7 +43,7 @@ def _interpolate(site: Site) -> Run:
             store(core, Operand(scratch.start(place), dtype, used), spoiled, place)
         written = row * row_stride + block * block_stride * _PER_BLOCK + within
         total = reduce(partial(operation, core, "add"), products)
-        sums = Values(total, None if known is None else known.reshape(entry.shape).all(axis=0))
+        sums = Values(total, None if known is None else np.asarray(known.reshape(entry.shape).all(axis=0)))
         store(core, Operand(to.start(place), dtype, written), sums, place)
 
     return run
