@@ -25,7 +25,7 @@ from npurig_emulator.ascendc.library.binding import Side
 from npurig_emulator.ascendc.library.catalogue import catalogue
 from npurig_emulator.ascendc.place import Place
 from npurig_emulator.ascendc.translate.calls import LEFT_OUT
-from npurig_emulator.ascendc.translate.translator import Translator
+from npurig_emulator.ascendc.translate.kernel_translator import KernelTranslator
 
 _ENTRY = re.compile(r"\s*((?:::)?\w+(?:\s*::\s*\w+)*)\s*(<[\w\s:,<>*&()+/%|.?=!~^-]*>)?\s*")
 _NOT_MODELLED = {"aicpu": "AI CPU code"}
@@ -52,7 +52,7 @@ class Program:
         self._cube_build = cache(lambda: Build(compile_unit(Unit(source, chip, "CUBE"), uses)))
         self._types = KernelTypes(build, self._cube_build, unit, texts)
         self._batched = batched
-        self._translators: dict[Side, Translator] = {}
+        self._translators: dict[Side, KernelTranslator] = {}
         self._kernels: dict[str, Kernel] = {}
 
     @cached_property
@@ -206,11 +206,11 @@ class Program:
         with self._bounded():
             return self._translator(side).executable(symbol, place)
 
-    def _translator(self, side: Side) -> Translator:
+    def _translator(self, side: Side) -> KernelTranslator:
         if side not in self._translators:
             build = self._cube_build() if side == "cube" else self.build
             refusals, admit = build.compilation.refusals, partial(self._admit, build)
-            self._translators[side] = Translator(
+            self._translators[side] = KernelTranslator(
                 build.module,
                 build.debug,
                 catalogue(self.unit.has_threads),

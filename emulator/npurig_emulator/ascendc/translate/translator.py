@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from npurig.device.chips import Chip
@@ -24,7 +24,6 @@ from npurig_emulator.ascendc.translate.writer import Effects, Writer, initialise
 
 if TYPE_CHECKING:
     from npurig_emulator.ascendc.translate.threads.function import ThreadFunction
-    from npurig_emulator.ascendc.translate.threads.translator import ThreadTranslator
 
 
 class Translator:
@@ -85,16 +84,8 @@ class Translator:
     def writer_of(self, function: ir.Function, place: Place, is_users: bool) -> FunctionWriter:
         return FunctionWriter(Writer(self, function, place, evaluate), is_users)
 
-    @cached_property
-    def threads(self) -> ThreadTranslator:
-        from npurig_emulator.ascendc.translate.threads.translator import ThreadTranslator  # it derives from this class
-
-        return ThreadTranslator(self)
-
     def thread_function(self, name: str, place: Place) -> ThreadFunction:
-        if self.chip.arch != 3510:
-            raise place.compile_error(f"{self.chip.name} has no SIMT threads")
-        return self.threads.started(name, place)
+        raise place.compile_error("only a kernel's own code can start a thread function")
 
     def ub_array(self, name: str) -> UbArray:
         type_, value, debug = self.module.variable(name)
