@@ -45,5 +45,7 @@ def stand_in(written: str) -> str | None:
         return None
     if re.search(r"matmul/\w+_tiling\w*\.h$", written):
         return "#include <tiling/matmul/matmul_tiling.h>\n"
+    if re.match(r"(adv_api|lib)/.*_tiling\w*\.h$", written):
+        return "#include <tiling/tiling_api.h>\n"
     same_folder = (each for each in _UMBRELLAS if written.startswith(each.partition("/")[0] + "/"))
     return f"#include <{next(same_folder, 'kernel_tiling/kernel_tiling.h')}>\n"
