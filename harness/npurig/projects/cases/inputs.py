@@ -19,14 +19,14 @@ _SHARE_OF_NAMED_VALUES = 4
 
 
 def stored_as(tensor: Described) -> tuple[Shape, np.dtype[Any]]:
-    """The array that a golden has for it."""
+    """The array that a golden has for it. As in TTK, that of a scalar has one axis."""
     if tensor.format != tensor.original_format and tensor.shape != tensor.original_shape:
         raise NotModelledError(f"npurig does not convert a case's {tensor.original_format} to {tensor.format}")
     if tensor.dtype == "complex32":
         return (*tensor.shape, 2), DTYPES["float16"]
     if tensor.dtype not in DTYPES:
         raise NotModelledError(f"npurig does not run case files with tensors of {tensor.dtype}")
-    return tensor.shape, DTYPES[tensor.dtype]
+    return tensor.shape or (1,), DTYPES[tensor.dtype]
 
 
 def random_input(rng: np.random.Generator, tensor: Described, limits: Sequence[float | None] | None) -> Array:
