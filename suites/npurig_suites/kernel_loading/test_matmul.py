@@ -252,6 +252,16 @@ def test_a_tiling_must_fit_the_chip_and_the_tensors(module, changes, kind, words
 
 
 @pytest.mark.npu_self_test
+@pytest.mark.npu_needs("950")
+def test_a_950_may_pass_requests_through_its_shared_buffer(device):
+    module = load_for_cube(device, "#define ENABLE_CV_COMM_VIA_SSBUF true\n" + SOURCE)
+    found, expected = served(module, 5)
+    npurig.assert_close(found, 2 * (expected + BIASES[:16]), rule="exact")
+    with finding("race", "Matmul"):
+        served(module, 0)
+
+
+@pytest.mark.npu_self_test
 def test_a_result_needs_defined_operands_and_its_scales(module):
     with finding("uninitialized", "comes from bytes of A"):
         module.run("plain", A, Workspace(B.nbytes), BIASES, Out((M, N), "float32"), plan(), np.uint32(0))

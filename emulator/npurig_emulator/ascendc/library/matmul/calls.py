@@ -17,7 +17,9 @@ LIBRARY = Library(
     "AscendC::npurig_matmul",
     """
     using namespace npurig_matmul_configs;
-    struct npurig_Kind { TPosition position; CubeFormat format; LayoutMode layout; bool may_transpose, is_shared; };
+    struct npurig_Kind {
+        TPosition position, source; CubeFormat format; LayoutMode layout; bool may_transpose, is_shared;
+    };
     struct npurig_Form { npurig_Kind a, b, c, bias; bool has_callbacks, has_policy; MatmulApiStaticTiling constants; };
     """,
     helpers=text_of("objects.h"),

@@ -6,8 +6,9 @@ import copy
 from collections import deque
 from typing import Any, NamedTuple
 
-from npurig_emulator.ascendc.hardware.clocks import MTE2, MTE3, VECTOR, Mark
+from npurig_emulator.ascendc.hardware.clocks import MTE2, MTE3, SCALAR, VECTOR, Mark
 from npurig_emulator.ascendc.hardware.core import Core
+from npurig_emulator.ascendc.hardware.cube.memories import on_partner
 from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Pointer, advance
 from npurig_emulator.ascendc.hardware.native import Native
 from npurig_emulator.ascendc.library.binding import Site
@@ -40,6 +41,8 @@ def _source(core: Core, site: Site, tensor: Tensor) -> Pointer:
         return start
     if start.buffer.space != "ub":
         raise site.place.not_modelled(f"{site.name} of a Matmul client from {start.buffer.space.upper()}")
+    if server.uses_ssbuf(core):
+        raise site.place.not_modelled(f"{site.name} from the UB under ENABLE_CV_COMM_VIA_SSBUF")
     core.clocks.order(VECTOR, MTE3)
     staged = Staged.blank(start.buffer.name, _whole_blocks_of(tensor))
     staged.data[:], staged.defined[:] = core.read(start, staged.data.size, "MTE3", site.place, alignment=BLOCK_BYTES)
@@ -64,7 +67,7 @@ class Client(Native):
         self.answers: deque[Mark] = deque()
         self.parked: deque[_Parked] = deque()
         self.workspace: Pointer | None = None
-        self.is_sync, self.tiles_to_count = True, 0
+        self.is_sync, self.is_for_ub, self.tiles_to_count = True, False, 0
 
     def clone(self) -> Client:
         twin = super().clone()
@@ -87,7 +90,9 @@ class Client(Native):
         product.a, product.b = unsent.get("a", product.a), unsent.get("b", product.b)
         product.bias, product.scales = unsent.get("bias"), unsent.get("scales", product.scales)
         product.set_tail(*unsent.get("tail", (-1, -1, -1)))
-        product.remaining = None
+        product.remaining, form = None, product.form(site)
+        if any(each.comes_from_ub for each in (form.a, form.b, form.bias)):
+            server.announce(core, MTE3)
         return self._request(core, site)
 
     @property
@@ -101,11 +106,15 @@ class Client(Native):
 
     def _target(self, core: Core, site: Site, tensor: Tensor) -> Pointer:
         start, kind = tensor.start(site.place), self.product.form(site).c
-        if not start or start.buffer.space == "gm":
+        self.is_for_ub = bool(start) and start.buffer.space != "gm"
+        if not self.is_for_ub:
             return start
         if start.buffer.space != "ub" or not kind.is_in_ub or kind.format == "ND_ALIGN" or self._is_paired(core, site):
             where = f"{start.buffer.space.upper()}, with C as {kind.format} at TPosition::{kind.position}"
             raise site.place.not_modelled(f"this Matmul's result in {where}")
+        if server.uses_ssbuf(core) and (self.is_sync or "GetTensorC" not in site.name):
+            server.announce(core, VECTOR)
+            return on_partner(core, start, site.place)
         return Pointer(Staged.blank(start.buffer.name, _whole_blocks_of(tensor)), 0)
 
     def _finish(self, core: Core, site: Site, answer: Mark, *, is_awaited: bool) -> None:
@@ -124,13 +133,15 @@ class Client(Native):
     def set_shape(
         self, core: Core, site: Site, m: int, n: int, ka: int, kb: int | None = None, c_width: int = 0
     ) -> None:
+        self.product.shape = Shape(m, n, ka, ka if kb is None else kb, c_width)
+        if server.uses_ssbuf(core):  # there it travels with the other settings
+            return
         lost = {name: value for name, value in self.unsent.items() if name in _SETTERS}
         if all(new in (-1, old) for new, old in zip(lost.get("tail", ()), self.product.extent, strict=False)):
             lost.pop("tail", None)
         for name in lost:
             site.place.report("matmul-misuse", f"SetOrgShape undoes the {_SETTERS[name]} before it; call it first")
         self._request(core, site)
-        self.product.shape = Shape(m, n, ka, ka if kb is None else kb, c_width)
 
     def set_tail(self, core: Core, site: Site, *sizes: int) -> None:
         self.unsent["tail"] = sizes
@@ -166,9 +177,13 @@ class Client(Native):
         if not self.answers:
             detail = f"{site.name} waits for an answer, and no asynchronous call since the last wait asked for one"
             raise site.place.finding("deadlock", f"{detail}; pass true as its waitIterateAll or waitIterateBatch")
-        server.heed(core, self.answers.popleft())
+        reader = VECTOR if self.is_for_ub else MTE2
+        server.heed(core, self.answers.popleft(), reader if server.uses_ssbuf(core) else SCALAR)
 
-    def _parking(self, site: Site) -> Pointer:
+    def _parking(self, core: Core, site: Site) -> Pointer:
+        self.is_for_ub = False
+        if not self.workspace and server.uses_ssbuf(core) and site.name == "Iterate":
+            raise site.place.not_modelled("an asynchronous Iterate with no SetWorkspace")
         if not self.workspace:
             raise site.place.finding("matmul-misuse", f"this {site.name} needs SetWorkspace before it")
         self.parked.clear()
@@ -187,7 +202,7 @@ class Client(Native):
         if self._is_paired(core, site):
             raise site.place.not_modelled("Iterate with both operands shared", "; IterateAll is modelled")
         if not site.value("sync") and self._is_fresh:
-            workspace, self.is_sync = self._parking(site), False
+            workspace, self.is_sync = self._parking(core, site), False
             self.parked += self._tile_by_tile(self._begin(core, site), site, workspace, 0, adds=bool(adds))
             self.tiles_to_count = len(self.parked)
         if not site.value("sync"):
@@ -204,13 +219,12 @@ class Client(Native):
             raise site.place.finding(
                 "deadlock", f"{site.name} waits for a result, and the asynchronous call has none left"
             )
-        server.heed(core, self.parked[0].answer)
+        server.heed(core, self.parked[0].answer, MTE2 if server.uses_ssbuf(core) else SCALAR)
         return self.parked.popleft()
 
     def take(self, core: Core, site: Site, tensor: Tensor, atomic: int = 0, is_dense: int = 0) -> None:
         target = self._target(core, site, tensor)
-        is_local = isinstance(target and target.buffer, Staged)
-        if is_local and not self.is_sync:
+        if self.is_for_ub and not self.is_sync:
             parked, staged = self._next_parked(core, site), target.buffer
             size = min(parked.size, staged.data.size)
             staged.data[:size], staged.defined[:size] = core.read(parked.start, size, "MTE2", site.place)
@@ -219,7 +233,7 @@ class Client(Native):
         else:
             cube = self._request(core, site)
             self.product.take(cube, site, target, atomic, is_dense=bool(is_dense))
-            if is_local or site.value("sync"):
+            if self.is_for_ub or site.value("sync"):
                 self.answers.append(server.answer(cube))
                 self.wait(core, site)
         _deliver(core, site, target, tensor, waits=site.name == "GetTensorC")
@@ -272,7 +286,7 @@ class Client(Native):
         form, batch = self.product.form(site), _batch(*settings)
         if not form.config["isNBatch"]:
             raise site.place.finding("matmul-misuse", "IterateNBatch does nothing unless the config has isNBatch")
-        workspace, cube = self._parking(site), self._begin(core, site)
+        workspace, cube = self._parking(core, site), self._begin(core, site)
         size = max(batch[:2]) * form.tiling["singleCoreM"] * form.tiling["singleCoreN"] * form.c.element.size
         for turn in range(turns):
             batches.iterate_nth(self.product, cube, site, workspace, batch, turn)

@@ -4,6 +4,7 @@
 using namespace npurig_matmul_configs;
 namespace AscendC { using namespace npurig_matmul; }
 namespace AscendC::Impl::Detail { using npurig_matmul::npurig_policies::MatmulPolicy; }
+namespace AscendC::Impl { constexpr int32_t QUEUE_DEPTH = 1; }
 namespace matmul = AscendC;
 #define MATMUL_POLICY_DEFAULT_OF(name) template <const auto&, class...> class MATMUL_POLICY = AscendC::Impl::Detail::name
 #define MATMUL_POLICY_TEMPLATE_OF(name) template <const auto&, class...> class name

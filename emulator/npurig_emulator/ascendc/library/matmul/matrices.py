@@ -77,14 +77,15 @@ def lines(
         return values, known
     if all_set(known):
         return values.T, np.ones(len(wanted), np.bool_)
-    return values.T, held.defined.all(0).repeat(8)[: len(wanted) * kind.bits].reshape(len(wanted), -1).all(1)
+    bits = held.defined.all(0).repeat(8)[: len(wanted) * kind.bits]
+    return values.T, np.asarray(bits.reshape(len(wanted), -1).all(1))
 
 
 def vector(core: Core, start: Pointer, dtype: np.dtype[np.generic], wanted: range, place: Place) -> tuple[Array, Flags]:
     """Some of a row of biases or scales."""
     size = dtype.itemsize
     data, defined = fetch(core, Pieces(advance(start, wanted.start * size), (), (), len(wanted) * size), place)
-    return data.view(dtype), defined.reshape(-1, size).all(1)
+    return data.view(dtype), np.asarray(defined.reshape(-1, size).all(1))
 
 
 def _runs(

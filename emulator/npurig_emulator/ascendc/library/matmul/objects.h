@@ -48,7 +48,7 @@ constexpr MatmulApiStaticTiling GetMatmulApiTiling(const MatmulConfig& config, i
     return t;
 }
 
-template <class T> constexpr npurig_Kind npurig_kind{T::pos, T::format, T::layout, T::isTrans, T::ibShare};
+template <class T> constexpr npurig_Kind npurig_kind{T::pos, T::srcPos, T::format, T::layout, T::isTrans, T::ibShare};
 
 template <template <class, class, class, class> class Base, class A, class B, class C, class Bias, const auto& config,
     class Callbacks, template <const auto&, class...> class Policy>

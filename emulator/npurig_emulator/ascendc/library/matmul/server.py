@@ -16,6 +16,7 @@ from npurig_emulator.ascendc.place import Place
 class _Connection:
     server: Core | None = None
     last_request = Mark()
+    uses_ssbuf = False
 
 
 class _Pairs(defaultdict[tuple[int, str], deque[Mark]]):
@@ -30,8 +31,6 @@ def connect(site: Site) -> Run:
     place = site.place
     if site.chip.arch not in (2201, 3510):
         raise place.not_modelled(f"Matmul on the {site.chip.family}")
-    if site.value("viaSsbuf"):
-        raise place.not_modelled("Matmul clients under ENABLE_CV_COMM_VIA_SSBUF")
 
     def run(core: Core) -> None:
         if core.team.size == 1:
@@ -41,21 +40,37 @@ def connect(site: Site) -> Run:
                 "kernel, or define ASCENDC_CUBE_ONLY before matmul_intf.h",
             )
         if not core.seat.is_cube and core.state(_Connection).server is None:
-            cube, settings = core.partners[0], {"scheduler": core.scheduler, "shortcuts": core.shortcuts}
+            cube = core.partners[0]
+            launch = core.blocks, core.tensors, core.observers, core.steps
             server = Core(
-                core.chip, cube.block, core.blocks, core.tensors, core.observers, 0, team=core.team, **settings
-            )  # type: ignore[arg-type]
+                core.chip, cube.block, *launch, scheduler=core.scheduler, shortcuts=core.shortcuts, team=core.team
+            )
             server.block, server.control = ~core.block, cube.control
-            core.state(_Connection).server = server
+            connection = core.state(_Connection)
+            connection.server, connection.uses_ssbuf = server, site.value("viaSsbuf") and core.team.vectors == 2
 
     return run
 
 
+def uses_ssbuf(client: Core) -> bool:
+    """A 950 may be built to pass requests through a shared buffer. They then order only what the scalar unit knows."""
+    return client.state(_Connection).uses_ssbuf
+
+
+def announce(client: Core, pipe: int) -> None:
+    """The server goes on only after what one of the client's pipes has been given so far."""
+    if server := client.state(_Connection).server:
+        heed(server, client.clocks.signal(pipe).seen_from_outside(client.block))
+
+
 def request(client: Core, site: Site) -> Core:
-    """A request is a copy out of the UB. It follows earlier ones, and waits until the last request has left."""
+    """A request is usually a copy out of the UB. It follows earlier ones, and waits until the last has left."""
     connection, clocks = client.state(_Connection), client.clocks
     if (server := connection.server) is None:
         raise site.place.finding("matmul-misuse", f"{site.name} comes before REGIST_MATMUL_OBJ")
+    if connection.uses_ssbuf:
+        announce(client, SCALAR)
+        return server
     clocks.wait(SCALAR, connection.last_request)
     clocks.order(MTE3, MTE3)
     connection.last_request = clocks.known(MTE3)
@@ -67,8 +82,8 @@ def answer(server: Core) -> Mark:
     return server.clocks.signal(FIX).seen_from_outside(server.block)
 
 
-def heed(core: Core, mark: Mark) -> None:
-    core.clocks.wait(SCALAR, mark.seen_from_inside(core.block))
+def heed(core: Core, mark: Mark, pipe: int = SCALAR) -> None:
+    core.clocks.wait(pipe, mark.seen_from_inside(core.block))
 
 
 def tell_partner(client: Core, subject: str, mark: Mark) -> None:

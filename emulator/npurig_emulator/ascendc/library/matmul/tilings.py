@@ -36,6 +36,7 @@ class Kind(NamedTuple):
     """A `MatmulType`."""
 
     position: str
+    source: str
     format: str
     layout: str
     may_transpose: bool
@@ -49,6 +50,10 @@ class Kind(NamedTuple):
     @property
     def is_in_l1(self) -> bool:
         return self.position in _IN_L1
+
+    @property
+    def comes_from_ub(self) -> bool:
+        return self.source in _IN_UB
 
     @property
     def is_in_ub(self) -> bool:
