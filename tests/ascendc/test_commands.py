@@ -335,6 +335,19 @@ def test_check_does_not_take_a_build_macro_for_undefined(condition):
     assert kernel("check", "e.asc", "-DORIG_DTYPE_X=DT_FLOAT").exit_code == 0
 
 
+def test_check_finds_atvoss_in_a_checkout_of_opbase_or_asks_for_one():
+    text = '#include "atvoss/util/vec.h"\n__simd_vf__ int f(__tiling_data_ptr__ int* t) { return Ops::Base::LANES; }'
+    write("ops/CMakeLists.txt", "")
+    write("ops/add/op_kernel/add.h", text)
+    assert "add.h:1: the header atvoss/util/vec.h was not found. It belongs to CANN's opbase" in (
+        kernel("check", "ops").output
+    )
+    write("opbase/pkg_inc/op_common/atvoss/util/vec.h", "namespace Ops::Base { constexpr int LANES = 64; }")
+    assert kernel("check", "ops", "-I", "opbase/pkg_inc/op_common").exit_code == 0
+    write("opbase/include/op_common/log/log.h", "")
+    assert kernel("check", "ops").exit_code == 0
+
+
 def test_check_exit_codes():
     assert [kernel("check", *words).exit_code for words in (["k.asc", "-DB=1"], ["k.asc"], ["none"])] == [0, 1, 2]
 

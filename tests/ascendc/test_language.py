@@ -32,6 +32,10 @@ int pick(float) { return 2; }
 template <class T> int pick(T*) { return 3; }
 """
 CASES = {
+    "auto t = AscendC::Std::make_tuple(1, u8(7)); return AscendC::Std::get<1>(t);": 7,
+    "return AscendC::Std::make_index_sequence<3>::size() + AscendC::Std::is_tuple_v<AscendC::Std::tuple<int>>;": 4,
+    "struct Base {}; struct Op : Base { int f() { return 5; } }; struct { Op* op; } s; return s.op->f();": 5,
+    "struct { int f(bool) { return 1; } int f(...) { return 2; } } s; return s.f(NULL);": 1,
     "return -7 / 2 * 10 + -7 % 2;": -31,
     "return 0u - 1;": 2**32 - 1,
     "return -1 < 1u;": 0,
@@ -141,6 +145,8 @@ STOPS = [
     ("int x; int y = x;", npurig.Finding, f"'x' {UNSET}"),
     ("for (int i = 0; i < 2; ++i) { int x; if (!i) x = 1; i += x - 1; }", npurig.Finding, f"'x' {UNSET}"),
     ("Pair p, q = p; int x = q.x + q.y;", npurig.Finding, f"'q.y' {UNSET}"),
+    ("struct Op { char c; void f() {} }; struct { Op* op; } s; s.op->f();", npurig.Finding, f"'s.op' {UNSET}"),
+    ("struct Op; struct { Op* op; } s; bool x = s.op;", npurig.Finding, f"'s.op' {UNSET}"),
     ("union { int a; int16_t b; } u; u.b = 1; int x = u.a;", npurig.Finding, f"'u.a' {UNSET}"),
     ("struct { unsigned a : 3, b : 4; } s; int x = s.a;", npurig.Finding, UNSET),
     ("struct { int a : 3, b : 4; } s, t; s.a = 1; t = s; int x = t.b;", npurig.Finding, UNSET),

@@ -33,6 +33,7 @@ static ge::graphStatus Tile(gert::TilingContext* context)
     if (mistake == "throw") return std::vector<int>().at(1);
     if (mistake == "exit") exit(0);
     if (mistake == "loop") for (puts("looking for a tile");;) {}
+    if (mistake == "fail") return puts("no tile fits"), ge::GRAPH_FAILED;
     optiling::Data data;
     data.get_sizes()[2] = context->GetRequiredInputShape(0)->GetOriginShape().GetShapeSize();
     data.span.set_first(context->GetAttrs()->GetListListInt(1)->Get(1)->GetSize());
@@ -153,6 +154,12 @@ def test_a_mistake_in_the_tiling_and_the_next_call(device, keep, mistake, messag
     with pytest.raises(npurig.RigError, match=message):
         device.call(keep, X, limit=5, mistake=mistake)
     assert keep.plan("910B", X, limit=5).tiling.key == 1
+
+
+def test_a_failure_shows_only_its_own_log(keep):
+    for _ in range(2):
+        with pytest.raises(npurig.AclError, match=r"Its log ends:\n  no tile fits$"):
+            keep.plan("910B", X, limit=5, mistake="fail")
 
 
 def test_a_tiling_that_loops(keep, monkeypatch):

@@ -64,6 +64,8 @@ class Declaration:
     natives: tuple[tuple[int, type[Native]], ...] = ()
     """The library objects that it starts with. Any other is made when it is first used."""
     has_ended: bool = False
+    points_to_empty_class: Callable[[int], bool] = lambda offset: False
+    """Whether that is so of what lies at an offset."""
 
     @cached_property
     def ended(self) -> Declaration:
@@ -127,6 +129,9 @@ class Variable(dict[int, Any]):
         offset, kind = divmod(key, KINDS)
         self._require_inside(offset, SIZES[kind])
         if unset := ~self.defined >> offset & _SPANS[kind]:
+            if kind == STACK_POINTER and self.declaration.points_to_empty_class(offset):
+                # ATVOSS calls methods through such a pointer and never sets it. They can read nothing through it.
+                return Variable(Declaration(1)), 0
             name, first = self.declaration.name, offset + (unset & -unset).bit_length() - 1
             what = f"'{name}{self.declaration.member(first)}'" if name else "part of a temporary object"
             raise here().finding("uninitialized", f"{what} is read before it is set")

@@ -147,6 +147,7 @@ class Variables:
         if slot in writer.function.variables:
             declared = self._debug.type_of(writer.function.variables[slot])
             declaration.member = partial(_member_name, declared)
+            declaration.points_to_empty_class = partial(_points_to_empty_class, declared)
             if not (is_copy or self._takes_a_result(slot, type_)):
                 declaration.natives = tuple(writer.program.catalogue.natives_in(declared))
         self._declarations[slot] = writer.new_name(), writer.constant(declaration)
@@ -294,3 +295,14 @@ class Variables:
 
 def _member_name(declared: types.Type, offset: int) -> str:
     return types.member_at(declared, offset, until=lambda each: False)[0]
+
+
+def _points_to_empty_class(declared: types.Type, offset: int) -> bool:
+    member = types.member_at(declared, offset, until=lambda each: False)[1]
+    return isinstance(member, types.Pointer) and _is_empty_class(member.to)
+
+
+def _is_empty_class(type_: types.Type) -> bool:
+    if not isinstance(type_, types.Record) or type_.size != 1:
+        return False
+    return all(not field.name and _is_empty_class(field.type) for field in type_.fields)
