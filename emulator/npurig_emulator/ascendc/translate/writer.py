@@ -78,7 +78,6 @@ class Program(Protocol):
     catalogue: Catalogue
     chip: Chip
     side: Side
-    marks_calls: bool
     refusals: list[RigError]
     """Why each block that did not compile was left out."""
     batches: bool
