@@ -94,3 +94,8 @@ inline bool TopKTilingFunc(Platform, int32_t inner, int32_t rows, int32_t k, u32
     return true;
 }
 }  // namespace npurig::shapes::exported
+
+namespace AscendC {
+// Callers leave out the namespace, which the config brings in. That lookup does not follow a using-directive.
+using npurig::shapes::exported::GetSortMaxMinTmpSize;
+}  // namespace AscendC
