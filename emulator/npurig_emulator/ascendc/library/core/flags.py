@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from itertools import permutations
 
-from npurig_emulator.ascendc.hardware.clocks import MTE3, PIPES, VECTOR, VECTOR_CORE_PIPES, Mark
+from npurig_emulator.ascendc.hardware.clocks import MTE3, PIPES, SCALAR, VECTOR, VECTOR_CORE_PIPES, Mark
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.team import SPLIT_ARCHITECTURES
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
@@ -142,10 +142,17 @@ def bare_barrier(site: Site) -> Run:
 
 
 @LIBRARY.call("template <MemDsbT kind> void DataSyncBarrier()")
+def _data_barrier(site: Site) -> Run:
+    """It holds back every later instruction until the scalar unit's accesses have ended."""
+    if site.value("kind").endswith(("UB", "ALL")):
+        return lambda core: core.clocks.order(SCALAR, SCALAR)
+    return lambda core: None
+
+
 @LIBRARY.call("template <pipe_t = PIPE_MTE3, pipe_t = PIPE_FIX, bool = false> void SetNextTaskStart()")
 @LIBRARY.call("template <bool = false> void WaitPreTaskEnd()")
 def _already_ordered(site: Site) -> Run:
-    """Scalar accesses, and the kernels of a stream, run in order here."""
+    """The kernels of a stream run in order here."""
     return lambda core: None
 
 
