@@ -22,7 +22,7 @@ template <MemDsbT KIND> __global__ __aicore__ void fill(__gm__ int32_t* y)
 
 def test_a_barrier_on_the_ub_holds_later_instructions_until_scalar_writes_end(device):
     on_ub, on_gm = "fill<MemDsbT::UB>", "fill<MemDsbT::DDR>"
-    module = device.load(device.compile(KERNEL, entries=[on_ub, on_gm]))
+    module = device.load(device.compile(KERNEL, entries=[on_ub, on_gm], options=["--cce-auto-sync=off"]))
     npurig.assert_close(module.run(on_ub, npurig.Out(8, "int32")), np.arange(8, dtype=np.int32))
     with pytest.raises(npurig.Finding, match="missing-sync"):
         module.run(on_gm, npurig.Out(8, "int32"))
