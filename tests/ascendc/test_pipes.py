@@ -364,6 +364,11 @@ def test_what_only_the_950_has_is_rejected_on_a_910b(kernel, line):
         kernel(["Duplicate(a, 1.0f, 64);", line])
 
 
+def test_a_cast_that_compiles_to_nothing_is_a_finding(kernel):
+    line = "Cast(b.ReinterpretCast<int8_t>(), a.ReinterpretCast<int16_t>(), RoundMode::CAST_NONE, 8);"
+    assert found(kernel, ["Duplicate(a, 1.0f, 64);", line]).kind == "unsupported"
+
+
 @pytest.mark.parametrize(
     ("line", "name"),
     [
