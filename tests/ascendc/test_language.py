@@ -124,7 +124,7 @@ def test_places_survive_includes_macros_and_windows_files(run):
         ("int x = ;", npurig.CompileError, "expected expression"),
         ('static_assert(sizeof(int) == 8, "wide");', npurig.CompileError, "wide"),
         ("#error stop", npurig.CompileError, "stop"),
-        ("AscendC::Mmad();", npurig.NotModelledError, "'Mmad'"),
+        ("AscendC::VectorPadding();", npurig.NotModelledError, "'VectorPadding'"),
     ],
 )
 def test_errors_name_the_cause_and_the_line(run, line, error, message):

@@ -171,7 +171,7 @@ def test_a_program_that_is_not_modelled_is_refused_at_every_step():
     from npurig.device import commands
 
     with npurig.open_device("emulator") as device:
-        source = commands.Source("__global__ void k() { AscendC::Mmad(); }")
+        source = commands.Source("__global__ void k() { AscendC::VectorPadding(); }")
         for command in (commands.Compile(90, source, "950"), commands.Load(91, 90), commands.Launch(91, "k", 1, ())):
-            with pytest.raises(npurig.NotModelledError, match="Mmad"):
+            with pytest.raises(npurig.NotModelledError, match="VectorPadding"):
                 device.execute(command)

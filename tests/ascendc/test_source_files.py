@@ -18,7 +18,7 @@ KERNEL = """#include "inc/put.h"
 __global__ void k(__gm__ int* y, int at) {
     put(y, at); // 注释
 }
-__global__ void other() { AscendC::Mmad(); }
+__global__ void other() { AscendC::VectorPadding(); }
 """
 HEADER = """#pragma once
 #define PUT(p, i) /* 注释 */ \\
@@ -66,7 +66,7 @@ def assert_commands_read(file, header, *more):
     assert f"{header}:7: out-of-bounds" in launch(file, 1, *more)[1]
     good, other = json.loads(command("check", ".", "--json")[1])
     assert (good["line"], good["unsupported"], other["line"]) == (4, [], 7)
-    assert ":7: the emulator does not model 'Mmad'" in other["unsupported"][0]
+    assert ":7: the emulator does not model 'VectorPadding'" in other["unsupported"][0]
 
 
 @pytest.mark.parametrize("how", SAVED)
