@@ -159,8 +159,8 @@ def test_a_whole_product(module, options):
     [
         ({}, "00 10 01 11 02 12 03 13"),
         ({"iterateOrder": 1}, "00 01 02 03 10 11 12 13"),
-        ({"stepN": 2}, "00 01 10 11 02 03 12 13"),
-        ({"stepM": 2, "iterateOrder": 1}, "00 10 01 11 02 12 03 13"),
+        ({"stepM": 2, "stepN": 2, "depthA1": 4, "depthB1": 4}, "00 01 10 11 02 03 12 13"),
+        ({"stepM": 2, "stepN": 2, "depthA1": 4, "depthB1": 4, "iterateOrder": 1}, "00 10 01 11 02 12 03 13"),
     ],
 )
 def test_iterate_gives_tiles_in_the_tilings_order(module, changes, order):
