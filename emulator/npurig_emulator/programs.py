@@ -178,9 +178,10 @@ class Programs:
             flags = {each: _flags_of(each, written=each in written) for each in allocations}
             beyond = [Buffer(each.name, each.address, each.data, flags[each]) for each in reached]
             beyond += [FreedBuffer.at(*each) for each in freed]
+            arguments = self._arguments(command, flags)
             try:
                 self._leeway = kernel.launch(
-                    self._arguments(command, flags),
+                    arguments,
                     command.blocks,
                     beyond=beyond,
                     watch=[footprint] if traced else [],
@@ -196,6 +197,13 @@ class Programs:
                 self._machine.accepted.update({(str(why), str(found)): None for why, found in findings.accepted})
                 for allocation in written:
                     allocation.define(0, allocation.nbytes, flags[allocation])
+            if self._leeway and command.traced:
+                elements = {
+                    given.name: dtype
+                    for given, buffer in zip(command.arguments, arguments, strict=True)
+                    if isinstance(buffer, Buffer) and (dtype := footprint.float_stored_in(buffer))
+                }
+                self._leeway = Leeway(self._leeway.cause, self._leeway.scales, elements)
 
         self._machine.streams.submit(
             command,

@@ -114,6 +114,7 @@ class Scaled:
             output = command.operands[-1].tensor
             (contents,) = self.inner.execute(commands.Observe((output,)))
             values = output.view(contents.data)
+            values = values.view(np.float32) if values.dtype == np.uint8 else values
             values[...] = values * (1 + self.error)
             self.inner.execute(Adopt(output, contents.data))
         return result
@@ -131,6 +132,7 @@ SIN, IN_HALF = "Sin(c, a, 32);", "auto h = x.Get<half>()[512]; Duplicate(h, half
         (SIN, 2**-22, "uint32", None, False),
         ("Floor(c, a, 32);", 2**-22, "float32", None, False),
         (IN_HALF, 2**-9, "float32", None, True),
+        (f"{IN_HALF} Muls(c, c, 1e-4f, 32);", -1, "float32", None, False),
     ],
 )
 def test_lockstep_widens_only_the_default_rule_of_floats_after_an_approximate_call(body, error, dtype, rule, agrees):
@@ -138,6 +140,38 @@ def test_lockstep_widens_only_the_default_rule_of_floats_after_an_approximate_ca
     with outcome, npurig.Device(Lockstep(Scaled(error), Emulator())) as device:
         module = device.load(device.compile(KERNEL % body, options=("-DT=float",)))
         module.run("k", np.full(32, 1.5, np.float32), npurig.Out(32, dtype, rule=rule))
+
+
+PROGRAM = """
+#include "acl/acl.h"
+#include "kernel_operator.h"
+using namespace AscendC;
+__global__ __vector__ void k(int counts, GM_ADDR result) {
+    TPipe pipe; TBuf<> a, b; pipe.InitBuffer(a, 256); pipe.InitBuffer(b, 256);
+    Duplicate(a.Get<float>(), 1.5f, 8); Sin(b.Get<float>(), a.Get<float>(), 8); PipeBarrier<PIPE_ALL>();
+    GlobalTensor<float> y; y.SetGlobalBuffer((__gm__ float*)result);
+    DataCopy(y, b.Get<float>(), 8);
+    if (counts == 1) ((__gm__ int*)result)[32] = 1000;
+    if (counts == 2) DataCopy(y.ReinterpretCast<int>()[8], a.Get<int>(), 8);
+}
+int main(int, char** words) {
+    void* y; aclInit(nullptr); aclrtSetDevice(0); aclrtMalloc(&y, 256, ACL_MEM_MALLOC_HUGE_FIRST);
+    aclrtMemset(y, 256, 0, 256);
+    k<<<1, nullptr, nullptr>>>(words[1][0] - '0', (uint8_t*)y);
+    return aclrtSynchronizeDevice();
+}
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="host code runs on Linux")
+@pytest.mark.parametrize(
+    ("counts", "error", "agrees"), [(0, 2**-12, True), (0, 2**-8, False), (1, 2**-12, False), (2, 2**-12, False)]
+)
+def test_a_programs_bytes_are_compared_as_floats_if_they_hold_nothing_else(tmp_path, counts, error, agrees):
+    (tmp_path / "p.asc").write_text(PROGRAM)
+    outcome = nullcontext() if agrees else pytest.raises(npurig.Divergence)
+    with outcome, npurig.Device(Lockstep(Scaled(error), Emulator())) as device:
+        assert npurig.run_program(device, tmp_path / "p.asc", args=[counts]).status == 0
 
 
 def test_the_wider_rule_ends_with_its_launch():

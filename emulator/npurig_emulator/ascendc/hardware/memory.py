@@ -54,6 +54,8 @@ class Buffer:
     padding: Padding | None = None
     home: HoldsStates | None = None
     """The core whose memory it lies in, where another core reaches it."""
+    seen_as: frozenset[str] = frozenset()
+    """The element types of the `GlobalTensor`s that have pointed into it."""
 
     def __post_init__(self) -> None:
         # Copying through these costs less than through arrays.

@@ -52,3 +52,5 @@ class Leeway(msgspec.Struct, frozen=True):
     """The first such call, and its place."""
     scales: dict[str, float] = {}
     """For each float type in which one computed, how large its terms were. It is at least 1."""
+    elements: dict[str, str] = {}
+    """For a whole program's operands of bytes, by name, the one float type that the kernel stored there."""

@@ -19,6 +19,9 @@ from npurig.device.errors import Divergence
 from npurig.hash_tables.comparison import TablePair, windows
 from npurig.values import input_values, results_of
 
+_MOST_OF_LARGEST = 1 / 16
+"""A default `atol` stays below this part of an output's largest value, or zeros would pass for a long row's softmax."""
+
 
 def observe(backend: Backend, operands: Iterable[cmd.Operand]) -> dict[cmd.Operand, cmd.Contents]:
     wanted = tuple(operands)
@@ -51,25 +54,36 @@ class Expectation:
             if table is not None and len(picked):
                 rows = table.rows_after_race(operand.tensor.view(expected.data), picked)
                 expected = cmd.Contents(as_bytes(rows).data, expected.comparable)
-            mismatch = _mismatch(operand.tensor, operand.rule or self._default_rule(operand), contents, expected)
+            tensor = self._as_stored(operand)
+            mismatch = _mismatch(tensor, operand.rule or self._default_rule(tensor, expected), contents, expected)
             if mismatch is not None:
                 verdict = self._verdict(command, operand, subject, operand.tensor.view(contents.data), mismatch.wrong)
                 lines = [_legend(subject), str(mismatch), verdict, self._leeway_note(operand)]
                 detail = "\n".join(filter(None, lines))
                 yield Divergence(step, str(command), detail, output=operand.name, mismatch=mismatch)
 
-    def _default_rule(self, operand: cmd.Operand) -> str:
+    def _as_stored(self, operand: cmd.Operand) -> cmd.TensorRef:
+        """A program's `GM_ADDR` points to bytes, and only the kernel knows that they are floats."""
+        tensor = operand.tensor
+        dtype = self.leeway.elements.get(operand.name) if self.leeway else None
+        if dtype and operand.rule is None and tensor.dtype == "uint8":
+            return cmd.TensorRef(tensor.buffer, tensor.offset, dtype, (tensor.nbytes // DTYPES[dtype].itemsize,))
+        return tensor
+
+    def _default_rule(self, tensor: cmd.TensorRef, expected: cmd.Contents) -> str:
         """Huawei's tolerances for the coarsest type on the way, with no element excused."""
-        dtype = DTYPES[operand.tensor.dtype]
+        dtype = DTYPES[tensor.dtype]
         if self.leeway is None or not is_float(dtype):
             return "exact"
         inside = [(limits_of(DTYPES[name]), scale) for name, scale in self.leeway.scales.items()]
         steps = [(limits_of(dtype), 1.0), *inside]
         rtol, atol = max(2.0**each.rtol for each, _ in steps), max(2.0**each.atol * scale for each, scale in steps)
-        return str(Tolerance(rtol, atol))
+        sizes, comparable = np.abs(_widened(tensor.view(expected.data))), _comparable(tensor, expected)
+        largest = float(sizes.max(initial=0, where=np.isfinite(sizes) & (True if comparable is None else comparable)))
+        return str(Tolerance(rtol, min(atol, largest * _MOST_OF_LARGEST) if largest else atol))
 
     def _leeway_note(self, operand: cmd.Operand) -> str:
-        if self.leeway is None or (operand.rule is None and is_float(DTYPES[operand.tensor.dtype])):
+        if self.leeway is None or (operand.rule is None and is_float(DTYPES[self._as_stored(operand).dtype])):
             return ""
         return f"A card only approximates {self.leeway.cause}. Floats that are given no rule get a tolerance for that."
 
@@ -169,11 +183,16 @@ def _legend(subject: str) -> str:
 def _mismatch(tensor: cmd.TensorRef, rule: str, actual: cmd.Contents, expected: cmd.Contents) -> Mismatch | None:
     if np.array_equal(np.frombuffer(actual.data, np.uint8), np.frombuffer(expected.data, np.uint8)):
         return None
-    values = tensor.view(actual.data)
-    where = None
-    if expected.comparable is not None:
-        where = np.frombuffer(expected.comparable, np.bool_).reshape(*tensor.shape, values.itemsize).all(axis=-1)
-    return find_mismatch(values, tensor.view(expected.data), rule, where=where)
+    return find_mismatch(
+        tensor.view(actual.data), tensor.view(expected.data), rule, where=_comparable(tensor, expected)
+    )
+
+
+def _comparable(tensor: cmd.TensorRef, contents: cmd.Contents) -> Array | None:
+    if contents.comparable is None:
+        return None
+    flags = np.frombuffer(contents.comparable, np.bool_)
+    return np.asarray(flags.reshape(*tensor.shape, DTYPES[tensor.dtype].itemsize).all(axis=-1))
 
 
 def _widened(array: Array) -> Array:

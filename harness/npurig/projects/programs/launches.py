@@ -92,6 +92,5 @@ class Launches:
         assert allocation.buffer is not None
         dtype = _ELEMENTS[element]
         tensor = commands.TensorRef(allocation.buffer, 0, dtype, (allocation.padded_bytes // DTYPES[dtype].itemsize,))
-        return commands.Operand(
-            name, tensor, "inout", self._rule if element else "exact", origin=address - allocation.address
-        )
+        rule = "exact" if self._rule and not element else self._rule
+        return commands.Operand(name, tensor, "inout", rule, origin=address - allocation.address)

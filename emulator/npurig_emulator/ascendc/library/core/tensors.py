@@ -112,10 +112,12 @@ _ALLOCATOR = LIBRARY.native("template <Hardware hardware = Hardware::UB> struct 
 
 @LIBRARY.call("void SetGlobalBuffer(__gm__ T* buffer, uint64_t size = 0)", of=_GLOBAL)
 def _set_global_buffer(site: Site) -> Run:
-    bits = element_bits(site)
+    bits, element = element_bits(site), {site.element().name}
 
     def run(core: Core, tensor: Tensor, pointer: Pointer, count: int) -> None:
         tensor.pointer, tensor.size = pointer, count * bits // 8
+        if pointer:
+            pointer.buffer.seen_as |= element
 
     return run
 
@@ -151,6 +153,17 @@ def _slice(site: Site) -> Run:
 
 
 @LIBRARY.call("template <class U> GlobalTensor<U> ReinterpretCast()", of=_GLOBAL, batchable=True)
+def _reinterpret_global(site: Site) -> Run:
+    element = {str(site.template["U"])}
+
+    def run(core: Core, tensor: Tensor) -> Tensor:
+        if tensor.pointer:
+            tensor.pointer.buffer.seen_as |= element
+        return tensor.clone()
+
+    return run
+
+
 @LIBRARY.call("template <class U> LocalTensor<U> ReinterpretCast()", of=_LOCAL, batchable=True)
 def _reinterpret(site: Site) -> Run:
     return lambda core, tensor: tensor.clone()
