@@ -125,3 +125,13 @@ def test_a_launch_takes_in_its_whole_callee(callee):
 def test_an_instance_is_named_as_a_kernels_source_would():
     signature = r"void k(T *) [T = _Float16, U = (anonymous namespace)::P<int, 2>, N = '\x01', Rest = <int, float>]"
     assert entry_of("k", signature) == "k<half, P<int, 2>, 1, int, float>"
+
+
+@pytest.mark.parametrize("mistake", ["aclrtFree(device + 32)", "aclrtFree(pinned)", "aclrtFreeHost(malloc(8))"])
+def test_freeing_a_wrong_pointer_is_a_finding(tmp_path, mistake):
+    text = f"""#include "acl/acl.h"
+    int main() {{ char *device, *pinned; aclrtSetDevice(0); aclrtMallocHost((void**)&pinned, 64);
+        aclrtMalloc((void**)&device, 64, ACL_MEM_MALLOC_HUGE_FIRST);
+        {mistake}; }}"""
+    with pytest.raises(npurig.Finding, match=r"main\.asc:4: invalid-free"):
+        run(tmp_path, text)

@@ -34,6 +34,7 @@ FindingKind = Literal[
     "ub-overflow",
     "use-after-free",
     "double-free",
+    "invalid-free",
     "leak",
     "read-only",
     "overlap",

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from npurig.device import commands
 from npurig.device.errors import Finding, NotModelledError
-from npurig.projects.programs.session import INVALID_ARGUMENT, INVALID_HANDLE, Session, refusal
+from npurig.projects.programs.session import INVALID_ARGUMENT, Session, refusal
 
 _NEAR = 0x3A5C_9E37_0000
 """An address that data is unlikely to spell by chance."""
@@ -173,7 +173,10 @@ class Memory:
         if not address:
             raise refusal(INVALID_ARGUMENT, "the pointer is null")
         if allocation is None or allocation.address != address or allocation.is_pinned != is_pinned:
-            raise refusal(INVALID_HANDLE, f"the pointer is not one that {maker} gave")
+            detail = f"the pointer that is freed is not one that {maker} gave"
+            if allocation:
+                detail += f": it is byte {address - allocation.address} of {self.describe(allocation)}"
+            raise Finding("invalid-free", detail)
         if allocation.is_freed:
             raise Finding("double-free", f"{self.describe(allocation)} have already been freed")
         self.before_free(allocation)
