@@ -335,6 +335,22 @@ def test_check_does_not_take_a_build_macro_for_undefined(condition):
     assert kernel("check", "e.asc", "-DORIG_DTYPE_X=DT_FLOAT").exit_code == 0
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "__aicore__ void f() {\n#ifdef ORIG_DTYPE_X\n#endif\n}\n__global__ void k() { f(); }",
+        "__simd_callee__ void f() {\n#ifdef ORIG_DTYPE_X\n#endif\n}\n__simd_vf__ void k() { f(); }",
+        "\n#ifdef ORIG_DTYPE_X\n__global__ void k() {}\n#endif",
+        "\n#ifdef ORIG_DTYPE_X\n#define N 1\n#else\n#define N 2\n#endif\n__simd_vf__ void k() { int n = N; }",
+    ],
+)
+def test_check_follows_a_build_macro_beyond_a_functions_body(text):
+    write("e.asc", f"{text}\n__simd_vf__ void apart() {{}}")
+    verdicts = {each.function: each.unsupported for each in check_kernels("e.asc")}
+    assert "e.asc:2: the emulator does not model 'ORIG_DTYPE_X'" in verdicts["k"][0]
+    assert verdicts["apart"] == []
+
+
 def test_check_finds_atvoss_in_a_checkout_of_opbase_or_asks_for_one():
     text = '#include "atvoss/util/vec.h"\n__simd_vf__ int f(__tiling_data_ptr__ int* t) { return Ops::Base::LANES; }'
     write("ops/CMakeLists.txt", "")

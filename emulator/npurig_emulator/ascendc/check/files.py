@@ -20,15 +20,13 @@ from npurig.toolchain.sources import PathLike, read_source
 from npurig.toolchain.text import COMMENT, LITERAL, read_text, sources_under
 from npurig_emulator.ascendc.check.probes import FunctionProber, probe_kernels
 from npurig_emulator.ascendc.check.search import judge, lacks_a_name
-from npurig_emulator.ascendc.check.subjects import Subject, subjects
-from npurig_emulator.ascendc.compiler import build_macros
+from npurig_emulator.ascendc.check.subjects import subjects
+from npurig_emulator.ascendc.check.undecided import Undecided
 from npurig_emulator.ascendc.compiler.preprocessed import Preprocessed
 from npurig_emulator.ascendc.compiler.unit import Unit
-from npurig_emulator.ascendc.place import Place
 
 _SUFFIXES = (".asc", ".cce", ".cpp", ".cc", ".cxx", ".h", ".hpp")
 _MARKS = ("__global__", "__simd_vf__", "__VEC_SCOPE__")
-_ASKS_IF_DEFINED = re.compile(r"\b(?:ifn?def|defined)[\s(]+((?:ORIG_DTYPE|DTYPE|FORMAT)_\w+)")
 
 
 @dataclass(frozen=True)
@@ -106,24 +104,18 @@ class _Checker:
         searches = judge([each for each in found if each.is_kernel], partial(probe_kernels, source, self._chip))
         if functions := [each for each in found if not each.is_kernel]:
             searches += judge(functions, FunctionProber(source, text, whole))
-        verdicts = []
+        verdicts, undecided = [], Undecided(text, whole)
         for search in sorted(searches, key=lambda each: each.subject.region.start):
             subject = search.subject
             kind: Literal["vector", "kernel"] = "kernel" if subject.is_kernel else "vector"
-            unsupported = search.unsupported or list(_undecided(text, subject))
+            unsupported = search.unsupported or undecided.bearing_on(subject)
             verdicts.append(Verdict(str(path), subject.name, subject.place.line, kind, unsupported, search.instances))
+        for (file, first, last), reason in undecided.conditions if lines is None else ():
+            if file == text.unit.name:  # it may leave out whole functions
+                listed = {each.function.rpartition("::")[2] for each in verdicts}
+                inside = (each for each in _unread(path, source.text, reason) if first < each.line < last)
+                verdicts += [each for each in inside if each.function.rpartition("::")[2] not in listed]
         return verdicts
-
-
-def _undecided(text: Preprocessed, subject: Subject) -> Iterator[str]:
-    """Where its body asks whether a build's macro is defined, and nobody has said. A build may well define it."""
-    unit, (file, first) = text.unit, subject.place
-    last = text.places[subject.first_line + subject.code.count("\n")] or subject.place
-    for number, line in enumerate(unit.texts[file].split("\n")[first : last.line], first + 1):
-        for name in _ASKS_IF_DEFINED.findall(line) if line.lstrip().startswith("#") else ():
-            hint, own = build_macros.advice(name), re.compile(rf"#\s*define\s+{name}\b")
-            if hint and name not in unit.defines and not any(map(own.search, unit.texts.values())):
-                yield str(Place(file, number).not_modelled(f"'{name}'", f", and this #if asks for it; {hint}"))
 
 
 def _unread(path: Path, text: str, reason: str) -> Iterator[Verdict]:
