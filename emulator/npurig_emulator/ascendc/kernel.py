@@ -25,6 +25,7 @@ from npurig_emulator.ascendc.hardware.scalar_cache import ScalarCaches
 from npurig_emulator.ascendc.hardware.scalar_unit import following_stored_pointers
 from npurig_emulator.ascendc.hardware.scheduler import Scheduler
 from npurig_emulator.ascendc.hardware.team import Team
+from npurig_emulator.ascendc.hardware.threads.feeding import reporting_stuck_threads
 from npurig_emulator.ascendc.hardware.threads.launch import UB_WITH_THREADS, Geometry, Launched
 from npurig_emulator.ascendc.hardware.vector_unit import Running, VectorFunctions
 from npurig_emulator.ascendc.library import types
@@ -150,7 +151,7 @@ class Kernel:
             soc_state.inherit(core, left.waiting_for(core, is_reused=block >= at_once))
             running_block.goes_on_after = partial(_goes_on_after, noted, core)
             try:
-                with np.errstate(all="ignore"), following_stored_pointers(core):
+                with np.errstate(all="ignore"), following_stored_pointers(core), reporting_stuck_threads(core):
                     self._runs[member](core, *given)
                 core.finish()
                 scheduler.state(ScalarCaches).end_block(core, writes_back=self._flushes_at_end)

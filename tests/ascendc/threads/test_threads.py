@@ -225,3 +225,27 @@ def test_the_c_api_copies_rows_by_their_strides(run, stride):
     x = np.arange(30, dtype=np.float32).reshape(3, 10)
     y = run(STRIDED, x, InOut(np.zeros((3, 6), np.float32)), np.uint32(20), np.uint32(stride))
     assert y.tolist() == [[*row[:5], 0] for row in x.tolist()]
+
+
+FED = """using namespace AscendC;
+__simt_vf__ void consume(__gm__ volatile int* flag) { while (*flag != 77) {} }
+__global__ void k(__gm__ int* x, int feeds, int waits) {
+    asc_vf_call<consume>(dim3(4), x);
+    if (waits) { SetFlag<HardEvent::V_S>(0); WaitFlag<HardEvent::V_S>(0); }
+    x[feeds ? 0 : 32] = 77;
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("feeds", "waits", "error", "message"),
+    [
+        (1, 0, NotModelledError, r":6: .* feeds its running threads: they wait at k.asc:2"),
+        (1, 1, Finding, ":2: deadlock"),
+        (0, 0, Finding, ":2: deadlock"),
+    ],
+)
+def test_threads_that_their_kernel_would_feed_are_no_deadlock(run, monkeypatch, feeds, waits, error, message):
+    monkeypatch.setattr("npurig_emulator.ascendc.hardware.threads.block._IDLE_POLLS", 100)
+    with pytest.raises(error, match=message):
+        run(FED, InOut(RAMP), np.int32(feeds), np.int32(waits))

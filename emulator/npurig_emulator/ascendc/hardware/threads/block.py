@@ -19,6 +19,7 @@ from npurig_emulator.ascendc.hardware import stack
 from npurig_emulator.ascendc.hardware.core import Access, Core
 from npurig_emulator.ascendc.hardware.memory import Buffer, Flags, Pointer, all_set
 from npurig_emulator.ascendc.hardware.scalar_unit import number
+from npurig_emulator.ascendc.hardware.threads.feeding import SpinningError
 from npurig_emulator.ascendc.hardware.threads.launch import INDICES, Launched, NextThreads, Shape
 from npurig_emulator.ascendc.hardware.threads.races import Phases, Races, Viewpoint
 from npurig_emulator.ascendc.hardware.threads.stamps import (
@@ -148,9 +149,14 @@ class ThreadBlock:
                 core.scheduler.give_way(core.block, self._place)
             idle_rounds = idle_rounds + 1 if self._idleness.polls else 0
             if ready and idle_rounds > _IDLE_ROUNDS and self._idleness.polls > _IDLE_POLLS:
-                raise (ready[0].spins_at or self._place).finding(
-                    "deadlock", f"{self._name(ready[0])} spins here, and no thread that can run changes what it reads"
-                )
+                raise self._spinning(ready)
+
+    def _spinning(self, threads: list[Thread]) -> SpinningError:
+        place = threads[0].spins_at or self._place
+        detail = f"{self._name(threads[0])} spins here, and no thread that can run changes what it reads"
+        found = SpinningError("deadlock", detail, file=place.file, line=place.line)
+        found.polled = {(address, len(data)) for each in threads for address, data in each.polled.values()}
+        return found
 
     def _name(self, thread: Thread) -> str:
         return thread_name(thread.number, self._shape)

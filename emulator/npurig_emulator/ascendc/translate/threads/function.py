@@ -11,6 +11,7 @@ from typing import Any
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.memory import Pointer
 from npurig_emulator.ascendc.hardware.threads.block import Extents, ThreadBlock
+from npurig_emulator.ascendc.hardware.threads.feeding import SpinningError, Stuck
 from npurig_emulator.ascendc.hardware.threads.launch import Launched, NextThreads, Shape, SharedUb
 from npurig_emulator.ascendc.hardware.threads.stamps import MAX_THREADS
 from npurig_emulator.ascendc.place import Place
@@ -43,7 +44,12 @@ class ThreadFunction:
             raise self.place.compile_error(f"'{self.name}' is a thread function: start it with asc_vf_call and a dim3")
         if problem := self.objection(shape):
             raise self.place.fault(problem)
-        self.run(core, shape, arguments)
+        if (stuck := core.state(Stuck)).spinning:  # these would start only after those
+            return
+        try:
+            self.run(core, shape, arguments)
+        except SpinningError as spinning:
+            stuck.look_ahead(core, spinning)
 
     def as_kernel(self, core: Core, *arguments: Any) -> None:
         shape = core.scheduler.state(Launched).geometry.threads
