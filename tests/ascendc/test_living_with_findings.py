@@ -150,3 +150,22 @@ def test_the_command(tmp_path, monkeypatch):
     ends(1, "2 distinct findings", "--keep-going")
     ends(1, "stale-acceptance", "--accept", "k.asc:7: missing-sync: x", "--accept", "k.asc:1: race: y")
     ends(0, "accepted: ./k.asc:7: missing-sync: in review", "--accept", "./k.asc:7: missing-sync: in review")
+
+
+def test_a_flag_that_is_set_twice_can_be_accepted_and_each_wait_still_counts():
+    source = """using namespace AscendC;
+    __global__ __vector__ void k(int waits) {
+        SetFlag<HardEvent::MTE2_V>(0);
+        SetFlag<HardEvent::MTE2_V>(0);
+        for (int i = 0; i < waits; i++) WaitFlag<HardEvent::MTE2_V>(0);
+    }"""
+
+    def launch(waits):
+        with npurig.open_device("emulator") as device:
+            device.accept("deadlock", "k.asc:4", reason="the first wait is always in time")
+            device.load(device.compile(source, name="k.asc")).run("k", np.int32(waits))
+        return device.outcome.accepted
+
+    assert "still set from k.asc:3" in launch(2)[0][1]
+    with pytest.raises(npurig.Finding, match="no SetFlag"):
+        launch(3)

@@ -37,6 +37,8 @@ class Events:
 
     def __init__(self) -> None:
         self.raised: dict[tuple[int, int, int], tuple[Mark, Place]] = {}
+        self.repeated: defaultdict[tuple[int, int, int], list[tuple[Mark, Place]]] = defaultdict(list)
+        """Later signals of a flag that was still set, in a launch that goes on past that."""
         self.taken: defaultdict[str, set[int]] = defaultdict(set)
         self.locked: dict[int, tuple[int, Place]] = {}
         self.unlocked: dict[int, tuple[int, Mark]] = {}
@@ -86,17 +88,23 @@ def _set(core: Core, source: int, target: int, event: int, place: Place) -> None
     if not 0 <= event < EVENT_IDS:
         raise place.finding("out-of-bounds", f"event id {event} is outside 0 to {EVENT_IDS - 1}")
     if flag in raised:
-        raise place.finding(
-            "deadlock",
-            f"SetFlag{_spelled(*flag)} is still set from {raised[flag][1]}. A flag is one bit, so a signal is lost",
+        detail = (
+            f"SetFlag{_spelled(*flag)} is still set from {raised[flag][1]}. A flag is one bit, so a signal can be "
+            "lost. FetchEventID gives the same id each time; AllocEventID gives another"
         )
-    raised[flag] = core.clocks.signal(source), place
+        place.report("deadlock", detail, raised[flag][1])
+        core.state(Events).repeated[flag].append((core.clocks.signal(source), place))
+    else:
+        raised[flag] = core.clocks.signal(source), place
 
 
 def _wait(core: Core, source: int, target: int, event: int, place: Place) -> None:
-    found = core.state(Events).raised.pop((source, target, event), None)
+    events, flag = core.state(Events), (source, target, event)
+    found = events.raised.pop(flag, None)
     if found is None:
         raise place.finding("deadlock", f"no SetFlag{_spelled(source, target, event)} comes before this wait")
+    if events.repeated and events.repeated[flag]:
+        events.raised[flag] = events.repeated[flag].pop(0)
     core.clocks.wait(target, found[0])
 
 
