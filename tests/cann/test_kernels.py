@@ -142,6 +142,16 @@ def test_without_aclrtc_a_kernel_does_not_lose_its_cube_half(in_process, source)
         device.compile(source)
 
 
+@pytest.mark.parametrize(
+    "statement", ["KERNEL_TASK_TYPE(1, KERNEL_TYPE_MIX_AIC_1_2);", "ASCENDC_TPL_KERNEL_TYPE_SEL(ASCENDC_TPL_AIC_ONLY)"]
+)
+def test_nor_does_one_whose_type_depends_on_a_key_or_stands_in_a_header(in_process, tmp_path, statement):
+    (tmp_path / "keys.h").write_text(f"#define STATE_TYPE {statement}")
+    (tmp_path / "k.asc").write_text('#include "keys.h"\n__global__ __aicore__ void k() { STATE_TYPE }')
+    with Device(in_process("9.0", soc="950")) as device, pytest.raises(npurig.UnsupportedError, match="cube cores"):
+        device.compile(tmp_path / "k.asc")
+
+
 @pytest.mark.parametrize(("core", "mix_blocks"), [("AI_CORE", 0), ("MIX_AIC", 6)])
 def test_a_profile_names_the_cores_of_a_kernel(tmp_path, core, mix_blocks):
     with npurig.open_device("emulator", soc="910B") as device:

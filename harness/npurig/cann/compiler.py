@@ -20,11 +20,12 @@ from npurig.cann.install import Installation
 from npurig.device.chips import Chip
 from npurig.device.commands import SIMT_ALONE, Source
 from npurig.device.errors import AclError, BackendUnavailableError, CompileError, UnsupportedError
+from npurig.toolchain.text import COMMENT, LITERAL
 
 _INCLUDE = re.compile(r'(#\s*include\s*")([^"\n]*)')
 _STARTS_CUBE_CORES = re.compile(
-    r"^(?:(?!//).)*?\b(__cube__|__mix__\s*\(\s*1[^)]*\)|KERNEL_TASK_TYPE_DEFAULT\s*\(\s*KERNEL_TYPE_(?:MIX_)?AIC\w*\))",
-    re.MULTILINE,
+    rf"{COMMENT}|{LITERAL}|"
+    r"\b(?P<type>__cube__|__mix__\s*\(\s*1[^)]*\)|(?:KERNEL_TYPE|ASCENDC_TPL)_(?:MIX_)?AIC_\w+)"
 )
 _MANGLED = re.compile(rb"_Z(N?)(.+)")
 _LENGTH = re.compile(rb"[0-9]+")
@@ -168,6 +169,12 @@ def _write_inside(folder: Path, files: dict[str, str]) -> None:
         path.write_text(_INCLUDE.sub(lambda found: found[1] + moved.get(found[2], found[2]), text), encoding="utf-8")
 
 
+def _cube_type(source: Source) -> str | None:
+    """A kernel type with cube cores, be it a default, a tiling key's or a selection's of template arguments."""
+    texts = (source.text, *source.includes.values())
+    return next((found["type"] for text in texts for found in _STARTS_CUBE_CORES.finditer(text) if found["type"]), None)
+
+
 def _with_compiler(installation: Installation, source: Source, chip: Chip, folder: Path) -> Binary:
     compiler, linker = installation.tool("bisheng", "ccec"), installation.tool("ld.lld")
     if compiler is None or linker is None:
@@ -180,9 +187,9 @@ def _with_compiler(installation: Installation, source: Source, chip: Chip, folde
     sources, main = folder / "source", f"./{Path(source.name).name}"
     _write_inside(sources, {**source.includes, main: source.text})
     arch, tuning = _TARGETS[chip.arch]
-    if arch.endswith("-vec") and (stated := _STARTS_CUBE_CORES.search(source.text)):
+    if arch.endswith("-vec") and (stated := _cube_type(source)):
         raise UnsupportedError(
-            f"{source.name} has {stated[1]}, and npurig builds for cube cores only with aclrtc, which CANN has from "
+            f"{source.name} has {stated}, and npurig builds for cube cores only with aclrtc, which CANN has from "
             f"8.5 for the 910B and 910_93 and from 9.1 for the 950. This is {installation.version} on {chip.name}"
         )
     options = [*_COMMON_OPTIONS, _VECTOR_MARK, f"--cce-aicore-arch={arch}", "-I."]
