@@ -218,3 +218,22 @@ def test_a_runaway_loop_meets_the_limit():
 def test_arguments_must_suit_the_parameters(run, arguments, message):
     with pytest.raises(npurig.InputError, match=message):
         run("__global__ void k(uint32_t n) {}", *arguments)
+
+
+@pytest.mark.parametrize(("read", "is_set"), [("all", False), ("bytes[1]", False), ("bytes[0]", True)])
+def test_an_unset_bit_field_is_not_read_through_a_union(run, read, is_set):
+    source = f"""__global__ void k(__gm__ uint32_t* y) {{
+        union {{ struct {{ uint32_t low : 12, high : 20; }} s; uint32_t all; uint8_t bytes[4]; }} u;
+        u.s.low = 5; *y = u.{read}; }}"""
+    if is_set:
+        assert run(source, npurig.Out(1, "uint32")) == 5
+    else:
+        with pytest.raises(npurig.Finding, match="3: uninitialized: a bit-field"):
+            run(source, npurig.Out(1, "uint32"))
+
+
+def test_a_loop_that_spins_on_memory_meets_the_limit_as_soon_as_one_of_calls(run, monkeypatch):
+    monkeypatch.setattr("npurig_emulator.ascendc.kernel.BASE_STEPS", 4000)
+    source = "__global__ void k(__gm__ volatile int* x) { for (int i = 0; i < 500 && !*x; i++) {} }"
+    with pytest.raises(npurig.DeviceFaultError, match="does this loop end"):
+        run(source, np.zeros(1, np.int32))

@@ -73,3 +73,11 @@ def test_an_assertion_gives_its_message(run):
         run(source, np.int32(0))
     with pytest.raises(npurig.DeviceFaultError, match=r"k\.asc:2: assertion failed: n=3"):
         run(source, np.int32(3))
+
+
+def test_a_format_may_be_kept_in_a_pointer_to_device_memory(run, capsys):
+    source = """
+    __simd_vf__ void f() { __ubuf__ const char* format = "%d "; printf(format, 1); }
+    __global__ void k() { asc_vf_call<f>(); const __gm__ char *format = "%d"; AscendC::printf(format, 2); }"""
+    run(source)
+    assert capsys.readouterr().out == "1 2"

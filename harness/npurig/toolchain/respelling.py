@@ -21,12 +21,23 @@ _UB_VARIABLE = (
 _FOREIGN = re.compile(rf"{COMMENT}|{LITERAL}|{LAUNCH}|(?P<qualifier>{_QUALIFIER})")
 _ANY_UB_VARIABLE = re.compile(r"__ubuf__[^*&;]*(?:\[[^;]*)?;")
 _IN_THE_UB = re.compile(rf"{COMMENT}|{LITERAL}|(?P<variable>{_UB_VARIABLE})")
+_STRING_POINTER = re.compile(
+    rf"{COMMENT}|{LITERAL}|(?P<space>\b__(?:ubuf|gm)__)"
+    r'(?=\s+(?:const\s+)?char\s*(?:const\s*)?\*\s*(?:const\s+)?\w+\s*=\s*")'
+)
 _NULL = re.compile(rf"{COMMENT}|{LITERAL}|\b(?:define|defined|undef|ifn?def)[ \t(]+NULL\b|(?P<use>\bNULL\b)")
 
 
 def with_integer_null(text: str) -> str:
     """Each of musl's headers makes NULL a `nullptr`. To Huawei's compiler it is a 0, which picks other overloads."""
     return _NULL.sub(lambda found: "__null" if found["use"] else found[0], text) if "NULL" in text else text
+
+
+def with_plain_strings(text: str) -> str:
+    """Huawei's compiler puts a string in the memory that its pointer names. To clang, strings are in none of them."""
+    if not re.search(r'char\b[^;"=]*=\s*"', text):
+        return text
+    return _STRING_POINTER.sub(lambda found: " " * len(found[0]) if found["space"] else found[0], text)
 
 
 def with_static_ub_variables(text: str) -> str:

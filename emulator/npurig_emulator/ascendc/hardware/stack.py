@@ -55,6 +55,17 @@ def partly_set(value: int, unset: int) -> PartlySet:
     return made
 
 
+def unset_bit_field() -> Exception:
+    return here().finding("uninitialized", "a bit-field is read before it is set")
+
+
+def wholly_set(value: int) -> int:
+    """For an integer that may share its bytes with bit-fields, as in a union."""
+    if type(value) is PartlySet and value.unset:
+        raise unset_bit_field()
+    return value
+
+
 @dataclass(eq=False)
 class Declaration:
     size: int
@@ -138,6 +149,11 @@ class Variable(dict[int, Any]):
         for other in (INT64, STACK_POINTER, DEVICE_POINTER) if kind in (INT64, STACK_POINTER, DEVICE_POINTER) else ():
             if (found := self.get(offset * KINDS + other)) is not None:
                 return _from_number(kind, found if other == INT64 else number_of(found))
+        for near in self._overlapping(offset, SIZES[kind]):
+            if type(shared := self[near]) is PartlySet:
+                unset_from_here = shared.unset << 8 * (near // KINDS) >> 8 * offset
+                if unset_from_here % (1 << 8 * SIZES[kind]):
+                    raise unset_bit_field()
         value = decode(kind, flat(self.extract(offset, SIZES[kind])))
         if not self.typed >> offset & _SPANS[kind]:
             self.typed |= _SPANS[kind] << offset

@@ -72,6 +72,10 @@ class Module:
         self._types: dict[str, Type] = {}
         self._functions: dict[str, ir.Function] = {}
 
+    @cached_property
+    def sets_bit_fields(self) -> bool:
+        return "%bf.set" in self._text
+
     def defines(self, function: str) -> bool:
         return function in self._starts
 

@@ -11,7 +11,7 @@ import numpy as np
 from npurig.device.dtypes import DTYPES, POISON_BYTE
 from npurig_emulator.ascendc.hardware import scalar_unit, stack
 from npurig_emulator.ascendc.hardware.conversion import round_to_float
-from npurig_emulator.ascendc.hardware.core import Core
+from npurig_emulator.ascendc.hardware.core import LIBRARY_CALL_STEPS, Core
 from npurig_emulator.ascendc.hardware.memory import Address, Pointer, Space
 from npurig_emulator.ascendc.place import Place, here
 
@@ -82,11 +82,20 @@ def from_integer(value: int, dtype: np.dtype[Any]) -> Any:
     return rounded(float(value), dtype)
 
 
+class _LastLoad:
+    pointer: Pointer | None = None
+
+
 def load(core: Core, pointer: Pointer, kind: int, place: Place, alignment: int) -> Any:
+    last = core.state(_LastLoad)
+    if pointer == last.pointer:  # a load takes as long as a call, and a loop that spins must meet the limit soon
+        core.steps -= LIBRARY_CALL_STEPS
+    last.pointer = pointer
     return stack.decode(kind, scalar_unit.load(core, pointer, stack.SIZES[kind], place, alignment))
 
 
 def store(core: Core, pointer: Pointer, kind: int, value: Any, place: Place, alignment: int) -> None:
+    core.state(_LastLoad).pointer = None
     scalar_unit.store(core, pointer, stack.encode(kind, value), place, alignment)
 
 
@@ -98,7 +107,7 @@ def bit_fields(cells: Any, key: int, needed: int) -> stack.PartlySet:
     unset = sum(0xFF << 8 * at for at in range(piece.size) if not is_set[at])
     unset |= getattr(piece.cells.get(kind), "unset", 0)
     if unset & needed:
-        raise here().finding("uninitialized", "a bit-field is read before it is set")
+        raise stack.unset_bit_field()
     data = bytes(byte if is_set[at] else POISON_BYTE for at, byte in enumerate(stack.flat(piece)))
     return stack.partly_set(int.from_bytes(data, "little"), unset)
 

@@ -264,6 +264,8 @@ class Writer:
         if is_composite(type_):
             return Address(self.named(f"holding({extracted(at, str(type_.size))})"))
         cells, key = cell(at, kind_of(type_))
+        if kind_of(type_) <= stack.INT64 and self.program.module.sets_bit_fields:
+            return kept(type_, self.named(f"stack.wholly_set({cells}[{key}])"))
         return kept(type_, self.named(f"{cells}.get({key})" if type_.kind == "object" else f"{cells}[{key}]"))
 
 
