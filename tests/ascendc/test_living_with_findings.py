@@ -169,3 +169,14 @@ def test_a_flag_that_is_set_twice_can_be_accepted_and_each_wait_still_counts():
     assert "still set from k.asc:3" in launch(2)[0][1]
     with pytest.raises(npurig.Finding, match="no SetFlag"):
         launch(3)
+
+
+def test_a_kernel_with_no_vector_work_goes_past_the_flags_that_it_leaves_set():
+    source = """using namespace AscendC;
+    __global__ __vector__ void k() { SetFlag<HardEvent::MTE2_V>(0);
+        SetFlag<HardEvent::V_MTE2>(0); }"""
+    with npurig.open_device("emulator") as device:
+        device.keep_going = True
+        module = device.load(device.compile(source, name="k.asc"))
+        with pytest.raises(npurig.Finding, match="2 distinct findings"):
+            module.run("k")

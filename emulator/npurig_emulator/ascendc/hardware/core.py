@@ -168,7 +168,7 @@ class Core(Meter, HoldsStates):
         """The block has ended. State that has an `at_end` method may now object."""
         self.partners = ()
         self.tiles.clear()  # they refer to the core, and would keep its memories until the next collection
-        for state in self._states.values():
+        for state in list(self._states.values()):  # going past a finding may add one
             if hasattr(state, "at_end"):
                 state.at_end()
 
