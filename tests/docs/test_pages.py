@@ -11,7 +11,8 @@ from npurig.device import errors
 
 ROOT = Path(__file__).parents[2]
 MANUAL = sorted(ROOT.glob("docs/**/*.md"))
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *MANUAL]
+READMES = ROOT / "README.md", ROOT / "README.zh.md"
+PAGES = [*READMES, ROOT / "CHANGELOG.md", *MANUAL]
 
 
 def prose(page):
@@ -45,6 +46,15 @@ def test_a_broken_link_is_seen(link, tmp_path):
     page = tmp_path / "page.md"
     page.write_text(f"# A `title`\n```sh\n# comment\n```\n[good](page.md#a-title) [bad]({link})\n")
     assert len(broken_links(page)) == 1
+
+
+def test_the_two_readmes_have_the_same_links_code_and_figures():
+    def facts(page):
+        blocks = re.findall(r"^```\w+\n(.*?)^```", page.read_text(encoding="utf-8"), flags=re.DOTALL | re.MULTILINE)
+        figures = set(re.findall(r"\d[\d,.]*\d", prose(page), flags=re.ASCII))
+        return {*links(page)} - {(each, "") for each in READMES}, [re.sub("#.*", "", each) for each in blocks], figures
+
+    assert facts(READMES[0]) == facts(READMES[1])
 
 
 def test_the_readme_leads_to_every_page():
