@@ -56,6 +56,7 @@ class Clocks:
     def __init__(self, pipes: int = VECTOR_CORE_PIPES) -> None:
         self.now = 0
         self._pipes = tuple(range(pipes))
+        self._cube_pipes = self._pipes[VECTOR_CORE_PIPES:]
         self.own = [[0] * pipes for _ in self._pipes]
         self.others: list[Mapping[int, Times]] = [{} for _ in self._pipes]
 
@@ -71,7 +72,16 @@ class Clocks:
 
     def wait(self, pipe: int, mark: Mark) -> None:
         known, times = self.own[pipe], mark.own
-        for each in self._pipes:
+        # A vector core's four pipes are written out, since every queue call comes here.
+        if times[0] > known[0]:
+            known[0] = times[0]
+        if times[1] > known[1]:
+            known[1] = times[1]
+        if times[2] > known[2]:
+            known[2] = times[2]
+        if times[3] > known[3]:
+            known[3] = times[3]
+        for each in self._cube_pipes:
             if times[each] > known[each]:
                 known[each] = times[each]
         if mark.others:

@@ -32,7 +32,11 @@ class _Use(msgspec.Struct, frozen=True, gc=False):
 
 
 _Uses = dict[tuple[int, int, str, str], _Use]
-"""By block, pipe, mode and operation. A use stands for earlier ones of its kind: whatever follows it follows them."""
+"""By block, pipe, mode and operation. A use stands for earlier ones of its kind: whatever follows it follows them.
+
+An empty one may be shared, so nothing is ever put in it.
+"""
+_NO_USES: _Uses = {}
 
 
 class _Span(msgspec.Struct, gc=False):
@@ -47,14 +51,19 @@ class _Span(msgspec.Struct, gc=False):
     """Those of its atomic copies."""
 
     def copy(self) -> _Span:
-        return _Span(self.write, self.reads.copy(), self.atomics.copy(), self.echoes.copy(), self.operations)
+        reads, atomics, echoes = self.reads, self.atomics, self.echoes
+        return _Span(
+            self.write, reads and reads.copy(), atomics and atomics.copy(), echoes and echoes.copy(), self.operations
+        )
 
 
-def _enter(uses: _Uses, use: _Use) -> None:
+def _entered(uses: _Uses, use: _Use) -> _Uses:
     key = use.block, use.pipe, use.access.mode, use.access.operation
-    if uses:
-        uses.pop(key, None)  # so that they stay in the order in which they ran
+    if not uses:
+        return {key: use}
+    uses.pop(key, None)  # so that they stay in the order in which they ran
     uses[key] = use
+    return uses
 
 
 class _History:
@@ -69,8 +78,13 @@ class _History:
 
     def only_run(self, start: int, stop: int) -> _Span | None:
         """The run of exactly these bytes, unless they make up several."""
-        index = self._split(start)
-        return self.spans[index] if self.starts[index + 1] == stop or self._split(stop) == index + 1 else None
+        starts = self.starts
+        index = bisect_left(starts, start)
+        if starts[index] != start:
+            self._insert(index, start)
+        if starts[index + 1] > stop:
+            self._insert(index + 1, stop)
+        return self.spans[index] if starts[index + 1] == stop else None
 
     def cut(self, start: int, stop: int) -> range:
         """The runs that make up exactly these bytes."""
@@ -94,10 +108,13 @@ class _History:
     def _split(self, address: int) -> int:
         index = bisect_left(self.starts, address)
         if self.starts[index] != address:
-            self.starts.insert(index, address)
-            self.spans.insert(index, self.spans[index - 1].copy())
-            self.changes += 1
+            self._insert(index, address)
         return index
+
+    def _insert(self, index: int, address: int) -> None:
+        self.starts.insert(index, address)
+        self.spans.insert(index, self.spans[index - 1].copy())
+        self.changes += 1
 
 
 class _CoreState:
@@ -161,12 +178,14 @@ class Hazards(Observer):
             return
         else:
             history = (buffer.home or core).state(_CoreState).histories[buffer.space]
-        if core.shortcuts and pipe != SCALAR and not access.mode and access.enabled is None:
-            start = buffer.address + access.pointer.offset
-            span = history.only_run(start, start + access.size)
-            if not _use_in_order(core, span, pipe, _without_arrays(access), core.clocks.known(pipe), None):
-                self._use(core, history, pipe, access, _runs(access))
+        start = buffer.address + access.pointer.offset
+        if not core.shortcuts or access.mode or access.enabled is not None:
+            is_done = False
+        elif pipe != SCALAR:
+            is_done = _use_in_order(core, history.only_run(start, start + access.size), pipe, access)
         else:
+            is_done = not access.writes and history is not self._global and _peek(core, history, start, access.size)
+        if not is_done:
             self._use(core, history, pipe, access, _runs(access))
         if history is not self._global:
             return
@@ -180,19 +199,37 @@ class Hazards(Observer):
         return not self._may_change(core, buffer)
 
     def prepared(self, core: Core, access: Access) -> Callable[[], None]:
-        """It keeps the run of the bytes for as long as the history's runs stay as they are."""
+        """As `_use_in_order`, but it keeps the run of the bytes for as long as the history's runs stay as they are.
+
+        A write on the pipe `in_order` need not be over.
+        """
         history, pipe = core.state(_CoreState).histories[access.pointer.buffer.space], _PIPE_NUMBERS[access.pipe]
         if pipe == SCALAR:
             return super().prepared(core, access)
         start, in_order = access.pointer.address, pipe if pipe == VECTOR and core.orders_vector_calls else None
+        clocks, block = core.clocks, core.block
+        known, key = clocks.own[pipe], (block, pipe, access.mode, access.operation)
         span, changes = None, -1
 
         def repeat() -> None:
             nonlocal span, changes
             if changes != history.changes:
                 span, changes = history.only_run(start, start + access.size), history.changes
-            if core.vector_scopes or not _use_in_order(core, span, pipe, access, _NOTHING, in_order):
-                self.access(core, access)
+            if span is None or core.vector_scopes or span.atomics or span.echoes:
+                return self.access(core, access)
+            last, reads = span.write, span.reads
+            if last and (last.block != block or (last.pipe != in_order and known[last.pipe] < last.time)):
+                return self.access(core, access)
+            now = clocks.now + 1
+            use = _Use(block, pipe, now, access, _NOTHING)
+            if not access.writes:
+                span.reads = _entered(reads, use) if reads else {key: use}
+            elif not reads or _are_over(reads, block, pipe, known):
+                span.write, span.reads = use, _NO_USES
+            else:
+                return self.access(core, access)
+            clocks.now = now
+            return None
 
         return repeat
 
@@ -217,7 +254,7 @@ class Hazards(Observer):
                 if not writes:
                     self._check_read(core, span, use, first)
                     if not forgotten:
-                        _enter(span.reads, use)
+                        span.reads = _entered(span.reads, use)
                 elif access.mode == "atomic":
                     self._add_atomic(core, span, use, first)
                 else:
@@ -245,7 +282,7 @@ class Hazards(Observer):
             return
         if changes_nothing():
             for each in unfinished:
-                _enter(span.echoes, each)
+                span.echoes = _entered(span.echoes, each)
         else:
             self._follow(core, (*unfinished, *span.echoes.values()), use, address)
             span.echoes.clear()
@@ -261,7 +298,7 @@ class Hazards(Observer):
             span.operations |= {use.access.operation}
             if len(span.operations) > 1:
                 self._follow(core, span.atomics.values(), use, address)
-        _enter(span.atomics, use)
+        span.atomics = _entered(span.atomics, use)
 
     def _follow(self, core: Core, uses: Iterable[_Use], use: _Use, address: int) -> None:
         for earlier in uses:
@@ -306,28 +343,43 @@ class Hazards(Observer):
                     yield history.starts[index], history.starts[index + 1], use.access.place
 
 
-def _use_in_order(core: Core, span: _Span | None, pipe: int, access: Access, after: Mark, in_order: int | None) -> bool:
+def _use_in_order(core: Core, span: _Span | None, pipe: int, access: Access) -> bool:
     """A shortcut past `Hazards._use`, for an ordinary access to one run whose earlier uses are this core's, and over.
 
-    A write on the pipe `in_order` need not be over. With False, it has done nothing.
+    With False, it has done nothing.
     """
     if span is None or span.atomics or span.echoes:
         return False
-    clocks, block, use, reads = core.clocks, core.block, span.write, span.reads
+    clocks, block, last = core.clocks, core.block, span.write
     known = clocks.own[pipe]
-    if use and (use.block != block or (known[use.pipe] < use.time and use.pipe != in_order)):
+    if last and (last.block != block or known[last.pipe] < last.time):
         return False
-    if access.writes and reads:
-        for use in reads.values():
-            if use.block != block or (known[use.pipe] < use.time and not use.pipe == pipe == VECTOR):
-                return False
-        reads.clear()
+    if access.writes and span.reads and not _are_over(span.reads, block, pipe, known):
+        return False
     clocks.now += 1
-    use = _Use(block, pipe, clocks.now, access, after)
+    use = _Use(block, pipe, clocks.now, _without_arrays(access), clocks.known(pipe))
     if access.writes:
-        span.write = use
+        span.write, span.reads = use, _NO_USES
     else:
-        _enter(reads, use)
+        span.reads = _entered(span.reads, use)
+    return True
+
+
+def _are_over(reads: _Uses, block: int, pipe: int, known: list[int]) -> bool:
+    """For a write by this block on this pipe. A vector call has read its sources before the next one writes."""
+    for read in reads.values():
+        if read.block != block or (known[read.pipe] < read.time and not read.pipe == pipe == VECTOR):
+            return False
+    return True
+
+
+def _peek(core: Core, history: _History, start: int, size: int) -> bool:
+    """The same shortcut for a scalar read of a core's own memory, which leaves no trace."""
+    index = bisect_right(history.starts, start)
+    span = history.spans[index - 1]
+    if history.starts[index] < start + size or span.atomics or (span.write and not _finished(core, span.write, SCALAR)):
+        return False
+    core.clocks.now += 1
     return True
 
 

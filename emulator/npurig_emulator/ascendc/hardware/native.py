@@ -10,6 +10,8 @@ _Native = TypeVar("_Native", bound="Native")
 class Native:
     """Copying one copies its attributes, as C++ copies members."""
 
+    __slots__ = ()  # so that a `msgspec.Struct` can be one
+
     def clone(self: _Native) -> _Native:
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)

@@ -42,8 +42,10 @@ class Operands(msgspec.Struct, frozen=True):
 
     target: Tile
     sources: list[Tile]
+    reads: list[Callable[[], None]]
+    """The reports of all the sources."""
     output: Array
-    inputs: list[Array]
+    inputs: tuple[Array, ...]
 
 
 def _locate(core: Core, pointer: Pointer | None, size: int, writes: bool, pipe: Pipe, place: Place) -> Tile | None:
@@ -88,7 +90,28 @@ def operands(
             and (each.start, each.stop) != (target.start, target.stop)
         ):
             return None
-    _keep(core, key, found := Operands(target, sources, arrays[0], arrays[1:]))
+    reads = [report for each in sources for report in each.reports]
+    _keep(core, key, found := Operands(target, sources, reads, arrays[0], tuple(arrays[1:])))
+    return found
+
+
+def reduced(
+    core: Core,
+    key: Hashable,
+    to: Pointer | None,
+    source: Pointer | None,
+    dtype: np.dtype[Any],
+    count: int,
+    place: Place,
+) -> Operands | None:
+    """For a call that reads `count` elements, and then writes one."""
+    read = _locate(core, source, count * dtype.itemsize, False, "V", place)
+    target = _locate(core, to, dtype.itemsize, True, "V", place)
+    if not (read and target):
+        return None
+    output, values = np.frombuffer(target.data, dtype), np.frombuffer(read.data, dtype)
+    found = Operands(target, [read], read.reports, output, (values,))
+    _keep(core, key, found)
     return found
 
 

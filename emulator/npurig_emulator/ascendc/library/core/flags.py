@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from itertools import permutations
 
+from npurig.device.errors import Finding
 from npurig_emulator.ascendc.hardware.clocks import MTE3, PIPES, SCALAR, VECTOR, VECTOR_CORE_PIPES, Mark
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.team import SPLIT_ARCHITECTURES
@@ -48,7 +49,7 @@ class Events:
         while found in taken:
             found += 1
         if found >= limit:
-            raise place.finding("queue-misuse", f"all {limit} ids of {pool} are in use")
+            raise out_of_ids(pool, limit, place)
         return found
 
     def take_id(self, pool: str, place: Place, limit: int = EVENT_IDS) -> int:
@@ -61,6 +62,10 @@ class Events:
             place.report("deadlock", detail)
         for mutex, (_, place) in self.locked.items():
             place.report("deadlock", f"mutex {mutex} is never unlocked")
+
+
+def out_of_ids(pool: str, limit: int, place: Place) -> Finding:
+    return place.finding("queue-misuse", f"all {limit} ids of {pool} are in use")
 
 
 def _spelled(source: int, target: int, event: int) -> str:

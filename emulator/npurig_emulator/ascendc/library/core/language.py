@@ -21,7 +21,13 @@ LIBRARY = Library(
 )
 LIBRARY.variable("block_idx", lambda core: core.seat.block)
 LIBRARY.variable("block_num", lambda core: core.blocks)
-_SCOPE = LIBRARY.native("struct __npurig_vector_scope {};", Native)
+
+
+class _Scope(Native):
+    """Its state is the core's `vector_scopes`."""
+
+
+_SCOPE = LIBRARY.native("struct __npurig_vector_scope {};", _Scope)
 
 
 @LIBRARY.call("__npurig_vector_scope()", of=_SCOPE)

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-import msgspec
-
+from npurig.device.errors import Finding
 from npurig_emulator.ascendc.hardware.clocks import FIX, MATRIX, MTE1, MTE2, MTE3, PIPES, VECTOR, Mark
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.cube.memories import memory
@@ -18,7 +16,7 @@ from npurig_emulator.ascendc.hardware.scalar_cache import ScalarCaches
 from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Library, Run, Site, Slot
 from npurig_emulator.ascendc.library.core import soc_state
-from npurig_emulator.ascendc.library.core.flags import HARD_EVENTS, Events
+from npurig_emulator.ascendc.library.core.flags import EVENT_IDS, HARD_EVENTS, Events, out_of_ids
 from npurig_emulator.ascendc.library.core.tensors import POSITIONS, Tensor, element_bits, space_at
 from npurig_emulator.ascendc.place import Place
 
@@ -49,14 +47,9 @@ _PIPES_BETWEEN = {
 }
 
 
-class _Signal(msgspec.Struct, frozen=True, gc=False):
-    """A flag that a queue has set and not yet waited for."""
-
-    target: int
-    mark: Mark
-    id: int
-    taken: set[int]
-    """The ids of its event that are in use."""
+_State = Literal["free", "held", "queued", "released"]
+_Signal = tuple[int, Mark, int, set[int]]
+"""A flag that a queue has set and not yet waited for: its target, its mark, its id, and its event's ids in use."""
 
 
 @dataclass(eq=False, slots=True)
@@ -65,7 +58,7 @@ class _Lease:
 
     start: Pointer
     size: int
-    state: Literal["free", "held", "queued", "released"] = "free"
+    state: _State = "free"
     since: Place | None = None
     signal: _Signal | None = None
 
@@ -113,22 +106,11 @@ _BOUND = LIBRARY.native(
 _BUFFER = LIBRARY.native("template <TPosition position = TPosition::VECCALC> struct TBuf {};", Queue)
 
 
-def _signaller(source: int, target: int, place: Place) -> Callable[[Core], _Signal]:
-    event = f"{PIPES[source]}_{PIPES[target]}"
-
-    def signal(core: Core) -> _Signal:
-        events = core.state(Events)
-        taken = events.taken[event]
-        taken.add(free := events.free_id(event, place) if taken else 0)
-        return _Signal(target, core.clocks.signal(source), free, taken)
-
-    return signal
-
-
 def _await(core: Core, lease: _Lease) -> None:
-    if signal := lease.signal:
-        core.clocks.wait(signal.target, signal.mark)
-        signal.taken.discard(signal.id)
+    if lease.signal:
+        target, mark, flag, taken = lease.signal
+        core.clocks.wait(target, mark)
+        taken.discard(flag)
         lease.signal = None
 
 
@@ -344,90 +326,97 @@ def _pipes(site: Site) -> tuple[int, int]:
     return _PIPES_BETWEEN[source, target]
 
 
-def _leases(queue: Queue, place: Place) -> list[_Lease]:
+def _without_memory(queue: Queue, place: Place) -> Finding:
     if not queue.leases:
-        raise place.finding("queue-misuse", "InitBuffer has not given this queue or buffer any memory")
-    if queue.leases[0].state == "released":
-        raise place.finding("queue-misuse", f"its memory was released at {queue.leases[0].since}")
+        return place.finding("queue-misuse", "InitBuffer has not given this queue or buffer any memory")
+    return place.finding("queue-misuse", f"its memory was released at {queue.leases[0].since}")
+
+
+def _leases(queue: Queue, place: Place) -> list[_Lease]:
+    if not queue.leases or queue.leases[0].state == "released":
+        raise _without_memory(queue, place)
     return queue.leases
 
 
-def _held(queue: Queue, tensor: Tensor, site: Site) -> _Lease:
-    lease: _Lease = tensor.lease
-    if lease in queue.leases and lease.state == "held":
-        return lease
+def _not_held(queue: Queue, lease: _Lease, site: Site) -> Finding:
     if lease not in _leases(queue, site.place):
-        raise site.place.finding("queue-misuse", f"{site.name} is given a tensor that is not from this queue")
+        return site.place.finding("queue-misuse", f"{site.name} is given a tensor that is not from this queue")
     what = "freed" if lease.state == "free" else "enqueued"
-    raise site.place.finding("queue-misuse", f"{site.name} is given a tensor that was {what} at {lease.since}")
+    return site.place.finding("queue-misuse", f"{site.name} is given a tensor that was {what} at {lease.since}")
 
 
-def _handed_out(lease: _Lease, site: Site) -> Tensor:
-    lease.state, lease.since = "held", site.place
-    if site.destination:
-        lease.start.buffer.name = site.destination
-    return Tensor(lease.start, lease.size, lease)
+def _next_free(queue: Queue, place: Place) -> _Lease:
+    for _ in queue.leases:
+        lease, queue.cursor = queue.leases[queue.cursor], (queue.cursor + 1) % len(queue.leases)
+        if lease.state == "free":
+            return lease
+    raise place.finding(
+        "queue-misuse",
+        f"AllocTensor would wait for ever: the queue has {len(queue.leases)} buffer(s), and the one "
+        f"{'taken' if lease.state == 'held' else 'enqueued'} at {lease.since} has had no FreeTensor",
+    )
 
 
-def _allocate(site: Site) -> Run:
+def _take(site: Site) -> Run:
+    """`AllocTensor` takes a free buffer and `DeQue` a queued one. Each waits for the flag that came with it."""
     _pipes(site)
-
-    def run(core: Core, queue: Queue, into: Tensor | None = None) -> Tensor:
-        leases = _leases(queue, site.place)
-        for _ in leases:
-            lease, queue.cursor = leases[queue.cursor], (queue.cursor + 1) % len(leases)
-            if lease.state == "free":
-                _await(core, lease)
-                tensor = _handed_out(lease, site)
-                if into:
-                    into.assign(tensor)
-                return tensor
-        raise site.place.finding(
-            "queue-misuse",
-            f"AllocTensor would wait for ever: the queue has {len(leases)} buffer(s), and the one "
-            f"{'taken' if lease.state == 'held' else 'enqueued'} at {lease.since} has had no FreeTensor",
-        )
-
-    return run
-
-
-def _enqueue(site: Site) -> Run:
-    signal, depth = _signaller(*_pipes(site), site.place), site.value("depth")
-
-    def run(core: Core, queue: Queue, tensor: Tensor) -> bool:
-        lease = _held(queue, tensor, site)
-        if depth and len(queue.waiting) >= depth:
-            detail = f"the queue's depth is {depth}, and it still holds the tensor from {queue.waiting[0].since}"
-            site.place.report("queue-misuse", detail)
-        lease.state, lease.since, lease.signal = "queued", site.place, signal(core)
-        queue.waiting.append(lease)
-        return True
-
-    return run
-
-
-def _dequeue(site: Site) -> Run:
-    _pipes(site)
+    allocates, place, name = site.name == "AllocTensor", site.place, site.destination
 
     def run(core: Core, queue: Queue, named: Tensor | None = None) -> Tensor:
-        _leases(queue, site.place)
-        if not queue.waiting or (named and named.lease not in queue.waiting):
-            raise site.place.finding("queue-misuse", "DeQue finds nothing, since no EnQue comes before it")
-        lease = named.lease if named else queue.waiting[0]
-        queue.waiting.remove(lease)
-        _await(core, lease)
-        return _handed_out(lease, site)
+        leases = queue.leases
+        if not leases or leases[0].state == "released":
+            raise _without_memory(queue, place)
+        if allocates:
+            lease = leases[queue.cursor]
+            if lease.state == "free":
+                queue.cursor = (queue.cursor + 1) % len(leases)
+            else:
+                lease = _next_free(queue, place)
+        elif not queue.waiting or (named and named.lease not in queue.waiting):
+            raise place.finding("queue-misuse", "DeQue finds nothing, since no EnQue comes before it")
+        else:
+            lease = named.lease if named else queue.waiting[0]
+            queue.waiting.remove(lease)
+        if lease.signal:  # as `_await`, without the call
+            target, mark, flag, taken = lease.signal
+            core.clocks.wait(target, mark)
+            taken.discard(flag)
+        lease.state, lease.since, lease.signal = "held", place, None
+        if name:
+            lease.start.buffer.name = name
+        tensor = Tensor(lease.start, lease.size, lease)
+        if named and allocates:
+            named.assign(tensor)
+        return tensor
 
     return run
 
 
-def _free(site: Site) -> Run:
-    source, target = _pipes(site)
-    signal = _signaller(target, source, site.place)
+def _give(site: Site) -> Run:
+    """`EnQue` sets a flag for the pipe that empties the buffer, and `FreeTensor` one for the pipe that fills it."""
+    enqueues, place, depth = site.name == "EnQue", site.place, site.value("depth")
+    source, target = _pipes(site) if enqueues else reversed(_pipes(site))
+    event = f"{PIPES[source]}_{PIPES[target]}"
+    state: _State = "queued" if enqueues else "free"
 
-    def run(core: Core, queue: Queue, tensor: Tensor) -> None:
-        lease = _held(queue, tensor, site)
-        lease.state, lease.since, lease.signal = "free", site.place, signal(core)
+    def run(core: Core, queue: Queue, tensor: Tensor) -> bool:
+        lease: _Lease = tensor.lease
+        if lease not in queue.leases or lease.state != "held":
+            raise _not_held(queue, lease, site)
+        if enqueues:
+            if depth and len(queue.waiting) >= depth:
+                detail = f"the queue's depth is {depth}, and it still holds the tensor from {queue.waiting[0].since}"
+                place.report("queue-misuse", detail)
+            queue.waiting.append(lease)
+        taken, free = core.state(Events).taken[event], 0
+        while free in taken:
+            free += 1
+        if free >= EVENT_IDS:
+            raise out_of_ids(event, EVENT_IDS, place)
+        taken.add(free)
+        lease.signal = target, core.clocks.signal(source), free, taken
+        lease.state, lease.since = state, place
+        return True
 
     return run
 
@@ -454,17 +443,17 @@ def _query(site: Site) -> Run:
 
 _ENDS = "template <TPosition source, TPosition target, class T>"
 for _signature, _binder in {
-    "template <class T> LocalTensor<T> AllocTensor()": _allocate,
-    "template <class T> void AllocTensor(LocalTensor<T>& tensor)": _allocate,
-    "template <class T> bool EnQue(const LocalTensor<T>& tensor)": _enqueue,
-    f"{_ENDS} bool EnQue(const LocalTensor<T>& tensor)": _enqueue,
-    "template <class T> LocalTensor<T> DeQue()": _dequeue,
-    "template <class T> void DeQue(LocalTensor<T>& tensor)": _dequeue,
-    f"{_ENDS} LocalTensor<T> DeQue()": _dequeue,
-    "template <class T> void FreeTensor(const LocalTensor<T>& tensor)": _free,
-    "bool EnQue(TBufHandle buffer)": _enqueue,
-    "TBufHandle DeQue()": _dequeue,
-    "void FreeBuffer(TBufHandle buffer)": _free,
+    "template <class T> LocalTensor<T> AllocTensor()": _take,
+    "template <class T> void AllocTensor(LocalTensor<T>& tensor)": _take,
+    "template <class T> bool EnQue(const LocalTensor<T>& tensor)": _give,
+    f"{_ENDS} bool EnQue(const LocalTensor<T>& tensor)": _give,
+    "template <class T> LocalTensor<T> DeQue()": _take,
+    "template <class T> void DeQue(LocalTensor<T>& tensor)": _take,
+    f"{_ENDS} LocalTensor<T> DeQue()": _take,
+    "template <class T> void FreeTensor(const LocalTensor<T>& tensor)": _give,
+    "bool EnQue(TBufHandle buffer)": _give,
+    "TBufHandle DeQue()": _take,
+    "void FreeBuffer(TBufHandle buffer)": _give,
     "void FreeAllEvent()": _free_events,
     "bool VacantInQue()": _query,
     "bool HasTensorInQue()": _query,

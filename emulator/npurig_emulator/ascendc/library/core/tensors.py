@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from npurig_emulator.ascendc.hardware import memory, scalar_unit
@@ -45,12 +46,13 @@ LIBRARY = Library(
 )
 
 
-class Tensor(Native):
+class Tensor(msgspec.Struct, Native, eq=False):
     """`size` is in bytes. `lease` is the queue's buffer that it came from, if any, and `shape` its `ShapeInfo`."""
 
-    def __init__(self, pointer: Pointer | None = None, size: int = 0, lease: Any = None, shape: Any = None) -> None:
-        self.pointer, self.size, self.lease = pointer, size, lease
-        self.shape = shape
+    pointer: Pointer | None = None
+    size: int = 0
+    lease: Any = None
+    shape: Any = None
 
     def clone(self) -> Tensor:
         return Tensor(self.pointer, self.size, self.lease, self.shape)
@@ -209,12 +211,12 @@ def _is_in_ub(tensor: Tensor) -> bool:
 
 @LIBRARY.call("T GetValue(uint32_t index)", of=_LOCAL)
 def _get_value(site: Site) -> Run:
-    pointer, dtype = _address(site), site.element().dtype
+    dtype, width, place = site.element().dtype, element_bytes(site), site.place
 
     def run(core: Core, tensor: Tensor, index: int) -> Any:
         if site.side == "cube" and _is_in_ub(tensor):
             return scalar_unit.number(np.zeros(1, dtype)[0])
-        data = scalar_unit.load(core, pointer(core, tensor, index), dtype.itemsize, site.place, dtype.itemsize)
+        data = scalar_unit.load(core, memory.advance(tensor.start(place), index * width), width, place, width)
         return scalar_unit.number(np.frombuffer(data, dtype)[0])
 
     return run
@@ -226,7 +228,7 @@ def _get_global_value(site: Site) -> Run:
     is_integer, is_signed = dtype.kind in "iu", dtype.kind == "i"
 
     def run(core: Core, tensor: Tensor, index: int) -> Any:
-        start, polls = tensor.start(place), cores.polls(core)
+        start, polls = tensor.pointer or tensor.start(place), cores.polls(core)
         if start and is_integer and not polls and (constant := core.constants.get(start.buffer)):
             offset = start.offset + index * width
             if 0 <= offset <= len(constant) - width and not (start.buffer.address + offset) % width:

@@ -152,10 +152,9 @@ class Lanewise:
         for tile in found.sources:
             if tile.flag_bytes.find(False, tile.start, tile.stop) >= 0:
                 return False
-        for tile in found.sources:
-            for report in tile.reports:
-                report()
-        target, ufunc, values = found.target, self._ufunc, (*before, *found.inputs, *after)
+        for report in found.reads:
+            report()
+        target, ufunc, values = found.target, self._ufunc, before + found.inputs + after
         result = None if ufunc else self._compute(core, *values)
         for report in target.reports:
             report()
@@ -234,6 +233,17 @@ def _with_scalar(call: _Call, site: Site) -> Run:
     position = scalar_position(site, dtype)
     _require_same_scalar(site, dtype)
     lanes = _bound(call, site, [dtype, dtype])
+    if position and not api.is_tensor(site, "B", dtype):
+        # A place of call mostly passes the very same number again.
+        last: tuple[Any, _Values] = None, ()
+
+        def run(core: Core, to: Tensor, source: Tensor, number: float, *tail: Any) -> None:
+            nonlocal last
+            if (converted := last)[0] is not number:
+                converted = last = number, (arithmetic.scalar(number, dtype),)
+            lanes.run(core, (to, source), tail, (), converted[1])
+
+        return run
     if position:
         return lambda core, to, a, b, *tail: lanes.run(core, (to, a), tail, (), (scalar_operand(core, site, b, dtype),))
     return lambda core, to, a, b, *tail: lanes.run(core, (to, b), tail, (scalar_operand(core, site, a, dtype),))

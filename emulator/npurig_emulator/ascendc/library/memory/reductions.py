@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from npurig.device.dtypes import Array
-from npurig_emulator.ascendc.hardware import arithmetic, conversion, reduction
+from npurig_emulator.ascendc.hardware import arithmetic, conversion, reduction, tiles
 from npurig_emulator.ascendc.hardware.clocks import SCALAR, VECTOR
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES
@@ -134,16 +134,43 @@ def _total(core: Core, rows: Array, count: int | None) -> Array:
     return reduction.tree_sum(core.control, reduction.tree_sum(core.control, rows)[None])
 
 
+def _sum_on_tiles(core: Core, site: Site, to: Tensor, source: Tensor, dtype: np.dtype[Any], count: int) -> bool:
+    """The shortcut, for whole repeats in the count form. With False, it has done nothing."""
+    key = site.place, dtype, count, to.pointer, source.pointer
+    found = core.tiles.get(key) or tiles.reduced(core, key, to.pointer, source.pointer, dtype, count, site.place)
+    if not found:
+        return False
+    (read,), target = found.sources, found.target
+    if read.flag_bytes.find(False, read.start, read.stop) >= 0:
+        return False
+    api.start_counted(core, site, count)
+    for report in found.reads:
+        report()
+    total = _total(core, found.inputs[0].reshape(-1, REPEAT_BYTES // dtype.itemsize), count)
+    for report in target.reports:
+        report()
+    found.output[:], target.defined[:] = total, target.all_defined
+    core.state(_Accumulator).total = Values(total)
+    if site.chip.arch != 3510:
+        core.clocks.order(VECTOR, SCALAR)
+    return True
+
+
 def _whole(site: Site) -> Run:
     kind, place, newer = _kind(site), site.place, api.is_950(site)
     dtype = api.element_type(site, "f16 f32", "i64 u64" if kind == "SUM" else "i16 u16 i32 u32 i64 u64")
     width = dtype.itemsize
+    keeps_mask = "setsMask" in site.template and not site.value("setsMask") and site.chip.arch == 2201
+    has_shortcut = kind == "SUM" and site.chip.arch in (2201, 3510) and not keeps_mask
 
     def run(core: Core, to: Tensor, source: Tensor, scratch: Tensor, *tail: Any) -> None:
         with_index, count = kind != "SUM" and tail[-1], tail[0] if len(tail) < 3 else None
+        is_whole = has_shortcut and count and not count * width % REPEAT_BYTES
+        if is_whole and _sum_on_tiles(core, site, to, source, dtype, tail[0]):
+            return
         if count is None:
             extent, strides = api.masked(core, site, width, tail[0], tail[1]), (1, tail[2])
-        elif "setsMask" in site.template and not site.value("setsMask") and site.chip.arch == 2201:
+        elif keeps_mask:
             extent, strides = api.masked(core, site, width, None, 1), None
         else:
             extent, strides = api.counted(core, site, width, count), None

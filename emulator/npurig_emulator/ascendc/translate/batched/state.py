@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, MutableMapping
 from typing import Any, NoReturn
 
+import msgspec
 import numpy as np
 
 from npurig_emulator.ascendc.hardware.core import Core
@@ -39,6 +41,31 @@ class _Stale:
     __array_ufunc__ = None
 
 
+class _Fields(MutableMapping[str, Any]):
+    """What `vars` is to other library objects, for one that is a struct. Its keys never change."""
+
+    def __init__(self, struct: msgspec.Struct) -> None:
+        self._struct = struct
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self._struct, name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        setattr(self._struct, name, value)
+
+    def __delitem__(self, name: str) -> None:
+        raise TypeError("a struct keeps its fields")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._struct.__struct_fields__)
+
+    def __len__(self) -> int:
+        return len(self._struct.__struct_fields__)
+
+    def clear(self) -> None:
+        """There is no key to take away that `update` would not put back."""
+
+
 class Snapshot:
     """Copies of a loop's locals, and of the variables and library objects that they lead to."""
 
@@ -61,6 +88,8 @@ class Snapshot:
                 self.cells.append((value, dict(value)))
                 self.layouts.append((value, _layout(value)))
                 pending += value.values()
+            elif isinstance(value, Native) and isinstance(value, msgspec.Struct):
+                self.cells.append((_Fields(value), msgspec.structs.asdict(value)))
             elif isinstance(value, Native):
                 (self.registers if isinstance(value, Tracked) else self.cells).append((vars(value), vars(value).copy()))
         self.complete = size <= _MAX_CELLS
