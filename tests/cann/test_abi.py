@@ -27,7 +27,8 @@ def test_the_table_agrees_with_the_headers(headers):
         for name, each in declarations.FUNCTIONS.items()
         if each.since == "8.1" and each.libraries != ("libnnopbase.so",)  # the torch-npu wheel lacks that header
     }
-    assert everywhere | set(declarations.STRUCTS) | set(declarations.ENUMS) <= set(report.checked)
+    structs = set(declarations.STRUCTS) - {"dim3"}  # newer than the wheel, and so pinned
+    assert everywhere | structs | set(declarations.ENUMS) <= set(report.checked)
 
 
 @pytest.mark.parametrize(

@@ -159,7 +159,7 @@ AT_OPENING = ["aclInit", "aclrtSetDevice", "aclrtGetCurrentContext", "aclrtSetOp
 FOR_MODELS = [name for name in declarations.FUNCTIONS if "mdl" in name or "DataBuffer" in name]
 TESTED_APART = {"aclFinalize", "aclrtResetDevice", "aclrtSetCurrentContext", "aclrtGetDeviceCount", "aclrtGetSocName"}
 TESTED_APART |= {"aclGetRecentErrMsg", "aclSetAclOpExecutorRepeatable", "aclDestroyAclOpExecutor"}
-TESTED_APART |= {"aclrtGetPhyDevIdByLogicDevId"}
+TESTED_APART |= {"aclrtGetPhyDevIdByLogicDevId", "aclrtLaunchSIMTKernelWithArgsArray"}
 IN_WORKOUT = [name for name in declarations.FUNCTIONS if name not in {*AT_OPENING, *FOR_MODELS, *TESTED_APART}]
 
 
@@ -182,6 +182,15 @@ def test_a_failure_of_any_call_is_reported_and_leaks_nothing(in_process, tmp_pat
     code = 107000 if "Synchronize" in function else 500000  # from a wait, any other kind of status is a fault
     backend = in_process(faults=f"{code} {function} case=doomed")
     check_failure(backend, function, lambda device: workout(device, tmp_path))
+
+
+def test_a_failure_of_a_simt_launch_is_reported_and_leaks_nothing(in_process):
+    def work(device):
+        program = device.compile("__global__ void k(int* y) { y[threadIdx.x] = 1; }", options=["--enable-simt"])
+        device.load(program).run("k", npurig.Out(8, "int32"), threads=8)
+
+    function = "aclrtLaunchSIMTKernelWithArgsArray"
+    check_failure(in_process("9.3", faults=f"500000 {function} case=doomed"), function, work)
 
 
 @pytest.mark.parametrize("path", corpus_cases("models/add_f16_910_atc7.0.om"))

@@ -4,6 +4,8 @@ Each was read in Huawei's branches 8.5.0, 9.0.0, 9.1.0 and master, and is the sa
 only against those headers, never to match the table. Nothing here goes through the table's parser.
 """
 
+import ctypes
+
 import pytest
 
 from npurig.cann import declarations
@@ -77,3 +79,10 @@ def test_every_function_that_the_wheel_lacks_is_pinned(declared):
 @pytest.mark.parametrize("name", PINS)
 def test_a_signature_is_as_in_huawei_s_header(declared, name):
     assert [declared[name].result, *declared[name].parameters] == PINS[name].split()
+
+
+def test_the_simt_launch_which_is_newer_than_the_wheel_is_as_in_huawei_s_header():
+    launch = declarations.FUNCTIONS["aclrtLaunchSIMTKernelWithArgsArray"]
+    pin = "aclError void* dim3 dim3 size_t aclrtStream aclrtLaunchKernelCfg* void**"
+    assert [launch.result, *launch.parameters] == pin.split()
+    assert list(declarations.STRUCTS["dim3"]._fields_) == [(axis, ctypes.c_uint32) for axis in "xyz"]
