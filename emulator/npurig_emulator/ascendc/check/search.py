@@ -49,7 +49,8 @@ class Search:
     """One instance must compile whole, with its vector code.
 
     Then each value that the code tests a parameter for is tried, and what is not modelled on a line that no instance
-    compiles counts against the function.
+    compiles counts against the function. A call that matches no modelled form may be the guess's fault, so nearby
+    arguments are tried for it first.
     """
 
     def __init__(self, subject: Subject) -> None:
@@ -66,16 +67,26 @@ class Search:
             first = tuple(values[0] for values in self._likely)
             return [first, *_changes(first, self._mentioned)]
         if self._found is not None:
-            return [each for each in self._branches if each not in self._outcomes]
+            return [each for each in self._branches if each not in self._outcomes] or self._near(self._doubtful())
         ranked = sorted(self._outcomes, key=self._progress, reverse=True)
         if lacks_a_name(str(self._outcomes[ranked[0]].error)):
             return []
-        nearby = (each for start in ranked for each in _changes(start, self._likely, together=True))
+        return self._near(ranked)
+
+    def _doubtful(self) -> list[Arguments]:
+        """A kernel's outcomes list no calls, so another instance could not clear it."""
+        refused = {} if self.subject.is_kernel else self._refused_branches()
+        return [arguments for arguments, reason in refused.items() if _UNSUITED in reason]
+
+    def _near(self, starts: Sequence[Arguments]) -> list[Arguments]:
+        if not starts:
+            return []
+        nearby = (each for start in starts for each in _changes(start, self._likely, together=True))
         untried = (each for each in nearby if each not in self._outcomes)
         return list(dict.fromkeys(itertools.islice(untried, next(self._steps, 0))))
 
     def take(self, arguments: Arguments, outcome: Callable[[], Outcome]) -> None:
-        if self._found is None or arguments in self._branches:
+        if self._found is None or arguments in self._branches or self._doubtful():
             self._outcomes[arguments] = outcome()
             if self._found is None and not self._outcomes[arguments].error:
                 self._found, self._branches = arguments, list(_changes(arguments, self._mentioned))
@@ -95,15 +106,18 @@ class Search:
     def unsupported(self) -> list[str]:
         if self._found is None:
             return [str(self._outcomes[max(self._outcomes, key=self._progress)].error)]
+        return list({reason.partition(": ")[0]: reason for reason in self._refused_branches().values()}.values())
+
+    def _refused_branches(self) -> dict[Arguments, str]:
         covered = {place for each in self._outcomes.values() for place in each.calls}
-        by_place = {}
-        for error in filter(None, (self._outcomes[each].error for each in self._branches)):
-            reason = str(error)
-            place = reason.partition(": ")[0]
-            refused = isinstance(error, NotModelledError) and _UNSUITED not in reason and "a guess at" not in reason
-            if lacks_a_name(reason) or (refused and place not in covered):
-                by_place[place] = reason
-        return list(by_place.values())
+        found = {}
+        for arguments in self._branches:
+            if error := self._outcomes.get(arguments, Outcome()).error:
+                reason = str(error)
+                refused = isinstance(error, NotModelledError) and "a guess at" not in reason
+                if lacks_a_name(reason) or (refused and reason.partition(": ")[0] not in covered):
+                    found[arguments] = reason
+        return found
 
 
 def _changes(start: Arguments, columns: list[list[str]], *, together: bool = False) -> Iterator[Arguments]:
