@@ -168,7 +168,7 @@ def test_finding_no_function_is_not_a_pass(options):
     ("arguments", "status", "message"),
     [
         (("out:y.npy:float32:99", "in:x.npy", "1", "100"), 1, "k.asc:12: out-of-bounds"),
-        (("out:y.npy:float32:100", "out:w.npy:float32:100", "1", "100"), 1, "k.asc:12: uninitialized"),
+        (("out:y.npy:float32:100", "out:w.npy:float32:100", "1", "100"), 1, "The store at k.asc:12 put undefined"),
         (("out:y.npy:float32:100", "in:x.npy", "1", "64"), 1, "k.asc:5: uninitialized"),
         (("out:y.npy:float32:100", "in:x.npy", "1", "64"), 1, "is copied to GM buffer 'y'"),
         (("0", *ARGUMENTS[1:]), 2, "takes an array"),
@@ -284,6 +284,25 @@ def test_check_reaches_overloads_private_members_and_kernel_templates():
         (21, ["f.asc:21: the emulator does not model 'Vec"]),
     ]
     assert found[2].instances[0]["M"] == "Mode::WIDE"
+
+
+BRANCHES = """using namespace AscendC::Reg;
+template <class T> __simd_vf__ void refused() { RegTensor<T> v; Duplicate(v, T(1));
+    if constexpr (std::is_same_v<T, half>) { Duplicate(v, v, v, v, v); } }
+template <class T, class U> void paired() { __VEC_SCOPE__ { RegTensor<T> v; Duplicate(v, T(1)); }
+    if constexpr (std::is_same_v<T, half>) { AscendC::LocalTensor<T> a; AscendC::LocalTensor<U> b; Abs(a, b, 8); } }
+template <int KEY> __global__ void keyed() {
+    if constexpr (KEY == 2) { AscendC::PipeBarrier<PIPE_V>(1, 2); } }
+"""
+
+
+def test_an_unmodelled_form_in_a_branch_counts_unless_some_instance_compiles_it():
+    write("b.asc", BRANCHES)
+    refused, paired, keyed = check_kernels("b.asc")
+    assert [each.partition(": ")[0] for each in refused.unsupported + keyed.unsupported] == ["b.asc:3", "b.asc:7"]
+    assert "this form of 'Duplicate'" in refused.unsupported[0]
+    assert not paired.unsupported
+    assert {"T": "half", "U": "half"} in paired.instances
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,8 @@
 In lockstep the emulator goes first and stops the launch, so only the near miss reaches a card.
 """
 
+import re
+
 import numpy as np
 import pytest
 
@@ -53,7 +55,7 @@ CASES = {
         "a store": ("StoreAlign(out + n, a, all);", 4, 8),
         "a late turn": ("for (uint16_t i = 0; i < 9; i++) { LoadAlign(c, in + (i < 3 ? 0 : i - 3) * n); }", 12, 8),
         "one element": ("LoadAlign<T, LoadDist::DIST_BRC_B32>(c, (__ubuf__ T *)((__ubuf__ uint8_t *)in + n));", 2, 4),
-        "a gather's base": ("Gather(c, in + n, b, all);", 4, 8),
+        "a gather's base": ("Gather(c, (__ubuf__ T *)((__ubuf__ uint8_t *)in + n), b, all);", 2, 4),
         "a block's index": ("Muls(b, b, n, all); GatherB(c, in, b, all);", 16, 32),
         "a mask": ("StoreAlign(out + n, all);", 4, 8),
     },
@@ -83,8 +85,9 @@ CASES = {
         ),
         "through a carry": (f"{PARTLY} Add(p, d, a, c, all); AddC(q, c, a, b, p, all); {SHOW}", 63, 64),
         "an interleaving store": (
-            "LoadAlign(c, spare); StoreAlign<T, StoreDist::DIST_INTLV_B32>(spare + 128, a, c, m);",
-            *(1, 0),
+            "LoadAlign(c, spare); StoreAlign<T, StoreDist::DIST_INTLV_B32>(spare + 128, a, c, m);"
+            f" {ST_LD} LoadAlign(d, spare + 128); StoreAlign(out, d, m);",
+            *(2, 1),
         ),
         "a scatter that disagrees with itself": (
             f"ShiftRights(c, b, (int16_t)n, all); Scatter(spare, a, c, all); {ST_LD} LoadAlign(d, spare);"
@@ -150,7 +153,10 @@ def test_a_mistake_is_reported_and_its_near_miss_is_not(device, kind, name):
     with pytest.raises(npurig.Finding) as caught:
         run(device, body, DATA, which=which, n=wrong, constants=constants)
     assert caught.value.kind == kind
-    assert line in source_of(body, DATA, written("uint32"), constants=constants).splitlines()[caught.value.line - 1]
+    # Undefined lanes are reported where they are copied out, with the line that stored them.
+    stored = re.search(r"The store at .*?:(\d+) put", caught.value.detail)
+    number = int(stored[1]) if stored else caught.value.line
+    assert line in source_of(body, DATA, written("uint32"), constants=constants).splitlines()[number - 1]
 
 
 @pytest.mark.parametrize(

@@ -249,3 +249,21 @@ def test_threads_that_their_kernel_would_feed_are_no_deadlock(run, monkeypatch, 
     monkeypatch.setattr("npurig_emulator.ascendc.hardware.threads.block._IDLE_POLLS", 100)
     with pytest.raises(error, match=message):
         run(FED, InOut(RAMP), np.int32(feeds), np.int32(waits))
+
+
+def test_cast_even_rounds_as_huaweis_software_does(run):
+    source = """using namespace AscendC;
+    __simt_vf__ void cast(__gm__ float* x, __gm__ half* h, __gm__ bfloat16_t* b, __gm__ int* i) { int t = threadIdx.x;
+        h[t] = Simt::Cast<half, float, RoundMode::MODE>(x[t]);
+        b[t] = Simt::Cast<bfloat16_t, float, RoundMode::MODE>(x[t]);
+        i[t] = Simt::Cast<int, float, RoundMode::MODE>(x[t]); }
+    __global__ __vector__ void k(__gm__ float* x, __gm__ half* h, __gm__ bfloat16_t* b, __gm__ int* i) {
+        asc_vf_call<cast>(dim3(6), x, h, b, i); }"""
+    x = np.array([-0.0, 2.5, 259, 2049, 2051, 2**-14 - 2**-26], np.float32)
+    arguments = x, Out(6, "float16"), Out(6, "bfloat16"), Out(6, "int32")
+    halves, brains, wholes = run(source, *arguments, defines={"MODE": "CAST_EVEN"})
+    assert halves.tobytes() == np.array([0, 2.5, 259, 2048, 2052, 0], np.float16).tobytes()
+    assert brains.astype(np.float32).tobytes() == np.array([0, 2.5, 260, 2048, 2048, 2**-14], np.float32).tobytes()
+    assert wholes.tolist() == [0, 2, 259, 2049, 2051, 0]
+    with pytest.raises(NotModelledError, match="CAST_ZERO"):
+        run(source, *arguments, defines={"MODE": "CAST_ZERO"})

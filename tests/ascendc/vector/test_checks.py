@@ -45,7 +45,10 @@ CASES = {
         ("LoadAlign<T, LoadDist::DIST_BRC_B32>(a, (__ubuf__ T*)((__ubuf__ char*)x + @));", 2, 4, "multiple of 4"),
         ("RegTensor<half> h; LoadAlign<half, LoadDist::DIST_E2B_B16>(h, (__ubuf__ half*)x + @);", 4, 8, "of 16"),
         ("for (uint16_t i = 0; i < 6; ++i)\nLoadAlign<T, UPDATE>(a, x, @);", 12, 8, "offset 48"),
-        (f"{INDEX}\nGather(b, x + @, index, all);", 1, 8, "offset 4"),
+        (f"{INDEX}\nGather(b, (__ubuf__ T*)((__ubuf__ char*)x + @), index, all);", 2, 4, "multiple of 4"),
+        (f"{INDEX}\nScatter((__ubuf__ T*)((__ubuf__ char*)y + @), a, index, all);", 2, 4, "multiple of 4"),
+        (f"{INDEX} Muls(index, index, 32u, all);\nGatherB(b, x + @, index, all);", 1, 8, "multiple of 32"),
+        ("LoadAlign(a, x);\nStoreAlign<T, BLOCKS>(y + @, a, 1, all);", 1, 8, "multiple of 32"),
         (f"{INDEX} Muls(index, index, @u, all);\nGatherB(b, x, index, all);", 16, 32, "the index 16"),
         ("StoreAlign<T, MaskDist::DIST_PACK>(y + @, all);", 2, 4, "multiple of 16"),
         ("y += @; StoreUnAlign(y, all, out); StoreUnAlignPost(y, out, 0);", 1, 2, "multiple of 8"),
@@ -71,7 +74,7 @@ CASES = {
         ),
         (
             f"{INDEX} ShiftRights(index, index, (int16_t)@, all); Scatter(y, a, index, all); {ST_LD}"
-            " LoadAlign(b, y);\nStoreAlign(scratch, b, all);",
+            " LoadAlign(b, y);\nStoreAlign(y + 64, b, all);",
             *(1, 0, f"offset 0 of {Y_BUFFER}"),
         ),
     ],
@@ -159,8 +162,51 @@ CASES = {
 def test_a_finding_and_its_near_miss(vf, kind, body, wrong, right, words):
     with pytest.raises(npurig.Finding, match=re.escape(words)) as caught:
         vf(body.replace("@", str(wrong)), X, z=Z)
-    assert (caught.value.kind, caught.value.file, caught.value.line) == (kind, "k.asc", body.count("\n") + 1)
+    found, line = caught.value, body.count("\n") + 1
+    assert (found.kind, found.file) == (kind, "k.asc")
+    assert found.line == line or f"The store at k.asc:{line} put undefined lanes" in found.detail
     vf(body.replace("@", str(right)), X, z=Z)
+
+
+@pytest.mark.parametrize(
+    "store",
+    [
+        "StoreAlign(to, a, all);",
+        "StoreAlign<T, BLOCKS>(to, a, 1, all);",
+        "Scatter(to, a, index, all);",
+        "Store(to, a, 64);",
+        "StoreAlign<T, StoreDist::DIST_INTLV_B32>(to, a, a, all);",
+    ],
+)
+def test_padding_may_be_stored_and_stays_undefined(vf, store):
+    body = f"""{INDEX} uint32_t kept = 8; m = UpdateMask<T>(kept); LoadAlign(b, scratch); Select(a, a, b, m);
+        for (uint16_t i = 0; i < 6; ++i) {{ auto to = scratch + 128 + 128 * i; {store} }}
+        {ST_LD} LoadAlign(c, scratch + 640); m = UpdateMask<T>(n); StoreAlign(y, c, m);"""
+    expected = X[:8].repeat(2 if "INTLV" in store else 1)
+    np.testing.assert_array_equal(vf(body, X, z=Z, n=expected.size, scratch=4096)[: expected.size], expected)
+    with pytest.raises(npurig.Finding, match=f"uninitialized: offset {expected.nbytes} of UB buffer 'y'"):
+        vf(body, X, z=Z, n=expected.size + 1, scratch=4096)
+
+
+def test_a_stored_undefined_lane_decides_nothing(vf):
+    body = f"""LoadAlign(b, scratch); StoreAlign<T, StoreDist::DIST_FIRST_ELEMENT_B32>(x, b, all);
+        {bar("VEC_STORE", "SCALAR_LOAD")} if (x[n] > 0) y[0] = 5;"""
+    assert vf(body, X, n=1)[0] == 5
+    with pytest.raises(npurig.Finding, match=r"k.asc:2: uninitialized: .* The store at k.asc:1 .* 'scratch'"):
+        vf(body, X, n=0)
+
+
+def test_the_base_of_a_gather_or_scatter_may_be_any_element(vf):
+    y = vf(f"{INDEX} Gather(b, x + 3, index, all); Scatter(y + 1, b, index, all);", X, z=Z)
+    np.testing.assert_array_equal(y[:66], [77, *X[3:67], 77])
+
+
+@pytest.mark.parametrize(("bits", "first"), [(8, 25), (16, 50), (32, 64)])
+def test_the_compilers_spelling_of_update_mask(vf, bits, first):
+    body = f"LoadAlign(a, x); m = plt_b{bits}(n, POST_UPDATE); StoreAlign(y, a, m); y[100] = n;"
+    y = vf(body, X, n=100)
+    np.testing.assert_array_equal(y[: first + 1], [*X[:first], 77])
+    assert y[100] == max(100 - 2048 // bits, 0)
 
 
 def test_the_ub_may_be_filled_and_over_read_but_not_overfilled(vf):

@@ -74,6 +74,20 @@ class FreedBuffer(Buffer):
         return cls(name, addresses.start, nothing.view(np.uint8), nothing, writable=False)
 
 
+class MissingBuffer(Buffer):
+    """Where the address of a tensor with no buffer leads. It has no bytes, and lies far from all that has."""
+
+    @classmethod
+    def of(cls, space: Space, taken_at: Place) -> MissingBuffer:
+        name = f"a tensor that had no buffer when its address was taken at {taken_at}"
+        return cls(
+            name, 1 << 30 if space == "ub" else 1 << 61, np.empty(0, np.uint8), np.empty(0, np.bool_), space=space
+        )
+
+    def __str__(self) -> str:
+        return self.name
+
+
 @final
 class Pointer(msgspec.Struct, frozen=True):
     """It remembers the buffer that it came from, which is how an overrun into a neighbour is caught."""

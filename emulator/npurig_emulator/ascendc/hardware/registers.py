@@ -82,13 +82,17 @@ class Tracked(Native):
         if not flaws.any():
             return
         first = int(np.flatnonzero(flaws)[0])
-        flaw, origin = flaws.flat[first], self.origin
+        kind, cause = self.cause_of(int(flaws.flat[first]))
+        place.report(kind, f"byte {first % flaws.shape[-1]} of {use} is undefined. It comes from {cause}")
+
+    def cause_of(self, flaw: int) -> tuple[FindingKind, str]:
+        origin = self.origin
         kind, what = next(cause for bit, cause in _CAUSES.items() if flaw & bit)
         cause = "a register that was never set"
         if origin:
             what = origin.race if kind == "missing-barrier" and origin.race else what
             cause = f"the load at {origin.place}, from {origin.pointer}, which {what}"
-        place.report(kind, f"byte {first % flaws.shape[-1]} of {use} is undefined. It comes from {cause}")
+        return kind, cause
 
 
 def _explain(suspects: Sequence[tuple[Tracked, Bytes | None]]) -> Origin | None:

@@ -14,7 +14,7 @@ from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.iterations import Unbatchable
 from npurig_emulator.ascendc.hardware.memory import Buffer, Flags, Pointer, all_set
 from npurig_emulator.ascendc.hardware.native import Native
-from npurig_emulator.ascendc.hardware.vector_unit import Running
+from npurig_emulator.ascendc.hardware.vector_unit import Running, UndefinedStores
 from npurig_emulator.ascendc.place import Place, here
 
 
@@ -33,7 +33,8 @@ def _read(core: Core, pointer: Pointer, size: int, place: Place, alignment: int)
 def load(core: Core, pointer: Pointer, size: int, place: Place, alignment: int) -> bytes:
     data, defined = _read(core, pointer, size, place, alignment)
     if not all_set(defined):
-        place.report("uninitialized", f"{pointer} is read before it is written")
+        note = core.state(UndefinedStores).note_on(pointer)
+        place.report("uninitialized", f"{pointer} is read before it is written{note}")
     return data.tobytes()
 
 

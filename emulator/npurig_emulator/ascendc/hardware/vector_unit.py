@@ -82,6 +82,20 @@ class VectorFunctions(Observer):
         core.state(Running).unit = None
 
 
+class UndefinedStores:
+    """For each buffer, the last store that put undefined lanes in it. A finding on its bytes names that store."""
+
+    def __init__(self) -> None:
+        self._notes: dict[tuple[str, int], str] = {}
+
+    def add(self, pointer: Pointer, place: Place, cause: str) -> None:
+        note = f". The store at {place} put undefined lanes in that buffer, which come from {cause}"
+        self._notes[pointer.buffer.space, pointer.buffer.address] = note
+
+    def note_on(self, pointer: Pointer) -> str:
+        return self._notes.get((pointer.buffer.space, pointer.buffer.address), "")
+
+
 def vector_unit(core: Core) -> VectorUnit:
     return core.state(Running).unit or VectorUnit(core)
 
@@ -142,7 +156,7 @@ class VectorUnit:
     ) -> None:
         """Only the bytes that `enabled` selects are written, and only they must lie inside the buffer.
 
-        A store that no mask governs may say which of its bytes are `defined`.
+        `defined` is false for the bytes that the store leaves undefined, and true for those that it does not write.
         """
         place, size = event.place, data.shape[-1]
         self.require_aligned(pointer, alignment, "write", place)
@@ -168,7 +182,7 @@ class VectorUnit:
                 np.copyto(target, data, where=enabled)
                 np.logical_or(known, enabled, out=known)
             if defined is not None:
-                np.logical_and(known, defined, out=known)
+                np.logical_and(known, defined[..., :size], out=known)
 
         if self.batch:
             self.batch.postpone(store, target, known)
@@ -180,7 +194,7 @@ class VectorUnit:
     ) -> Loaded:
         """Runs of `width` bytes at these offsets, side by side. Disabled ones are zero and may lie anywhere."""
         buffer, place = base and base.buffer, event.place
-        starts, used = self._starts(base, offsets, enabled, "read", place)
+        starts, used = self._starts(base, offsets, width, enabled, "read", place)
         beyond = used & ((starts < 0) | (starts + width > self._ub.data.size + RESERVED_BYTES))
         _require_none(beyond, starts, base, f"a read of {width} bytes", place)
         addresses = (starts[..., None] + np.arange(width)).reshape(*starts.shape[:-1], -1)
@@ -200,11 +214,18 @@ class VectorUnit:
         return Loaded(data, flaws, Origin(base, place, _overtaken(race)), after)
 
     def scatter(
-        self, base: Pointer, offsets: Array, data: Bytes, enabled: Flags | None, event: Event, after: Progress
+        self,
+        base: Pointer,
+        offsets: Array,
+        data: Bytes,
+        enabled: Flags | None,
+        event: Event,
+        after: Progress,
+        defined: Flags | None,
     ) -> None:
         """Cuts the data into a run for each offset. `enabled` selects bytes. Where runs disagree, none is certain."""
         buffer, place, width = base and base.buffer, event.place, data.shape[-1] // offsets.shape[-1]
-        starts = self._starts(base, offsets, None, "write", place)[0]
+        starts = self._starts(base, offsets, width, None, "write", place)[0]
         addresses = (starts[..., None] + np.arange(width)).reshape(*starts.shape[:-1], -1)
         if self.batch and addresses.ndim == 1:
             raise Unbatchable
@@ -220,6 +241,8 @@ class VectorUnit:
             self.batch.remember(self._ub.data, addresses)
             self.batch.remember(self._ub.defined, addresses)
         self._ub.data[addresses], self._ub.defined[addresses] = data, True
+        if defined is not None:
+            self._ub.defined[addresses[~defined[used]]] = False
         disputed = addresses[self._ub.data[addresses] != data]
         self._ub.data[disputed], self._ub.defined[disputed] = POISON_BYTE, False
 
@@ -237,9 +260,9 @@ class VectorUnit:
             raise misaligned(Pointer(pointer.buffer, start), verb, alignment, place)
 
     def _starts(
-        self, base: Pointer, offsets: Array, enabled: Flags | None, verb: str, place: Place
+        self, base: Pointer, offsets: Array, width: int, enabled: Flags | None, verb: str, place: Place
     ) -> tuple[Array, Flags]:
-        self.require_aligned(base, BLOCK_BYTES, verb, place)
+        self.require_aligned(base, width, verb, place)
         starts, used = np.broadcast_arrays(np.asarray(base.address) + offsets, True if enabled is None else enabled)
         return starts, used
 

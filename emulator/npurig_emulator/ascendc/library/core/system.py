@@ -23,7 +23,8 @@ LIBRARY = Library(
     constexpr uint32_t VECTOR_REG_WIDTH = 256;
     constexpr uint16_t ONE_BLK_SIZE = 32;
     enum class RoundMode : uint8_t {
-        CAST_NONE, CAST_RINT, CAST_FLOOR, CAST_CEIL, CAST_ROUND, CAST_TRUNC, CAST_ODD, CAST_HYBRID, UNKNOWN = 255 };
+        CAST_NONE, CAST_RINT, CAST_FLOOR, CAST_CEIL, CAST_ROUND, CAST_TRUNC, CAST_ODD, CAST_HYBRID,
+        CAST_EVEN, CAST_ZERO, UNKNOWN = 255 };
     enum class CMPMODE : uint8_t { LT, GT, EQ, LE, GE, NE };
     enum class ReduceType { NONE, SUM, MAX, MIN };
     enum class SpecialPurposeReg { AR };

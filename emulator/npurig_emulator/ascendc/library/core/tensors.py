@@ -144,10 +144,10 @@ def _hint(site: Site) -> Run:
 @LIBRARY.call("GlobalTensor<T> operator[](uint64_t offset)", of=_GLOBAL, batchable=True)
 @LIBRARY.call("LocalTensor<T> operator[](uint32_t offset)", of=_LOCAL, batchable=True)
 def _slice(site: Site) -> Run:
-    bits, place = element_bits(site), site.place
+    bits = element_bits(site)
 
     def run(core: Core, tensor: Tensor, offset: int) -> Tensor:
-        start, skipped = tensor.pointer or tensor.start(place), offset * bits // 8
+        start, skipped = tensor.pointer, offset * bits // 8
         pointer = start and Pointer(start.buffer, start.offset + skipped)
         return Tensor(pointer, tensor.size - skipped, tensor.lease, tensor.shape)
 
@@ -190,17 +190,27 @@ def _set_size(site: Site) -> Run:
     return run
 
 
-@LIBRARY.call("__gm__ T* GetPhyAddr(uint64_t offset = 0)", of=_GLOBAL, batchable=True)
 @LIBRARY.call("__gm__ T& operator()(uint64_t index)", of=_GLOBAL)
 @LIBRARY.call("__ubuf__ T& operator()(uint32_t index)", of=_LOCAL)
 def _address(site: Site) -> Run:
-    bits = element_bits(site) if site.name == "GetPhyAddr" else 8 * element_bytes(site)
-    return lambda core, tensor, offset: memory.advance(tensor.start(site.place), offset * bits // 8)
+    width = element_bytes(site)
+    return lambda core, tensor, index: memory.advance(tensor.start(site.place), index * width)
+
+
+@LIBRARY.call("__gm__ T* GetPhyAddr(uint64_t offset = 0)", of=_GLOBAL, batchable=True)
+def _physical_address(site: Site, space: Space = "gm") -> Run:
+    """Kernels take the addresses of tensors that only their other variants set up and use."""
+    bits, missing = element_bits(site), Pointer(memory.MissingBuffer.of(space, site.place), 0)
+
+    def run(core: Core, tensor: Tensor, offset: int) -> Pointer:
+        return memory.advance(missing if tensor.pointer is None else tensor.pointer, offset * bits // 8)
+
+    return run
 
 
 @LIBRARY.call("uint64_t GetPhyAddr(uint32_t offset = 0)", of=_LOCAL, batchable=True)
 def _local_address(site: Site) -> Run:
-    pointer = _address(site)
+    pointer = _physical_address(site, "ub")
     return lambda core, tensor, offset: memory.address_of(pointer(core, tensor, offset))
 
 

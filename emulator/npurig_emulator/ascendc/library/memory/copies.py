@@ -21,6 +21,7 @@ from npurig_emulator.ascendc.hardware.memory import (
     whole_blocks,
 )
 from npurig_emulator.ascendc.hardware.tiles import Copier
+from npurig_emulator.ascendc.hardware.vector_unit import UndefinedStores
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 from npurig_emulator.ascendc.library.core.tensors import Tensor, element_bits
 from npurig_emulator.ascendc.library.memory.forms import require_950, spelled
@@ -101,7 +102,7 @@ def _copy_out(
     if not all_set(defined) and not (pads and defined[0]) and (gap := first_outside_padding(to, defined)) is not None:
         first = advance(source, gap)
         detail = f"{first} is copied to {to.buffer}, but was never written or comes from bytes that never were"
-        place.report("uninitialized", detail)
+        place.report("uninitialized", detail + core.state(UndefinedStores).note_on(source))
     store_out(core, to, data, defined, "MTE3", place)
 
 

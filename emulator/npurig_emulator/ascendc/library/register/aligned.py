@@ -80,18 +80,20 @@ def _store(site: Site) -> Run:
             source, mask = source.joined(pair), mask.doubled(place)
         lanes = mask.defined_lanes(width, "the mask", place)
         enabled = None if lanes is None else lanes.repeat(kept, axis=-1)
+        defined, after = None, source.after | mask.after
         if source.flaws is not None:
-            transfers.require_stored(source, pack(source.flaws), enabled, pointer, place)
-        vector_unit(core).write(pointer, pack(source.data), BLOCK_BYTES, event, source.after | mask.after, enabled)
+            defined = transfers.defined_in_store(core, source, pack(source.flaws), enabled, pointer, place)
+        vector_unit(core).write(pointer, pack(source.data), BLOCK_BYTES, event, after, enabled, defined)
 
     return run
 
 
 def _store_first(size: int, site: Site) -> Run:
     def run(core: Core, pointer: Pointer, source: Register, mask: Mask) -> None:
+        defined, event = None, storing(site.place, source)
         if source.flaws is not None:
-            transfers.require_stored(source, source.flaws[..., :size], None, pointer, site.place)
-        vector_unit(core).write(pointer, source.data[..., :size], size, storing(site.place, source), source.after)
+            defined = transfers.defined_in_store(core, source, source.flaws[..., :size], None, pointer, site.place)
+        vector_unit(core).write(pointer, source.data[..., :size], size, event, source.after, defined=defined)
 
     return run
 
@@ -110,8 +112,8 @@ def _store_two(site: Site) -> Run:
             lanes = None if mask.bits is None else mask.lanes(width, place)
             flaws = [np.zeros(VECTOR_BYTES, np.uint8) if each.flaws is None else each.flaws for each in (even, odd)]
             for source, own in zip((even, odd), flaws, strict=True):
-                transfers.require_stored(
-                    source, own, None if lanes is None else lanes.repeat(width, -1), pointer, place
+                transfers.defined_in_store(
+                    core, source, own, None if lanes is None else lanes.repeat(width, -1), pointer, place
                 )
             defined = interleave(flaws[0], flaws[1], width) == 0
         data, after = interleave(even.data, odd.data, width), even.after | odd.after
@@ -145,9 +147,9 @@ def _store_blocks(site: Site) -> Run:
     def run(core: Core, pointer: Pointer, source: Register, stride: int, mask: Mask) -> None:
         lanes = mask.defined_lanes(width, "the mask", place)
         enabled = None if lanes is None else lanes.repeat(width, axis=-1)
-        transfers.require_stored(source, source.flaws, enabled, pointer, place)
+        defined = transfers.defined_in_store(core, source, source.flaws, enabled, pointer, place)
         offsets, event = _BLOCK_STARTS * (stride & 0xFFFF), storing(place, source)
-        vector_unit(core).scatter(pointer, offsets, source.data, enabled, event, source.after | mask.after)
+        vector_unit(core).scatter(pointer, offsets, source.data, enabled, event, source.after | mask.after, defined)
 
     return run
 

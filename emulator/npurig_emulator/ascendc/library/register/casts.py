@@ -79,7 +79,7 @@ def _rounding(site: Site, origin: types.Scalar, to: types.Scalar, asked: str) ->
     allowed = _FROM_FLOAT.get(to.name, _USUAL_ROUNDINGS) if origin.name == "float" else _USUAL_ROUNDINGS
     if to.name == "hifloat8_t":
         # The header takes any mode that it does not list as CAST_HYBRID.
-        if asked in ("CAST_HYBRID", "CAST_NONE", "UNKNOWN"):
+        if asked in ("CAST_HYBRID", "CAST_NONE", "CAST_EVEN", "CAST_ZERO", "UNKNOWN"):
             raise site.place.not_modelled(f"{what} with RoundMode::{asked}, which rounds at random")
         allowed = "CAST_ROUND"
     if asked not in allowed.split():

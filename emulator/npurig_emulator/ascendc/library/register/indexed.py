@@ -90,10 +90,11 @@ def _scatter(site: Site) -> Run:
         lanes, whole = mask.defined_lanes(width, "the mask", place), source.joined(pair) if pair else source
         offsets = size * _indices(index, index_width, VECTOR_BYTES // width, lanes, base, place)
         enabled = None if lanes is None else lanes.repeat(size, axis=-1)
+        defined = None
         if whole.flaws is not None:
-            transfers.require_stored(whole, narrow(whole.flaws), enabled, base, place)
+            defined = transfers.defined_in_store(core, whole, narrow(whole.flaws), enabled, base, place)
         after = whole.after | index.after | mask.after
-        vector_unit(core).scatter(base, offsets, narrow(whole.data), enabled, storing(place, source), after)
+        vector_unit(core).scatter(base, offsets, narrow(whole.data), enabled, storing(place, source), after, defined)
 
     return run
 

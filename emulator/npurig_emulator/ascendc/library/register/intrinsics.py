@@ -1,4 +1,4 @@
-"""The compiler's own spelling of `LocalMemBar`, which is outside every namespace."""
+"""The compiler's own spellings of `LocalMemBar` and `UpdateMask`, which are outside every namespace."""
 
 from __future__ import annotations
 
@@ -6,7 +6,16 @@ from npurig_emulator.ascendc.hardware.ordering import BARRIERS
 from npurig_emulator.ascendc.hardware.vector_unit import vector_unit
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 
-LIBRARY = Library("", f"enum mem_bar_t {{ {', '.join(BARRIERS)} }};", needs="register-api")
+LIBRARY = Library(
+    "",
+    f"enum mem_bar_t {{ {', '.join(BARRIERS)} }}; enum __npurig_post {{ POST_UPDATE }};",
+    helpers="".join(
+        f"inline AscendC::Reg::MaskReg plt_b{bits}(uint32_t& count, __npurig_post)"
+        f" {{ return AscendC::Reg::UpdateMask<uint{bits}_t>(count); }}"
+        for bits in (8, 16, 32)
+    ),
+    needs="register-api",
+)
 
 
 @LIBRARY.call("void mem_bar(mem_bar_t pair)", batchable=True)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from npurig.device.dtypes import Bytes
-from npurig_emulator.ascendc.hardware.memory import Flags, Pointer
+from npurig_emulator.ascendc.hardware.core import Core
+from npurig_emulator.ascendc.hardware.iterations import Unbatchable
+from npurig_emulator.ascendc.hardware.memory import Flags, Pointer, require_reachable
 from npurig_emulator.ascendc.hardware.ordering import Event
-from npurig_emulator.ascendc.hardware.registers import Mask, Register, Tracked, home_of
-from npurig_emulator.ascendc.hardware.vector_unit import Loaded
+from npurig_emulator.ascendc.hardware.registers import UNWRITTEN, Mask, Register, Tracked, home_of
+from npurig_emulator.ascendc.hardware.vector_unit import Loaded, UndefinedStores, vector_unit
 from npurig_emulator.ascendc.library.register.distributions import Spread
 from npurig_emulator.ascendc.place import Place
 
@@ -45,9 +47,23 @@ def enabled_blocks(lanes: Flags | None) -> Flags | None:
     return None if lanes is None else np.logical_or.reduce(lanes.reshape(*lanes.shape[:-1], BLOCKS, -1), axis=-1)
 
 
-def require_stored(source: Tracked, flaws: Bytes | None, enabled: Flags | None, pointer: Pointer, place: Place) -> None:
-    if flaws is not None and (flaws := flaws if enabled is None else flaws * enabled).any():
+def defined_in_store(
+    core: Core, source: Tracked, flaws: Bytes | None, enabled: Flags | None, pointer: Pointer, place: Place
+) -> Flags | None:
+    """Which bytes of a store are not left undefined, or None if none is.
+
+    Lanes that were never written, such as a row's padding, may be stored, and stay undefined. Other flaws are findings.
+    """
+    if flaws is None or not (flaws := flaws if enabled is None else flaws * enabled).any():
+        return None
+    if flaws.max() > UNWRITTEN:
         source.require_defined(flaws, f"what is stored at {pointer}", place)
+        return None
+    if vector_unit(core).batch:  # it knows the origin of only its last iteration's lanes
+        raise Unbatchable
+    require_reachable(pointer, True, place)
+    core.state(UndefinedStores).add(pointer, place, source.cause_of(UNWRITTEN)[1])
+    return np.logical_not(flaws)
 
 
 def packed_mask(mask: Mask, every: int, place: Place) -> tuple[Bytes, Flags | None]:

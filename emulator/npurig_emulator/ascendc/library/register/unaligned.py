@@ -134,9 +134,10 @@ def _low_bytes(site: Site) -> Run:
         if size > whole.data.shape[-1]:
             detail = f"{size} bytes are to be stored at {pointer} from a register of {whole.data.shape[-1]}"
             raise place.finding("out-of-bounds", detail)
+        defined = None
         if whole.flaws is not None:
-            transfers.require_stored(whole, whole.flaws[..., :size], None, pointer, place)
-        return _append(core, carry, pointer, whole.data[..., :size], storing(place, source), whole.after)
+            defined = transfers.defined_in_store(core, whole, whole.flaws[..., :size], None, pointer, place)
+        return _append(core, carry, pointer, whole.data[..., :size], storing(place, source), whole.after, defined)
 
     return run
 

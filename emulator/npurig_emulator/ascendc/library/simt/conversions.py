@@ -72,10 +72,22 @@ def _converted(to: np.dtype[Any], rounding: str, saturates: bool, values: Array)
     return convert(values, to, rounding, saturates or not is_float(to))
 
 
+def _to_even(to: np.dtype[Any], values: Array) -> Array:
+    """`CAST_EVEN` is done in software, which drops the sign of -0 and loses a carry out of half's subnormals."""
+    result = _converted(to, "CAST_RINT", False, np.where(values == 0, np.float32(0), values))
+    if to == DTYPES["float16"]:
+        lost = (np.abs(values) < 2.0**-14) & (np.abs(result) == 2.0**-14)
+        return np.where(lost, np.copysign(np.float16(0), result), result)
+    return result
+
+
 @SIMT.call("template <class T, class U, RoundMode rounding, SatMode saturation = SatMode::NO_SAT> T Cast(U x)")
 def _cast(site: Site) -> Run:
     to, origin, rounding = site.element("T"), site.element("U"), site.value("rounding")
-    if "float" not in (to.kind, origin.kind) or min(to.size, origin.size) < 2 or rounding == "CAST_HYBRID":
+    if rounding == "CAST_EVEN" and origin.name == "float" and to.name in ("half", "bfloat16_t", "int32_t", "int64_t"):
+        return Lanewise(site.name, site.place, partial(_to_even, to.dtype), (origin.dtype,), to.dtype, exact=True)
+    is_other_mode = rounding in ("CAST_HYBRID", "CAST_EVEN", "CAST_ZERO")
+    if "float" not in (to.kind, origin.kind) or min(to.size, origin.size) < 2 or is_other_mode:
         raise site.place.not_modelled(f"Simt::Cast from {origin} to {to} with {rounding}")
     function = partial(_converted, to.dtype, rounding, site.value("saturation") == "SAT")
     return Lanewise(site.name, site.place, function, (origin.dtype,), to.dtype, exact=True)
