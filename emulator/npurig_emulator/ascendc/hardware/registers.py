@@ -46,7 +46,7 @@ class Origin(NamedTuple):
 class Tracked(Native):
     """What a register holds besides its value, for the checks."""
 
-    __slots__ = ("home",)  # a slot, so that assigning one register to another does not copy it
+    __slots__ = ("__dict__", "home")  # `home` is a slot, so that assigning one register to another does not copy it
     home: object
     """Its declaration. One that is declared in a loop is the same register on every iteration."""
     flaws: Bytes | None = None
