@@ -10,7 +10,7 @@ from npurig.device.errors import InputError, UnsupportedError
 
 @pytest.fixture(autouse=True)
 def own_registry(npu, monkeypatch):
-    monkeypatch.setattr(npu.symbols, "_symbols", dict(npu._symbols._symbols))
+    monkeypatch.setattr(npu.symbols, "_symbols", dict(npu.symbols._symbols))
 
 
 def blend(x, weight, others, *, window=(0, 1)):
