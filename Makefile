@@ -7,7 +7,7 @@ run: .venv/.run
 	$(BIN)/npurig run -n auto --report out $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
 
 # The real CANN backend on stand-in libraries, as several chips and releases.
 # A 950 has the graph route with CANN 9.3, and not with 9.0.

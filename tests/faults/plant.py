@@ -1,6 +1,7 @@
 """Plant each fault of the catalogue in a copy of the sources, and say which case catches it."""
 
 import os
+import random
 import re
 import shutil
 import subprocess
@@ -150,7 +151,9 @@ def check_catchers_pass(clean, caught):
 @click.option("-k", "parts", multiple=True, metavar="TEXT", help="Only faults whose name holds one of these.")
 @click.option("-n", "jobs", type=click.IntRange(1), default=os.cpu_count(), help="How many faults at a time.")
 @click.option("--check", is_flag=True, help="Only see that each edit still fits the sources.")
-def main(files, parts, jobs, check):
+@click.option("--sample", type=click.IntRange(1), metavar="N", help="Plant only N of them. All must still fit.")
+@click.option("--seed", default="0", help="Any text. It decides the sample.")
+def main(files, parts, jobs, check, sample, seed):
     """Plant the faults of FILES, or of the whole catalogue. Exit with 1 unless a case catches each one."""
     faults = read_faults(files or sorted(Path(__file__).with_name("catalogue").glob("*.yaml")))
     faults = [fault for fault in faults if not parts or any(part in fault.name for part in parts)]
@@ -161,6 +164,8 @@ def main(files, parts, jobs, check):
     if check:
         click.echo(f"{len(faults)} faults fit the sources")
         return
+    if sample and sample < len(faults):
+        faults = random.Random(seed).sample(faults, sample)
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(jobs) as pool:
         clean = Path(folder).resolve()
         for part in SOURCES:
