@@ -47,6 +47,13 @@ def test_only_training_inserts(device, npu, keras):
     assert len(table) == 3
 
 
+def test_a_clone_with_no_weights_keeps_the_seed_that_was_given(device, npu, keras):
+    with npu.use_device(device):
+        clone = keras.models.clone_model(embedding_model(npu, keras, seed=9, init_range=(1, 2))[0])
+    expected = np.reshape([references.first_row(key, 9, 1, 1, 2) for key in IDS.ravel()], (2, 2, 1))
+    assert_same_bits(clone(IDS).numpy(), expected)
+
+
 def test_a_gradient_inserts_the_keys_of_a_layer_that_was_not_told_it_is_training(device, tf, npu):
     with npu.use_device(device):
         layer = npu.HashEmbedding(8, 1, seed=0)

@@ -357,7 +357,7 @@
 - name: keras-file-forgets-the-seed
   suite: embedding
   first: test_tensorflow_keras.py
-  what: A reloaded layer gives unseen keys other rows, since its seed was not saved.
+  what: A layer that is rebuilt from its config gives unseen keys other rows, since its seed was not saved.
   edits:
     - file: harness/npurig/tensorflow/layers.py
       old: '{"seed": seed}'
