@@ -195,7 +195,6 @@ def test_muls_cast_rounds_ties_away(vector, exact):
 @pytest.mark.parametrize(
     ("origin", "to", "options", "error", "words"),
     [
-        (np.float32, np.int8, {}, CompileError, "float to int8_t has no instruction"),
         (np.float32, np.float16, {"layout": 2}, CompileError, "RegLayout::TWO"),
         (np.float32, np.int32, {"rounding": "ODD"}, CompileError, "CAST_ODD"),
         (np.float32, BF16, {"rounding": "NONE"}, CompileError, "CAST_NONE"),
@@ -207,6 +206,22 @@ def test_muls_cast_rounds_ties_away(vector, exact):
 def test_casts_that_cannot_run(cast, sample, origin, to, options, error, words):
     with pytest.raises(error, match=words):
         cast(sample(origin), to, **options)
+
+
+def test_a_cast_with_no_instruction_changes_nothing_and_warns(cast):
+    a, old = np.ones(64, np.float32), np.full(256, 7, np.int8)
+    with pytest.warns(UserWarning, match="float to int8_t has no instruction.*float converts to half"):
+        assert (cast(a, np.int8, d=old) == 7).all()
+    with (
+        pytest.warns(UserWarning, match="float to float has no instruction"),
+        pytest.raises(Finding, match="never set"),
+    ):
+        cast(a, np.float32, code="Cast<float, float, t>(e, a, m); d = e;")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_cast_of_a_register_to_itself_is_silent(cast):
+    assert (cast(np.ones(64, np.float32), np.float32, code="Cast<float, float, t>(a, a, m); d = a;") == 1).all()
 
 
 def test_only_the_lanes_of_the_layout_need_be_defined(cast):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from npurig_emulator.ascendc.library.register.forms import (
     take,
     used_flaws,
 )
+from npurig_emulator.ascendc.place import Place
 
 LIBRARY = register_library(
     """
@@ -69,13 +71,9 @@ _Convert = Callable[[Control, Array], Array]
 
 
 def _rounding(site: Site, origin: types.Scalar, to: types.Scalar, asked: str) -> str:
-    rounded, exact = (each.split() for each in _PAIRS.get(origin.name, ("", "")))
     what = f"Cast from {origin} to {to}"
-    if to.name in exact:
+    if to.name in _PAIRS[origin.name][1].split():
         return "CAST_RINT"
-    if to.name not in rounded:
-        known = f"; {origin} converts to {', '.join(rounded + exact)}" if rounded + exact else ""
-        raise site.place.compile_error(f"{what} has no instruction{known}")
     allowed = _FROM_FLOAT.get(to.name, _USUAL_ROUNDINGS) if origin.name == "float" else _USUAL_ROUNDINGS
     if to.name == "hifloat8_t":
         # The header takes any mode that it does not list as CAST_HYBRID.
@@ -159,9 +157,28 @@ class _Lanes:
         return result
 
 
+def _results_of(origin: types.Scalar) -> list[str]:
+    return " ".join(_PAIRS.get(origin.name, ())).split()
+
+
+def _no_instruction(origin: types.Scalar, to: types.Scalar, place: Place) -> Run:
+    """The header's assertion against such a pair always holds, so the call compiles to nothing."""
+    known = f"; {origin} converts to {', '.join(_results_of(origin))}" if _results_of(origin) else ""
+    what = f"Cast from {origin} to {to} has no instruction, and leaves its destination as it was{known}"
+    warn = cache(place.warn)  # once, however often the line runs
+
+    def run(core: Core, target: Register, source: Register, mask: Mask) -> None:
+        if origin is not to or target is not source:
+            warn(what)
+
+    return run
+
+
 @declare(LIBRARY, "Cast", "T, U, const CastTrait& trait = castTrait, V, W", "A B M")
 def _cast(site: Site) -> Run:
     to, origin, trait, place = element_of(site), element_of(site, "", "B", "U"), site.value("trait"), site.place
+    if to.name not in _results_of(origin):
+        return _no_instruction(origin, to, place)
     convert = _converter(origin, to, _rounding(site, origin, to, trait["roundMode"]), trait["satMode"] == "SAT")
     lanes, merging = _Lanes(site, origin, to, trait["layoutMode"]), trait["mrgMode"] == "MERGING"
     can_merge = trait["layoutMode"] in ("UNKNOWN", "ZERO") and "4x2" not in to.name + origin.name
