@@ -96,6 +96,22 @@ def test_a_950_needs_more_for_the_maxima_of_long_rows_than_the_host_function_giv
         compute(run, body, [0], soc="950")
 
 
+@pytest.mark.parametrize(
+    ("soc", "call", "shape", "sums"),
+    [
+        ("950", "Sum", "2, 16", [16, 16]),
+        ("950", "Sum", "2, 1", None),
+        ("950", "Mean", "2, 16", None),
+        ("910B", "Sum", "2, 16", None),
+    ],
+)
+def test_a_950_streams_the_sums_of_rows_to_any_element(run, soc, call, shape, sums):
+    body = f"""uint32_t shape[] = {{{shape}}}; Duplicate(c, 0.0f, 32);
+        Reduce{call}<T, Pattern::Reduce::AR, true>(c[1], a, y.Get<uint8_t>()[2048], shape, true);"""
+    with nullcontext() if sums else pytest.raises(npurig.Finding, match="misaligned"):
+        assert compute(run, body, [1] * 4, soc=soc).tolist() == [0, *sums, 0]
+
+
 def test_a_310p_rounds_only_what_fits_an_int32(run):
     with pytest.raises(npurig.Finding, match="takes only values from -2147483647"):
         compute(run, "Floor(c, a, 32);", [3e9], soc="310P")

@@ -73,6 +73,8 @@ def _reduce(site: Site) -> Run:
     by_rows, width, on_950 = pattern == "AR", dtype.itemsize, site.chip.arch == 3510
     # Whether one of these ends with a barrier depends on the shape, so none is promised.
     closes = not (by_rows and kind not in ("Sum", "Mean") and width > 1)
+    # A 950 stores these as an unaligned stream. Rows of one element are only copied, by aligned stores.
+    streams = on_950 and by_rows and kind in ("Sum", "Max", "Min", "Prod")
 
     def run(core: Core, target: Tensor, source: Tensor, shared: Tensor | None, shape: Slot, padded: bool) -> None:
         rows, columns = shape.get(0), shape.get(1)
@@ -98,7 +100,8 @@ def _reduce(site: Site) -> Run:
                 site.place.warn(f"Huawei's {site.name} looks at only the first 16 bytes of rows of 17 to 31")
                 values = values._replace(data=values.data[:, :16])
             result = _reduced(core, kind, values.data if by_rows else values.data.T)
-            work.write(target, dtype, result.size, Values(result, wholly_known(values.known, int(by_rows))))
+            results = Values(result, wholly_known(values.known, int(by_rows)))
+            work.write(target, dtype, result.size, results, width if streams and columns > 1 else BLOCK_BYTES)
             if reuses and not is_direct and (on_950 or not (by_rows and width == 1)) and (by_rows or rows > 1):
                 work.spoil(source, dtype, where)
             if kind == "Prod":
