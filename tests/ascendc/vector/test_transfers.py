@@ -269,3 +269,9 @@ def test_blocks_are_gathered_by_byte_offset(vf):
 def test_what_the_headers_reject(vf, body, words):
     with pytest.raises(CompileError, match=words):
         vf(body, np.zeros(64, np.float32))
+
+
+def test_dumping_a_register_leaves_it_as_it_is(vf):
+    dumps = "asc_dump_reg<T>(a, 1, 64); asc_dump<T>(a, 2, 8); asc_dump<T>(x, 3, 8);"
+    x = np.arange(64, dtype=np.float32)
+    assert vf(f"LoadAlign(a, x); {dumps} StoreAlign(y, a, all);", x).tolist() == x.tolist()
