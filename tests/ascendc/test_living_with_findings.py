@@ -79,6 +79,18 @@ def test_an_accepted_overrun_reaches_what_lies_beyond():
         assert launch(device, *lines)[47:].tolist() == [0, *[5] * 8, *X[56:]]
 
 
+def test_an_accepted_second_free_keeps_an_event_id():
+    lines = [
+        "ALL TPipe pipe; TQue<TPosition::VECIN, 1> q; pipe.InitBuffer(q, 1, 256); for (int i = 0; i < ROUNDS; i++) {",
+        "auto t = q.AllocTensor<float>(); q.FreeTensor(t);",
+        "q.FreeTensor(t); } DataCopy(y, a, 64);",
+    ]
+    with accepting(("queue-misuse", 9)) as device:
+        assert np.array_equal(launch(device, *(each.replace("ROUNDS", "2") for each in lines)), X)
+        with pytest.raises(npurig.Finding, match="V_MTE2"):
+            launch(device, *(each.replace("ROUNDS", "9") for each in lines))
+
+
 def test_a_finding_that_a_kernel_cannot_run_past_cannot_be_accepted():
     with pytest.raises(npurig.Finding, match="cannot be accepted"), accepting(("misaligned", 7)) as device:
         launch(device, "ALL Abs(b[1], a, 8);")

@@ -26,6 +26,15 @@ _STRING_POINTER = re.compile(
     r'(?=\s+(?:const\s+)?char\s*(?:const\s*)?\*\s*(?:const\s+)?\w+\s*=\s*")'
 )
 _NULL = re.compile(rf"{COMMENT}|{LITERAL}|\b(?:define|defined|undef|ifn?def)[ \t(]+NULL\b|(?P<use>\bNULL\b)")
+_SHORT_VECTOR = re.compile(
+    r"\btypedef +([\w ]+?) +((?:u?(?:char|short|int|long|longlong)|float)[234])"
+    r" *__attribute__ *\(\( *ext_vector_type\(([234])\) *\)\)"
+)
+
+
+def with_library_vectors(text: str) -> str:
+    """Huawei's `int4` and its kin are clang's vectors, so a kernel that defines one for itself gets the same type."""
+    return _SHORT_VECTOR.sub(r"typedef __npurig_vector<\1, \3>::type \2", text) if "ext_vector_type" in text else text
 
 
 def with_integer_null(text: str) -> str:

@@ -15,7 +15,7 @@ KERNEL(indices) out[((b + gridDim.x * blockIdx.y) * blockDim.z + threadIdx.z) * 
 KERNEL(reverse) extern __ubuf__ int tile[]; tile[t] = x[t]; asc_syncthreads(); out[t] = tile[63 - t]; }
 KERNEL(no_barrier) __ubuf__ int tile[64]; tile[t] = 0; asc_syncthreads(); tile[t] = x[t];
     out[t] = tile[63 - t]; }
-KERNEL(some_leave) if (t == 5) return; asc_syncthreads(); }
+KERNEL(some_leave) if (t == 5) return; asc_syncthreads(); out[t] = asc_ballot(1); }
 KERNEL(idle_lane) if (t != 3) out[t] = asc_shfl(t, 3); }
 KERNEL(odd_width) out[t] = asc_shfl(t, 0, 3); }
 KERNEL(past_the_end) out[t + (t == 9) * 99] = 0; }
@@ -114,6 +114,14 @@ def test_threads_share_the_dynamic_ub_that_was_asked_for():
 def test_a_fault_is_found_with_its_threads(kernel, blocks, message):
     with pytest.raises(Finding, match=message):
         alone(kernel, blocks=blocks)
+
+
+def test_an_accepted_barrier_lets_the_threads_that_came_go_on():
+    with npurig.open_device("emulator", soc="950") as device:
+        device.accept("deadlock", "k.asc:8", reason="known")
+        module = device.load(device.compile(ALONE, name="k.asc", options=["--enable-simt"]))
+        votes = module.run("some_leave", RAMP, InOut(np.zeros(64, np.int32)), threads=64)
+    assert votes.tolist() == [0 if t == 5 else ~(1 << 5) if t < 32 else -1 for t in range(64)]
 
 
 def test_undefined_arithmetic_names_its_thread():
@@ -267,3 +275,13 @@ def test_cast_even_rounds_as_huaweis_software_does(run):
     assert wholes.tolist() == [0, 2, 259, 2049, 2051, 0]
     with pytest.raises(NotModelledError, match="CAST_ZERO"):
         run(source, *arguments, defines={"MODE": "CAST_ZERO"})
+
+
+def test_a_short_vector_that_a_kernel_defines_again_is_the_librarys(run):
+    source = """namespace Own { typedef int32_t int4 __attribute__((ext_vector_type(4))); }
+    using namespace Own;
+    __simt_vf__ void turn(__gm__ int4* x, __gm__ Own::int4* y) {
+        int4 v = x[threadIdx.x]; y[threadIdx.x] = (int4){v.w, v.x, v.y, v.z}; }
+    __global__ __vector__ void k(__gm__ int* x, __gm__ int* y) {
+        asc_vf_call<turn>(dim3(16), (__gm__ int4*)x, (__gm__ int4*)y); }"""
+    assert np.array_equal(run(source, RAMP, Out((16, 4), "int32")), np.roll(RAMP.reshape(16, 4), 1, axis=1))

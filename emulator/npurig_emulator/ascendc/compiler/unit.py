@@ -43,7 +43,7 @@ def _encodable(name: str) -> str:
 
 def _for_clang(text: str) -> str:
     text = INCLUDE.sub(lambda found: _encodable(found[0]), text)
-    text = respelling.with_plain_strings(respelling.for_clang(text))
+    text = respelling.with_library_vectors(respelling.with_plain_strings(respelling.for_clang(text)))
     return respelling.with_static_ub_variables(respelling.with_integer_null(text))
 
 

@@ -162,7 +162,9 @@ class ThreadBlock:
         return thread_name(thread.number, self._shape)
 
     def _named(self, found: Finding) -> Finding:
-        return Finding(found.kind, f"{found.detail} ({self._name(self.current)})", file=found.file, line=found.line)
+        name = self._name(self.current)
+        detail = found.detail if found.detail.startswith(name) else f"{found.detail} ({name})"
+        return Finding(found.kind, detail, file=found.file, line=found.line)
 
     def _turn(self, thread: Thread) -> list[Thread]:
         """Returns the threads that can go on after it."""
@@ -218,11 +220,12 @@ class ThreadBlock:
             return []
         if len(arrived) < len(threads):
             first, missing = (min(each, key=lambda one: one.number) for each in (arrived, set(threads) - set(arrived)))
-            raise first.meeting.place.finding(
+            self.current = first
+            first.meeting.place.report(
                 "deadlock", f"{self._name(first)} waits at this barrier, and {self._name(missing)} has ended without it"
             )
         self._races.barrier([each.viewpoint for each in threads])
-        for thread in threads:
+        for thread in arrived:
             self._running[thread.number // WARP_SIZE] += 1
         return arrived
 

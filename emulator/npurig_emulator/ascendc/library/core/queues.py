@@ -18,7 +18,7 @@ from npurig_emulator.ascendc.library.binding import Library, Run, Site, Slot
 from npurig_emulator.ascendc.library.core import soc_state
 from npurig_emulator.ascendc.library.core.flags import EVENT_IDS, HARD_EVENTS, Events, out_of_ids
 from npurig_emulator.ascendc.library.core.tensors import POSITIONS, Tensor, element_bits, space_at
-from npurig_emulator.ascendc.place import Place
+from npurig_emulator.ascendc.place import Place, go_past
 
 LIBRARY = Library(
     "AscendC",
@@ -402,7 +402,9 @@ def _give(site: Site) -> Run:
     def run(core: Core, queue: Queue, tensor: Tensor) -> bool:
         lease: _Lease = tensor.lease
         if lease not in queue.leases or lease.state != "held":
-            raise _not_held(queue, lease, site)
+            if enqueues or lease not in queue.leases or lease.state != "free":
+                raise _not_held(queue, lease, site)
+            go_past(_not_held(queue, lease, site), lease.since)  # as on a card, the first call's id then stays taken
         if enqueues:
             if depth and len(queue.waiting) >= depth:
                 detail = f"the queue's depth is {depth}, and it still holds the tensor from {queue.waiting[0].since}"

@@ -29,6 +29,7 @@ def _vector(name: str, element: str, count: int, maker: str) -> str:
     parameters = ", ".join(f"{element} {each}" for each in fields)
     return (
         f"struct alignas({alignment}) {name} {{ {element} {', '.join(fields)}; }};\n"
+        f"template <> struct __npurig_vector<{element}, {count}> {{ using type = {name}; }};\n"
         f"inline {name} {maker}({parameters}) {{ return {{{', '.join(fields)}}}; }}\n"
     )
 
