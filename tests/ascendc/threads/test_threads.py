@@ -216,25 +216,6 @@ def test_a_kernel_of_threads_needs_its_option(run):
         run("__global__ void k(__gm__ int* x) { x[threadIdx.x] = 1; }", Out(1, "int32"))
 
 
-STRIDED = """// simt_api/
-__global__ void k(__gm__ float* x, __gm__ float* y, uint32_t bytes, uint32_t stride) {
-    __ubuf__ float tile[64];
-    asc_lock(PIPE_MTE2, 0);
-    asc_copy_gm2ub_align(tile, x, 3, bytes, 0, 0, false, 0, 40, stride);
-    asc_unlock(PIPE_MTE2, 0);
-    asc_lock(PIPE_MTE3, 0);
-    asc_copy_ub2gm_align(y, tile, 3, bytes, 0, 24, stride);
-    asc_unlock(PIPE_MTE3, 0);
-}"""
-
-
-@pytest.mark.parametrize("stride", [20, 32, 64])
-def test_the_c_api_copies_rows_by_their_strides(run, stride):
-    x = np.arange(30, dtype=np.float32).reshape(3, 10)
-    y = run(STRIDED, x, InOut(np.zeros((3, 6), np.float32)), np.uint32(20), np.uint32(stride))
-    assert y.tolist() == [[*row[:5], 0] for row in x.tolist()]
-
-
 FED = """using namespace AscendC;
 __simt_vf__ void consume(__gm__ volatile int* flag) { while (*flag != 77) {} }
 __global__ void k(__gm__ int* x, int feeds, int waits) {

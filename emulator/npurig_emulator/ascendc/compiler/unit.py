@@ -21,7 +21,7 @@ _HERE = "/source" + "/_" * 24
 _ABSENT = "/absent" + "/_" * 24
 """A folder with an empty file for each header that would not be found."""
 _OVERRIDES = "/npurig/first"
-_THREADS = re.compile(r"__simt_|simt_api/|Simt\b|threadIdx|blockIdx\.x")
+_THREADS = re.compile(r"__simt_|simt_api/|Simt\b|threadIdx|blockIdx\.x|\bvector_bool\b|\basc_copy_\w+_align")
 _OWN_LIMIT = re.compile(r"\bconst(?:expr)? +\w+ +((?:U?INT|U?LONG|SHRT|FLT|DBL)_(?:MAX|MIN|EPSILON)) *=")
 """Our header includes <climits> and <cfloat>. Huawei's does not, so a kernel may use their names for constants."""
 _HAS_INCLUDE = re.compile(r'__has_include\s*\(\s*["<]([^">\n]+)')

@@ -24,8 +24,8 @@ MODULES = {
     "tilings softmax softmax_flash norms norms_in_steps sorts broadcast reshaping filters quantisation dequantisation",
 }
 """Each has a `LIBRARY`. As in any C++, one may use only what those before it declare."""
-THREAD_MODULES = {"simt": "threads warps atomics maths conversions beside"}
-"""Only for a source that speaks of threads, since they take names such as `float2` and `sqrtf`.
+THREAD_MODULES = {"simt": "threads warps atomics maths conversions", "c_api": "copies registers"}
+"""Only for a source that speaks of threads or of the 950's C API, since they take names such as `float2` and `sqrtf`.
 
 A module's `SIMT`, if it has one, is a second library, for the namespace of that name.
 """

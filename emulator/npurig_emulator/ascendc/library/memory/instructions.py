@@ -78,6 +78,7 @@ LIBRARY = Library(
     inline void trap() {{ AscendC::Trap(); }}
     inline void asc_init() {{ AscendC::InitSocState(); }}
     inline void asc_sync() {{ pipe_barrier(PIPE_ALL); }}
+    inline void asc_sync_data_barrier(mem_dsb_t kind) {{ dsb(kind); }}
     inline void asc_sync_pipe(pipe_t pipe) {{ pipe_barrier(pipe); }}
     inline void asc_sync_notify(pipe_t from, pipe_t to, int32_t id) {{ set_flag(from, to, id); }}
     inline void asc_sync_wait(pipe_t from, pipe_t to, int32_t id) {{ wait_flag(from, to, id); }}
