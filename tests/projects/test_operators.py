@@ -26,6 +26,8 @@ REGISTER_TILING_DATA_CLASS(Keep, Data)
 """
 HOST = """#include "keep_tiling.h"
 #include "../../shared/op_host/cores.h"
+#include "op_host/base.h"
+static_assert(std::__gcd(12L, 18L) == 6);
 static ge::graphStatus Tile(gert::TilingContext* context)
 {
     const std::string mistake = context->GetAttrs()->GetStr(0);
@@ -53,10 +55,11 @@ struct Keep : OpDef {
         Input("unused").ParamType(OPTIONAL).DataTypeList({ge::DT_FLOAT, ge::DT_INT4});
         Input("limit").DataType({ge::DT_INT32, ge::DT_INT32}).ValueDepend(REQUIRED);
         Output("kept").Follow("x").OutputShapeDependOnCompute();
-        Output("x").Follow("x");
+        Output("x").Follow("x").UnknownShapeFormat({std::vector{ge::FORMAT_ND}});
         Attr("mistake").AttrType(OPTIONAL).String("");
         Attr("table").AttrType(OPTIONAL).ListListInt({{5, 6}, {7}});
         AICore().SetTiling(Tile).AddConfig("ascend910b");
+        optiling::OpCheckFuncHelper(FUNC_CHECK_SUPPORTED, name, AICore().GetCheckSupport());
     }
 };
 OP_ADD(Keep);
@@ -84,6 +87,8 @@ FILES = {
     "CMakeLists.txt": "",
     "keep/op_host/keep_tiling.h": TILING,
     "keep/op_host/keep.cpp": HOST,
+    "keep/op_host/base.h": "#error the one in common/inc is meant",
+    "common/inc/op_host/base.h": "",
     "keep/op_kernel/keep.cpp": KERNEL,
     "shared/op_host/cores.h": "namespace shared { int Cores(); }",
     "shared/op_host/unrelated.cpp": "#error this is not needed",
@@ -142,7 +147,7 @@ def test_tiling_alone(keep):
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        ("crash", r"keep.cpp:6: crash: the tiling of Keep touches memory"),
+        ("crash", r"keep.cpp:8: crash: the tiling of Keep touches memory"),
         ("throw", r"crash: the tiling of Keep throws an exception: vector"),
         ("exit", r"crash: the tiling of Keep ends its process"),
         ("blocks", r"sets no block count"),

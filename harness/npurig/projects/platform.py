@@ -16,6 +16,8 @@ _BY_ARCH = {
     2201: {"L0_C": 128 * _KIB, "L1": 512 * _KIB - _KEPT_BACK_ON_910B, "FB": 2 * _KIB, "BT": _KIB},
     3510: {"L0_C": 256 * _KIB, "L1": 512 * _KIB, "FB": 4 * _KIB, "BT": 4 * _KIB, "GetVecRegLen": 256},
 }
+_RATES = {2002: (114, 17), 3002: (256, 17), 2201: (110, 32), 3510: (100, 31)}
+"""Of L2 and of global memory, in bytes for each cycle of a core."""
 _L2_MIB = {
     **{"Ascend950PR_9599": 128, "Ascend910B1": 192, "Ascend910B3": 192, "Ascend910B4": 96},
     **{"Ascend910_9391": 192, "Ascend310P3": 16, "Ascend310B1": 4},
@@ -45,6 +47,7 @@ def figures(chip: Chip) -> dict[str, int]:
         "L0_A": 64 * _KIB,
         "L0_B": 64 * _KIB,
         **_BY_ARCH[chip.arch],
+        **dict(zip(("l2_rate", "ddr_rate"), _RATES[chip.arch], strict=True)),
         **({"L2": _L2_MIB[chip.name] * _MIB} if chip.name in _L2_MIB else {}),
     }
 
@@ -61,6 +64,7 @@ def settings(chip: Chip) -> dict[str, object]:
         "SoCInfo.memory_size": chip.memory_bytes,
         **({"SoCInfo.l2_size": known["L2"]} if "L2" in known else {}),
         **({"SoCInfo.cube_vector_combine": "split"} if chip.arch in (2201, 3510) else {}),
+        **{f"AICoreMemoryRates.{name}": known[name] for name in ("l2_rate", "ddr_rate")},
         "AICoreSpec.ub_size": chip.ub_bytes,
         "AICoreSpec.l1_size": known["L1"] + kept_back,
         **{f"AICoreSpec.{name.lower()}_size": known[name] for name in ("L0_A", "L0_B", "L0_C")},

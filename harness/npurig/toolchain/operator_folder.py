@@ -70,7 +70,9 @@ class OperatorFolder:
         """For host code. A file's name is the same whichever operator reads it, so they share what is compiled."""
         own = [each / "op_host" for each in (self.home, *self.dependencies)]
         of_opbase = [self.opbase / each for each in _OPBASE_HEADERS if self.opbase]
-        return Includes([*self._include_dirs, own[0], *self._lent(_HOST_HEADERS), *of_opbase, *own[1:]], self._name)
+        # "op_host/tiling_base.h" means the repository's, even in an operator that has a file of that name.
+        lent = sorted(self._lent(_HOST_HEADERS), key=lambda folder: folder == self.home)
+        return Includes([*self._include_dirs, own[0], *lent, *of_opbase, *own[1:]], self._name)
 
     def _name(self, path: Path) -> str:
         if self.opbase and path.is_relative_to(self.opbase):

@@ -13,3 +13,10 @@
 #include "securec.h"
 
 namespace AscendC {}
+
+// GCC's library takes signed numbers here, and clang's does not.
+namespace std {
+constexpr int __gcd(int a, int b) { return b ? __gcd(b, a % b) : a; }
+constexpr long __gcd(long a, long b) { return b ? __gcd(b, a % b) : a; }
+constexpr long long __gcd(long long a, long long b) { return b ? __gcd(b, a % b) : a; }
+}  // namespace std

@@ -65,12 +65,9 @@ struct OpParamDef : npurig::Notes {
         set("follows", npurig::json(name));
         return set("follows_in", npurig::json(int(what))), *this;
     }
-    OpParamDef& UnknownShapeFormat(std::initializer_list<ge::Format>) { return *this; }
-    OpParamDef& DataTypeForBinQuery(std::initializer_list<ge::DataType>) { return *this; }
-    OpParamDef& FormatForBinQuery(std::initializer_list<ge::Format>) { return *this; }
-    NPURIG_IGNORES(OpParamDef, UnknownShapeFormat)
-    NPURIG_IGNORES(OpParamDef, DataTypeForBinQuery)
-    NPURIG_IGNORES(OpParamDef, FormatForBinQuery)
+    OpParamDef& UnknownShapeFormat(const std::vector<ge::Format>&) { return *this; }
+    OpParamDef& DataTypeForBinQuery(const std::vector<ge::DataType>&) { return *this; }
+    OpParamDef& FormatForBinQuery(const std::vector<ge::Format>&) { return *this; }
     NPURIG_IGNORES(OpParamDef, AutoContiguous)
     NPURIG_IGNORES(OpParamDef, IgnoreContiguous)
     NPURIG_IGNORES(OpParamDef, Version)
@@ -115,6 +112,10 @@ public:
     OpAICoreDef& LaunchWithZeroEleOutputTensors(bool does) { return notes.set("launches_when_empty", npurig::json(does)), *this; }
     OpAICoreDef& AddConfig(const char* chip, const OpAICoreConfig& config = {}) { return notes.child("chips").set(chip, config.text()), *this; }
     std::nullptr_t GetCheckSupport() { return nullptr; }
+    std::nullptr_t GetOpSelectFormat() { return nullptr; }
+    std::nullptr_t GetOpSupportInfo() { return nullptr; }
+    std::nullptr_t GetOpSpecInfo() { return nullptr; }
+    std::nullptr_t GetParamGeneralize() { return nullptr; }
     NPURIG_IGNORES(OpAICoreDef, SetCheckSupport)
     NPURIG_IGNORES(OpAICoreDef, SetOpSelectFormat)
     NPURIG_IGNORES(OpAICoreDef, SetOpSupportInfo)
@@ -148,6 +149,15 @@ private:
 
 #undef NPURIG_NOTES
 #undef NPURIG_IGNORES
+
+// These serve a graph's compiler.
+#define FUNC_CHECK_SUPPORTED "check_supported"
+#define FUNC_OP_SELECT_FORMAT "op_select_format"
+#define FUNC_GET_OP_SUPPORT_INFO "get_op_support_info"
+#define FUNC_GET_SPECIFIC_INFO "get_op_specific_info"
+namespace optiling {
+struct OpCheckFuncHelper { template <class... Arguments> OpCheckFuncHelper(Arguments...) {} };
+}  // namespace optiling
 
 namespace npurig {
 // The OpDef is made later, once the globals that it may use have been.

@@ -33,6 +33,11 @@ public:
         size = figure(names[int(memory)]) - (memory == CoreMemType::UB ? reserved : 0);
     }
 
+    void GetCoreMemBw(const CoreMemType& memory, uint64_t& rate) const
+    {
+        rate = memory == CoreMemType::L2 ? figure("l2_rate") : memory == CoreMemType::HBM ? figure("ddr_rate") : 0;
+    }
+
     // A block of a mixed kernel has one cube core, and takes a slice for each of its vector cores.
     uint32_t CalcTschNumBlocks(uint32_t slices, uint32_t cubes, uint32_t vectors) const
     {

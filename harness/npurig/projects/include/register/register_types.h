@@ -1,0 +1,3 @@
+#pragma once
+#define FMK_FUNC_HOST_VISIBILITY
+#define FMK_FUNC_DEV_VISIBILITY
