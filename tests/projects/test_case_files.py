@@ -8,7 +8,7 @@ import pytest
 
 import npurig
 from npurig.plugin.runner import suites_root
-from npurig.projects.cases.assets import Skipped
+from npurig.projects.cases.assets import Assets, Skipped
 from npurig.projects.cases.cells import literal
 from npurig.projects.cases.inputs import random_input
 from npurig.projects.cases.running import Case, Runner
@@ -88,7 +88,9 @@ def test_rows_pass_fail_and_skip(home):
         "line 9: attributes is": {"attributes": "{'factor': __import__('os').getpid()}"},
         "from 0 to below 1": {"precision_tolerances": "((0.1, 1),)"},
         "the OpDef has only x, bias": {"input_shapes": "((1,), (1,), (1,))"},
-        "NotModelledError: npurig does not run case files with tensors of int4": {"input_dtypes": "('int4',)"},
+        "NotModelledError: npurig does not run case files with tensors of int2": {"input_dtypes": "('int2',)"},
+        "golden.py:10: the golden of scaled_sum raises TypeError": {"attributes": "{'factor': 1, 'wrong': .5}"},
+        "golden.py:5: the golden of scaled_sum raises TypeError: golden() missing": {"attributes": "{}"},
     }
     for expected, found in zip(rows, run(written(home, *rows.values())), strict=True):
         assert expected in found
@@ -125,6 +127,40 @@ def test_a_golden_for_a_cross_check_is_given_wider_floats(home):
     )
     row = {"attributes": "{'factor': 1}", "precision_tolerances": "((0, 0),)", "absolute_precision": "0"}
     assert run(written(home, row | dict.fromkeys(("input_dtypes", "output_dtypes"), "('fp16',)"))) == ["passed"]
+
+
+def test_a_golden_is_called_as_under_ttk(home):
+    (home / "tests/assets/golden.py").write_text(
+        "from ttk.utilities.dtypes import numpy_bfloat16\n"
+        "__golden__ = {'kernel': {'scaled_sum': 'golden'}}\n"
+        "def golden(x, bias, factor):\n"
+        "    if factor == 3:\n"
+        "        from ttk.utilities import mx_quantize\n"
+        "    return float(numpy_bfloat16()(factor)) * float(x[0] + 0) + int(bias)\n"
+    )
+    row = {"input_shapes": "(((1,),), (1,))", "output_shapes": "((1,),)"}
+    passed, skipped = run(written(home, *(row | {"attributes": f"{{'factor': {n}, 'bias': 3}}"} for n in (2, 3))))
+    assert passed == "passed"
+    assert "imports a part of ttk, which is missing" in skipped
+    assert "ttk" not in sys.modules
+
+
+def test_an_error_in_a_goldens_file_has_its_place(home):
+    (home / "tests/assets/neighbour.py").write_text("\nraise SystemExit('no card')")
+    assert "neighbour.py:2: importing it raises SystemExit: no card" in run(written(home, {}))[0]
+
+
+def test_a_golden_that_turns_eager_execution_off_does_so_for_itself(tmp_path):
+    tf = pytest.importorskip("tensorflow")
+    with_graphs, other = Assets([tmp_path], "one"), Assets([tmp_path], "other")
+    with with_graphs.running(0):
+        tf.compat.v1.disable_v2_behavior()
+        tf.compat.v1.placeholder("float32")
+    with other.running(0):
+        assert tf.constant(3).numpy() == 3
+    with with_graphs.running(0):
+        assert not tf.executing_eagerly()
+    assert tf.executing_eagerly()
 
 
 def test_a_file_as_a_spreadsheet_saves_it(home):

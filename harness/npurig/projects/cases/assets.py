@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 
 from npurig.device.errors import InputError, NotModelledError
+from npurig.projects.cases.calling import TensorFlowMode, blaming, call
+from npurig.projects.cases.ttk_helpers import stand_ins
 
 _REGISTERS = re.compile(rb"\b__(?:golden|input|spec)__\b")
 
@@ -37,6 +39,7 @@ class Assets:
     def __init__(self, folders: Sequence[Path], operator: str) -> None:
         self._folders, self._operator = folders, operator
         self._neighbours: dict[str, ModuleType] = {}
+        self._tensorflow = TensorFlowMode()
         self._functions: Functions | Skipped | None = None
 
     def functions(self) -> Functions:
@@ -50,19 +53,26 @@ class Assets:
             raise self._functions.with_traceback(None)
         return self._functions
 
+    def call(self, role: str, function: Callable[..., Any], inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+        code = getattr(function, "__code__", None)
+        place = f"{code.co_filename}:{code.co_firstlineno}" if code else self._folders[-1]
+        with blaming(f"the {role} of {self._operator}", self._folders, place):
+            return call(function, inputs, keywords)
+
     @contextmanager
     def running(self, seed: int) -> Iterator[None]:
         """The files can import their neighbours, whose names other operators use too. Random numbers are seeded."""
         path, writes, known = list(sys.path), sys.dont_write_bytecode, set(sys.modules)
         states = random.getstate(), np.random.get_state()  # noqa: NPY002
         sys.path[:0], sys.dont_write_bytecode = map(str, self._folders), True
-        sys.modules.update({name: each for name, each in self._neighbours.items() if name not in known})
+        lent = {name: each for name, each in (stand_ins() | self._neighbours).items() if name not in known}
+        sys.modules.update(lent)
         random.seed(seed)
         np.random.seed(seed)  # noqa: NPY002
         if torch := sys.modules.get("torch"):
             torch.default_generator.manual_seed(seed)
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), self._tensorflow.kept_apart():
                 yield
         except ModuleNotFoundError as error:
             raise Skipped(f"the golden of {self._operator} imports {error.name or error}, which is missing") from None
@@ -72,7 +82,7 @@ class Assets:
             np.random.set_state(states[1])  # noqa: NPY002
             for name in sys.modules.keys() - known:
                 file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
-                if isinstance(file, str) and Path(file).parent in self._folders:
+                if name in lent or (isinstance(file, str) and Path(file).parent in self._folders):
                     self._neighbours[name] = sys.modules.pop(name)
 
     def _load(self) -> Functions:
@@ -80,14 +90,17 @@ class Assets:
         for path in (each for folder in self._folders for each in sorted(folder.glob("*.py"))):
             code = path.read_bytes()
             if _REGISTERS.search(code) and re.search(rb"""["']%s["']""" % re.escape(self._operator.encode()), code):
-                found = self._registered(path, _imported(path, code)) | found
+                with blaming("importing it", self._folders, path):
+                    names = _imported(path, code)
+                found = self._registered(path, names) | found
         spec = found.get("spec")
         for hook in ("compare", "pre_compare"):
             if hasattr(spec, hook):
                 raise NotModelledError(f"npurig does not call the {hook} of a TestSpec, which {self._operator} has")
         golden = getattr(spec, "golden", None) or found.get("golden")
         if golden is None:
-            raise Skipped(f"no file in {' or '.join(map(str, self._folders))} has a kernel golden for {self._operator}")
+            folders = " or ".join(map(str, self._folders))
+            raise Skipped(f"no file in {folders} names a golden for {self._operator} in __golden__ or __spec__")
         if not callable(golden):
             raise NotModelledError(f"npurig calls a golden that is a function, and {self._operator} has {golden!r}")
         make_inputs = getattr(spec, "customize_inputs", None) or found.get("input")

@@ -10,19 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from npurig.compare import PartlyWritten, assert_close
-from npurig.compare.floats import is_inexact, reference_dtype
-from npurig.compare.parse import parse_rule
-from npurig.compare.rules import Exact
+from npurig.compare import PartlyWritten
 from npurig.device.chips import Chip
 from npurig.device.dtypes import Array, as_numpy
 from npurig.device.errors import InputError, NotModelledError, UnsupportedError
 from npurig.projects.cases.assets import Assets, Skipped
+from npurig.projects.cases.comparing import Comparison, allow_updates
 from npurig.projects.cases.inputs import random_input, stored_as
-from npurig.projects.cases.selection import skip_unless_meant_for
+from npurig.projects.cases.narrow_types import NARROW, byte_count, packed
+from npurig.projects.cases.selection import skip_unless_meant_for, skip_unless_types_installed
 from npurig.projects.cases.table import Row
 from npurig.projects.cases.tensors import Described, Side, are_numbers, flattened, is_sequence
-from npurig.projects.cases.tolerances import AllBut, rule_for
 from npurig.projects.operators.arguments import Formatted
 from npurig.projects.operators.definition import Definition, Port
 from npurig.projects.operators.plan import Plan
@@ -53,6 +51,7 @@ class Runner:
         case = Case(row)
         if max(case.inputs.largest, case.outputs.largest) > self.max_elements:
             raise Skipped(f"the row has more elements in a tensor than --max-elements, which is {self.max_elements:,}")
+        skip_unless_types_installed([*case.inputs.flat, *case.outputs.flat])
         operator, assets = self.project_of(row)
         functions = assets.functions()
         try:
@@ -62,15 +61,20 @@ class Runner:
         arrays, promotes = case.random_inputs(definition, rng), case.promotes(functions.tolerances)
         with assets.running(int(rng.integers(2**32))):
             if functions.make_inputs:
-                keywords = case.keywords(definition, device.chip, {})
-                arrays = case.replaced(arrays, functions.make_inputs(*case.for_python(definition, arrays), **keywords))
+                given = case.for_python(definition, arrays), case.keywords(definition, device.chip, {})
+                arrays = case.replaced(arrays, assets.call("input generator", functions.make_inputs, *given))
             wider = _PROMOTED if promotes else {}
             copies = [each if each is None else each.astype(wider.get(each.dtype.name, each.dtype)) for each in arrays]
-            keywords = case.keywords(definition, device.chip, wider)
-            goldens = _arrays(functions.golden(*case.for_python(definition, copies), **keywords))
-        goldens = case.aligned(goldens)
-        results = _arrays(operator.run(device, case.plan(operator, device.chip, arrays, goldens)))
-        case.compare(definition, results, goldens, functions.tolerances, self.rule)
+            given = case.for_python(definition, copies), case.keywords(definition, device.chip, wider)
+            returned = _arrays(assets.call("golden", functions.golden, *given))
+        goldens = case.aligned(returned)
+        further = [each for each in returned[len(goldens) :] if each is not None]
+        plan = case.plan(operator, device.chip, arrays, goldens)
+        updatable = allow_updates(plan, further)
+        results = _arrays(operator.run(device, plan))
+        comparison = Comparison(row, case.outputs, plan, functions.tolerances, self.rule, promotes)
+        comparison.check_outputs(results, goldens)
+        comparison.check_updates(results, updatable, further)
 
     def project_of(self, row: Row) -> tuple[OperatorProject, Assets]:
         name, folder = row.text("op_name"), row.path.parent
@@ -166,12 +170,12 @@ class Case:
         return [None if new is None or old is None else new.astype(old.dtype, copy=False) for new, old in pairs]
 
     def aligned(self, goldens: list[Any]) -> list[Any]:
-        """A golden may leave out the outputs that the row does."""
+        """A golden may leave out the outputs that the row does, or, as in TTK, the last ones."""
         outputs = self.outputs.flat
         if len(goldens) >= len(outputs):
             return goldens[: len(outputs)]
         if len(goldens) != sum(each is not None for each in outputs):
-            raise self.row.error("output_shapes", f"the golden returns {len(goldens)} arrays for these")
+            return goldens + [None] * (len(outputs) - len(goldens))
         remaining = iter(goldens)
         return [each and next(remaining) for each in outputs]
 
@@ -183,7 +187,7 @@ class Case:
         inputs = map(_formatted, self.inputs.flat, arrays)
         is_computed = any(port.shape_is_computed for port in definition.outputs)
         described = self.outputs.flat if is_computed else map(_as_large_as, self.outputs.flat, goldens)
-        outputs = self.outputs.nested(each and _formatted(each, Out(*stored_as(each))) for each in described)
+        outputs = self.outputs.nested(each and _formatted(each, _room_for(each)) for each in described)
         plan = operator.plan(
             chip,
             *self._by_port("input_shapes", definition.inputs, self.inputs.nested(inputs)),
@@ -216,34 +220,6 @@ class Case:
             elif place[0][place[1]].contents is None:  # one that is named like an input is that input already
                 place[0][place[1]], shared.is_written = shared, True
 
-    def compare(
-        self, definition: Definition, results: list[Any], goldens: list[Any], tolerances: Any, rule: str | None
-    ) -> None:
-        __tracebackhide__ = True
-        pairs = self.outputs.spread("precision_tolerances", are_numbers)
-        absolute = self.outputs.spread("absolute_precision", lambda each: isinstance(each, int | float))
-        present = [number for number, each in enumerate(self.outputs.flat) if each]
-        # Inputs that were written come first, and are outputs too.
-        results = [each for each in results if each is not None][-len(present) :]
-        numbered = zip(present, results, strict=False)
-        checked = [(number, each) for number, each in numbered if not _is_placeholder(each, goldens[number])]
-        if len(results) < len(present) or not checked:
-            raise self.row.error(
-                "output_shapes", f"{definition.name} or its golden gives nothing to compare with these"
-            )
-        for number, actual in checked:
-            if rule and is_inexact(actual.dtype):
-                chosen = parse_rule(rule)
-            else:
-                chosen = rule_for(actual.dtype, tolerances.get(actual.dtype.name, {}), pairs[number], absolute[number])
-            # A row's own tolerance is for a golden in the output's type, and may be finer than that type.
-            rounds = isinstance(chosen, Exact) or (isinstance(chosen, AllBut) and self.promotes(tolerances))
-            try:
-                assert_close(actual, _comparable(goldens[number], actual, rounds=rounds), chosen)
-            except AssertionError as error:
-                error.args = (f"output {number} of {definition.name} is not its golden: {error}",)
-                raise
-
 
 def _arrays(returned: Any) -> list[Any]:
     if is_sequence(returned):
@@ -251,11 +227,10 @@ def _arrays(returned: Any) -> list[Any]:
     return [returned if returned is None or isinstance(returned, PartlyWritten) else as_numpy(returned)]
 
 
-def _is_placeholder(actual: Any, golden: Array | None) -> bool:
-    """TTK fills outputs with ones, so goldens give a lone 1 for an output that the call does not produce."""
-    return golden is None or (
-        isinstance(actual, PartlyWritten) and actual.size == golden.size == 1 and golden.item() == 1
-    )
+def _room_for(tensor: Described) -> Out:
+    if tensor.dtype in NARROW:
+        return Out(byte_count(tensor.dtype, math.prod(tensor.shape)), "uint8")
+    return Out(*stored_as(tensor))
 
 
 def _formatted(tensor: Described | None, value: Any) -> Formatted | None:
@@ -263,25 +238,15 @@ def _formatted(tensor: Described | None, value: Any) -> Formatted | None:
         return None
     if isinstance(value, np.ndarray) and value.size == math.prod(stored_as(tensor)[0]):
         value = value.reshape(stored_as(tensor)[0])
+    if isinstance(value, np.ndarray) and tensor.dtype in NARROW:
+        value = packed(value, tensor.dtype)
     return Formatted(value, tensor.format, tensor.original_shape, tensor.original_format, tensor.dtype, tensor.shape)
 
 
 def _as_large_as(tensor: Described | None, golden: Array | None) -> Described | None:
     """As in TTK, the golden's shape holds where the row's is wrong."""
-    if tensor is None or golden is None or tensor.dtype == "complex32" or golden.size == math.prod(tensor.shape):
+    if tensor is None or golden is None:
+        return tensor
+    if tensor.dtype in ("complex32", "uint1") or golden.size == math.prod(tensor.shape):
         return tensor
     return replace(tensor, shape=golden.shape, original_shape=golden.shape)
-
-
-def _comparable(golden: Array, actual: Array, *, rounds: bool) -> Array:
-    """A golden may be of any width and, with the right count of elements, of any shape."""
-    if golden.dtype.kind == "c" and actual.dtype.kind != "c":
-        golden = np.stack([golden.real, golden.imag], axis=-1)
-    golden = golden.reshape(actual.shape) if golden.size == actual.size else golden
-    if golden.dtype == actual.dtype:
-        return golden
-    with np.errstate(all="ignore"):
-        if is_inexact(actual.dtype):
-            return golden.astype(actual.dtype if rounds else reference_dtype(actual.dtype))
-        narrowed = golden.astype(actual.dtype)
-    return narrowed if np.array_equal(narrowed, golden) else golden

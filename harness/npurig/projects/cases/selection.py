@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+import importlib.util
 import re
+from collections.abc import Iterable
 
 from npurig.device.chips import Chip
 from npurig.projects.cases.assets import Skipped
+from npurig.projects.cases.narrow_types import NARROW
 from npurig.projects.cases.table import Row
+from npurig.projects.cases.tensors import Described
 from npurig.projects.operators.definition import compute_units
 from npurig.toolchain.operator_folder import CHIP_FOLDERS
 
 _ENABLED = {"": True, "1": True, "true": True, "0": False, "false": False}
+
+
+def skip_unless_types_installed(tensors: Iterable[Described | None]) -> None:
+    for each in tensors:
+        if each and each.dtype in NARROW and not importlib.util.find_spec(NARROW[each.dtype]):
+            raise Skipped(f"a tensor of {each.dtype} needs the package {NARROW[each.dtype]}, which is missing")
 
 
 def skip_unless_meant_for(row: Row, chip: Chip) -> None:

@@ -13,6 +13,7 @@ from npurig.compare.parse import choose_rule
 from npurig.compare.rules import Exact, MereMare, Mixed, Rule, Tally, Tolerance, Ulp
 from npurig.device.dtypes import Array
 from npurig.device.errors import InputError, NotModelledError
+from npurig.projects.cases.narrow_types import NARROW, numpy_type
 
 _DEFAULT_ATOL = 1e-8
 _REQUANTISED_SHARE = 0.001
@@ -57,14 +58,29 @@ class MereMareBelow(MereMare):
         return self.threshold
 
 
-def rule_for(
-    dtype: np.dtype[Any], declared: Mapping[str, Any], pair: Sequence[float | None] | None, atol: float | None
-) -> Rule:
+@dataclass(frozen=True)
+class StepsOfHiFloat8(Ulp):
+    """For its values, held in float32."""
+
+    def _describe(self, dtype: DType) -> str:
+        return f"at most {self.steps} ULP of hifloat8"
+
+    def _measure(self, actual: Array, expected: Array) -> tuple[Array, Array]:
+        every = np.sort(np.arange(256, dtype=np.uint8).view(numpy_type("hifloat8")).astype(np.float32))
+        error = np.abs(every.searchsorted(actual) - every.searchsorted(expected)).astype(np.float64)
+        return error, error > self.steps
+
+
+def rule_for(name: str, declared: Mapping[str, Any], pair: Sequence[float | None] | None, atol: float | None) -> Rule:
     """`declared` is what a TestSpec says for the type. `pair` is the row's relative tolerance, and its share."""
     standard = str(declared.get("standard", "")).lower()
     if standard == "quant":
         return AllBut(Tolerance(atol=1), declared.get("ptol", 0))
-    if standard in ("bin", "binary", "binary_equal") or not is_inexact(dtype):
+    if standard in ("bin", "binary", "binary_equal"):
+        return Exact()
+    if name == "hifloat8":
+        return AllBut(StepsOfHiFloat8(1), _REQUANTISED_SHARE)
+    if name in NARROW or not is_inexact(dtype := numpy_type(name)):
         return Exact()
     if dtype.itemsize == 1:
         return AllBut(Ulp(1), _REQUANTISED_SHARE)
