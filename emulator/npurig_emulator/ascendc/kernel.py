@@ -29,7 +29,7 @@ from npurig_emulator.ascendc.hardware.threads.feeding import reporting_stuck_thr
 from npurig_emulator.ascendc.hardware.threads.launch import UB_WITH_THREADS, Geometry, Launched
 from npurig_emulator.ascendc.hardware.vector_unit import Running, VectorFunctions
 from npurig_emulator.ascendc.library import types
-from npurig_emulator.ascendc.library.core import soc_state
+from npurig_emulator.ascendc.library.core import operator_build, soc_state
 from npurig_emulator.ascendc.place import Place, running_block
 
 if TYPE_CHECKING:
@@ -53,6 +53,8 @@ class Signature(NamedTuple):
     marks: set[str]
     """Its qualifiers, as `language.h` spells them."""
     parameters: list[tuple[str, types.Type]]
+    workspace: int | None = None
+    """Which parameter is marked `__kfc_workspace__`."""
 
 
 class Kernel:
@@ -149,6 +151,8 @@ class Kernel:
                     unstarted[each.block], each.partners = each, partners
             core = unstarted.pop(number)
             soc_state.inherit(core, left.waiting_for(core, is_reused=block >= at_once))
+            if self._signature.workspace is not None:
+                operator_build.name_workspace(core, given[self._signature.workspace])
             running_block.goes_on_after = partial(_goes_on_after, noted, core)
             try:
                 with np.errstate(all="ignore"), following_stored_pointers(core), reporting_stuck_threads(core):

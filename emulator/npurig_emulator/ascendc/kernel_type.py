@@ -33,7 +33,7 @@ _TASK_TYPE = re.compile(r"\bKERNEL_TASK_TYPE|\bASCENDC_TPL_SEL\b")
 _TELLS_SIDES_APART = re.compile(
     r"\b(?:ASCEND_IS_\w+|g_coreType|REGIST_(?:MATMUL|CUBE)_OBJ\w*|__DAV_\w*(?:CUBE|VEC)__)\b"
 )
-_NAMES_CUBE_MEMORY = re.compile(r"::\s*(?:[ABC][12]|CO1|C2PIPE2GM|L1|L0[ABC]|BIAS|FIXBUF)\b")
+_NAMES_CUBE_MEMORY = re.compile(r"::\s*(?:[ABC][12]|CO1|C2PIPE2GM|TSCM|L1|L0[ABC]|BIAS|FIXBUF)\b|\bTSCM\s*<")
 _NAMES_UB = re.compile(r"::\s*(?:VEC(?:IN|OUT|CALC)|UB)\b|\b(?:TBuf|LocalMemAllocator)\s*<\s*>")
 _CUBE_CALL = re.compile(r"_ZN7AscendC\d+(?:Mmad|LoadData|Fixpipe)")
 _MATMUL_CALL = re.compile(r"_ZNK7AscendC13npurig_matmul13npurig_DirectI.*Iterate")

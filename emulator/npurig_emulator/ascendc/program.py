@@ -28,6 +28,8 @@ from npurig_emulator.ascendc.translate.calls import LEFT_OUT
 from npurig_emulator.ascendc.translate.kernel_translator import KernelTranslator
 
 _ENTRY = re.compile(r"\s*((?:::)?\w+(?:\s*::\s*\w+)*)\s*(<[\w\s:,<>*&()+/%|.?=!~^-]*>)?\s*")
+_MARKED_PARAMETER = re.compile(r"llvm\.var\.annotation[^(]*\([^%,]*%(\w+)\.addr\b")
+"""`__kfc_workspace__` is the only mark that `language.h` puts on a parameter."""
 _NOT_MODELLED = {"aicpu": "AI CPU code"}
 
 
@@ -149,7 +151,10 @@ class Program:
         subprogram = self._module.subprogram(symbol)
         parameters = list(zip(debug.parameter_names(subprogram), debug.signature(subprogram)[1], strict=True))
         place = debug.place(subprogram) or Place(self._source.name, 1)
-        return Signature(debug.plain_name(subprogram), place, self._module.marks.get(symbol, set()), parameters)
+        marked = _MARKED_PARAMETER.findall(self._module.text_of(symbol))
+        workspace = next((index for index, (name, _) in enumerate(parameters) if name in marked), None)
+        marks = self._module.marks.get(symbol, set())
+        return Signature(debug.plain_name(subprogram), place, marks, parameters, workspace)
 
     def tiling_structs(self, entry: str) -> list[types.Record]:
         """Those that it reads with `GET_TILING_DATA` and its kin."""

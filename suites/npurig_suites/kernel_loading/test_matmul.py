@@ -1,4 +1,4 @@
-"""The Matmul object. The operands are small integers, so every order of summing gives the same bits."""
+"""The Matmul object, in its three forms."""
 
 import numpy as np
 import pytest
@@ -6,31 +6,13 @@ import pytest
 import npurig
 from npurig import InOut, Out, Workspace
 from npurig_suites.kernel_loading.checks import finding
+from npurig_suites.kernel_loading.matmuls import BIASES, HEAD, TILING_FIELDS, A, B, K, M, N, plan, product, small
 from npurig_suites.queue_kernels import load_for_cube
 
-M, N, K = 40, 64, 48
-TILING_FIELDS = """
-    usedCoreNum M N Ka Kb singleCoreM singleCoreN singleCoreK baseM baseN baseK depthA1 depthB1 stepM stepN isBias
-    transLength iterateOrder shareMode shareL1Size shareL0CSize shareUbSize batchM batchN singleBatchM singleBatchN
-    stepKa stepKb depthAL1CacheUB depthBL1CacheUB dbL0A dbL0B dbL0C
-    ALayoutInfoB ALayoutInfoS ALayoutInfoN ALayoutInfoG ALayoutInfoD
-    BLayoutInfoB BLayoutInfoS BLayoutInfoN BLayoutInfoG BLayoutInfoD
-    CLayoutInfoB CLayoutInfoS1 CLayoutInfoN CLayoutInfoG CLayoutInfoS2 BatchNum mxTypePara
-"""
-"""The `int32_t` fields of `TCubeTiling`, in the order of Huawei's matmul_tilingdata.h."""
 TRANSPOSED, BIAS, TAIL, ATOMIC, TILES = 1, 2, 4, 8, 16
-SOURCE = """
-#include "lib/matmul_intf.h"
-template <class T> __aicore__ GlobalTensor<T> Global(GM_ADDR at) {
-    GlobalTensor<T> made;
-    made.SetGlobalBuffer((__gm__ T*)at);
-    return made;
-}
-template <class T, CubeFormat format = CubeFormat::ND, LayoutMode layout = LayoutMode::NONE>
-using Far = MatmulType<TPosition::GM, format, T, true, layout>;
-#define PARAMETERS GM_ADDR a, GM_ADDR b, GM_ADDR extra, GM_ADDR c, GM_ADDR plan, uint32_t with
-#define START(mm) TPipe pipe; mm.SetSubBlockIdx(0); mm.Init((__gm__ TCubeTiling*)plan, &pipe)
-
+SOURCE = (
+    HEAD
+    + """
 extern "C" __global__ __cube__ void plain(PARAMETERS) {
     MatmulImpl<Far<half>, Far<half>, Far<float>> mm;
     START(mm);
@@ -111,32 +93,12 @@ extern "C" __global__ __mix__(1, 2) void served(PARAMETERS, __kfc_workspace__ GM
     DataCopy(own, result, 256);
 }
 """
+)
 
 
 @pytest.fixture
 def module(device):
     return load_for_cube(device, SOURCE)
-
-
-def small(*shape, dtype=np.float16):
-    return np.random.default_rng(shape).integers(-4, 5, shape).astype(dtype)
-
-
-def product(a, b):
-    return (a.astype(np.int64) @ b.astype(np.int64)).astype(np.float32)
-
-
-def plan(m=M, n=N, k=K, **changes):
-    fields = dict.fromkeys(
-        ("usedCoreNum", "isBias", "dbL0A", "dbL0B", "dbL0C", "stepM", "stepN", "stepKa", "stepKb"), 1
-    )
-    fields |= {"M": m, "N": n, "Ka": k, "Kb": k, "singleCoreM": m, "singleCoreN": n, "singleCoreK": k}
-    fields |= {"baseM": 16, "baseN": 16, "baseK": 16, "depthA1": 2, "depthB1": 2}
-    fields |= {"shareL1Size": 1 << 18, "shareL0CSize": 1 << 16, **changes}
-    return np.array([fields.get(each, 0) for each in TILING_FIELDS.split()], np.int32)
-
-
-A, B, BIASES = small(M, K), small(K, N), small(N, dtype=np.float32)
 
 
 @pytest.mark.parametrize("options", [0, TRANSPOSED | BIAS, TAIL | BIAS, ATOMIC])
@@ -206,8 +168,8 @@ def test_a_batch_repeats_the_operand_that_has_fewer_matrices(module):
     npurig.assert_close(found, product(a, b.repeat(2, 0)) + biases, rule="exact")
 
 
-def served(module, way):
-    a, b, system = small(4, 16, 16), small(16, 16), Workspace(16 << 20)
+def served(module, way, system_bytes=16 << 20):
+    a, b, system = small(4, 16, 16), small(16, 16), Workspace(system_bytes)
     out = InOut(np.zeros((4, 16, 16), np.float32))
     return module.run("served", a, b, BIASES, out, plan(16, 16, 16), np.uint32(way), system, blocks=2), product(a, b)
 
@@ -241,6 +203,7 @@ def test_mistakes_of_a_client(module, way, kind, words):
         ({"baseM": 512, "baseN": 256}, "bad-tiling", "L0C"),
         ({"depthB1": 1024}, "bad-tiling", "L1 has"),
         ({"baseN": 24}, "bad-tiling", "multiple of 16"),
+        ({"baseK": 24}, "bad-tiling", "baseK is 24"),
         ({"stepM": 0}, "bad-tiling", "stepM is 0"),
         ({"isBias": 0}, "bad-tiling", "isBias"),
         ({"singleCoreM": M + 1}, "out-of-bounds", "'a'"),
@@ -267,3 +230,17 @@ def test_a_result_needs_defined_operands_and_its_scales(module):
         module.run("plain", A, Workspace(B.nbytes), BIASES, Out((M, N), "float32"), plan(), np.uint32(0))
     with finding("matmul-misuse", "SetQuantVector"):
         quantised(module, has_scales=False)
+
+
+@pytest.mark.npu_self_test
+def test_clients_need_the_whole_of_the_systems_workspace(module):
+    with finding("out-of-bounds", "GetLibApiWorkSpaceSize"):
+        served(module, 1, system_bytes=4096)
+
+
+@pytest.mark.npu_self_test
+@pytest.mark.npu_needs("910B")
+def test_rows_too_far_apart_for_one_copy_need_a_config_that_says_so(module):
+    a, tiling = np.ones((2, 1 << 16), np.float16), plan(2, Ka=1 << 16)
+    with finding("matmul-misuse", "intrinsicsCheck"):
+        module.run("plain", a, B, BIASES, Out((2, N), "float32"), tiling, np.uint32(0))

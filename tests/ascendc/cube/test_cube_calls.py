@@ -110,3 +110,17 @@ def test_only_float_products_leave_a_card_leeway():
             module.run("k", operand, operand, npurig.Out((16, 16), result))
             leeway = device.execute(AskLeeway())
         assert leeway.scales["float32"] >= 16 * 9 if element == "half" else leeway is None
+
+
+def test_the_tensor_api_is_refused_by_name(run):
+    source = '#include "tensor_api/tensor.h"\n__global__ __cube__ void k() { using namespace AscendC::Te; }'
+    with pytest.raises(npurig.NotModelledError, match="the tensor API"):
+        run(source, soc="950")
+
+
+def test_a_constant_struct_is_made_from_bytes(run):
+    source = """struct Pair { uint16_t low, high; };
+    constexpr uint8_t BYTES[] = {1, 2, 3, 4};
+    constexpr Pair PAIR = convert_from_bytes<Pair>(BYTES);
+    __global__ __vector__ void k(__gm__ uint16_t* y) { *y = PAIR.high; }"""
+    assert run(source, npurig.Out(1, "uint16")).tolist() == [0x0403]

@@ -84,6 +84,8 @@ class Recovery:
         if line := self._class_without_semicolon(error):
             return (self.place(FILE, line) or place).compile_error("expected ';' after class")
         found = diagnostics.explained(error, place, self._words)
+        if (isinstance(found, CompileError) or error.unknown_name) and self._uses_tensor_api:
+            return place.not_modelled("the tensor API (AscendC::Te, in tensor_api/)")
         if isinstance(found, CompileError) and error.unknown_name and self._text.missing:
             return missing_headers.error(
                 self._text, self._text.missing[0], f", so '{error.unknown_name}' is unknown at {place}"
@@ -91,6 +93,13 @@ class Recovery:
         if isinstance(found, CompileError) and error.text.startswith("unknown type name") and self._lacks_tiling:
             return place.not_modelled(f"'{error.unknown_name}'", _GENERATED)
         return found
+
+    @cached_property
+    def _uses_tensor_api(self) -> bool:
+        """None of it is declared, so any error may follow from that."""
+        return bool(
+            re.search(r"\bAscendC\s*::\s*Te\b|\bTe\s*::|\busing\s+namespace\s+Te\b", self._text.own_text)
+        ) and any("tensor_api/" in text for text in self._unit.texts.values())
 
     @cached_property
     def _lacks_tiling(self) -> bool:

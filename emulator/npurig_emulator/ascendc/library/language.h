@@ -36,7 +36,7 @@ using __npurig_room = __attribute__((address_space(7))) void*;
 #define __simt_vf__ __npurig_mark("thread_function")
 #define __simt_callee__ __npurig_mark("aicore")
 #define __no_simd_vf_fusion__
-#define __kfc_workspace__
+#define __kfc_workspace__ __attribute__((annotate("workspace")))
 #define __schedmode__(mode)
 #define __launch_bounds__(threads) __attribute__((annotate("bound", (long)(threads))))
 #define LAUNCH_BOUND(threads) __launch_bounds__(threads)
@@ -92,6 +92,13 @@ enum event_t { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, EVENT_ID5,
 __npurig_fallback constexpr T min(T a, T b, None...) { return b < a ? b : a; }
 __npurig_fallback constexpr T max(T a, T b, None...) { return a < b ? b : a; }
 template <class T, class... Others> constexpr bool SupportType() { return (std::is_same_v<T, Others> || ...); }
+// Huawei's compiler has this built in, for tilings that are constants.
+template <class T> constexpr T convert_from_bytes(const uint8_t* from)
+{
+    struct Bytes { uint8_t each[sizeof(T)]; } bytes{};
+    for (size_t i = 0; i < sizeof(T); ++i) bytes.each[i] = from[i];
+    return __builtin_bit_cast(T, bytes);
+}
 template <auto function, class... Arguments> void asc_vf_call(Arguments&&... arguments) { function(arguments...); }
 template <auto function, class... Arguments> void VF_CALL(Arguments&&... arguments) { function(arguments...); }
 

@@ -44,6 +44,8 @@ def with_room_behind(core: Core, pointer: Pointer, place: Place) -> Pointer:
     if own.space in ("gm", "ub") or own.home:
         return pointer
     held, end = memory(core, own.space, place), own.address + own.data.size
+    if end >= held.whole.data.size:
+        return pointer
     later = [max(start, end) for start, size in held.buffers if start > own.address and start + size > end]
     span = slice(own.address, min(later, default=held.whole.data.size))
     wider = Buffer(own.name, own.address, held.whole.data[span], held.whole.defined[span], space=own.space)

@@ -23,7 +23,7 @@ LIBRARY = Library(
     }
     """,
 )
-_RESERVED = Pointer(Buffer("the system's workspace", 1 << 20, np.zeros(0, np.uint8), np.zeros(0, np.bool_)), 0)
+UNNAMED = Pointer(Buffer("the system's workspace", 1 << 20, np.zeros(0, np.uint8), np.zeros(0, np.bool_)), 0)
 
 
 class _Workspace:
@@ -32,17 +32,23 @@ class _Workspace:
     start: Pointer | None = None
 
 
+def name_workspace(core: Core, workspace: Pointer) -> None:
+    core.state(_Workspace).start = workspace
+
+
+def is_workspace_null(core: Core) -> bool:
+    start = core.state(_Workspace).start
+    return start is not None and not start
+
+
 @LIBRARY.call("void SetSysWorkspaceForce(__gm__ uint8_t* workspace)")
 def _set_workspace(site: Site) -> Run:
-    def run(core: Core, workspace: Pointer) -> None:
-        core.state(_Workspace).start = workspace
-
-    return run
+    return name_workspace
 
 
 def system_workspace(site: Site) -> Run:
     """An operator's build always sets one. Unless the kernel has named it, it has no bytes that a kernel may touch."""
-    return lambda core: core.state(_Workspace).start or _RESERVED
+    return lambda core: core.state(_Workspace).start or UNNAMED
 
 
 @LIBRARY.call("void SetSysWorkspace(__gm__ uint8_t* workspace)")

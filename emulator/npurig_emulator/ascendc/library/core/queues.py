@@ -30,8 +30,14 @@ LIBRARY = Library(
         bool enableStaticEvtId = false, enableLoopQueue = false;
     };
     """,
+    helpers="""
+    template <TPosition from, int32_t depth = 1, auto mask = 0>
+    using TSCM = TQueBind<from, TPosition::TSCM, depth, mask>;
+    """,
 )
 MAX_BUFFERS = 64
+_BLOCK_GROUP = 4
+"""The bit of a queue's mask that stands for `scmBlockGroup`."""
 OWN_POOL = "__npurig_pool"
 _HOLDERS = ("TQue", "TQueBind", "TBuf", "TBufPool")
 _USUAL_ENDS = {
@@ -43,7 +49,7 @@ _PIPES_BETWEEN = {
     **{("gm", "ub"): (MTE2, VECTOR), ("ub", "gm"): (VECTOR, MTE3), ("ub", "ub"): (MTE2, MTE3)},
     **{("gm", "l1"): (MTE2, MTE1), ("gm", "l0a"): (MTE2, MATRIX), ("gm", "l0b"): (MTE2, MATRIX)},
     **{("l1", "l0a"): (MTE1, MATRIX), ("l1", "l0b"): (MTE1, MATRIX), ("l1", "bt"): (MTE1, MATRIX)},
-    **{("l1", "fb"): (MTE1, FIX), ("l0c", "gm"): (MATRIX, FIX)},
+    **{("l1", "fb"): (MTE1, FIX), ("l0c", "gm"): (MATRIX, FIX), ("ub", "l1"): (MTE3, MTE1)},
 }
 
 
@@ -77,6 +83,8 @@ class _Arena:
     heads: dict[Space, int] = field(default_factory=dict)
     """The first free byte of each memory that has buffers."""
     leases: list[_Lease] = field(default_factory=list)
+    tscm_bytes: int = 0
+    """How much of the top of L1 its `TSCM` queues have."""
 
 
 class Pool(Native):
@@ -119,7 +127,7 @@ def _release(core: Core, arena: _Arena, place: Place) -> None:
         if lease.state == "free":
             _await(core, lease)
         lease.state, lease.since = "released", place
-    arena.leases, arena.heads = [], {}
+    arena.leases, arena.heads, arena.tscm_bytes = [], {}, 0
 
 
 def _reset(core: Core, place: Place) -> None:
@@ -153,21 +161,56 @@ def _reserve(arena: _Arena, space: Space, size: int, place: Place) -> int:
     return start
 
 
-def _space_of(holder: types.Type, place: Place) -> Space:
-    """Where the buffers of a queue, a `TBuf` or a pool lie."""
+def _library_class(holder: types.Type) -> types.Record:
     assert isinstance(holder, types.Record)
-    if holder.name not in _HOLDERS:
-        bases = (each.type for each in holder.fields if not each.name)
-        return _space_of(next(each for each in bases if types.derives_from(each, *_HOLDERS)), place)
-    names = [POSITIONS[each.value.value] for each in holder.arguments[: 2 if holder.name == "TQueBind" else 1]]
-    return space_at(names[0] if names[-1] in ("GM", "CO2") else names[-1], place)
+    if holder.name in _HOLDERS:
+        return holder
+    bases = (each.type for each in holder.fields if not each.name)
+    return _library_class(next(each for each in bases if types.derives_from(each, *_HOLDERS)))
+
+
+def _position_of(holder: types.Type) -> str:
+    """Where the buffers of a queue, a `TBuf` or a pool lie."""
+    own = _library_class(holder)
+    names = [POSITIONS[each.value.value] for each in own.arguments[: 2 if own.name == "TQueBind" else 1]]
+    return names[0] if names[-1] in ("GM", "CO2") else names[-1]
+
+
+def _space_of(holder: types.Type, place: Place) -> Space:
+    return space_at(_position_of(holder), place)
+
+
+def _is_for_whole_block(queue: types.Record, place: Place) -> bool:
+    """Whether a block's vector cores share the buffers of a `TSCM`."""
+    mask = queue.arguments[3].value.value
+    if not isinstance(mask, int):
+        raise place.not_modelled("a TSCM with a TQueConfig", "; a number as its mask is modelled")
+    return bool(mask & _BLOCK_GROUP)
+
+
+def _reserve_tscm(core: Core, arena: _Arena, size: int, is_shared: bool, place: Place) -> int:
+    """L1 is given out from the top, with a part for each vector core."""
+    parts, part = (1, 0) if is_shared else (core.seat.per_block, core.seat.sub_block)
+    arena.tscm_bytes += parts * size
+    if (taken := l1_bytes_taken(core)) > (room := memory(core, "l1", place).whole.data.size):
+        detail = f"with {size} bytes of TSCM for each of {parts} core(s), buffers take {taken} bytes, and L1 has {room}"
+        raise place.finding("ub-overflow", detail)
+    return room - arena.tscm_bytes + part * size
+
+
+def l1_bytes_taken(core: Core) -> int:
+    """By the pipe's buffers."""
+    arena = core.state(_Layout).arena
+    return arena.heads.get("l1", 0) + arena.tscm_bytes
 
 
 def _init_buffer(site: Site) -> Run:
     place, kind = site.place, site.template["Q"]
     if not types.derives_from(kind, "TQue", "TQueBind", "TBuf"):
         raise place.compile_error(f"InitBuffer takes a TQue, a TQueBind or a TBuf, not {kind}")
-    space = _space_of(kind, place)
+    space, own = _space_of(kind, place), _library_class(kind)
+    is_tscm = own.name == "TQueBind" and _position_of(own) == "TSCM"
+    is_shared = is_tscm and _is_for_whole_block(own, place)
 
     def run(core: Core, owner: Pipe | Pool, queue: Queue, *sizes: int) -> bool:
         (count, size), arena = (1, *sizes)[-2:], _arena(core, owner, place)
@@ -175,7 +218,12 @@ def _init_buffer(site: Site) -> Run:
         if len(arena.leases) + count > MAX_BUFFERS:
             raise place.finding("queue-misuse", f"a kernel may have {MAX_BUFFERS} buffers at most")
         name, held = f"made at {place}", memory(core, space, place)
-        buffers = [held.carve(name, _reserve(arena, space, size, place), size, place) for _ in range(count)]
+        if is_tscm and isinstance(owner, Pipe):
+            first = _reserve_tscm(core, arena, count * size, is_shared, place)
+            starts = [first + index * size for index in range(count)]
+        else:
+            starts = [_reserve(arena, space, size, place) for _ in range(count)]
+        buffers = [held.carve(name, start, size, place) for start in starts]
         queue.leases = [_Lease(Pointer(buffer, 0), size) for buffer in buffers]
         queue.waiting, queue.cursor = deque(), 0
         arena.leases += queue.leases
@@ -311,17 +359,23 @@ def _release_event(site: Site) -> Run:
     return lambda core, pipe, taken: core.state(Events).taken[event].discard(taken)
 
 
+def _is_tscm(site: Site) -> bool:
+    return "to" in site.template and site.value("to") == "TSCM"
+
+
 def _pipes(site: Site) -> tuple[int, int]:
     """The pipe that fills the queue's buffers, and the one that empties them."""
     if "source" in site.template:
         ends = site.value("source"), site.value("target")
     elif "position" in site.template:
         position = site.value("position")
+        if position == "TSCM":
+            raise site.place.not_modelled("a TQue at TPosition::TSCM", "; the class TSCM is modelled")
         ends = _USUAL_ENDS.get(position, ("GM", position))
     else:
         ends = site.value("from"), site.value("to")
     source, target = ("gm" if end in ("GM", "CO2") else space_at(end, site.place) for end in ends)
-    if (source, target) not in _PIPES_BETWEEN:
+    if (source, target) not in _PIPES_BETWEEN or (source == "ub" and target == "l1" and not _is_tscm(site)):
         raise site.place.not_modelled(f"a queue from TPosition::{ends[0]} to TPosition::{ends[1]}")
     return _PIPES_BETWEEN[source, target]
 
@@ -398,6 +452,7 @@ def _give(site: Site) -> Run:
     source, target = _pipes(site) if enqueues else reversed(_pipes(site))
     event = f"{PIPES[source]}_{PIPES[target]}"
     state: _State = "queued" if enqueues else "free"
+    sets_no_flag = _is_tscm(site) and (site.side != "cube" or MTE3 in (source, target))
 
     def run(core: Core, queue: Queue, tensor: Tensor) -> bool:
         lease: _Lease = tensor.lease
@@ -410,6 +465,9 @@ def _give(site: Site) -> Run:
                 detail = f"the queue's depth is {depth}, and it still holds the tensor from {queue.waiting[0].since}"
                 place.report("queue-misuse", detail)
             queue.waiting.append(lease)
+        lease.state, lease.since = state, place
+        if sets_no_flag:
+            return True
         taken, free = core.state(Events).taken[event], 0
         while free in taken:
             free += 1
@@ -417,10 +475,15 @@ def _give(site: Site) -> Run:
             raise out_of_ids(event, EVENT_IDS, place)
         taken.add(free)
         lease.signal = target, core.clocks.signal(source), free, taken
-        lease.state, lease.since = state, place
         return True
 
     return run
+
+
+def hold_back(tensor: Tensor, pipe: int, mark: Mark) -> None:
+    """The next `AllocTensor` of this tensor's buffer makes a pipe wait for another core."""
+    if tensor.lease:
+        tensor.lease.signal = pipe, mark, 0, set()
 
 
 def _free_events(site: Site) -> Run:

@@ -23,7 +23,7 @@ POSITIONS = (
 )
 _SPACES: dict[str, Space] = {
     **dict.fromkeys(("VECIN", "VECOUT", "VECCALC", "UB"), "ub"),
-    **dict.fromkeys(("A1", "B1", "C1", "L1"), "l1"),
+    **dict.fromkeys(("A1", "B1", "C1", "TSCM", "L1"), "l1"),
     **{"A2": "l0a", "B2": "l0b", "CO1": "l0c", "C2": "bt", "C2PIPE2GM": "fb"},
     **{"L0A": "l0a", "L0B": "l0b", "L0C": "l0c", "BIAS": "bt", "FIXBUF": "fb"},
 }

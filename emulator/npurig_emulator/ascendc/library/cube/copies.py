@@ -8,6 +8,7 @@ import numpy as np
 
 from npurig.device.dtypes import as_bytes
 from npurig_emulator.ascendc.hardware import arithmetic
+from npurig_emulator.ascendc.hardware.clocks import MTE1, MTE2, MTE3, VECTOR
 from npurig_emulator.ascendc.hardware.core import Core, Pipe
 from npurig_emulator.ascendc.hardware.cube import fractals
 from npurig_emulator.ascendc.hardware.cube.fractals import FRACTAL_BYTES, Held, Pieces
@@ -16,6 +17,7 @@ from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Pointer, Space,
 from npurig_emulator.ascendc.library import sides
 from npurig_emulator.ascendc.library.binding import Binder, Library, Run, Site
 from npurig_emulator.ascendc.library.core.tensors import Tensor, element_bits
+from npurig_emulator.ascendc.library.matmul import server
 from npurig_emulator.ascendc.library.memory.copies import store_out
 
 LIBRARY = Library("AscendC")
@@ -40,9 +42,36 @@ def _spaces(site: Site, to: Tensor, source: Tensor) -> tuple[Space, Space]:
     return first.buffer.space if first else "gm", second.buffer.space if second else "gm"
 
 
-def _ends(core: Core, site: Site, to: Tensor, source: Tensor) -> tuple[_Path, Pointer, Pointer] | None:
+class _Ends(NamedTuple):
+    path: _Path
+    target: Pointer
+    origin: Pointer
+    is_served: bool = False
+    """A Matmul's client asks the cube core to make the copy. What lies in the UB goes through global memory first."""
+
+    def read(self, core: Core, site: Site, pieces: Pieces) -> tuple[Core, Held]:
+        """The core that is to write the bytes, and the bytes."""
+        if not self.is_served:
+            return core, fractals.read(core, pieces, self.path.pipe, site.place)
+        if self.origin and self.origin.buffer.space == "ub":
+            core.clocks.order(VECTOR, MTE3)
+            held = fractals.read(core, pieces, "MTE3", site.place)
+            return server.request(core, site), held
+        cube = server.request(core, site)
+        return cube, fractals.read(cube, pieces, "MTE2", site.place)
+
+    def write(self, writer: Core, site: Site, pieces: Pieces, held: Held) -> None:
+        fractals.write(writer, pieces, held, self.path.pipe, site.place)
+        if self.is_served:
+            writer.clocks.order(MTE2, MTE1)
+
+
+def _ends(core: Core, site: Site, to: Tensor, source: Tensor) -> _Ends | None:
     """None if the copy is for the other kind of core."""
     spaces, place = _spaces(site, to, source), site.place
+    if server.is_client(core) and (spaces == ("gm", "l1") or (spaces == ("ub", "l1") and site.chip.arch == 2201)):
+        target = on_partner(core.partners[0], to.start(place), place)
+        return _Ends(_Path("MTE2"), target, source.start(place), is_served=True)
     if (spaces[0] == "ub") == core.seat.is_cube and "l1" in spaces:
         sides.skipped(site)(core)
         return None
@@ -51,10 +80,10 @@ def _ends(core: Core, site: Site, to: Tensor, source: Tensor) -> tuple[_Path, Po
             f"this {site.name} from {spaces[0].upper()} to {spaces[1].upper()} on the {site.chip.family}"
         )
     if spaces[0] != "ub":
-        return path, to.start(place), source.start(place)
+        return _Ends(path, to.start(place), source.start(place))
     if core.team[:2] != (1, 2):
         raise place.not_modelled("a copy from the UB to L1, unless a block has a cube core and two vector cores")
-    return path, on_partner(core.partners[0], to.start(place), place), source.start(place)
+    return _Ends(path, on_partner(core.partners[0], to.start(place), place), source.start(place))
 
 
 def _by_rows(site: Site) -> Run:
@@ -65,7 +94,7 @@ def _by_rows(site: Site) -> Run:
     def run(core: Core, to: Tensor, source: Tensor, shape: list[int] | int) -> None:
         if not (ends := _ends(core, site, to, source)):
             return
-        (pipe, unit), target, origin = ends
+        (pipe, unit), target, origin, _ = ends
         if widens and (target.buffer.space, str(target_type)) != ("bt", "float"):
             raise place.not_modelled(f"this DataCopy from {source_type} to {target_type}")
         if isinstance(shape, int):
@@ -75,12 +104,12 @@ def _by_rows(site: Site) -> Run:
             return
         if rows > 1 and target.buffer.space in ("bt", "fb"):
             raise place.not_modelled("a copy of several pieces to the table of biases or scales")
-        held = fractals.read(core, Pieces(origin, (rows,), (size + source_gap,), size), pipe, place)
+        writer, held = ends.read(core, site, Pieces(origin, (rows,), (size + source_gap,), size))
         if widens:
             values = held.data.view(source_type.dtype).astype(np.float32)
             held, size = Held(values.view(np.uint8), held.defined.repeat(4 // source_type.size, -1)), values[0].nbytes
         if target.buffer.space != "gm":
-            fractals.write(core, Pieces(target, (rows,), (size + target_gap,), size), held, pipe, place)
+            ends.write(writer, site, Pieces(target, (rows,), (size + target_gap,), size), held)
             return
         if not all_set(held.defined[:, 0]):
             place.report("uninitialized", f"{origin.buffer} is copied to {target.buffer}, but was never written")
@@ -111,16 +140,19 @@ def _to_fractals(site: Site) -> Run:
         count, rows, columns, source_step, pitch, block_step, row_step, target_step = shape
         if not ((ends := _ends(core, site, to, source)) and count and rows and columns):
             return
-        (pipe, _), target, origin = ends
+        _, target, origin, is_served = ends
+        is_from_ub = bool(origin) and origin.buffer.space == "ub"
+        if is_served and (by_columns or (is_from_ub and (count, pitch) != (1, columns))):
+            raise place.not_modelled("a client's copy to L1 with Dn2NzParams, or from rows of the UB that have gaps")
         lines, length = (columns, rows) if by_columns else (rows, columns)
         pieces = Pieces(origin, (count, lines), (source_step * width, pitch * width), length * width)
-        held = fractals.read(core, pieces, pipe, place)
+        writer, held = ends.read(core, site, pieces)
         if by_columns:
             held = held.moved(lambda each: each.reshape(count, columns, rows, width).swapaxes(1, 2))
-        held = held.shaped(count, rows, -1).padded(-1, BLOCK_BYTES, with_zeros=origin.buffer.space == "gm")
+        held = held.shaped(count, rows, -1).padded(-1, BLOCK_BYTES, with_zeros=is_served or not is_from_ub)
         held = held.moved(lambda each: fractals.as_blocks(each, BLOCK_BYTES))
         steps = target_step * width, block_step * BLOCK_BYTES, row_step * BLOCK_BYTES
-        fractals.write(core, Pieces(target, held.data.shape[:3], steps, BLOCK_BYTES), held, pipe, place)
+        ends.write(writer, site, Pieces(target, held.data.shape[:3], steps, BLOCK_BYTES), held)
 
     return run
 

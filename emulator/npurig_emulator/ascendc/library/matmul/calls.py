@@ -20,13 +20,17 @@ LIBRARY = Library(
     struct npurig_Kind {
         TPosition position, source; CubeFormat format; LayoutMode layout; bool may_transpose, is_shared;
     };
-    struct npurig_Form { npurig_Kind a, b, c, bias; bool has_callbacks, has_policy; MatmulApiStaticTiling constants; };
+    enum class npurig_Policy { DEFAULT, UPPER, LOWER, N_BUFFER_33, OTHER };
+    struct npurig_Form {
+        npurig_Kind a, b, c, bias; bool copies_out, copies_a, copies_b; npurig_Policy policy;
+        MatmulApiStaticTiling constants;
+    };
     """,
     helpers=text_of("objects.h"),
 )
 _DIRECT = LIBRARY.native("template <class A, class B, class C, class Bias> struct npurig_Direct {};", Direct)
 _CLIENT = LIBRARY.native("template <class A, class B, class C, class Bias> struct npurig_Client {};", Client)
-LIBRARY.call("template <bool viaSsbuf> void npurig_connect()")(server.connect)
+LIBRARY.call("template <bool viaSsbuf> void npurig_connect(__gm__ uint8_t* workspace)")(server.connect)
 
 _SYNC, _AWAITED = "template <bool sync = true>", "template <bool sync = true, bool awaited = false>"
 _GLOBAL, _LOCAL = "const GlobalTensor<C>&", "const LocalTensor<C>&"
@@ -58,6 +62,12 @@ _OF_BOTH = {
 }
 _OF_DIRECT = {
     "template <bool sync = true, class T> bool Iterate(bool partialSum, const LocalTensor<T>&)": "iterate_into",
+    "bool npurig_begin_load()": "begin_load",
+    "bool npurig_loads_a()": "loads_a",
+    "int npurig_load_figure(int index)": "load_figure",
+    "GlobalTensor<uint8_t> npurig_load_source()": "load_source",
+    "LocalTensor<int8_t> npurig_load_target()": "load_target",
+    "void npurig_end_load()": "end_load",
     "void SetSubBlockIdx(uint8_t number)": "set_sub_block",
     "uint8_t GetSubBlockIdx()": "get_sub_block",
     "void SetBatchNum(int32_t batchA, int32_t batchB)": "set_batch_sizes",

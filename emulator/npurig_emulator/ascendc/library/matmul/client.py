@@ -12,12 +12,13 @@ from npurig_emulator.ascendc.hardware.cube.memories import on_partner
 from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Pointer, advance
 from npurig_emulator.ascendc.hardware.native import Native
 from npurig_emulator.ascendc.library.binding import Site
+from npurig_emulator.ascendc.library.core.queues import hold_back
 from npurig_emulator.ascendc.library.core.tensors import Tensor
 from npurig_emulator.ascendc.library.cube.products import HalfFloat32
 from npurig_emulator.ascendc.library.matmul import batches, server
 from npurig_emulator.ascendc.library.matmul.matrices import Staged
 from npurig_emulator.ascendc.library.matmul.product import Operand, Product, Shape
-from npurig_emulator.ascendc.library.matmul.tilings import Form
+from npurig_emulator.ascendc.library.matmul.tilings import Form, require_room_in_l1
 
 _SETTERS = {"a": "SetTensorA", "b": "SetTensorB", "bias": "SetBias", "tail": "SetTail or SetSingleShape"}
 
@@ -39,6 +40,8 @@ def _source(core: Core, site: Site, tensor: Tensor) -> Pointer:
     start = tensor.start(site.place)
     if not start or start.buffer.space == "gm":
         return start
+    if start.buffer.space == "l1":
+        return on_partner(core.partners[0], start, site.place)
     if start.buffer.space != "ub":
         raise site.place.not_modelled(f"{site.name} of a Matmul client from {start.buffer.space.upper()}")
     if server.uses_ssbuf(core):
@@ -64,6 +67,8 @@ class Client(Native):
         self.product = Product()
         self.unsent: dict[str, Any] = {}
         """Settings travel with the request that starts a product. Any other request drops them."""
+        self.given: dict[str, Tensor] = {}
+        """The operands, as the kernel last gave them."""
         self.answers: deque[Mark] = deque()
         self.parked: deque[_Parked] = deque()
         self.workspace: Pointer | None = None
@@ -72,7 +77,7 @@ class Client(Native):
     def clone(self) -> Client:
         twin = super().clone()
         twin.__dict__.update(
-            {name: copy.copy(self.__dict__[name]) for name in ("product", "unsent", "answers", "parked")}
+            {name: copy.copy(self.__dict__[name]) for name in ("product", "unsent", "given", "answers", "parked")}
         )
         return twin
 
@@ -91,9 +96,17 @@ class Client(Native):
         product.bias, product.scales = unsent.get("bias"), unsent.get("scales", product.scales)
         product.set_tail(*unsent.get("tail", (-1, -1, -1)))
         product.remaining, form = None, product.form(site)
+        require_room_in_l1(core, form, site)
         if any(each.comes_from_ub for each in (form.a, form.b, form.bias)):
             server.announce(core, MTE3)
         return self._request(core, site)
+
+    def _release_operands(self, core: Core, site: Site) -> None:
+        """With the shared buffer, a `TSCM` that the UB fills is handed out again only after the cube has read it."""
+        form = self.product.form(site)
+        for name, kind in (("a", form.a), ("b", form.b)):
+            if server.uses_ssbuf(core) and kind.is_in_l1 and kind.comes_from_ub and name in self.given:
+                hold_back(self.given[name], MTE3, server.operands_read(core))
 
     @property
     def _is_fresh(self) -> bool:
@@ -118,6 +131,7 @@ class Client(Native):
         return Pointer(Staged.blank(start.buffer.name, _whole_blocks_of(tensor)), 0)
 
     def _finish(self, core: Core, site: Site, answer: Mark, *, is_awaited: bool) -> None:
+        self._release_operands(core, site)
         self.is_sync = bool(site.value("sync"))
         if self.is_sync or is_awaited:
             self.answers.append(answer)
@@ -127,6 +141,8 @@ class Client(Native):
     def start(self, core: Core, site: Site, form: Form) -> None:
         if form.config["enableMixDualMaster"]:
             raise site.place.not_modelled("enableMixDualMaster without ASCENDC_CUBE_ONLY")
+        if form.called_back or form.policy == "N_BUFFER_33":
+            raise site.place.not_modelled("a MatmulCallBackFunc or NBuffer33MatmulPolicy without ASCENDC_CUBE_ONLY")
         self._request(core, site)
         self.product.start(form)
 
@@ -147,9 +163,11 @@ class Client(Native):
         self.unsent["tail"] = sizes
 
     def set_a(self, core: Core, site: Site, tensor: Tensor, is_transposed: int) -> None:
+        self.given["a"] = tensor.clone()
         self.unsent["a"] = Operand(_source(core, site, tensor), bool(is_transposed))
 
     def set_b(self, core: Core, site: Site, tensor: Tensor, is_transposed: int) -> None:
+        self.given["b"] = tensor.clone()
         self.unsent["b"] = Operand(_source(core, site, tensor), bool(is_transposed))
 
     def set_bias(self, core: Core, site: Site, tensor: Tensor) -> None:
@@ -205,6 +223,7 @@ class Client(Native):
             workspace, self.is_sync = self._parking(core, site), False
             self.parked += self._tile_by_tile(self._begin(core, site), site, workspace, 0, adds=bool(adds))
             self.tiles_to_count = len(self.parked)
+            self._release_operands(core, site)
         if not site.value("sync"):
             self.tiles_to_count -= 1
             return self.tiles_to_count >= 0
@@ -212,7 +231,9 @@ class Client(Native):
             return False
         is_under_way, self.is_sync = self.product.remaining and not self._is_fresh, True
         cube = self._request(core, site) if is_under_way else self._begin(core, site)
-        return self.product.iterate(cube, site, adds=bool(adds))
+        is_made = self.product.iterate(cube, site, adds=bool(adds))
+        self._release_operands(core, site)
+        return is_made
 
     def _next_parked(self, core: Core, site: Site) -> _Parked:
         if not self.parked:

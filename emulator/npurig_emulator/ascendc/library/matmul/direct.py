@@ -17,8 +17,9 @@ from npurig_emulator.ascendc.library.binding import Site
 from npurig_emulator.ascendc.library.core.tensors import Tensor
 from npurig_emulator.ascendc.library.cube.products import HalfFloat32, store_sums
 from npurig_emulator.ascendc.library.matmul import batches
+from npurig_emulator.ascendc.library.matmul.callbacks import Part
 from npurig_emulator.ascendc.library.matmul.product import Operand, Product, Shape
-from npurig_emulator.ascendc.library.matmul.tilings import Form
+from npurig_emulator.ascendc.library.matmul.tilings import Form, require_room_in_l1
 
 
 def _is_idle(core: Core, site: Site) -> bool:
@@ -42,6 +43,7 @@ class Direct(Native):
         self.product = Product()
         self.sub_block = 0
         self.batch_sizes: tuple[int, int] | None = None
+        self.loading = Part("", range(0), range(0))
 
     def clone(self) -> Direct:
         twin = super().clone()
@@ -107,13 +109,40 @@ class Direct(Native):
     def iterate(self, core: Core, site: Site, adds: int) -> bool:
         if _is_idle(core, site):
             return self.product.next_tile(site) is not None
+        if (form := self.product.form(site)).policy == "N_BUFFER_33":
+            raise site.place.compile_error("NBuffer33MatmulPolicy has IterateAll, and no Iterate")
+        require_room_in_l1(core, form, site)
         return self.product.iterate(core, site, adds=bool(adds))
+
+    def begin_load(self, core: Core, site: Site) -> bool:
+        """Whether a callback must run before the next tile. The methods after this one give its arguments."""
+        if part := core.seat.is_cube and self.product.next_load(site):
+            self.loading = part
+        return bool(part)
+
+    def loads_a(self, core: Core, site: Site) -> bool:
+        return self.loading.name == "A"
+
+    def load_figure(self, core: Core, site: Site, index: int) -> int:
+        return self.loading.figures(self.product.form(site))[index]
+
+    def load_source(self, core: Core, site: Site) -> Tensor:
+        return Tensor(self.product.operand(site, self.loading.name)[1].start)
+
+    def load_target(self, core: Core, site: Site) -> Tensor:
+        room = self.product.loads.room(self.product.form(site), self.loading.name)
+        return Tensor(Pointer(room, 0), room.data.size)
+
+    def end_load(self, core: Core, site: Site) -> None:
+        product = self.product
+        is_transposed = product.operand(site, self.loading.name)[1].is_transposed
+        product.loads.accept(core, site, product.form(site), self.loading, is_transposed=is_transposed)
 
     def iterate_into(self, core: Core, site: Site, adds: int, tensor: Tensor) -> bool:
         """The kernel's own tensor of L0C takes the tile, as from an `Mmad`."""
         form, place = self.product.form(site), site.place
-        if adds or form.config["enUnitFlag"] or form.c.position != "CO1":
-            raise place.not_modelled("Iterate into a tensor with enPartialSum, with enUnitFlag, or with C not at CO1")
+        if adds or form.config["enUnitFlag"] or form.c.position != "CO1" or form.policy != "DEFAULT":
+            raise place.not_modelled("Iterate into a tensor with enPartialSum, enUnitFlag, a policy or C not at CO1")
         is_made, sums = self.iterate(core, site, adds), self.product.sums
         if is_made and sums:
             fractals.require_in("l0c", start := tensor.start(place), "the tensor that Iterate fills", place)
@@ -130,6 +159,10 @@ class Direct(Native):
 
     def iterate_all(self, core: Core, site: Site, tensor: Tensor, atomic: int, *for_clients: int) -> None:
         if not _is_idle(core, site):
+            form = self.product.form(site)
+            if form.policy == "N_BUFFER_33" and for_clients and for_clients[0]:
+                raise site.place.not_modelled("enSequentialWrite under NBuffer33MatmulPolicy")
+            require_room_in_l1(core, form, site)
             self.product.iterate_all(core, site, self._target(core, site, tensor), atomic)
 
     def iterate_batch(

@@ -3,7 +3,7 @@
 #define __npurig_has_matmul
 using namespace npurig_matmul_configs;
 namespace AscendC { using namespace npurig_matmul; }
-namespace AscendC::Impl::Detail { using npurig_matmul::npurig_policies::MatmulPolicy; }
+namespace AscendC::Impl::Detail { using namespace npurig_matmul::npurig_policies; }
 namespace AscendC::Impl { constexpr int32_t QUEUE_DEPTH = 1; }
 namespace matmul = AscendC;
 #define MATMUL_POLICY_DEFAULT_OF(name) template <const auto&, class...> class MATMUL_POLICY = AscendC::Impl::Detail::name
@@ -29,10 +29,10 @@ namespace AscendC { __npurig_matmul_head using Matmul = MatmulClient<A, B, C, Bi
 #elif defined(ASCENDC_CUBE_ONLY)
 #define REGIST_MATMUL_OBJ(pipe, workspace, ...) AscendC::npurig_register(__VA_ARGS__)
 #elif defined(__DAV_CUBE__)
-#define REGIST_MATMUL_OBJ(pipe, workspace, ...) return AscendC::npurig_connect<__npurig_via_ssbuf>()
+#define REGIST_MATMUL_OBJ(pipe, workspace, ...) return AscendC::npurig_connect<__npurig_via_ssbuf>((GM_ADDR)(workspace))
 #else
 #define REGIST_MATMUL_OBJ(pipe, workspace, ...) \
-    AscendC::npurig_connect<__npurig_via_ssbuf>(), AscendC::npurig_register(__VA_ARGS__)
+    AscendC::npurig_connect<__npurig_via_ssbuf>((GM_ADDR)(workspace)), AscendC::npurig_register(__VA_ARGS__)
 #endif
 #define REGIST_MATMUL_OBJ_STATIC REGIST_MATMUL_OBJ
 #define REGIST_CUBE_OBJ REGIST_MATMUL_OBJ

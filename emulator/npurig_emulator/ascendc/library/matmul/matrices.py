@@ -44,6 +44,14 @@ def rounded_up(count: int, unit: int) -> int:
     return whole(count, unit) * unit
 
 
+def operand_at(start: Pointer, kind: Kind, across: int, along: int, *, run_along_k: bool) -> Stored:
+    """Of `across` rows of A or columns of B, each `along` long."""
+    height, pitch = (across, along) if run_along_k else (along, across)
+    if kind.is_in_l1 and kind.bits <= 8 and not run_along_k:
+        height = rounded_up(height, 8 * BLOCK_BYTES // kind.bits)
+    return Stored(start, height, pitch)
+
+
 def fetch(core: Core, pieces: Pieces, place: Place) -> Held:
     buffer = pieces.start and pieces.start.buffer
     if isinstance(buffer, Staged):

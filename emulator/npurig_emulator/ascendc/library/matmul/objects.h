@@ -14,10 +14,33 @@ template <class T> struct GetMmDstType {
     using Type = std::conditional_t<SupportType<T, int8_t, int4b_t, int32_t>(), int32_t, float>;
 };
 
-template <auto copyOut = nullptr, auto copyA = nullptr, auto copyB = nullptr> struct MatmulCallBackFunc {
-    static constexpr bool npurig_is_used = copyOut != nullptr || copyA != nullptr || copyB != nullptr;
+using npurig_CopyIn = void (*)(const LocalTensor<int8_t>&, const __gm__ void*, int, int, int, int, uint64_t, uint64_t);
+using npurig_CopyOut = void (*)(const __gm__ void*, const LocalTensor<int8_t>&, const void*, uint64_t, uint64_t);
+template <npurig_CopyOut copyOut = nullptr, npurig_CopyIn copyA = nullptr, npurig_CopyIn copyB = nullptr> struct MatmulCallBackFunc {
+    static constexpr bool npurig_copies_out = copyOut != nullptr, npurig_copies_a = copyA != nullptr, npurig_copies_b = copyB != nullptr;
+    template <class... Arguments> static void npurig_copy_in(bool isA, const Arguments&... arguments)
+    {
+        if constexpr (npurig_copies_a) if (isA) copyA(arguments...);
+        if constexpr (npurig_copies_b) if (!isA) copyB(arguments...);
+    }
 };
-namespace npurig_policies { template <const auto& config, class...> struct MatmulPolicy {}; }
+
+namespace npurig_policies {
+template <const auto& config, class...> struct MatmulPolicy {};
+template <const auto& config, class...> struct TrianUpperMatmulPolicy {};
+template <const auto& config, class...> struct TrianLowerMatmulPolicy {};
+template <const auto& config, class...> struct NBuffer33MatmulPolicy {};
+}
+template <const auto& config, template <const auto&, class...> class Given> constexpr npurig_Policy npurig_policy()
+{
+    using namespace npurig_policies;
+    using Own = Given<config, void, void, void, void, void>;
+    return std::is_same_v<Own, MatmulPolicy<config, void, void, void, void, void>>             ? npurig_Policy::DEFAULT
+           : std::is_same_v<Own, TrianUpperMatmulPolicy<config, void, void, void, void, void>> ? npurig_Policy::UPPER
+           : std::is_same_v<Own, TrianLowerMatmulPolicy<config, void, void, void, void, void>> ? npurig_Policy::LOWER
+           : std::is_same_v<Own, NBuffer33MatmulPolicy<config, void, void, void, void, void>>  ? npurig_Policy::N_BUFFER_33
+                                                                                               : npurig_Policy::OTHER;
+}
 
 constexpr MatmulApiStaticTiling npurig_constants(const MatmulApiStaticTiling& tiling) { return tiling; }
 constexpr MatmulApiStaticTiling npurig_constants(const MatmulConfig& config)
@@ -61,9 +84,9 @@ struct npurig_Object : Base<typename A::T, typename B::T, typename C::T, typenam
 
     void Init(const TCubeTiling* tiling, TPipe* = nullptr)
     {
-        constexpr bool hasPolicy = !std::is_same_v<Policy<config>, npurig_policies::MatmulPolicy<config>>;
         static constexpr npurig_Form form{npurig_kind<A>, npurig_kind<B>, npurig_kind<C>, npurig_kind<Bias>,
-            Callbacks::npurig_is_used, hasPolicy, npurig_constants(config)};
+            Callbacks::npurig_copies_out, Callbacks::npurig_copies_a, Callbacks::npurig_copies_b,
+            npurig_policy<config, Policy>(), npurig_constants(config)};
         static constexpr TCubeTiling none;
         this->npurig_start(form, tiling ? *tiling : none);
     }
@@ -81,11 +104,36 @@ struct npurig_Object : Base<typename A::T, typename B::T, typename C::T, typenam
     void SetLocalWorkspace(const LocalTensor<uint8_t>&) {}
 };
 
+// Before each tile, the kernel's own functions bring what it lacks of the operands into L1.
+template <class Plain> struct npurig_Calling : Plain {
+    template <class T> void SetSelfDefineData(T data) { npurig_data = (uint64_t)data; }
+    void SetUserDefInfo(uint64_t info) { npurig_info = info; }
+
+    template <bool sync = true, class... Into> bool Iterate(bool partialSum = false, const Into&... into)
+    {
+        for (; this->npurig_begin_load(); this->npurig_end_load()) {
+            const __gm__ void* source = this->npurig_load_source().GetPhyAddr();
+            Plain::CallBack::npurig_copy_in(this->npurig_loads_a(), this->npurig_load_target(), source, this->npurig_load_figure(0),
+                this->npurig_load_figure(1), this->npurig_load_figure(2), this->npurig_load_figure(3), npurig_info, npurig_data);
+        }
+        return Plain::template Iterate<sync>(partialSum, into...);
+    }
+    template <bool sync = true, class Tensor> void IterateAll(const Tensor& c, uint8_t atomic = 0, bool = false, bool = false, bool = false)
+    {
+        while (Iterate()) this->GetTensorC(c, atomic);
+    }
+
+private:
+    uint64_t npurig_info = 0, npurig_data = 0;
+};
+template <class Plain> using npurig_WithCallbacks =
+    std::conditional_t<Plain::CallBack::npurig_copies_a || Plain::CallBack::npurig_copies_b, npurig_Calling<Plain>, Plain>;
+
 #define __npurig_matmul_head                                                                  \
     template <class A, class B, class C, class Bias = C, const auto& config = CFG_NORM,       \
         class Callbacks = ::AscendC::npurig_matmul::MatmulCallBackFunc<>,                     \
         template <const auto&, class...> class Policy = ::AscendC::npurig_matmul::npurig_policies::MatmulPolicy>
-__npurig_matmul_head struct MatmulImpl : npurig_Object<npurig_Direct, A, B, C, Bias, config, Callbacks, Policy> {};
+__npurig_matmul_head struct MatmulImpl : npurig_WithCallbacks<npurig_Object<npurig_Direct, A, B, C, Bias, config, Callbacks, Policy>> {};
 __npurig_matmul_head struct MatmulClient : npurig_Object<npurig_Client, A, B, C, Bias, config, Callbacks, Policy> {};
 
 // Each object is followed by its tiling, except that one alone may get it later, from Init.

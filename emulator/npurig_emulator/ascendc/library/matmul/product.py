@@ -17,11 +17,13 @@ from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Flags, Pointer,
 from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Site
 from npurig_emulator.ascendc.library.cube import products, quantisation
-from npurig_emulator.ascendc.library.matmul import matrices, tilings
+from npurig_emulator.ascendc.library.matmul import callbacks, matrices, tilings
 from npurig_emulator.ascendc.library.matmul.matrices import Stored, rounded_up
 from npurig_emulator.ascendc.library.matmul.tilings import Form, Kind
 from npurig_emulator.ascendc.library.memory.copies import CopySettings
 
+_LONGEST_ROW = 65_535
+"""In elements, that one copy into a 910B's L1 can step over."""
 _ATOMICS = {1: "add", 2: "max", 3: "min"}
 _PLAIN_RESULTS = {"float": ("float", "half", "bfloat16_t"), "int32_t": ("int32_t",)}
 _SCALED_RESULTS = {"float": ("int8_t", "uint8_t"), "int32_t": ("half", "int8_t", "uint8_t")}
@@ -81,6 +83,7 @@ class Product:
         """The tiles still to come, last first. None until the first `Iterate` after an operand is set."""
         self.sums: Sums | None = None
         self.is_taken = True
+        self.loads = callbacks.Loads()
 
     def start(self, form: Form) -> None:
         tiling = form.tiling
@@ -117,11 +120,29 @@ class Product:
             pairs = [(row, column) for rows in down for columns in across for column in columns for row in rows]
         return (Tile(*pair, depth) for pair, depth in itertools.product(pairs, depths))
 
-    def next_tile(self, site: Site) -> Tile | None:
+    def _tiles_to_come(self, site: Site) -> list[Tile]:
         if self.remaining is None:
             self.require_sound(site)
-            self.remaining = [*self.tiles(site)][::-1]
-        return self.remaining.pop() if self.remaining else None
+            self.remaining, self.loads.done = [*self.tiles(site)][::-1], {}
+        return self.remaining
+
+    def next_tile(self, site: Site) -> Tile | None:
+        return remaining.pop() if (remaining := self._tiles_to_come(site)) else None
+
+    def _is_left_out(self, site: Site, tile: Tile) -> bool:
+        """A triangular policy visits every tile, and neither computes nor writes those of the other triangle."""
+        form = self.form(site)
+        row, column = tile.rows.start // form.tiling["baseM"], tile.columns.start // form.tiling["baseN"]
+        return row > column if form.policy == "UPPER" else form.policy == "LOWER" and row < column
+
+    def next_load(self, site: Site) -> callbacks.Part | None:
+        """A part of an operand that the next tile needs, and that its callback has not yet copied."""
+        form, remaining = self.form(site), self._tiles_to_come(site)
+        if not remaining or self._is_left_out(site, tile := remaining[-1]):
+            return None
+        lines = {"A": tile.rows, "B": tile.columns}
+        needed = (callbacks.parts(form, self.extent, name, lines[name], tile.depth) for name in form.called_back)
+        return next((part for part in itertools.chain(*needed) if part not in self.loads.done), None)
 
     def require_sound(self, site: Site) -> None:
         form = self.form(site)
@@ -136,6 +157,9 @@ class Product:
             self.bias = None
         if (tile := self.next_tile(site)) is None:
             return False
+        if self._is_left_out(site, tile):
+            self.sums, self.is_taken = Sums(tile, np.empty((0, 0)), np.empty((0, 0), np.bool_)), False
+            return True
         before = self.sums if adds else None
         if adds and (before is None or before.values.shape != (len(tile.rows), len(tile.columns))):
             raise site.place.finding("matmul-misuse", "enPartialSum adds to the tile before, and none has this shape")
@@ -148,7 +172,8 @@ class Product:
         if self.sums is None or self.is_taken:
             raise site.place.finding("matmul-misuse", "GetTensorC has no tile to take; each needs an Iterate before it")
         self.is_taken = True
-        self.write(core, site, self.sums, target, atomic, is_dense=is_dense)
+        if not self._is_left_out(site, self.sums.tile):
+            self.write(core, site, self.sums, target, atomic, is_dense=is_dense)
         return self.sums.tile
 
     def iterate_all(self, core: Core, site: Site, target: Pointer, atomic: int) -> None:
@@ -156,7 +181,8 @@ class Product:
             raise site.place.finding(
                 "matmul-misuse", "IterateAll has no tile left to make; call SetTensorA or SetTensorB"
             )
-        if self.remaining or self.form(site).config["isPartialOutput"]:
+        form = self.form(site)
+        if self.remaining or form.config["isPartialOutput"] or form.policy in ("UPPER", "LOWER"):
             while self.iterate(core, site, adds=False):
                 self.take(core, site, target, atomic, is_dense=False)
             return
@@ -164,13 +190,20 @@ class Product:
         self.remaining, self.sums = [], self.multiply(core, site, Tile(*map(range, self.extent)))
         self.write(core, site, self.sums, target, atomic)
 
-    def _lines(self, core: Core, site: Site, name: str, wanted: range, depth: range) -> tuple[Array, Flags]:
-        form, place, (m, n, k) = self.form(site), site.place, self.extent
+    def operand(self, site: Site, name: str) -> tuple[Kind, Operand]:
+        form, place = self.form(site), site.place
         kind, operand = (form.a, self.a) if name == "A" else (form.b, self.b)
         if operand is None:
             raise place.finding("matmul-misuse", f"{site.name} comes before SetTensor{name}")
         if operand.is_transposed and not kind.may_transpose:
             place.report("matmul-misuse", f"SetTensor{name} transposes, and the isTrans of its MatmulType is false")
+        _require_at_its_position(kind, operand.start, name, site)
+        return kind, operand
+
+    def _lines(self, core: Core, site: Site, name: str, wanted: range, depth: range) -> tuple[Array, Flags]:
+        form, place, (m, n, k), (kind, operand) = self.form(site), site.place, self.extent, self.operand(site, name)
+        if name in form.called_back:
+            return self.loads.lines([*callbacks.parts(form, self.extent, name, wanted, depth)], wanted, depth)
         require_reachable(operand.start, False, place)
         # What lies in L1 is only this core's share, as is each matrix of a batch.
         is_share = operand.pitch is not None or (
@@ -179,10 +212,14 @@ class Product:
         shape = Shape(m, n, k, k) if is_share else self.shape
         across, along = (shape.m, shape.ka) if name == "A" else (shape.n, shape.kb)
         run_along_k = (name == "A") ^ operand.is_transposed ^ (kind.format == "COLUMN_MAJOR")
-        height, pitch = (across, along) if run_along_k else (along, across)
-        if kind.is_in_l1 and kind.bits <= 8 and not run_along_k:
-            height = rounded_up(height, 8 * BLOCK_BYTES // kind.bits)
-        stored = Stored(operand.start, height, operand.pitch or pitch)
+        stored = matrices.operand_at(operand.start, kind, across, along, run_along_k=run_along_k)
+        stored = stored._replace(pitch=operand.pitch or stored.pitch)
+        has_long_rows = (
+            stored.pitch * min(kind.bits, 8) // 8 > _LONGEST_ROW and len(wanted if run_along_k else depth) > 1
+        )
+        if has_long_rows and kind.format == "ND" and site.chip.arch == 2201 and not form.config["intrinsicsCheck"]:
+            detail = f"the rows of {name} lie {stored.pitch} elements apart, and one copy steps over {_LONGEST_ROW}"
+            place.report("matmul-misuse", f"{detail} at most. Set intrinsicsCheck in the config")
         return matrices.lines(core, kind, stored, wanted, depth, place, run_along_k=run_along_k)
 
     def multiply(self, core: Core, site: Site, tile: Tile, before: Sums | None = None) -> Sums:
@@ -195,6 +232,7 @@ class Product:
         elif self.bias is not None and self._adds_bias(form) and not tile.depth.start:
             if is_float(form.bias.element.dtype) != (form.sums is types.FLOAT):
                 raise site.place.not_modelled(f"a bias of {form.bias.element} on sums of {form.sums}")
+            _require_at_its_position(form.bias, self.bias, "the bias", site)
             biases, biases_known = matrices.vector(core, self.bias, form.bias.element.dtype, tile.columns, site.place)
             sums, known = sums + biases.astype(np.float64), known & biases_known
         if form.sums is types.FLOAT:
@@ -267,6 +305,12 @@ class Product:
         matrices.store(core, form.c, self.block_width(form), stored, corner, values, sums.known & words_known, place)
         if atomic:
             settings.atomic = ""
+
+
+def _require_at_its_position(kind: Kind, start: Pointer, name: str, site: Site) -> None:
+    if start and kind.is_in_l1 != (start.buffer.space == "l1"):
+        detail = f"the MatmulType of {name} says TPosition::{kind.position}, and it is given {start.buffer}"
+        raise site.place.finding("matmul-misuse", detail)
 
 
 def padded_width(kind: Kind, count: int) -> int:

@@ -7,9 +7,12 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 
-from npurig_emulator.ascendc.hardware.clocks import FIX, MTE3, SCALAR, Mark
+from npurig.toolchain.operator_entry import system_workspace
+from npurig_emulator.ascendc.hardware.clocks import FIX, MTE1, MTE3, SCALAR, Mark
 from npurig_emulator.ascendc.hardware.core import Core
+from npurig_emulator.ascendc.hardware.memory import Pointer
 from npurig_emulator.ascendc.library.binding import Run, Site
+from npurig_emulator.ascendc.library.core import operator_build
 from npurig_emulator.ascendc.place import Place
 
 
@@ -32,7 +35,7 @@ def connect(site: Site) -> Run:
     if site.chip.arch not in (2201, 3510):
         raise place.not_modelled(f"Matmul on the {site.chip.family}")
 
-    def run(core: Core) -> None:
+    def run(core: Core, workspace: Pointer) -> None:
         if core.team.size == 1:
             raise place.finding(
                 "deadlock",
@@ -48,8 +51,28 @@ def connect(site: Site) -> Run:
             server.block, server.control = ~core.block, cube.control
             connection = core.state(_Connection)
             connection.server, connection.uses_ssbuf = server, site.value("viaSsbuf") and core.team.vectors == 2
+            if not connection.uses_ssbuf:
+                _require_room_for_requests(core, site, workspace)
 
     return run
+
+
+def _require_room_for_requests(core: Core, site: Site, workspace: Pointer) -> None:
+    is_null = not workspace or (workspace == operator_build.UNNAMED and operator_build.is_workspace_null(core))
+    if workspace == operator_build.UNNAMED and not is_null:  # a build may set one that the source does not show
+        return
+    needed, given = system_workspace(site.chip), 0 if is_null else workspace.buffer.data.size - workspace.offset
+    if given < needed:
+        where = "it is a null pointer" if is_null else f"{workspace.buffer} leaves it {given}"
+        site.place.report(
+            "out-of-bounds",
+            f"a Matmul's requests pass through the system's workspace, which takes {needed} bytes, and {where}. "
+            "Add GetLibApiWorkSpaceSize() to the workspace's size",
+        )
+
+
+def is_client(core: Core) -> bool:
+    return core.state(_Connection).server is not None
 
 
 def uses_ssbuf(client: Core) -> bool:
@@ -76,6 +99,13 @@ def request(client: Core, site: Site) -> Core:
     connection.last_request = clocks.known(MTE3)
     heed(server, connection.last_request.reaching(SCALAR, clocks.now).seen_from_outside(client.block))
     return server
+
+
+def operands_read(client: Core) -> Mark:
+    """The server is done with what its products so far have taken from L1."""
+    server = client.state(_Connection).server
+    assert server
+    return server.clocks.signal(MTE1).seen_from_outside(server.block).seen_from_inside(client.block)
 
 
 def answer(server: Core) -> Mark:

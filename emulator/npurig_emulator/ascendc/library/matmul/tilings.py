@@ -6,10 +6,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from npurig.toolchain import cube_tiling
+from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.cube.fractals import ROWS, whole
 from npurig_emulator.ascendc.hardware.cube.memories import CAPACITIES
+from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES
 from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Library, Site
+from npurig_emulator.ascendc.library.core.queues import l1_bytes_taken
 from npurig_emulator.ascendc.library.cube.products import SUMS_OF
 from npurig_emulator.ascendc.library.matmul.headers import text_of
 
@@ -29,6 +32,7 @@ LIBRARY = Library(
 )
 Tiling = Mapping[str, int]
 _IN_UB, _IN_L1 = ("VECIN", "VECOUT", "VECCALC", "LCM"), ("TSCM", "A1", "B1", "C1")
+_N_BUFFER_TILES = 3
 _POSITIVE = ("baseM", "baseN", "baseK", "stepM", "stepN", "depthA1", "depthB1")
 
 
@@ -70,10 +74,20 @@ class Form(NamedTuple):
     bias: Kind
     config: Mapping[str, Any]
     tiling: Tiling
+    policy: str
+    called_back: str
+    """The names of the operands that the kernel's own functions copy into L1."""
 
     @property
     def sums(self) -> types.Scalar:
         return types.SCALARS[SUMS_OF[self.site.chip.arch][self.a.element.name]]
+
+
+def _as_stored(kind: Kind) -> Kind:
+    """A matrix in L1 is read as Nz, even if its type says that it has rows."""
+    if kind.format not in ("ND", "ROW_MAJOR"):
+        return kind
+    return kind._replace(format="NZ" if kind.is_in_l1 else "ND")
 
 
 def form_of(site: Site, described: Mapping[str, Any], given: Tiling) -> Form:
@@ -81,9 +95,12 @@ def form_of(site: Site, described: Mapping[str, Any], given: Tiling) -> Form:
     constants = dict(described["constants"])
     config = constants.pop("cfg")
     kinds = (Kind(**described[name.lower()], element=site.element(name)) for name in ("A", "B", "C", "Bias"))
-    a, b, c, bias = (each._replace(format="ND") if each.format == "ROW_MAJOR" else each for each in kinds)
+    a, b, c, bias = map(_as_stored, kinds)
     tiling = {**given, **{name: value for name, value in constants.items() if value != -1}}
-    form = Form(site, a, b, c, bias, config, tiling)
+    called_back = "".join(name for name in "AB" if described[f"copies_{name.lower()}"])
+    form = Form(site, a, b, c, bias, config, tiling, described["policy"], called_back)
+    if form.policy == "N_BUFFER_33" and not config["doMultiDataLoad"]:
+        raise site.place.compile_error("NBuffer33MatmulPolicy needs an MDL config")
     for what in _not_modelled(form, described):
         raise site.place.not_modelled(what)
     return form
@@ -93,10 +110,18 @@ def _not_modelled(form: Form, described: Mapping[str, Any]) -> Iterator[str]:
     chip, left, right = form.site.chip, form.a.element.name, form.b.element.name
     if chip.arch not in SUMS_OF:
         yield f"Matmul on the {chip.family}"
-    if described["has_callbacks"]:
-        yield "a Matmul with a MatmulCallBackFunc"
-    if described["has_policy"]:
-        yield "a Matmul with a MatmulPolicy other than the default"
+    if described["copies_out"]:
+        yield "a MatmulCallBackFunc that copies the result out"
+    if form.policy == "OTHER":
+        yield "a MatmulPolicy of the kernel's own"
+    is_plain = (form.config["doNorm"] or form.config["doMultiDataLoad"]) and form.a.layout == "NONE"
+    if (form.called_back or form.policy != "DEFAULT") and not is_plain:
+        yield "a policy or a callback in a batch, or with a config other than Norm or MDL"
+    if form.called_back and (form.config["enableStaticPadZeros"] or form.policy == "N_BUFFER_33"):
+        yield "a callback with enableStaticPadZeros or NBuffer33MatmulPolicy"
+    for name in form.called_back:
+        if (position := (form.a if name == "A" else form.b).position) != "GM":
+            yield f"a callback for Matmul's {name} at TPosition::{position}"
     yield from (f"Matmul's {name}" for name in ("intraBlockPartSum", "isCO1Shared") if form.config[name])
     if form.config["bmmOutMode"] != "SINGLE_BATCH":
         yield "Matmul's bmmOutMode"
@@ -121,31 +146,34 @@ def require_fits(form: Form) -> None:
         place.report("bad-tiling", fault)
 
 
+def _cached_bytes(form: Form) -> int:
+    """What the operands' tiles take of L1. A batch has rules of its own."""
+    tiling = form.tiling
+    left = 0 if form.a.is_in_l1 else tiling["baseM"] * tiling["depthA1"] * form.a.bits
+    right = 0 if form.b.is_in_l1 else tiling["baseN"] * tiling["depthB1"] * form.b.bits
+    return (left + right) * tiling["baseK"] // 8 if form.a.layout == "NONE" else 0
+
+
 def _too_large(form: Form) -> Iterator[str]:
     tiling, room = form.tiling, CAPACITIES[form.site.chip.arch]
     m, n, k = tiling["baseM"], tiling["baseN"], tiling["baseK"]
     left, right = m * k * form.a.bits // 8, n * k * form.b.bits // 8
     copies = 2 if tiling["dbL0A"] == tiling["dbL0B"] == 2 else 1
-    cached = (0 if form.a.is_in_l1 else left * tiling["depthA1"]) + (
-        0 if form.b.is_in_l1 else right * tiling["depthB1"]
-    )
     # A constant tiling allows for a bias whether or not there is one, so that is left to where one is added.
     needs = {
         "l0a": (left * copies, f"{copies} of baseM x baseK"),
         "l0b": (right * copies, f"{copies} of baseK x baseN"),
         "l0c": (m * n * 4 * (2 if tiling["dbL0C"] == 2 else 1), f"dbL0C = {tiling['dbL0C']} of baseM x baseN"),
-        "l1": (
-            cached if form.a.layout == "NONE" else 0,
-            f"depthA1 = {tiling['depthA1']} and depthB1 = {tiling['depthB1']}",
-        ),
+        "l1": (_cached_bytes(form), f"depthA1 = {tiling['depthA1']} and depthB1 = {tiling['depthB1']}"),
     }
     for space, capacity in room.items():
         size, what = needs.get(space, (0, ""))
         if size > capacity:
             yield f"with base tiles of {m} x {n} x {k}, {what} take {size} bytes, and {space.upper()} has {capacity}"
-    for axis in "MN":
-        if (base := tiling[f"base{axis}"]) % ROWS and tiling[f"singleCore{axis}"] > base:
-            yield f"base{axis} is {base}, and must be a multiple of {ROWS}"
+    for axis in "MNK":
+        unit = min(ROWS, 8 * BLOCK_BYTES // form.a.bits) if axis == "K" else ROWS
+        if (base := tiling[f"base{axis}"]) % unit and tiling[f"singleCore{axis}"] > base:
+            yield f"base{axis} is {base}, and must be a multiple of {unit}"
 
 
 def _mdl_faults(form: Form) -> Iterator[str]:
@@ -154,6 +182,23 @@ def _mdl_faults(form: Form) -> Iterator[str]:
         loaded = tiling[across] * tiling[along]
         if not kind.is_in_l1 and tiling[depth] not in (loaded, 2 * loaded):
             yield f"{depth} is {tiling[depth]}, and MDL needs once or twice {across} x {along} = {loaded}"
+
+
+def require_room_in_l1(core: Core, form: Form, site: Site) -> None:
+    """Beside the buffers of the kernel's pipe on this core."""
+    cached, taken, room = _cached_bytes(form), l1_bytes_taken(core), CAPACITIES[site.chip.arch]["l1"]
+    if cached <= room < cached + taken:
+        detail = f"the Matmul's tiles take {cached} bytes of L1 and the kernel's buffers {taken}, and it has {room}"
+        site.place.report("bad-tiling", f"{detail}. Tell the planner with SetBufferSpace")
+
+
+def _n_buffer_faults(tiling: Tiling, m: int, k: int) -> Iterator[str]:
+    """All of A stays in L1, as three by three tiles at most."""
+    down, deep = whole(m, tiling["baseM"]), whole(k, tiling["baseK"])
+    if not down <= tiling["stepM"] <= _N_BUFFER_TILES:
+        yield f"stepM is {tiling['stepM']}, and must cover the {down} tiles along M"
+    if not deep <= tiling["stepKa"] == tiling["stepKb"] <= _N_BUFFER_TILES:
+        yield f"stepKa and stepKb are {tiling['stepKa']} and {tiling['stepKb']}, and must both cover {deep} tiles"
 
 
 def require_covers(form: Form, extent: tuple[int, int, int], site: Site, *, adds_bias: bool) -> None:
@@ -167,6 +212,8 @@ def require_covers(form: Form, extent: tuple[int, int, int], site: Site, *, adds
         place.report("bad-tiling", f"a tile's biases take {size} bytes, and the bias table has {room}")
     if not form.config["doMultiDataLoad"]:
         return
+    for fault in _n_buffer_faults(tiling, extent[0], extent[2]) if form.policy == "N_BUFFER_33" else ():
+        place.report("bad-tiling", f"{fault}, up to {_N_BUFFER_TILES}, under NBuffer33MatmulPolicy")
     for axis, along, size, kind in (("M", "stepKa", extent[0], form.a), ("N", "stepKb", extent[1], form.b)):
         takes_turns = whole(extent[2], tiling["baseK"]) > tiling[along] and not kind.is_in_l1
         if takes_turns and tiling[f"step{axis}"] > 1 and size > tiling[f"base{axis}"]:

@@ -50,6 +50,14 @@ struct fp4x2_e2m1_t { uint8_t bits; };
 struct fp4x2_e1m2_t { uint8_t bits; };
 struct int4b_t { uint8_t bits; };
 
+// Huawei's compiler has this built in, for tilings that are constants.
+template <class T> constexpr T convert_from_bytes(const uint8_t* from)
+{
+    struct Bytes { uint8_t each[sizeof(T)]; } bytes{};
+    for (size_t i = 0; i < sizeof(T); ++i) bytes.each[i] = from[i];
+    return __builtin_bit_cast(T, bytes);
+}
+
 namespace AscendC {
 using ::bfloat16_t;
 using ::half;

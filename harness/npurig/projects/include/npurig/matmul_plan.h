@@ -6,7 +6,7 @@
 #include "kernel_tiling/cube_tiling.h"
 
 namespace npurig::matmul {
-constexpr int64_t LONG_ROW = 256;
+constexpr int64_t TILE_ROWS = 128, LONG_ROW = 256, KEPT_TILES = 3;
 inline int64_t pieces(int64_t size, int64_t unit) { return (size + unit - 1) / unit; }
 inline int64_t round_up(int64_t size, int64_t unit) { return pieces(size, unit) * unit; }
 
@@ -24,6 +24,8 @@ struct Wish {
     // Whether the axis runs along a row in memory.
     bool m_is_inner = false, n_is_inner = true;
     bool a_in_l1 = false, b_in_l1 = false, c_in_ub = false, has_bias = false, has_scales = false, splits_k = false;
+    // For NBuffer33MatmulPolicy: a core's share of A stays in L1, as three by three tiles at most.
+    bool keeps_a = false;
 };
 
 // One core's share of an axis that is cut into `parts`, or 0 if the user's limits allow none.
@@ -39,11 +41,15 @@ inline int64_t share_of(const Axis& axis, int64_t parts)
 }
 
 // Kernels often count on which axis is cut, so the preferences are those that Huawei's planner shows: rows of B stay 256
-// long, the busiest core has the least work, an N below 256 is cut before M, and otherwise a core loads the least.
+// long, and whole multiples of that in a small product. A large one keeps whole tiles along M. Then the busiest core has
+// the least work, an N below 256 is cut before M, and otherwise a core loads the least.
 inline auto cost(const Wish& wish, int64_t m, int64_t n, int64_t k, int64_t cores)
 {
     const bool is_narrow = wish.n.size < LONG_ROW, cuts_rows = wish.n_is_inner && !is_narrow && n < LONG_ROW;
-    return std::tuple{cuts_rows, double(round_up(m, 16)) * round_up(n, 16) * k, is_narrow ? n : 0, (m + n) * k, cores, m};
+    const bool is_large = 5 * wish.m.size * wish.n.size > 4 * TILE_ROWS * LONG_ROW * wish.cores;
+    const bool is_ragged = wish.n_is_inner && wish.n.size % LONG_ROW == 0 && n % LONG_ROW != 0;
+    const bool cuts_tiles = is_large ? m < std::min(TILE_ROWS, wish.m.size) : is_ragged;
+    return std::tuple{cuts_rows, cuts_tiles, double(round_up(m, 16)) * round_up(n, 16) * k, is_narrow ? n : 0, (m + n) * k, cores, m};
 }
 
 inline bool split(const Wish& wish, TCubeTiling& plan)
@@ -90,8 +96,8 @@ inline bool fits(const Wish& wish, int64_t m, int64_t n, int64_t k, int64_t copi
 inline bool choose_tile(const Wish& wish, TCubeTiling& plan)
 {
     if (wish.m.base > round_up(plan.singleCoreM, wish.m.unit) || wish.n.base > round_up(plan.singleCoreN, wish.n.unit)) return false;
-    int64_t m = wish.m.base > 0 ? wish.m.base : std::min<int64_t>(128, round_up(plan.singleCoreM, wish.m.unit));
-    int64_t n = wish.n.base > 0 ? wish.n.base : std::min<int64_t>(256, round_up(plan.singleCoreN, wish.n.unit));
+    int64_t m = wish.m.base > 0 ? wish.m.base : std::min(TILE_ROWS, round_up(plan.singleCoreM, wish.m.unit));
+    int64_t n = wish.n.base > 0 ? wish.n.base : std::min(LONG_ROW, round_up(plan.singleCoreN, wish.n.unit));
     // A kernel that takes its tiles into the UB needs room for a second buffer to work into.
     while (!fits(wish, m, n, wish.k.unit, 2) || (wish.c_in_ub && 2 * m * n * wish.c_bits / 8 > wish.ub)) {
         const bool m_is_free = wish.m.base <= 0 && m > wish.m.unit, n_is_free = wish.n.base <= 0 && n > wish.n.unit;
@@ -120,10 +126,23 @@ inline void fill_l1(const Wish& wish, TCubeTiling& plan)
     plan.shareL1Size = tile * plan.depthA1 + extras(wish, plan.baseN), plan.shareL0CSize = plan.baseM * plan.baseN * 4;
 }
 
-inline bool make_plan(const Wish& wish, TCubeTiling& plan)
+inline bool keep_a_in_l1(const Wish& wish, TCubeTiling& plan)
 {
+    plan.baseK = std::max<int64_t>(plan.baseK, round_up(pieces(plan.singleCoreK, KEPT_TILES), wish.k.unit));
+    plan.dbL0A = plan.dbL0B = fits(wish, plan.baseM, plan.baseN, plan.baseK, 2) ? 2 : 1;
+    plan.stepM = pieces(plan.singleCoreM, plan.baseM), plan.stepN = 1;
+    plan.stepKa = plan.stepKb = plan.depthB1 = pieces(plan.singleCoreK, plan.baseK), plan.depthA1 = plan.stepM * plan.stepKa;
+    plan.shareL1Size = cached(wish, plan.baseM * plan.depthA1, plan.baseN * plan.depthB1, plan.baseK) + extras(wish, plan.baseN);
+    plan.shareL0CSize = plan.baseM * plan.baseN * 4;
+    return plan.stepM <= KEPT_TILES && fits(wish, plan.baseM, plan.baseN, plan.baseK, 1) && plan.shareL1Size <= wish.l1;
+}
+
+inline bool make_plan(Wish wish, TCubeTiling& plan)
+{
+    if (wish.keeps_a && wish.m.most_share <= 0) wish.m.most_share = KEPT_TILES * (wish.m.base > 0 ? wish.m.base : TILE_ROWS);
     if (std::min({wish.m.size, wish.n.size, wish.k.size, wish.cores}) <= 0) return false;
     if (!split(wish, plan) || !choose_tile(wish, plan)) return false;
+    if (wish.keeps_a) return keep_a_in_l1(wish, plan);
     fill_l1(wish, plan);
     return true;
 }

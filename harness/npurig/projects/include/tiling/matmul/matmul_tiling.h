@@ -23,7 +23,7 @@ enum class CubeFormat : int32_t { ND, NZ, ZN, ZZ, NN, ND_ALIGN, SCALAR, VECTOR, 
 enum class MatrixTraverse : int32_t { NOSET, FIRSTM, FIRSTN };
 enum class MatrixMadType : int32_t { NORMAL, HF32 };
 enum class DequantType : int32_t { SCALAR, TENSOR };
-enum class ScheduleType : int32_t { INNER_PRODUCT, OUTER_PRODUCT };
+enum class ScheduleType : int32_t { INNER_PRODUCT, OUTER_PRODUCT, N_BUFFER_33 };
 struct SysTilingTempBufSize { int32_t ubSize = 0, l1Size = 0, l0cSize = 0; };
 struct PlatformInfo { platform_ascendc::SocVersion socVersion; uint64_t l1Size = 0, l0CSize = 0, ubSize = 0, l0ASize = 0, l0BSize = 0; };
 
@@ -82,7 +82,7 @@ public:
     void SetMatmulConfigParams(int32_t type = 1, bool cachesUb = false, ScheduleType schedule = ScheduleType::INNER_PRODUCT,
         MatrixTraverse order = MatrixTraverse::NOSET, bool = false)
     {
-        is_outer_product = schedule == ScheduleType::OUTER_PRODUCT;
+        is_outer_product = schedule == ScheduleType::OUTER_PRODUCT, wish.keeps_a = schedule == ScheduleType::N_BUFFER_33;
         SetTraverse(order);
     }
     void SetMatmulConfigParams(const MatmulConfigParams& p) { SetMatmulConfigParams(p.mmConfigType, false, p.scheduleType, p.traverse); }
