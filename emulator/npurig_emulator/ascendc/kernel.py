@@ -188,6 +188,8 @@ def _explained(found: Finding, core: Core) -> Finding:
 def _goes_on_after(findings: Findings, core: Core, found: Finding, other: Place | None) -> bool:
     """A batch of iterations is only a guess, so it is taken back, and they run one at a time."""
     unit = core.state(Running).unit
+    if core.tape:
+        core.tape.is_whole = False
     return not (unit and unit.batch) and findings.goes_on_after(_explained(found, core), other)
 
 

@@ -163,6 +163,20 @@ def test_the_hosts_last_digits_do_not_reach_a_result(error):
     assert all(abs(decimal.Decimal(float(found)) - true) < abs(decimal.Decimal(float(n)) - true) for n in neighbours)
 
 
+@pytest.mark.parametrize("below", [1.5, -3e30, 2.0**-126 - 2.0**-149, 2.0**-140, 0.0])
+@pytest.mark.parametrize("error", [-7, -1, 0, 1, 7])
+@pytest.mark.parametrize("side", [0, 1])
+def test_decimals_decide_at_every_kind_of_tie(below, error, side):
+    neighbours = np.float32(below), np.nextafter(np.float32(below), np.float32(np.inf))
+
+    def host(values, out):
+        out[:] = sum(map(float, neighbours)) / 2
+        out.view(np.int64)[:] += error
+
+    compute = arithmetic._correctly_rounded(host, lambda context, x: decimal.Decimal(float(neighbours[side])))
+    assert compute(np.ones(1, np.float32))[0] == neighbours[side]
+
+
 @pytest.mark.parametrize(
     ("call", "mode", "a", "b", "flushed", "kept"),
     [

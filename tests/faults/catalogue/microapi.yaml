@@ -400,8 +400,8 @@
   what: After a batch, registers hold the first iteration's values, not the last's.
   edits:
     - file: emulator/npurig_emulator/ascendc/translate/batched/state.py
-      old: else value[-1]
-      new: else value[0]
+      old: else rows[-1]
+      new: else rows[0]
 
 - name: batch-ends-an-iteration-early
   suite: microapi
@@ -508,8 +508,8 @@
   what: A store at a multiple of 16 bytes is no longer reported as misaligned.
   edits:
     - file: emulator/npurig_emulator/ascendc/library/register/aligned.py
-      old: pack(source.data), BLOCK_BYTES,
-      new: pack(source.data), BLOCK_BYTES // 2,
+      old: source.data), BLOCK_BYTES,
+      new: source.data), BLOCK_BYTES // 2,
 
 - name: scatter-may-leave-its-buffer
   suite: microapi

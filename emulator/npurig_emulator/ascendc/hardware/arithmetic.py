@@ -23,6 +23,11 @@ from npurig_emulator.ascendc.hardware.conversion import (
     settle_nans,
 )
 
+_SIGNED = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
+_LEAST_NORMAL = 1 << 23
+_KEPT_IN_LOW_WORD = np.array(3, np.int32)
+_NEAR_TIE = (1 << 31) - (32 << 3)
+
 
 @dataclass
 class Control:
@@ -66,7 +71,10 @@ class Operation:
     bitwise: bool = False
     """Whether it takes floats as bits, so that neither NaN nor saturation means anything."""
 
-    def __call__(self, control: Control, *operands: Array, keep_subnormals: bool = False) -> Array:
+    def __call__(
+        self, control: Control, *operands: Array, keep_subnormals: bool = False, settles: bool = True
+    ) -> Array:
+        """Without `settles`, a float32 NaN may have any bits."""
         dtype = operands[0].dtype
         if self.bitwise:
             return np.asarray(self.compute(*map(bits_of, operands))).view(dtype)
@@ -78,7 +86,9 @@ class Operation:
         if self.flushes_inputs and not keep_subnormals:
             operands = tuple(map(_flushed, operands))
         result = np.asarray(self.compute(*operands))
-        return finish(control, _flushed(result) if self.flushes_result and not keep_subnormals else result)
+        if self.flushes_result and not keep_subnormals:
+            result = _flushed(result)
+        return finish(control, result) if settles or dtype.type is not np.float32 else result
 
     def ufunc_for(self, dtype: np.dtype[Any]) -> np.ufunc | None:
         """One that does all of it for this type, once its NaNs are settled, whatever the special registers hold."""
@@ -94,7 +104,7 @@ def finish(control: Control, fresh: Array) -> Array:
 def _flushed(values: Array) -> Array:
     bits, infinity = bits_of(values), infinity_bits(values.dtype)
     # As unsigned integers the least is the positive value nearest to zero, and as signed ones the negative.
-    signed = bits.view(f"i{bits.itemsize}")
+    signed = bits.view(_SIGNED[bits.itemsize])
     if not bits.size or (bits.item(bits.argmin()) & infinity and signed.item(signed.argmin()) & infinity):
         return values
     exponent = bits & bits.dtype.type(infinity)
@@ -113,6 +123,17 @@ def scalar(value: float, dtype: np.dtype[Any]) -> Array:
     return np.asarray(value).astype(dtype)
 
 
+def _far_from_ties(wide: Array) -> bool:
+    """Whether each float64 is over 32 of its own places from the middle between two normal float32. It spoils them.
+
+    Rounding drops 29 bits. At the top of an int32, those of a tie make its least value, and those just short of one
+    its greatest. The upper words are looked at too, which is quicker than skipping them and can only add doubt.
+    """
+    words = wide.view(np.int32)
+    np.left_shift(words, _KEPT_IN_LOW_WORD, out=words)
+    return bool(words.item(words.argmin()) > -_NEAR_TIE and words.item(words.argmax()) < _NEAR_TIE)
+
+
 def _correctly_rounded(
     estimate: np.ufunc, precise: Callable[[decimal.Context, decimal.Decimal], decimal.Decimal]
 ) -> Callable[[Array], Array]:
@@ -122,6 +143,14 @@ def _correctly_rounded(
     def compute(values: Array) -> Array:
         wide = values.astype(np.float64)
         estimate(wide, out=wide)
+        if values.dtype.type is np.float32 and values.ndim and values.size:
+            rounded = wide.astype(np.float32)
+            # Subnormals have their ties elsewhere. Only the exponential can be that small, and it is positive.
+            if (bits := bits_of(rounded)).item(bits.argmin()) > _LEAST_NORMAL:
+                if _far_from_ties(wide.ravel()):
+                    return rounded
+                wide[...] = values
+                estimate(wide, out=wide)
         inner = np.multiply(wide, 1 - doubt, out=wide).astype(values.dtype)
         outer = np.multiply(wide, 1 + 2 * doubt, out=wide).astype(values.dtype)
         for at in (bits_of(inner) != bits_of(outer)).ravel().nonzero()[0]:

@@ -130,6 +130,8 @@ class Core(Meter, HoldsStates):
         self.vector_scopes: list[Place] = []
         self.threads: Any = None
         """The `ThreadBlock` that is running, if any."""
+        self.tape: Any = None
+        """The `Tape` of the vector function that is running, if one is being made."""
         self.observers = observers
         self.watchers = [each for each in observers if type(each).access is not Observer.access]
         self.tensors = tensors

@@ -160,7 +160,10 @@ class Hazards(Observer):
             for start, stop, access in _merged(deferred[key]):
                 # A load has no mask, so only the first byte of the last one is sure to be wanted.
                 sure = stop if access.writes else max(start + 1, stop - _OVERREAD_BYTES)
-                self._use(core, state.histories[key[2].space], VECTOR, access, ((start, sure),))
+                history = state.histories[key[2].space]
+                is_ordinary = core.shortcuts and not access.mode
+                if not (is_ordinary and _use_in_order(core, history, start, sure, VECTOR, access)):
+                    self._use(core, history, VECTOR, access, ((start, sure),))
 
     def access(self, core: Core, access: Access) -> None:
         if not access.size:
@@ -182,7 +185,7 @@ class Hazards(Observer):
         if not core.shortcuts or access.mode or access.enabled is not None:
             is_done = False
         elif pipe != SCALAR:
-            is_done = _use_in_order(core, history.only_run(start, start + access.size), pipe, access)
+            is_done = _use_in_order(core, history, start, start + access.size, pipe, access)
         else:
             is_done = not access.writes and history is not self._global and _peek(core, history, start, access.size)
         if not is_done:
@@ -343,25 +346,30 @@ class Hazards(Observer):
                     yield history.starts[index], history.starts[index + 1], use.access.place
 
 
-def _use_in_order(core: Core, span: _Span | None, pipe: int, access: Access) -> bool:
-    """A shortcut past `Hazards._use`, for an ordinary access to one run whose earlier uses are this core's, and over.
+def _use_in_order(core: Core, history: _History, start: int, stop: int, pipe: int, access: Access) -> bool:
+    """A shortcut past `Hazards._use`, for an ordinary access to bytes whose earlier uses are this core's, and over.
 
-    With False, it has done nothing.
+    With False, it has noted nothing.
     """
-    if span is None or span.atomics or span.echoes:
-        return False
-    clocks, block, last = core.clocks, core.block, span.write
+    only = history.only_run(start, stop)
+    spans = [only] if only else [history.spans[index] for index in history.cut(start, stop)]
+    clocks, block = core.clocks, core.block
     known = clocks.own[pipe]
-    if last and (last.block != block or known[last.pipe] < last.time):
-        return False
-    if access.writes and span.reads and not _are_over(span.reads, block, pipe, known):
-        return False
+    for span in spans:
+        last = span.write
+        if span.atomics or span.echoes or (last and (last.block != block or known[last.pipe] < last.time)):
+            return False
+        if access.writes and span.reads and not _are_over(span.reads, block, pipe, known):
+            return False
     clocks.now += 1
     use = _Use(block, pipe, clocks.now, _without_arrays(access), clocks.known(pipe))
-    if access.writes:
-        span.write, span.reads = use, _NO_USES
+    if not access.writes:
+        for span in spans:
+            span.reads = _entered(span.reads, use)
+    elif only:
+        only.write, only.reads = use, _NO_USES
     else:
-        span.reads = _entered(span.reads, use)
+        history.overwrite(history.cut(start, stop), use)
     return True
 
 

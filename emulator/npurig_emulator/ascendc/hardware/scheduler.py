@@ -30,11 +30,13 @@ class _Waiter:
 
 def _starting_order(blocks: int, cores: int, seed: int) -> list[int]:
     """Seed 0 counts up. Others shuffle only blocks that the chip holds together, since the rest wait for a core."""
+    if not seed or blocks == 1:
+        return list(range(blocks))
     order: list[int] = []
     shuffler, together = random.Random(seed), max(cores, 1)
     for first in range(0, blocks, together):
         wave = range(first, min(first + together, blocks))
-        order += shuffler.sample(wave, len(wave)) if seed else wave
+        order += shuffler.sample(wave, len(wave))
     return order
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from npurig.device.dtypes import POISON_BYTE, Array, Bytes
 from npurig_emulator.ascendc.hardware.core import Access, Core, Observer
 from npurig_emulator.ascendc.hardware.iterations import Batch, Sweep, Unbatchable, line
-from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Flags, Pointer, misaligned, require_reachable
+from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Flags, Pointer, all_set, misaligned, require_reachable
 from npurig_emulator.ascendc.hardware.ordering import Event, Footprint, Ordering, Race
 from npurig_emulator.ascendc.hardware.progress import Progress
 from npurig_emulator.ascendc.hardware.registers import OUTSIDE, RACED, UNWRITTEN, Carry, Origin
@@ -109,11 +110,14 @@ def require_flushed(carry: Carry) -> None:
 class VectorUnit:
     def __init__(self, core: Core) -> None:
         self._core, self._ub = core, core.ub.whole
-        self.ordering = Ordering(self._ub.data.size)
         self.carries: dict[Carry, None] = {}
         """The unaligned registers whose streams of stores are open."""
         self.skipped_steps = 0
         """The steps that batches have saved."""
+
+    @cached_property
+    def ordering(self) -> Ordering:
+        return Ordering(self._ub.data.size)
 
     @property
     def batch(self) -> Batch | None:
@@ -135,10 +139,12 @@ class VectorUnit:
         head = _Run(run.start, 1 if inside else 0, run.step, run.iterations)
         after, race = self.ordering.load(event, run.footprint(buffer.address), head.footprint(buffer.address))
         data, defined = run.of(buffer.data), run.of(buffer.defined)
+        padded = _padded(data, size)
+        if tape := self._core.tape:
+            tape.note(partial(_load_again, run, buffer.address, size), (), padded)
         if inside == size and not race and 0 not in defined.tobytes():
-            return Loaded(data.copy(), None, None, after)
-        padded, flaws = np.empty((2, *data.shape[:-1], size), np.uint8)
-        padded[..., :inside], padded[..., inside:] = data, POISON_BYTE
+            return Loaded(padded, None, None, after)
+        flaws = np.empty_like(padded)
         flaws[..., :inside], flaws[..., inside:] = ~defined * np.uint8(UNWRITTEN), OUTSIDE
         if race:
             flaws[race.addresses - pointer.address] |= RACED
@@ -158,7 +164,7 @@ class VectorUnit:
 
         `defined` is false for the bytes that the store leaves undefined, and true for those that it does not write.
         """
-        place, size = event.place, data.shape[-1]
+        place, size, whole = event.place, data.shape[-1], data
         self.require_aligned(pointer, alignment, "write", place)
         if enabled is not None:
             ever = enabled if enabled.ndim == 1 else np.logical_or.reduce(enabled)
@@ -173,14 +179,12 @@ class VectorUnit:
         if not size:
             return
         target, known = run.of(buffer.data), run.of(buffer.defined)
+        if tape := self._core.tape:
+            tape.is_whole &= defined is None
+            tape.note(partial(_store_again, run, buffer.address, enabled), (whole,), None)
 
         def store() -> None:
-            if enabled is None:
-                target[...] = data
-                known.fill(True)
-            else:
-                np.copyto(target, data, where=enabled)
-                np.logical_or(known, enabled, out=known)
+            _store(target, known, data, enabled)
             if defined is not None:
                 np.logical_and(known, defined[..., :size], out=known)
 
@@ -291,18 +295,50 @@ class VectorUnit:
         if batch := self.ordering.batch:
             batch.accesses.append(access)
         else:
+            if tape := self._core.tape:
+                tape.accesses.append(access)
             for observer in self._core.observers:
                 observer.access(self._core, access)
 
 
-def joined(accesses: list[Access]) -> Iterator[Access]:
-    """One access for those that a line makes to a buffer. Those of an inner loop fill each other's gaps."""
+def _padded(data: Bytes, size: int) -> Bytes:
+    """A copy. What lies past the buffer's end is poison."""
+    if data.shape[-1] == size:
+        return data.copy()
+    padded = np.empty((*data.shape[:-1], size), np.uint8)
+    padded[..., : data.shape[-1]], padded[..., data.shape[-1] :] = data, POISON_BYTE
+    return padded
+
+
+def _store(target: Bytes, known: Flags, data: Bytes, enabled: Flags | None) -> None:
+    if enabled is None:
+        target[...] = data
+        known.fill(True)
+    else:
+        np.copyto(target, data, where=enabled)
+        np.logical_or(known, enabled, out=known)
+
+
+def _load_again(run: _Run, base: int, size: int, core: Core) -> Bytes:
+    return _padded(run.of(core.ub.whole.data, -base), size)
+
+
+def _store_again(run: _Run, base: int, enabled: Flags | None, core: Core, data: Bytes) -> None:
+    ub = core.ub.whole
+    _store(run.of(ub.data, -base), run.of(ub.defined, -base), data[..., : run.size], enabled)
+
+
+def joined(accesses: list[Access], *, always: bool = False) -> Iterator[Access]:
+    """One access for those that a line makes to a buffer. Those of an inner loop fill each other's gaps.
+
+    Unless `always`, those that have no gaps are not worth the time.
+    """
     groups: dict[object, list[Access]] = {}
     for access in accesses:
         groups.setdefault((access.place, access.writes, access.pointer.buffer), []).append(access)
     for group in groups.values():
         first = group[0]
-        if len(group) == 1 or all(each.enabled is None for each in group):
+        if len(group) == 1 or (not always and all(each.enabled is None for each in group)):
             yield from group
             continue
         low = min(each.pointer.offset for each in group)
@@ -310,7 +346,8 @@ def joined(accesses: list[Access]) -> Iterator[Access]:
         for each in group:
             part = touched[each.pointer.offset - low :][: each.size]
             part |= True if each.enabled is None else each.enabled
-        yield Access(Pointer(first.pointer.buffer, low), touched.size, first.writes, "V", first.place, touched)
+        enabled = None if all_set(touched) else touched
+        yield Access(Pointer(first.pointer.buffer, low), touched.size, first.writes, "V", first.place, enabled)
 
 
 def _overtaken(race: Race | None) -> str:

@@ -94,6 +94,8 @@ class Call(NamedTuple):
     binder: Binder
     batchable: bool
     """Whether it touches only registers and the vector unit, and accepts them with a leading axis of iterations."""
+    replayable: bool
+    """Whether it is batchable, a `Tape` hears of the bytes that it computes or moves, and these steer nothing in it."""
     needs: str
     family: str = ""
     """The folder of its module, which the catalogue fills in."""
@@ -113,7 +115,9 @@ class Library:
         self.variables: dict[str, Run] = {}
         self.routes: dict[str, Route] = {}
 
-    def call(self, signature: str, *, of: str = "", batchable: bool = False) -> Callable[[_Binder], _Binder]:
+    def call(
+        self, signature: str, *, of: str = "", batchable: bool = False, replayable: bool = False
+    ) -> Callable[[_Binder], _Binder]:
         """Decorates the binder of a function, or of a method `of` a native class.
 
         `run` gets a method's object first. A library object comes as itself, a struct as a list of its fields, and
@@ -121,7 +125,7 @@ class Library:
         """
 
         def add(binder: _Binder) -> _Binder:
-            self.calls[of].append(Call(signature, binder, batchable, self._needs))
+            self.calls[of].append(Call(signature, binder, batchable, batchable and replayable, self._needs))
             return binder
 
         return add

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from npurig_emulator.ascendc.hardware.core import LIBRARY_CALL_STEPS
 from npurig_emulator.ascendc.translate import calls, chip_limits, ir
 from npurig_emulator.ascendc.translate.batched.outlining import outline
+from npurig_emulator.ascendc.translate.batched.replay import Replaying
 from npurig_emulator.ascendc.translate.control_flow import Loop, successors
 from npurig_emulator.ascendc.translate.operations import evaluate
 from npurig_emulator.ascendc.translate.statements import Statement
@@ -58,9 +60,9 @@ class FunctionWriter:
         head = Statement(f"def {name}({', '.join([*self.context, *parameters])}):", start)
         writer.statements = head.body
         charge = self._charge(-_GRACE_STEPS)
-        if "vector_function" in writer.program.module.marks.get(writer.function.name, ()):
+        is_vector_function = "vector_function" in writer.program.module.marks.get(writer.function.name, ())
+        if is_vector_function:
             writer.statements = writer.emit(f"with core.vector_scope({writer.constant(start)}):").body
-            writer.effects.reversible = False
         try:
             for parameter, given in zip(writer.function.parameters, parameters, strict=True):
                 self._variables.receive(parameter, given)
@@ -68,7 +70,13 @@ class FunctionWriter:
         except ir.Unreadable as what:
             raise writer.place.not_modelled(str(what)) from None
         self._settle(charge)
-        return outline(writer.program.namespace, head, self._batched)
+        definitions, effects = outline(writer.program.namespace, head, self._batched), writer.effects
+        if is_vector_function:
+            is_procedure = writer.function.result.kind == "void" and effects.calls_library
+            if writer.program.batches and is_procedure and effects.reversible and effects.replayable:
+                definitions.append(Statement(f"{name} = {writer.constant(partial(Replaying, start))}({name})", start))
+            effects.reversible = False
+        return definitions
 
     def _charge(self, floor: int) -> Statement:
         charge = self._writer.emit("core.steps -= ")

@@ -26,6 +26,7 @@ from npurig_emulator.ascendc.translate.writer import Address, Value, Writer, spl
 
 _Argument = types.Type | types.Constant
 _Reader = Callable[[Any, int], Any]
+_FLOAT_KINDS = {dtype: kind for kind, dtype in stack.FLOATS.items()}
 
 
 def bind(writer: Writer, variables: Variables, instruction: ir.Instruction, callee: str, call: Call) -> Value:
@@ -55,6 +56,7 @@ def bind(writer: Writer, variables: Variables, instruction: ir.Instruction, call
     effects = writer.effects
     effects.library_calls, effects.calls_library = effects.library_calls + 1, True
     effects.reversible &= call.batchable
+    effects.replayable &= call.replayable and program.side != "cube"
     effects.has_barrier |= name in ("LocalMemBar", "mem_bar")
     return _result(writer, writer.library_call(instruction, name, run, arguments), result, instruction.type)
 
@@ -127,8 +129,7 @@ def _argument(writer: Writer, variables: Variables, operand: ir.Operand, type_: 
 def _kind(type_: types.Type) -> int:
     if isinstance(type_, types.Pointer):
         return stack.STACK_POINTER if type_.space == "stack" else stack.DEVICE_POINTER
-    floats = {dtype: kind for kind, dtype in stack.FLOATS.items()}
-    return floats.get(getattr(type_, "dtype", None), stack.integer_kind(type_.size))  # type: ignore[arg-type]
+    return _FLOAT_KINDS.get(getattr(type_, "dtype", None), stack.integer_kind(type_.size))  # type: ignore[arg-type]
 
 
 def _with_sign(scalar: types.Scalar, bits: int) -> int:

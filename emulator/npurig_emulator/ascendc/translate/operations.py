@@ -117,6 +117,7 @@ def _reinterpret(writer: Writer, instruction: ir.Instruction) -> Value:
 
 
 def _pointer_from(writer: Writer, number: str, to: ir.Type) -> Value:
+    writer.effects.replayable = False
     if to.space == ir.GENERIC:
         return Address(writer.named(f"as_reference(core, {number})"))
     return Address(writer.named(f"in_space(core, {number}, {space_of(to)!r})"))

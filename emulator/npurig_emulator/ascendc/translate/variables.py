@@ -174,6 +174,7 @@ class Variables:
         if _slot_of(instruction) in self._locals:
             writer.values[instruction.name] = kept(type_, self._load_local(instruction))
         elif isinstance(pointer, ir.Global) and (read := writer.program.catalogue.variables.get(pointer.name)):
+            writer.effects.replayable = False
             writer.values[instruction.name] = kept(type_, writer.named(f"{writer.constant(read)}(core)"))
         elif bit_fields.is_load(instruction):
             writer.values[instruction.name] = kept(type_, bit_fields.load(writer, instruction))

@@ -56,6 +56,8 @@ class Effects:
     calls_library: bool = False
     reversible: bool = True
     """Whether it changes only variables, registers and, through the vector unit, the UB."""
+    replayable: bool = True
+    """If it is reversible: whether it makes only replayable calls, and asks the core for no pointer or variable."""
     has_barrier: bool = False
     starts_threads: bool = False
     waits: bool = False
@@ -64,6 +66,7 @@ class Effects:
     def include(self, other: Effects) -> None:
         self.calls_library |= other.calls_library
         self.reversible &= other.reversible
+        self.replayable &= other.replayable
         self.has_barrier |= other.has_barrier
         self.starts_threads |= other.starts_threads
         self.waits |= other.waits
@@ -181,6 +184,7 @@ class Writer:
         if isinstance(operand, ir.Global):
             if operand.type.space == ir.UNIFIED_BUFFER:
                 find = partial(ub_array, self.program.ub_array(operand.name), self.place)
+                self.effects.replayable = False
                 return Address(self.named(f"{self.constant(find)}(core)"))
             if operand.type.space != ir.GENERIC:
                 raise ir.Unreadable("a static or global variable in global memory or in the cube's memories")
@@ -203,6 +207,7 @@ class Writer:
         if type_.kind == "float":
             return self.constant(stack.decode(kind_of(type_), value.to_bytes(type_.size, "little")))
         if type_.space == ir.UNIFIED_BUFFER:  # its address 0 is one like any other
+            self.effects.replayable = False
             return Address(self.named("in_space(core, 0, 'ub')"))
         return Address("NULL" if type_.space == ir.GENERIC else "(0)")
 

@@ -12,6 +12,7 @@ from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Pointer, advance
 from npurig_emulator.ascendc.hardware.ordering import BARRIERS
 from npurig_emulator.ascendc.hardware.registers import VECTOR_BYTES, Mask, Register, interleave
+from npurig_emulator.ascendc.hardware.tape import moved
 from npurig_emulator.ascendc.hardware.vector_unit import vector_unit
 from npurig_emulator.ascendc.library.binding import Run, Site
 from npurig_emulator.ascendc.library.register import distributions, transfers
@@ -29,7 +30,7 @@ LIBRARY = register_library(
 _BLOCK_STARTS = np.arange(0, VECTOR_BYTES, BLOCK_BYTES)
 
 
-@LIBRARY.call("template <MemType first, MemType second> void LocalMemBar()", batchable=True)
+@LIBRARY.call("template <MemType first, MemType second> void LocalMemBar()", batchable=True, replayable=True)
 def _barrier(site: Site) -> Run:
     first, second = site.value("first"), site.value("second")
     legal = [later for earlier, later in BARRIERS.values() if earlier == first]
@@ -56,7 +57,8 @@ def _load(site: Site, registers: int = 1) -> Run:
         first = arguments[0]
         loaded = vector_unit(core).read(arguments[-1], size, alignment, loading(place, first))
         for target, spread in zip((first, first.upper) if pair else arguments, spreads, strict=False):
-            transfers.fill(target, loaded, spread)
+            flaws = None if loaded.flaws is None else spread(loaded.flaws)
+            target.set(moved(core, spread, loaded.data), flaws, loaded.origin, loaded.after)
 
     return run
 
@@ -83,7 +85,7 @@ def _store(site: Site) -> Run:
         defined, after = None, source.after | mask.after
         if source.flaws is not None:
             defined = transfers.defined_in_store(core, source, pack(source.flaws), enabled, pointer, place)
-        vector_unit(core).write(pointer, pack(source.data), BLOCK_BYTES, event, after, enabled, defined)
+        vector_unit(core).write(pointer, moved(core, pack, source.data), BLOCK_BYTES, event, after, enabled, defined)
 
     return run
 
@@ -93,7 +95,8 @@ def _store_first(size: int, site: Site) -> Run:
         defined, event = None, storing(site.place, source)
         if source.flaws is not None:
             defined = transfers.defined_in_store(core, source, source.flaws[..., :size], None, pointer, site.place)
-        vector_unit(core).write(pointer, source.data[..., :size], size, event, source.after, defined=defined)
+        first = moved(core, lambda data: data[..., :size], source.data)
+        vector_unit(core).write(pointer, first, size, event, source.after, defined=defined)
 
     return run
 
@@ -195,11 +198,11 @@ def _by_stride(bind: Callable[[Site], Run], pointer_at: int, stride_at: int, uni
         arguments = list(given)
         stride, slot = arguments.pop(stride_at), arguments[pointer_at]
         start = slot.get()
-        moved = advance(start, unit * (stride & limit if limit and updates else stride))
-        arguments[pointer_at] = start if updates else moved
+        later = advance(start, unit * (stride & limit if limit and updates else stride))
+        arguments[pointer_at] = start if updates else later
         access(core, *arguments)
         if updates:
-            slot.set(moved)
+            slot.set(later)
 
     return run
 
@@ -226,7 +229,7 @@ def _declare(name: str, bind: Callable[[Site], Run], template: str, parameters: 
         listed = [*words[:pointer_at], pointer, *words[pointer_at + 1 : extra_at], *extra, *words[extra_at + 1 :]]
         for spelling in (name, "DataCopy"):
             signature = f"template <class T, {template.replace('@', post)}> void {spelling}({', '.join(listed)})"
-            LIBRARY.call(signature, batchable=True)(binder)
+            LIBRARY.call(signature, batchable=True, replayable=bind in _REPLAYABLE)(binder)
 
     add("", "__ubuf__ T*", [], bind)
     if "stride" in forms:
@@ -236,10 +239,12 @@ def _declare(name: str, bind: Callable[[Site], Run], template: str, parameters: 
         add("", "__ubuf__ T*", ["AddrReg"], partial(_by_register, bind, pointer_at, extra_at))
 
 
+_load_two = partial(_load, registers=2)
+_REPLAYABLE = (_load, _load_two, _store)
 _BOTH, _R, _P = "stride register", REGISTER, "__ubuf__ T*"
 _BLOCKS, _MASKS = f"DataCopyMode mode, @{TYPES}", "@MaskDist dist = MaskDist::DIST_NORM"
 _declare("LoadAlign", _load, f"@LoadDist dist = LoadDist::DIST_NORM, {TYPES}", f"{_R}; {_P}; @", _BOTH)
-_declare("LoadAlign", partial(_load, registers=2), f"@LoadDist dist, {TYPES}", f"{_R}; {_R}; {_P}; @", _BOTH)
+_declare("LoadAlign", _load_two, f"@LoadDist dist, {TYPES}", f"{_R}; {_R}; {_P}; @", _BOTH)
 _declare("LoadAlign", _load_blocks, _BLOCKS, f"{_R}; {_P}; uint32_t; @; MaskReg&", "stride", BLOCK_BYTES)
 _declare("LoadAlign", _load_mask, _MASKS, f"MaskReg&; {_P}; @", _BOTH, unit=1)
 _declare("StoreAlign", _store, f"@StoreDist dist = StoreDist::DIST_NORM, {TYPES}", f"{_P}; {_R}; @; MaskReg&", _BOTH)

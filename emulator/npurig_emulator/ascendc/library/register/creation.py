@@ -59,7 +59,9 @@ def _lane_width(site: Site) -> int:
 
 
 @LIBRARY.call(
-    "template <class E, const RegTrait& trait = RegTraitNumOne> MaskReg UpdateMask(uint32_t& remaining)", batchable=True
+    "template <class E, const RegTrait& trait = RegTraitNumOne> MaskReg UpdateMask(uint32_t& remaining)",
+    batchable=True,
+    replayable=True,
 )
 def _update_mask(site: Site) -> Run:
     width = _lane_width(site)
@@ -78,6 +80,7 @@ def _update_mask(site: Site) -> Run:
     "template <class E, MaskPattern pattern = MaskPattern::ALL, const RegTrait& trait = RegTraitNumOne>"
     " MaskReg CreateMask()",
     batchable=True,
+    replayable=True,
 )
 def _create_mask(site: Site) -> Run:
     width, pattern = _lane_width(site), site.value("pattern")
@@ -102,4 +105,4 @@ def _create_address(site: Site) -> Run:
 
 for _loops in range(1, 5):
     _axes = ", ".join(["uint16_t, uint32_t"] * _loops)
-    LIBRARY.call(f"template <class T> AddrReg CreateAddrReg({_axes})", batchable=True)(_create_address)
+    LIBRARY.call(f"template <class T> AddrReg CreateAddrReg({_axes})", batchable=True, replayable=True)(_create_address)

@@ -29,7 +29,7 @@ ZEROING = "MaskMergeMode mode = MaskMergeMode::ZEROING"
 
 
 def declare(
-    library: Library, names: str, template: str, parameters: str, *, batchable: bool = True
+    library: Library, names: str, template: str, parameters: str, *, batchable: bool = True, replayable: bool = True
 ) -> Callable[[Binder], Binder]:
     """Declares a call under each of its names, with the template parameters in Huawei's order.
 
@@ -46,11 +46,13 @@ def declare(
             spelled.append(f"{const}RegTensor<{name}, {name}trait>&")
         else:
             spelled.append("S" if letter == "S" else f"{const}MaskReg&")
+    makes_mask_of_lanes = parameters.startswith("M") and "A" in parameters
+    marks = {"batchable": batchable, "replayable": replayable and not makes_mask_of_lanes}
     head = f"template <{', '.join(given)}> " if given else ""
 
     def add(binder: Binder) -> Binder:
         for name in names.split():
-            library.call(f"{head}void {name}({', '.join(spelled)})", batchable=batchable)(partial(_traceable, binder))
+            library.call(f"{head}void {name}({', '.join(spelled)})", of="", **marks)(partial(_traceable, binder))
         return binder
 
     return add
@@ -63,6 +65,8 @@ def _traceable(binder: Binder, site: Site) -> Run:
         unit = core.state(Running).unit
         if unit and (batch := unit.ordering.batch) and batch.trace:
             batch.trace(run, core, arguments)
+        elif core.tape:
+            core.tape.call(run, core, arguments)
         else:
             run(core, *arguments)
 

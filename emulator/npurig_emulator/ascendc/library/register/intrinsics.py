@@ -24,7 +24,7 @@ LIBRARY = Library(
 )
 
 
-@LIBRARY.call("void mem_bar(mem_bar_t pair)", batchable=True)
+@LIBRARY.call("void mem_bar(mem_bar_t pair)", batchable=True, replayable=True)
 def _barrier(site: Site) -> Run:
     pairs = list(BARRIERS.values())
     return lambda core, pair: vector_unit(core).ordering.barrier(*pairs[pair])

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from npurig.device.dtypes import Array
+from npurig.device.dtypes import Array, Bytes
 from npurig_emulator.ascendc.hardware import arithmetic, complex_numbers, conversion
 from npurig_emulator.ascendc.hardware.core import Core
+from npurig_emulator.ascendc.hardware.memory import Flags
 from npurig_emulator.ascendc.hardware.registers import VECTOR_BYTES, Mask, Register
+from npurig_emulator.ascendc.hardware.tape import Draft
 from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Run, Site
 from npurig_emulator.ascendc.library.register import sketches
@@ -168,6 +170,19 @@ def _remembering(convert: Callable[[Any], Array]) -> Callable[[Any], Array]:
     return remembering
 
 
+def _unfinished(name: str, dtypes: list[np.dtype[Any]], keep: bool) -> Callable[..., Array]:
+    operation, view = arithmetic.OPERATIONS[name], np.ndarray.view
+    if ufunc := operation.ufunc_for(dtypes[0]):
+        return lambda core, *data: ufunc(*map(view, data, dtypes))
+    return lambda core, *data: operation(core.control, *map(view, data, dtypes), keep_subnormals=keep, settles=False)
+
+
+def _finish(enabled: Flags | None, lanes: Array) -> Bytes:
+    if enabled is not None:
+        lanes = (conversion.bits_of(lanes) * enabled).view(lanes.dtype)
+    return (conversion.settle_nans(lanes) if lanes.dtype.type is np.float32 else lanes).view(np.uint8)
+
+
 def _elementwise(form: _Form, name: str, allowed: str, site: Site) -> Run:
     if name == "abs" and is_complex(site.template["A1"]):
         return _modulus(site)
@@ -191,8 +206,17 @@ def _elementwise(form: _Form, name: str, allowed: str, site: Site) -> Run:
         result = operation(core.control, *operands, keep_subnormals=keep)
         arguments[0].set_lanes(result, sources(arguments), arguments[-1].lanes(width, place), merging)
 
+    def draft(arguments: Sequence[Any], before: Mapping[Register, Array]) -> Draft:
+        constants = [scalar(arguments[2])] if has_scalar else []
+        operands = [constants[0] if view is None else before[arguments[at]] for at, view in views]
+        compute, mask = _unfinished(name, [second if at == 2 else dtype for at in order], keep), arguments[-1]
+        finish = partial(_finish, mask.lanes(width, place))
+        return Draft((dtype, mask.bits.tobytes()), compute, operands, constants, finish)
+
     if not is_complex(element):
         sketches.attach(run, name, dtype, order, merging=merging)
+        if not (merging or arithmetic.OPERATIONS[name].bitwise):
+            vars(run)["draft"] = draft
     return with_pairs(site, run)
 
 

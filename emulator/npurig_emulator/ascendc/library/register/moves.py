@@ -181,7 +181,7 @@ def _picked(lanes: Array, index: Array) -> Array:
     return np.take_along_axis(lanes, index, axis=-1)
 
 
-@declare(LIBRARY, "Gather", "T, U, V, W", "A A B")
+@declare(LIBRARY, "Gather", "T, U, V, W", "A A B", replayable=False)  # the indices decide which lanes are undefined
 def _gather(site: Site) -> Run:
     width = element_of(site).size
     if width == 8:

@@ -98,6 +98,8 @@ class Loop:
             return None
         guess, iterations, total = Guess(plan.habit, now), plan.iterations, 0
         steps, carries, restore = core.steps, unit.carries, unit.ordering.checkpoint()
+        taped = core.tape.steps if core.tape else []
+        already_taped = len(taped)
         while iterations >= (least := max(plan.least, _MIN_CARRYING if plan.habit.carried else 0)):
             lookahead = self._lookahead(plan.habit)
             batch = unit.ordering.batch = Batch(iterations, lookahead)
@@ -121,6 +123,7 @@ class Loop:
                 batch.undo()
                 restore()
                 core.steps = steps
+                del taped[already_taped:]
                 continue
             finally:
                 unit.ordering.batch, unit.carries = None, carries

@@ -8,12 +8,14 @@ from typing import Any, NoReturn
 import msgspec
 import numpy as np
 
+from npurig.device.dtypes import Array
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.iterations import Affine, Batch, Unbatchable, line
 from npurig_emulator.ascendc.hardware.memory import Pointer
 from npurig_emulator.ascendc.hardware.native import Native
 from npurig_emulator.ascendc.hardware.registers import Origin, Tracked, UpperRegister
 from npurig_emulator.ascendc.hardware.stack import Variable
+from npurig_emulator.ascendc.hardware.tape import moved
 from npurig_emulator.ascendc.translate.batched.carried import Carried
 
 _MAX_CELLS = 4096
@@ -177,13 +179,20 @@ class Guess:
                     if not _follows(kept[key], value, step):
                         raise Unbatchable
                     cells[key] = _last(value, batch)
+        self._settle_registers(core, batch)
+
+    def _settle_registers(self, core: Core, batch: Batch) -> None:
         for (attributes, kept), stale in zip(self._registers, self._rewritten, strict=True):
             for key, value in attributes.items():
                 if key not in stale:
                     if value is not kept[key]:
                         raise Unbatchable
+                elif value is stale[key]:
+                    attributes[key] = kept[key]
+                elif key == "data" and isinstance(value, np.ndarray):
+                    attributes[key] = moved(core, _last_row, value)
                 else:
-                    attributes[key] = kept[key] if value is stale[key] else _last_of_register(key, value, batch)
+                    attributes[key] = _last_of_register(key, value, batch)
 
 
 def _keys(cells: list[Any] | dict[str, Any]) -> Any:
@@ -234,11 +243,16 @@ def _last(value: Any, batch: Batch) -> Any:
     raise Unbatchable
 
 
+def _last_row(rows: Array) -> Array:
+    last: Array = rows if rows.ndim == 1 else rows[-1]
+    return last
+
+
 def _last_of_register(key: str, value: Any, batch: Batch) -> Any:
     if isinstance(value, _Stale):
         value._used()
     if isinstance(value, np.ndarray):
-        return value if value.ndim == 1 else value[-1]
+        return _last_row(value)
     if isinstance(value, Origin):
         return value._replace(pointer=_last(value.pointer, batch))
     if isinstance(value, dict):  # the second half, or a mask's cache

@@ -1,0 +1,162 @@
+"""A replayed vector function gives the plain path's bytes, undefined bytes and findings. See also NPURIG_EXAMPLES."""
+
+import os
+import random
+
+import numpy as np
+import pytest
+
+from npurig.device.chips import find_chip
+from npurig.device.commands import Source
+from npurig.device.errors import RigError
+from npurig_emulator.ascendc.findings import Findings
+from npurig_emulator.ascendc.hardware.memory import Buffer
+from npurig_emulator.ascendc.program import Program
+from npurig_emulator.ascendc.translate.batched.replay import Replay
+
+EXAMPLES = int(os.environ.get("NPURIG_EXAMPLES", "30"))
+TILES, TILE, RESULTS = 6, 456, 2304
+# Each tile has one bit of `odd` in each byte: another count, another scalar, saturation, and a missing flag.
+SOURCE = f"""using namespace AscendC; using namespace AscendC::Reg; using F = float;
+constexpr CastTrait narrow = {{RegLayout::ZERO, SatMode::NO_SAT, MaskMergeMode::ZEROING, RoundMode::CAST_RINT}};
+#define AS(T, name) (RegTensor<T>&)name
+__simd_vf__ void vf(__ubuf__ F* x, __ubuf__ F* y, uint32_t n, F factor) {{
+    RegTensor<F> a, b, c; RegTensor<uint32_t> index; uint32_t left = n; UnalignReg in;
+    MaskReg all = CreateMask<uint8_t>(), third = CreateMask<F, MaskPattern::M3>(), m, picked = third;
+    Duplicate(a, factor); Duplicate(b, -2.5f); Duplicate(c, 0.0f);
+    for (uint16_t i = 0; i < (n + 63) / 64; ++i) {{
+        m = UpdateMask<F>(left);
+        %s
+    }}
+    StoreAlign(y + 2048, a, m); StoreAlign(y + 2112, b, m); StoreAlign(y + 2176, c, m);
+}}
+__global__ __vector__ void k(__gm__ F* xs, __gm__ F* ys, uint32_t n, uint32_t odd) {{
+    GlobalTensor<F> xGm, yGm; xGm.SetGlobalBuffer(xs); yGm.SetGlobalBuffer(ys);
+    LocalMemAllocator<> ub; auto ping = ub.Alloc<F>({TILE}), pong = ub.Alloc<F>({TILE}), y = ub.Alloc<F>({RESULTS});
+    for (uint32_t tile = 0; tile < {TILES}; ++tile, odd >>= 1) {{
+        auto x = tile %% 2 ? ping : pong;
+        DataCopy(x, xGm[tile * {TILE}], {TILE}); DataCopy(y, yGm[tile * {RESULTS}], {RESULTS});
+        if (!(odd >> 24 & 1)) {{ SetFlag<HardEvent::MTE2_V>(0); WaitFlag<HardEvent::MTE2_V>(0); }}
+        SetCtrlSpr<48, 48>(~odd >> 16 & 1); SetCtrlSpr<53, 53>(odd >> 16 & 1);
+        asc_vf_call<vf>((__ubuf__ F*)x.GetPhyAddr(), (__ubuf__ F*)y.GetPhyAddr(), n - (odd & 1) * 70,
+                        odd >> 8 & 1 ? -0.0f : 0.0f);
+        SetFlag<HardEvent::V_MTE3>(0); WaitFlag<HardEvent::V_MTE3>(0);
+        DataCopy(yGm[tile * {RESULTS}], y, {RESULTS});
+        SetFlag<HardEvent::MTE3_MTE2>(0); WaitFlag<HardEvent::MTE3_MTE2>(0);
+    }}
+    SetCtrlSpr<48, 48>(1); SetCtrlSpr<53, 53>(0);
+}}"""
+BARRIER = "LocalMemBar<MemType::VEC_ALL, MemType::VEC_ALL>();"
+ODD_FLOATS = np.array([0, 1 << 31, 1, 0x7F800000, 0xFF800000, 0x7FC00001, 0xFFC12345, 0x7F7FFFFF, 0xC2B00000], "u4")
+
+
+@pytest.fixture
+def replays(monkeypatch):
+    done, run = [], Replay.run
+    monkeypatch.setattr(Replay, "run", lambda *arguments: (done.append(1), run(*arguments)))
+    return done
+
+
+def kernels(body):
+    source, chip = Source(SOURCE % body, name="k.asc"), find_chip("Ascend950PR_9599")
+    return [Program(source, chip, batched=batched).kernel("k") for batched in (False, True)]
+
+
+def outcome(kernel, x, known, n, odd=0, *, keep_going=False, steps=None):
+    defined = np.ones((TILES, RESULTS), bool)
+    defined[:, 1536 : 1536 + 60] = False
+    y = Buffer("y", 2 << 32, np.full(TILES * RESULTS, 7, "f4").view("u1"), defined.repeat(4))
+    arguments = [Buffer("x", 1 << 32, x.view("u1"), known.repeat(4), writable=False), y, np.uint32(n), np.uint32(odd)]
+    try:
+        kernel.launch(arguments, findings=Findings(keep_going=keep_going), steps=steps)
+    except RigError as error:
+        return repr(error), y.data.tobytes(), y.defined.tobytes()
+    return None, y.data.tobytes(), y.defined.tobytes()
+
+
+def floats(rng):
+    values = rng.normal(0, 3, TILES * TILE).astype("f4")
+    values[rng.integers(0, values.size, 400)] = rng.choice(ODD_FLOATS, 400).view("f4")
+    return values
+
+
+def random_body(seed):
+    pick, fresh = random.Random(seed).choice, ["a"]
+    lines = [pick(["LoadAlign(a, x + i * 64);"] * 3 + ["LoadAlign<F, LoadDist::DIST_UNPACK_B32>(a, x + i * 32);"])]
+    for _ in range(pick(range(3, 9))):
+        p, q, to, mask = fresh[-1], pick(fresh), pick("abc"), pick(["m"] * 6 + ["all", "third"])
+        where = f"y + {pick([0, 512, 1024])} + i * 64"
+        usual = [
+            *[f"{pick(['Add', 'Sub', 'Mul', 'Div', 'Max', 'Min', 'Prelu', 'AbsSub'])}({to}, {p}, {q}, {mask});"] * 4,
+            *[f"{pick(['Exp', 'Ln', 'Sqrt', 'Abs', 'Relu', 'Neg', 'Not'])}({to}, {p}, {mask});"] * 3,
+            *[f"{pick(['Adds', 'Muls', 'Mins'])}({to}, {p}, {pick(['factor', '0.3f', '(F)i'])}, {mask});"] * 2,
+            f"{to} = {q}; MulAddDst({to}, {p}, {q}, {mask});",
+            f"{to} = {q}; Add<F, MaskMergeMode::MERGING>({to}, {p}, {q}, {mask});",
+            *(f"Mul(AS({T}, {to}), AS({T}, {p}), AS({T}, {q}), {mask});" for T in ("half", "int32_t")),
+            f"ShiftRights(AS(uint32_t, {to}), AS(uint32_t, {p}), (int16_t)3, {mask});",
+            f"Cast<half, F, narrow>(AS(half, {to}), {p}, {mask});",
+            f"Reduce<ReduceType::{pick(['SUM', 'MAX'])}>({to}, {p}, m); Duplicate({to}, {to}, {mask});",
+            f"Select({to}, {p}, {q}, third);",
+            f"{{ RegTensor<F> other; Interleave(other, {to}, {p}, {q}); }}",
+            f"Move({to}, {p});",
+            f"LoadAlign<F, LoadDist::DIST_BRC_B32>({to}, x + i);",
+            f"{BARRIER} StoreAlign({where}, {p}, {mask}); {BARRIER} LoadAlign({to}, {where});",
+            f"{BARRIER} StoreAlign<F, StoreDist::DIST_{pick(['PACK', 'FIRST_ELEMENT'])}_B32>({where}, {p}, m);"
+            f" {to} = {q};",
+        ]
+        rare = [
+            f"Add({to}, {to}, {p}, all);",
+            f"StoreAlign({where}, {p}, all); LoadAlign({to}, {where});",
+            f"Compare<F, CMPMODE::LT>(picked, {p}, {q}, m); Select({to}, {p}, {q}, picked);",
+            f"Gather({to}, {p}, AS(uint32_t, {q}));",
+            f"LoadUnAlignPre(in, x + 1); LoadUnAlign({to}, in, x + 1);",
+            f"Muls({to}, {p}, x[3], m);",
+        ]
+        lines.append(pick(pick([usual] * 15 + [rare])))
+        fresh.append(to)
+    return "\n".join([*lines, f"StoreAlign(y + 1536 + i * 64, {fresh[-1]}, m);"])
+
+
+def test_random_functions_are_replayed_alike(replays):
+    endings, replayed = set(), 0
+    for seed in range(EXAMPLES):
+        rng, body = np.random.default_rng(seed), random_body(seed)
+        (plain, fast), n = kernels(body), int(rng.choice([130, 384, 420, 450]))
+        padding = rng.random() < 0.3
+        replays.clear()
+        for launch in range(4):
+            x, known = floats(rng), np.arange(TILES * TILE) % TILE < (n if padding else TILE)
+            known[rng.integers(0, known.size, 2)] &= launch != 2
+            odd = int(rng.integers(0, 1 << 32) & rng.integers(0, 1 << 32)) & (0, 0xFFFFFF, 0, 0xFF000000)[launch]
+            options = {"keep_going": seed % 2 == 1, "steps": 20_000 if launch == 3 and seed % 3 == 0 else None}
+            expected, found = (outcome(each, x, known, n, odd, **options) for each in (plain, fast))
+            assert found[0] == expected[0], f"seed {seed}, launch {launch}:\n{body}"
+            is_alike = found == expected
+            assert is_alike, f"seed {seed}, launch {launch}:\n{body}"
+            endings.add(expected[0])
+        replayed += bool(replays)
+    assert replayed > EXAMPLES // 3
+    for words in ("missing-sync", "missing-barrier", "uninitialized", "out-of-bounds", "still running", "None"):
+        assert words in str(endings)
+
+
+@pytest.mark.parametrize(
+    ("iteration", "count"),
+    [
+        ("Mul(b, a, a, m); Exp(b, b, m); Div(b, a, b, m);", 8),
+        ("Reduce<ReduceType::MAX>(b, a, m); Duplicate(b, b, all); Sub(b, a, b, m);", 8),
+        (f"StoreAlign(y + 512, a, m); {BARRIER} LoadAlign(b, y + 512); {BARRIER}", 8),
+        ("Compare<F, CMPMODE::LT>(picked, a, c, m); Select(b, a, c, picked);", 0),
+        ("Adds(b, a, x[3], m);", 0),
+        ("LoadAlign(b, (__ubuf__ F*)((uint64_t)x + 32));", 0),
+    ],
+)
+def test_which_functions_are_replayed(replays, iteration, count):
+    """Each of the two tiles in the UB is seen once and taped once."""
+    plain, fast = kernels(f"LoadAlign(a, x + i * 64); {iteration} StoreAlign(y + 1536 + i * 64, b, m);")
+    for seed in range(2):
+        x, known = floats(np.random.default_rng(seed)), np.ones(TILES * TILE, bool)
+        expected, found = (outcome(each, x, known, 420) for each in (plain, fast))
+        assert expected[0] is None
+        assert found == expected
+    assert len(replays) == count
