@@ -74,6 +74,10 @@ def test_fields_by_name(project, tmp_path):
     words = [str(path), "--entry=scale", "--soc=910B", f"out:{tmp_path}/y.npy:float32:1", "0"]
     result = CliRunner().invoke(main, ["kernel", "run", *words, "tiling:steps[8]=2, part.gain = 4,bias=-1"])
     assert (result.exit_code, np.load(tmp_path / "y.npy").tolist()) == (0, [7])
+    listed = "tiling:steps=[0, 0, 0, 0, 0, 0, 0, 0, 3]\uff0cpart.gain=2"
+    result = CliRunner().invoke(main, ["kernel", "run", *words, listed])
+    assert (result.exit_code, np.load(tmp_path / "y.npy").tolist()) == (0, [6])
+    assert "steps[8] twice" in CliRunner().invoke(main, ["kernel", "run", *words, f"{listed},steps[8]=1"]).output
 
 
 @pytest.mark.parametrize("backend", ["emulator", "loopback"])

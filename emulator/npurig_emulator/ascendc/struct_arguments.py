@@ -32,7 +32,11 @@ def packed(what: str, structs: Sequence[types.Record], fields: Mapping[str, Any]
     """As whichever of `structs` has these fields. One that is not named is 0, as the host's struct starts."""
     if not structs:
         raise InputError(f"{what} is given fields, and the kernel reads no struct from it with GET_TILING_DATA")
-    given = dict(_given("", fields))
+    given: dict[str, Any] = {}
+    for path, value in _given("", fields):
+        if path in given:
+            raise InputError(f"{what} is given its field {path} twice")
+        given[path] = value
     layouts = [(each, {path: rest for path, *rest in _leaves("", each, 0)}) for each in structs]
     fitting = [each for each in layouts if given.keys() <= each[1].keys()]
     if not fitting:

@@ -25,6 +25,7 @@ from npurig_emulator.ascendc import read_source, run_kernel
 
 _FORMS = "in:FILE, out:FILE:DTYPE:COUNT, inout:FILE, workspace:BYTES, tiling:NAME=VALUE,... or a number"
 _SOURCE_SUFFIXES = (".asc", ".cce", ".cpp", ".cc", ".cxx", ".h", ".hpp")
+_FULL_WIDTH = str.maketrans("\uff0c\uff1b\uff1d", ",;=")
 _AXIS = r"([0-9]{1,12})(?:\s*\+\s*([0-9]{1,12}))?"
 _SHAPE = rf"\s*(?P<shape>{_AXIS}(?:[x,]{_AXIS})*)"
 
@@ -163,14 +164,17 @@ def _argument(written: str, rule: str | None) -> _Argument:
     return _Argument(array, path) if kind.lower() == "in" else _Argument(npurig.InOut(array, rule=rule), path, path)
 
 
-def _fields(written: str) -> dict[str, int | float]:
-    fields: dict[str, int | float] = {}
-    for setting in re.findall(r"[^\s,;]+", re.sub(r"\s*=\s*", "=", written)):
+def _fields(written: str) -> dict[str, int | float | list[int | float]]:
+    fields: dict[str, int | float | list[int | float]] = {}
+    plain = re.sub(r"\s*=\s*", "=", written.translate(_FULL_WIDTH))
+    for setting in re.findall(r"(?:[\[{][^\[\]{}]*[\]}]|[^\s,;])+", plain):
         name, _, value = setting.partition("=")
+        name = "".join(name.split())
         if name in fields:
             raise InputError(f"the tiling's field {name} is given twice")
         try:
-            fields[name] = _number(value)
+            listed = re.fullmatch(r"[\[{](.*)[\]}]", value)
+            fields[name] = list(map(_number, listed[1].split(","))) if listed else _number(value)
         except InputError:
             raise InputError(f"{setting!r} is not a field of the tiling; write tiling:count=100,shape[0]=4") from None
     return fields
