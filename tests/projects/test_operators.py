@@ -27,6 +27,7 @@ REGISTER_TILING_DATA_CLASS(Keep, Data)
 HOST = """#include "keep_tiling.h"
 #include "../../shared/op_host/cores.h"
 #include "op_host/base.h"
+#include "register/op_def_registry.h"
 static_assert(std::__gcd(12L, 18L) == 6);
 static ge::graphStatus Tile(gert::TilingContext* context)
 {
@@ -47,6 +48,7 @@ static ge::graphStatus Tile(gert::TilingContext* context)
     *context->GetWorkspaceSizes(1) = (mistake == "workspace" ? 0 : 16 << 20) + 64;
     return ge::GRAPH_SUCCESS;
 }
+static ge::graphStatus Check(const ge::Operator& op, ge::AscendString&) { return op.GetInputDesc("x").GetDataType(); }
 namespace ops {
 struct Keep : OpDef {
     explicit Keep(const char* name) : OpDef(name)
@@ -58,7 +60,7 @@ struct Keep : OpDef {
         Output("x").Follow("x").UnknownShapeFormat({std::vector{ge::FORMAT_ND}});
         Attr("mistake").AttrType(OPTIONAL).String("");
         Attr("table").AttrType(OPTIONAL).ListListInt({{5, 6}, {7}});
-        AICore().SetTiling(Tile).AddConfig("ascend910b");
+        AICore().SetCheckSupport(Check).SetTiling(Tile).AddConfig("ascend910b");
         optiling::OpCheckFuncHelper(FUNC_CHECK_SUPPORTED, name, AICore().GetCheckSupport());
     }
 };
@@ -147,7 +149,7 @@ def test_tiling_alone(keep):
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        ("crash", r"keep.cpp:8: crash: the tiling of Keep touches memory"),
+        ("crash", r"keep.cpp:9: crash: the tiling of Keep touches memory"),
         ("throw", r"crash: the tiling of Keep throws an exception: vector"),
         ("exit", r"crash: the tiling of Keep ends its process"),
         ("blocks", r"sets no block count"),
@@ -188,6 +190,15 @@ def test_a_tiling_that_loops(keep, monkeypatch):
 def test_unusable_arguments(device, keep, arguments, message):
     with pytest.raises(npurig.RigError, match=message):
         device.call(keep, **arguments)
+
+
+def test_a_header_of_the_project_is_not_taken_for_one_of_canns(tmp_path):
+    for name in ("op_host", "settings/tiling"):
+        (tmp_path / name).mkdir(parents=True)
+    (tmp_path / "settings/tiling/sizes.h").write_text("#define TILE 64")
+    (tmp_path / "op_host/a.cpp").write_text('#include "tiling/sizes.h"\nOP_ADD(A);')
+    with pytest.raises(npurig.CompileError, match=r"a.cpp: tiling/sizes.h is in no include folder; pass .*settings"):
+        npurig.load_operator(tmp_path).definition("910B")
 
 
 def test_op_check(repository):

@@ -24,6 +24,7 @@ _HOST_HEADERS = (
 _KERNEL_HEADERS = ("common/op_kernel", "common/include/kernel", "utils/inc/kernel", "common/include", "utils/inc")
 _OPBASE_HEADERS = ("include", "include/op_common", "include/op_common/op_host", "pkg_inc", "pkg_inc/op_common")
 _OTHER_PARTS = {"op_api", "tests", "build", "build_out"}
+_NOT_BUILT = {*_OTHER_PARTS, "test", "stub", "stubs", "third_party"}
 _OF_ACLNN = re.compile(r'#\s*include\s*["<](?:opdev|aclnn\w*|gtest)/|#\s*include\s*["<]aclnn_')
 _ADDED = re.compile(r"\bOP_ADD\s*\(\s*(\w+)")
 _REGISTERS_TILING = re.compile(r"\bIMPL_OP(?:_OPTILING)?\s*\(|\bSetTiling\s*\(")
@@ -73,6 +74,15 @@ class OperatorFolder:
         # "op_host/tiling_base.h" means the repository's, even in an operator that has a file of that name.
         lent = sorted(self._lent(_HOST_HEADERS), key=lambda folder: folder == self.home)
         return Includes([*self._include_dirs, own[0], *lent, *of_opbase, *own[1:]], self._name)
+
+    def stray_header(self, written: str) -> Path | None:
+        """A folder near the operator or the repository's root in which this include would be found."""
+        return next((each for each in self._near_folders if (each / written).is_file()), None)
+
+    @cached_property
+    def _near_folders(self) -> list[Path]:
+        below = [*self.home.glob("**/"), *self.root.glob("*/"), *self.root.glob("*/*/")]
+        return [each for each in below if _NOT_BUILT.isdisjoint(each.relative_to(self.root).parts)]
 
     def _name(self, path: Path) -> str:
         if self.opbase and path.is_relative_to(self.opbase):

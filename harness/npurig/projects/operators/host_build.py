@@ -32,7 +32,7 @@ _OF_OPBASE = re.compile(
 )
 _ALIASES = {
     **dict.fromkeys(("base/alog_pub.h", "dlog_pub.h", "toolchain/slog.h", "slog.h"), "base/dlog_pub.h"),
-    **dict.fromkeys(("register/op_def_registry.h", "graph/operator.h"), "graph/tensor.h"),
+    "register/op_def_registry.h": "graph/operator.h",
     "tiling/template_argument.h": "ascendc/host_api/tiling/template_argument.h",
     "utils/tiling/template_argument.h": "ascendc/host_api/tiling/template_argument.h",
     **dict.fromkeys(("utils/extern_math_util.h", "util/extern_math_util.h"), "graph/types.h"),
@@ -50,6 +50,7 @@ def build_host(
     server = resources.files(__package__).joinpath("server.cpp").read_text("utf-8")
     sources = folder.host_sources(name, chip.arch)
     units = [{"server.cpp": server}, *map(folder.includes.texts, sources)]
+    _refuse_lookalikes(folder, units)
     # Which other sources it needs is learnt from links that fail, and so is remembered.
     needs = store.key_of("sources that are needed", units, options, str(folder.root))
     objects = [*_compiled(units[:1], ()), *_compiled(units[1:], options)]
@@ -66,6 +67,15 @@ def build_host(
         else:
             store.write(needs, b"\0".join(map(os.fsencode, extra)))
             return library
+
+
+def _refuse_lookalikes(folder: OperatorFolder, units: Sequence[Mapping[str, str]]) -> None:
+    """A header that is named like one of CANN's counts as empty. One of the project's own must not."""
+    texts = {name: text for unit in units for name, text in unit.items()}
+    includers = {found[3]: name for name, text in texts.items() for found in INCLUDE.finditer(text)}
+    for written in sorted(includers.keys() - texts.keys() - headers.own_headers().keys() - _ALIASES.keys()):
+        if "/" in written and _own_header(written) is not None and (own := folder.stray_header(written)):
+            raise CompileError(f"{includers[written]}: {written} is in no include folder; pass {own} with -I")
 
 
 def _defining(folder: OperatorFolder, symbols: Iterable[str], built: Sequence[Path]) -> list[Path]:
