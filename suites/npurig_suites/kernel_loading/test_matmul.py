@@ -9,7 +9,7 @@ from npurig_suites.kernel_loading.checks import finding
 from npurig_suites.kernel_loading.matmuls import BIASES, HEAD, TILING_FIELDS, A, B, K, M, N, plan, product, small
 from npurig_suites.queue_kernels import load_for_cube
 
-TRANSPOSED, BIAS, TAIL, ATOMIC, TILES = 1, 2, 4, 8, 16
+TRANSPOSED, BIAS, TAIL, ATOMIC, TILES, IN_PLACE = 1, 2, 4, 8, 16, 32
 SOURCE = (
     HEAD
     + """
@@ -17,7 +17,7 @@ extern "C" __global__ __cube__ void plain(PARAMETERS) {
     MatmulImpl<Far<half>, Far<half>, Far<float>> mm;
     START(mm);
     if (with & 4) mm.SetTail(19, 33, 20);
-    mm.SetTensorA(Global<half>(a), with & 1), mm.SetTensorB(Global<half>(b), with & 1);
+    mm.SetTensorA(Global<half>(with & 32 ? c : a), with & 1), mm.SetTensorB(Global<half>(b), with & 1);
     if (with & 2) mm.SetBias(Global<float>(extra));
     if (with & 16) for (int i = 0; mm.Iterate(); ++i) mm.GetTensorC(Global<float>(c)[256 * i], 0, true);
     else mm.IterateAll(Global<float>(c), with & 8 ? 1 : 0);
@@ -81,6 +81,7 @@ extern "C" __global__ __mix__(1, 2) void served(PARAMETERS, __kfc_workspace__ GM
         near.End();
     } else {
         far.SetTensorA(x), far.SetTensorB(Global<half>(b)), far.SetBias(Global<float>(extra));
+        if (with == 7) CrossCoreSetFlag<1, PIPE_MTE3>(3), CrossCoreWaitFlag(3);
         if (with == 5) far.SetOrgShape(16, 16, 16);
         far.IterateAll<false>(own, 0, false, with != 6);
         if (with) far.WaitIterateAll();
@@ -188,6 +189,7 @@ def test_the_cube_serves_both_of_its_vector_cores(module, way):
         (4, "race", "vector core"),
         (5, "matmul-misuse", "SetOrgShape undoes"),
         (6, "deadlock", "waitIterateAll"),
+        (7, "matmul-misuse", "flags 0 to 3"),
     ],
 )
 def test_mistakes_of_a_client(module, way, kind, words):
@@ -230,6 +232,12 @@ def test_a_result_needs_defined_operands_and_its_scales(module):
         module.run("plain", A, Workspace(B.nbytes), BIASES, Out((M, N), "float32"), plan(), np.uint32(0))
     with finding("matmul-misuse", "SetQuantVector"):
         quantised(module, has_scales=False)
+
+
+@pytest.mark.npu_self_test
+def test_a_result_must_not_overwrite_what_later_tiles_read(module):
+    with finding("missing-sync", "buffer 'c'"):
+        module.run("plain", A, B, BIASES, InOut(small(M, N, dtype=np.float32)), plan(), np.uint32(IN_PLACE))
 
 
 @pytest.mark.npu_self_test

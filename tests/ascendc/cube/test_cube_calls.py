@@ -112,6 +112,11 @@ def test_only_float_products_leave_a_card_leeway():
         assert leeway.scales["float32"] >= 16 * 9 if element == "half" else leeway is None
 
 
+def test_a_unit_flag_that_no_fixpipe_heeds_would_hang_the_next_kernel(cube):
+    with pytest.raises(npurig.Finding, match=r"deadlock: .*no Fixpipe has a unitFlag"):
+        cube("p.unitFlag = 3;" + LOAD + FINISH)
+
+
 def test_the_tensor_api_is_refused_by_name(run):
     source = '#include "tensor_api/tensor.h"\n__global__ __cube__ void k() { using namespace AscendC::Te; }'
     with pytest.raises(npurig.NotModelledError, match="the tensor API"):

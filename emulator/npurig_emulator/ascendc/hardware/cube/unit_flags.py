@@ -17,6 +17,15 @@ class UnitFlags:
     def __init__(self) -> None:
         self.flipped: dict[int, tuple[int, Mark, Place]] = {}
         """By fractal: the pipe that last flipped its bit, what had then finished, and where. M fills, FIX empties."""
+        self.is_heeded = False
+        """Whether any `Fixpipe` has used them."""
+
+    def at_end(self) -> None:
+        """Only a kernel that never empties a bit is sure to be wrong: one may copy out less than it computed."""
+        place = next((place for pipe, _, place in self.flipped.values() if pipe == MATRIX), None)
+        if place and not self.is_heeded:
+            detail = "this Mmad fills L0C with unitFlag 3, and no Fixpipe has a unitFlag"
+            place.report("deadlock", f"{detail}, so the next Mmad that has one waits for ever")
 
 
 @contextmanager
@@ -27,7 +36,8 @@ def guarded(core: Core, pipe: int, setting: int, fractals: Sequence[int], place:
         return
     if setting not in (_KEEPS, _FLIPS):
         raise place.not_modelled(f"unitFlag {setting}", "; it takes 0, 2 or 3")
-    flipped, awaited = core.state(UnitFlags).flipped, None
+    flags = core.state(UnitFlags)
+    flipped, awaited, flags.is_heeded = flags.flipped, None, flags.is_heeded or pipe == FIX
     for fractal in fractals:
         last = flipped.get(fractal)
         if (last[0] if last else FIX) == pipe:

@@ -27,6 +27,12 @@ class _Flags:
         """By core, whether it is one of mode 4's, and id."""
 
 
+class MatmulClients:
+    """A vector core's. The cube core answers each through two flags, counted from 0."""
+
+    count = 0
+
+
 def _parties(core: Core, mode: int, flag: int, place: Place) -> tuple[Sequence[int], Sequence[int], int]:
     """The cores that must all set a flag, those whose counters then rise, and the id by which they know it."""
     team, seat = core.team, core.seat
@@ -99,8 +105,15 @@ def _mode(site: Site) -> int:
 @LIBRARY.call("template <uint8_t mode, pipe_t pipe> void CrossCoreSetFlag(uint16_t id)")
 def _set(site: Site) -> Run:
     mode, pipe = _mode(site), pipe_number(site.value("pipe"), site.place)
+
+    def run(core: Core, flag: int) -> None:
+        if mode != _CUBE_AND_ONE and flag % _IDS < (taken := 2 * core.state(MatmulClients).count):
+            detail = f"this kernel's Matmul objects use the flags 0 to {taken - 1}, so a wait for flag {flag}"
+            site.place.report("matmul-misuse", f"{detail} and one for a product can take each other's answer")
+        set_flag(core, mode, pipe, flag, site.place)
+
     if has_pipe(site, pipe):
-        return lambda core, flag: set_flag(core, mode, pipe, flag, site.place)
+        return run
     if site.chip.arch == 3510:
         return lambda core, flag: None
 

@@ -12,6 +12,7 @@ from npurig_emulator.ascendc.hardware.cube.memories import on_partner
 from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Pointer, advance
 from npurig_emulator.ascendc.hardware.native import Native
 from npurig_emulator.ascendc.library.binding import Site
+from npurig_emulator.ascendc.library.core.cross_core import MatmulClients
 from npurig_emulator.ascendc.library.core.queues import hold_back
 from npurig_emulator.ascendc.library.core.tensors import Tensor
 from npurig_emulator.ascendc.library.cube.products import HalfFloat32
@@ -144,6 +145,8 @@ class Client(Native):
         if form.called_back or form.policy == "N_BUFFER_33":
             raise site.place.not_modelled("a MatmulCallBackFunc or NBuffer33MatmulPolicy without ASCENDC_CUBE_ONLY")
         self._request(core, site)
+        if not (self.product.has_started or server.uses_ssbuf(core)):
+            core.state(MatmulClients).count += 1
         self.product.start(form)
 
     def set_shape(

@@ -91,6 +91,10 @@ class Product:
         self.shape = Shape(tiling["M"], tiling["N"], tiling["Ka"], tiling["Kb"])
         self.extent = tiling["singleCoreM"], tiling["singleCoreN"], tiling["singleCoreK"]
 
+    @property
+    def has_started(self) -> bool:
+        return self._form is not None
+
     def form(self, site: Site) -> Form:
         """The tiling is judged when it is first needed, since kernels register objects that they never use."""
         if self._form is None:
@@ -182,13 +186,26 @@ class Product:
                 "matmul-misuse", "IterateAll has no tile left to make; call SetTensorA or SetTensorB"
             )
         form = self.form(site)
-        if self.remaining or form.config["isPartialOutput"] or form.policy in ("UPPER", "LOWER"):
+        is_partial = form.config["isPartialOutput"] or form.policy in ("UPPER", "LOWER")
+        if self.remaining or is_partial or self._may_overwrite_an_operand(form, target):
             while self.iterate(core, site, adds=False):
                 self.take(core, site, target, atomic, is_dense=False)
             return
         self.require_sound(site)
         self.remaining, self.sums = [], self.multiply(core, site, Tile(*map(range, self.extent)))
         self.write(core, site, self.sums, target, atomic)
+
+    def _may_overwrite_an_operand(self, form: Form, target: Pointer) -> bool:
+        """Then the order of the tiles matters. Each matrix is taken to be whole, which errs towards yes."""
+        m, n, ka, kb, c_width = self.shape
+        size = m * (c_width or n) * form.c.element.size
+        return bool(target) and any(
+            operand
+            and operand.start
+            and operand.start.buffer is target.buffer
+            and -size < target.offset - operand.start.offset < count * form.a.bits // 8
+            for operand, count in ((self.a, m * ka), (self.b, n * kb))
+        )
 
     def operand(self, site: Site, name: str) -> tuple[Kind, Operand]:
         form, place = self.form(site), site.place
