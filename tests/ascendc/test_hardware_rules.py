@@ -140,6 +140,14 @@ RULES = {
         {"soc": "310P"},
     ),
     "two fills": ("missing-sync", "InitGlobalMemory(y, 64, 0.0f); auto z = y[64]; Fill(z, 64, %d.0f);", 1, 0, {}),
+    "a fill by two cores": ("race", "Fill(y, 64, 1.0f + me * %d);", 1, 0, TWO),
+    "a cast that a 950 compiles to nothing": (
+        "unsupported",
+        "auto i = a.ReinterpretCast<int>(); if (me == %d) Cast(i, i, RoundMode::CAST_NONE, TWO * FOUR);",
+        0,
+        1,
+        {"soc": "950"},
+    ),
     "a buffer where a fill was staged": (
         "missing-sync",
         "TPipe p; InitOutput(y, 64); %s TBuf<> t; p.InitBuffer(t, 32); DataCopy(t.Get<float>(), x, 8);",

@@ -91,6 +91,27 @@ def test_an_accepted_second_free_keeps_an_event_id():
             launch(device, *(each.replace("ROUNDS", "9") for each in lines))
 
 
+def test_an_accepted_second_deque_gives_the_same_tensor():
+    lines = [
+        "ALL TPipe pipe; TQue<TPosition::VECOUT, 1> q; pipe.InitBuffer(q, 1, 256); auto t = q.AllocTensor<float>();",
+        "Duplicate(t, 3.0f, 64); q.EnQue(t); q.DeQue<float>();",
+        "DataCopy(y, q.DeQue<float>(), 64); q.FreeTensor(t);",
+    ]
+    with accepting(("queue-misuse", 9)) as device:
+        assert (launch(device, *lines) == 3).all()
+
+
+def test_a_queue_that_does_not_order_the_vector_unit_is_named():
+    lines = [
+        "ALL TPipe pipe; TQueBind<TPosition::VECIN, TPosition::VECOUT, 1> q; pipe.InitBuffer(q, 1, 256);",
+        "auto t = q.AllocTensor<float>(); Duplicate(t, 3.0f, 64); q.EnQue<TPosition::VECCALC, TPosition::VECOUT>(t);",
+        "DataCopy(y, q.DeQue<TPosition::VECCALC, TPosition::VECOUT, float>(), 64); q.FreeTensor(t);",
+    ]
+    message = r"k\.asc:9: missing-sync: .*EnQue at src/k\.asc:8 sets MTE2_MTE3"
+    with pytest.raises(npurig.Finding, match=message), accepting() as device:
+        launch(device, *lines)
+
+
 def test_a_finding_that_a_kernel_cannot_run_past_cannot_be_accepted():
     with pytest.raises(npurig.Finding, match="cannot be accepted"), accepting(("misaligned", 7)) as device:
         launch(device, "ALL Abs(b[1], a, 8);")

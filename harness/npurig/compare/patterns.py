@@ -44,7 +44,7 @@ def _content(actual: Array, expected: Array) -> str | None:
         share = "" if poisoned == len(actual) else f"{poisoned:,} of them "
         return f"{share}never written (every byte is 0x{POISON_BYTE:02X}, as in fresh emulated memory)"
     if actual.dtype == expected.dtype and (actual == expected).all():
-        return "only the sign of zero differs"
+        return "true is stored as a byte other than 1" if actual.dtype.kind == "b" else "only the sign of zero differs"
     if len(actual) > 1 and actual.dtype.kind != "b" and (actual == 0).all():
         return "every wrong element is zero"
     return None

@@ -89,6 +89,13 @@ template <class T, int count> struct __npurig_vector { typedef T type __attribut
 enum pipe_t { PIPE_S, PIPE_V, PIPE_M, PIPE_MTE1, PIPE_MTE2, PIPE_MTE3, PIPE_ALL, PIPE_FIX };
 enum event_t { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 };
 
+#if __NPU_ARCH__ != 3002
+namespace {  // The header of TopK leaves these outside its namespace, and kernels use them.
+constexpr uint32_t TWO = 2, THREE = 3, FOUR = 4, FIVE = 5, SIX = 6, SEVEN = 7, EIGHT = 8, NINE = 9, TWELVE = 12;
+constexpr uint32_t SIXTEEN = 16, THIRTY_TWO = 32, FORTYEIGHT = 48;
+}
+#endif
+
 __npurig_fallback constexpr T min(T a, T b, None...) { return b < a ? b : a; }
 __npurig_fallback constexpr T max(T a, T b, None...) { return a < b ? b : a; }
 template <class T, class... Others> constexpr bool SupportType() { return (std::is_same_v<T, Others> || ...); }

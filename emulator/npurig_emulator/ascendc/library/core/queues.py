@@ -411,6 +411,15 @@ def _next_free(queue: Queue, place: Place) -> _Lease:
     )
 
 
+def _dequeued_again(queue: Queue, site: Site) -> _Lease:
+    """Huawei's queue of depth 1 gives its last tensor once more, and only a debug build objects."""
+    found = site.place.finding("queue-misuse", "DeQue finds nothing, since no EnQue comes before it")
+    if site.value("depth") != 1 or len(queue.leases) != 1 or queue.leases[0].state != "held":
+        raise found
+    go_past(found)
+    return queue.leases[0]
+
+
 def _take(site: Site) -> Run:
     """`AllocTensor` takes a free buffer and `DeQue` a queued one. Each waits for the flag that came with it."""
     _pipes(site)
@@ -427,7 +436,7 @@ def _take(site: Site) -> Run:
             else:
                 lease = _next_free(queue, place)
         elif not queue.waiting or (named and named.lease not in queue.waiting):
-            raise place.finding("queue-misuse", "DeQue finds nothing, since no EnQue comes before it")
+            lease = _dequeued_again(queue, site)
         else:
             lease = named.lease if named else queue.waiting[0]
             queue.waiting.remove(lease)
@@ -477,7 +486,13 @@ def _give(site: Site) -> Run:
         lease.signal = target, core.clocks.signal(source), free, taken
         return True
 
-    return run
+    def run_and_note(core: Core, queue: Queue, tensor: Tensor) -> bool:
+        core.notes["missing-sync"] = (
+            f". Note that the EnQue at {place} sets {event}, as it does between any two positions in the UB"
+        )
+        return run(core, queue, tensor)
+
+    return run_and_note if "source" in site.template and site.value("source") == "VECCALC" and source == MTE2 else run
 
 
 def hold_back(tensor: Tensor, pipe: int, mark: Mark) -> None:

@@ -42,9 +42,11 @@ _PAIRS = {2002: _ON_310P, 2201: _ON_910B, 3002: _ON_910B, 3510: _ON_950}
 _DO_NOTHING = {
     2002: "i16:i8 i16:u8 i16:f32 i32:i64 i64:i32 i64:f32 f32:i16 f32:i64 f32:f32",
     2201: "i16:i8 i16:u8",
-    3510: "",
 }
-"""The pairs that a chip lacks, and that Huawei still has an overload for. No other compiles. A 310B's are unknown."""
+"""The pairs that a chip lacks, and that Huawei still has an overload for. No other compiles.
+
+A 950 compiles every pair, and a 310B's are unknown.
+"""
 _WITH_NIBBLES = {"half int4b_t": _EXACT + _ROUNDS, "int4b_t half": _EXACT}
 _BYTE, _HALF = np.dtype(np.uint8), np.dtype(np.float16)
 
@@ -79,10 +81,10 @@ def _modes(site: Site, pair: str) -> tuple[str, ...]:
     if pair == "half int4b_t" and site.chip.arch == 2002:
         return _EXACT
     what = f"Cast from {site.element('U')} to {site.element('T')}"
-    if site.chip.arch not in _DO_NOTHING or _is_among(pair, _DO_NOTHING[site.chip.arch]):
-        raise site.unsupported(f"{site.chip.name} has no {what}")
     if api.is_950(site) and not set(pair.split()) <= set(api.spelled(api.EVERY_TYPE).split()):
         raise site.place.not_modelled(what)
+    if site.chip.arch not in _DO_NOTHING or _is_among(pair, _DO_NOTHING[site.chip.arch]):
+        raise site.unsupported(f"{site.chip.name} has no {what}")
     raise site.place.compile_error(f"{site.chip.name} has no {what}")
 
 

@@ -43,9 +43,11 @@ def _fill(site: Site) -> Run:
             raise place.not_modelled(f"{site.name} while copies are atomic")
         element = arithmetic.scalar(value, dtype)
         _stage(core, site, as_bytes(element), count * width)
-        span = core.touch(Access(to.start(place), count * width, True, "MTE3", place, None))
-        buffer = to.start(place).buffer
-        buffer.data[span].view(dtype)[:], buffer.defined[span] = element, True
+        start = to.start(place)
+        # Past the buffer's end the access is refused, so a wild count makes no huge array.
+        data = np.tile(as_bytes(element), min(count, start.buffer.data.size // width)) if start else None
+        span = core.touch(Access(start, count * width, True, "MTE3", place, None, data=data))
+        start.buffer.data[span], start.buffer.defined[span] = data, True
         if site.name != "InitOutput":
             core.clocks.order(MTE3, MTE3)
 
