@@ -21,14 +21,16 @@ def cpu_seconds():
     )
 
 
-def best_seconds(function):
-    times = []
-    for _ in range(5):
-        start = cpu_seconds()
-        for _ in range(10):
-            function()
-        times.append((cpu_seconds() - start) / 10)
-    return min(times)
+def seconds(function):
+    start = cpu_seconds()
+    for _ in range(10):
+        function()
+    return (cpu_seconds() - start) / 10
+
+
+def best_seconds(*functions):
+    """They take turns, so that a busy spell slows them alike."""
+    return np.min([[seconds(each) for each in functions] for _ in range(15)], axis=0)
 
 
 def compare(device, count):
@@ -37,8 +39,10 @@ def compare(device, count):
     kernel = lookup.built(device.chip).kernels.kernel(plan.column, plan.tiling.key)
     module = device.load(device.compile(kernel.source))
     rows, tiling = npurig.Out((count, 64), "float32"), np.frombuffer(plan.tiling.data, np.uint8)
-    alone = best_seconds(lambda: module.run(kernel.entry, table, ids, rows, None, tiling, blocks=plan.tiling.blocks))
-    whole = best_seconds(lambda: device.call(lookup, table, ids, out=rows))
+    alone, whole = best_seconds(
+        lambda: module.run(kernel.entry, table, ids, rows, None, tiling, blocks=plan.tiling.blocks),
+        lambda: device.call(lookup, table, ids, out=rows),
+    )
     print(f"{count} ids: {1e3 * whole:.2f} ms against {1e3 * alone:.2f} ms, {whole / alone:.2f} times (at most 2)")
 
 

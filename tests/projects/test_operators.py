@@ -37,6 +37,10 @@ static ge::graphStatus Tile(gert::TilingContext* context)
     if (mistake == "exit") exit(0);
     if (mistake == "loop") for (puts("looking for a tile");;) {}
     if (mistake == "fail") return puts("no tile fits"), ge::GRAPH_FAILED;
+    char* const room = (char*)context->GetRawTilingData()->GetData();
+    for (int at : {100, 70000}) {
+        if (room[at]++) return puts("an earlier tiling's bytes are still there"), ge::GRAPH_FAILED;
+    }
     optiling::Data data;
     data.get_sizes()[2] = context->GetRequiredInputShape(0)->GetOriginShape().GetShapeSize();
     data.span.set_first(context->GetAttrs()->GetListListInt(1)->Get(1)->GetSize());

@@ -29,6 +29,7 @@ _FLOATS: tuple[Any, ...] = (
 )
 _OTHERS = ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "complex64", "complex128")
 DTYPES: dict[str, np.dtype[Any]] = {dtype.name: dtype for dtype in map(np.dtype, (*_FLOATS, *_OTHERS))}
+_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 # As in Ascend C, and unlike numpy, `float` and `int` are 32 bits wide.
 _ALIASES = {
@@ -44,6 +45,8 @@ _ALIASES = {
 
 def resolve_dtype(dtype: npt.DTypeLike) -> np.dtype[Any]:
     """The native-endian dtype for a numpy type, or for a name as users write it (`half`, `BF16`, `int32_t`)."""
+    if isinstance(dtype, np.dtype) and dtype in _NAMES:
+        return DTYPES[_NAMES[dtype]]
     if type(dtype).__module__ == "torch":
         dtype = str(dtype).removeprefix("torch.")
     if isinstance(dtype, str):
@@ -56,6 +59,11 @@ def resolve_dtype(dtype: npt.DTypeLike) -> np.dtype[Any]:
         return DTYPES[np.dtype(dtype).name]
     except (KeyError, TypeError):
         raise InputError(f"a device holds no elements of type {dtype!r}; it has {', '.join(DTYPES)}") from None
+
+
+def name_of(dtype: np.dtype[Any]) -> str:
+    """As `dtype.name`, which numpy works out anew each time."""
+    return _NAMES.get(dtype) or dtype.name
 
 
 def is_torch_tensor(value: object) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -14,7 +14,7 @@ import numpy.typing as npt
 from npurig.device import commands
 from npurig.device.backend import BackendInfo
 from npurig.device.chips import Chip
-from npurig.device.dtypes import Array, as_bytes, as_numpy, resolve_dtype
+from npurig.device.dtypes import Array, as_bytes, as_numpy, name_of, resolve_dtype
 from npurig.device.errors import InputError
 from npurig.runtime.context import Context, cleaning_up
 from npurig.values import array_read
@@ -111,7 +111,7 @@ class Tensor:
 
     @property
     def ref(self) -> commands.TensorRef:
-        return commands.TensorRef(self.buffer.id, self.offset, self.dtype.name, self.shape)
+        return commands.TensorRef(self.buffer.id, self.offset, name_of(self.dtype), self.shape)
 
     @property
     def ndim(self) -> int:
@@ -127,7 +127,7 @@ class Tensor:
             raise InputError(f"a device tensor is sliced along its first axis with step 1, not by {rows!r}")
         kept = range(self.shape[0])[rows]
         row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
-        return replace(self, shape=(len(kept), *self.shape[1:]), offset=self.offset + kept.start * row_bytes)
+        return Tensor(self.buffer, (len(kept), *self.shape[1:]), self.dtype, self.offset + kept.start * row_bytes)
 
     def __array__(self, *args: object, **kwargs: object) -> Array:
         raise InputError("a device tensor is not a numpy array: wait for its stream, then call its read()")

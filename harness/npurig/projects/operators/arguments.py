@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from npurig.device.dtypes import DTYPES, Array, as_bytes, is_float, is_torch_tensor, resolve_dtype
+from npurig.device.dtypes import DTYPES, Array, as_bytes, is_float, is_torch_tensor, name_of, resolve_dtype
 from npurig.device.errors import InputError, unknown_name
 from npurig.projects.operators.definition import Attribute, Definition, Port
 from npurig.projects.operators.host import TensorSpec
@@ -164,17 +164,17 @@ def _tensor(name: str, value: Any, *, is_output: bool) -> Argument:
     if isinstance(value, Out):
         if not is_output or value._shape != value._kept:
             raise InputError(f"'{name}': an operator takes an Out only in out=, and pads it as a card would")
-        found = Argument(name, value._tensor, value._dtype.name, value._kept, rule=value._rule)
+        found = Argument(name, value._tensor, name_of(value._dtype), value._kept, rule=value._rule)
     elif isinstance(value, InOut):
         found = _tensor(name, value._target, is_output=False)
         found.is_written, found.rule = True, value._rule
     elif isinstance(value, Tensor):
-        found = Argument(name, value, value.dtype.name, value.shape)
+        found = Argument(name, value, name_of(value.dtype), value.shape)
     elif is_output:
         raise InputError(f"out= takes an Out, an InOut or a device tensor for '{name}', not {type(value).__name__}")
     else:
         array, is_plain = as_host_array(value), _is_plain(value)
-        found = Argument(name, array, None if is_plain else array.dtype.name, array.shape)
+        found = Argument(name, array, None if is_plain else name_of(array.dtype), array.shape)
     if len(found.shape or ()) > MAX_RANK:
         raise InputError(f"'{name}' has more than {MAX_RANK} axes")
     return found

@@ -121,8 +121,9 @@ class Host:
                     child = self._start()
                     self._answer(child)
                 _running[weakref.ref(self)] = _running.pop(weakref.ref(self), None)
-                child.log.truncate(0)
-                child.log.seek(0)  # the child writes at this offset too
+                if child.log.seek(0, os.SEEK_END):
+                    child.log.truncate(0)
+                    child.log.seek(0)  # the child writes at this offset too
                 os.pwrite(child.mailbox.fileno(), request, 0)
                 child.process.resume(len(request))
                 answer = self._answer(child)

@@ -47,9 +47,10 @@ def make_plan(
     encoded = encoded_attributes(definition.attributes, attributes)
     columns = _suiting(definition, definition.columns, [*inputs, *outputs])
     _settle(inputs, columns[0])
-    if any(each.shape is None for present in outputs for each in present):
+    if is_inferred := any(each.shape is None for present in outputs for each in present):
         _infer(definition, host, columns, inputs, outputs, encoded)
-    columns = _suiting(definition, columns, [*inputs, *outputs])
+    if len(columns) > 1 or is_inferred:
+        columns = _suiting(definition, columns, [*inputs, *outputs])
     for index, present in enumerate(outputs, len(inputs)):
         if present and present[0].dtype is None and _only_type(columns, index) is None:
             raise InputError(f"{definition.name} does not say which type '{present[0].name}' has: pass it in out=")
@@ -92,6 +93,8 @@ def _suiting(definition: Definition, columns: Sequence[Column], arguments: Argum
         )
         listed = "; ".join([*known][:_COLUMNS_SHOWN]) + ("; ..." if len(known) > _COLUMNS_SHOWN else "")
         raise AclError(_REJECTED, definition.name, f"its OpDef has no column for {given}. It has {listed}")
+    if len(found) == 1:
+        return found
     return sorted(found, key=lambda column: sum(_misfit(each, column, index) for index, each in firsts))
 
 

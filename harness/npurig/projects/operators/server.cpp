@@ -1,6 +1,7 @@
 // The child's side of host.py: it answers one request after another about one operator.
 // Requests and answers lie in a file, so that each takes a single call over the socket.
 #include <cstdarg>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -75,7 +76,7 @@ private:
 };
 
 struct {
-    alignas(64) char bytes[TILING_BYTES];
+    char* bytes = (char*)mmap(nullptr, TILING_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     size_t size;
     void (*show)(const void*);
     std::string fields, next_scope;
@@ -142,7 +143,10 @@ void tile(const npurig::Functions& functions, const gert::ComputeNodeInfo& node,
     context.npurig_compile_info = compile_info ? compile_info : &compile_info;  // without TilingParse, an empty struct
     context.npurig_deterministic = deterministic;
     result.data.Init(TILING_BYTES, tiling.bytes);
-    memset(tiling.bytes, 0, TILING_BYTES);
+    // Few tilings reach past the first page. The system zeroes the rest, which costs nothing where none has.
+    const size_t page = getpagesize();
+    memset(tiling.bytes, 0, page);
+    if (madvise(tiling.bytes + page, TILING_BYTES - page, MADV_DONTNEED)) memset(tiling.bytes, 0, TILING_BYTES);
     tiling.show = nullptr, tiling.fields = "";
     if (!status) status = functions.tile(&context);
     if (tiling.show) tiling.show(tiling.bytes);

@@ -49,10 +49,13 @@ void transfer(bool sends, const void* data, uint64_t size)
 void send_message(const char* name, const uint64_t* words, uint32_t count, const Frames& frames)
 {
     const uint32_t sizes[] = {(uint32_t)strlen(name), count, frames.count};
-    transfer(true, sizes, sizeof sizes);
-    transfer(true, name, sizes[0]);
-    transfer(true, words, count * sizeof *words);
-    transfer(true, frames.offsets, frames.count * sizeof *frames.offsets);
+    // In one piece, since each would wake the other process.
+    const size_t size = sizeof sizes + sizes[0] + (count + frames.count) * sizeof *words;
+    void* const message = __builtin_alloca(size);
+    void* end = mempcpy(mempcpy(message, sizes, sizeof sizes), name, sizes[0]);
+    if (count) end = mempcpy(end, words, count * sizeof *words);
+    mempcpy(end, frames.offsets, frames.count * sizeof *frames.offsets);
+    transfer(true, message, size);
 }
 
 void acknowledge(uint64_t result) { send_message("", &result, 1, Frames{}); }

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from enum import IntEnum
 from pathlib import Path
-from typing import IO, Any, NamedTuple, TypeAlias, cast
+from typing import IO, Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from npurig.device.errors import Finding, FindingKind, NotModelledError, RigError
 from npurig.toolchain import cache
@@ -25,6 +25,7 @@ from npurig.toolchain.host.linking import ENTRY
 Handlers: TypeAlias = Mapping[str, Callable[..., int | None]]
 """Each is given a call's arguments as unsigned numbers, and returns its result. None stands for 0."""
 
+_Result = TypeVar("_Result")
 _LOADER = f"""
 import ctypes, os, sys
 words = [os.fsencode(each) for each in sys.argv[2:]]
@@ -80,7 +81,7 @@ class HostProcess:
         with suppress(_EndedError):
             while True:
                 self.frames = ()
-                with self._at_the_callers_line():
+                try:
                     call = self._message()
                     self.frames = call.frames
                     if call.name == name:
@@ -88,9 +89,11 @@ class HostProcess:
                     if call.name not in known:
                         raise NotModelledError(f"npurig does not model '{call.name}' here")
                     self._order(_Order.RETURN, (known[call.name](*call.words) or 0) % 2**64)
+                except RigError as error:
+                    self._put_at_the_callers_line(error)
+                    raise
         while (status := self._status()) is None:  # it may close the socket and go on
-            with self._own_time():
-                time.sleep(0.002)
+            self._in_its_time(time.sleep, 0.002)
         if status < 0:
             raise Finding("crash", f"the program was ended by signal {-status} ({signal.strsignal(-status)})")
         return None
@@ -134,16 +137,11 @@ class HostProcess:
 
     # Errors
 
-    @contextmanager
-    def _at_the_callers_line(self) -> Iterator[None]:
-        try:
-            yield
-        except RigError as error:
-            if not _HAS_PLACE.match(str(error)) and self.frames and (line := self.lines.find(self.frames)):
-                error.args = (f"{line}: {error}",)
-                if isinstance(error, Finding):
-                    error.file, error.line = line
-            raise
+    def _put_at_the_callers_line(self, error: RigError) -> None:
+        if not _HAS_PLACE.match(str(error)) and self.frames and (line := self.lines.find(self.frames)):
+            error.args = (f"{line}: {error}",)
+            if isinstance(error, Finding):
+                error.file, error.line = line
 
     def _refuse(self, what: int) -> None:
         raise NotModelledError(f"npurig does not model {self.text(what)}")
@@ -186,26 +184,26 @@ class HostProcess:
 
     def _transfer(self, move: Callable[[memoryview], int], rest: memoryview) -> None:
         while rest:
-            with self._own_time():
-                try:
-                    done = move(rest)
-                except TimeoutError:
-                    if self._status() is None:  # a process that it has forked may hold the socket open
-                        continue
-                    done = 0
-                except ConnectionError:
-                    done = 0
+            try:
+                done = self._in_its_time(move, rest)
+            except TimeoutError:
+                if self._status() is None:  # a process that it has forked may hold the socket open
+                    continue
+                done = 0
+            except ConnectionError:
+                done = 0
             if not done:
                 raise _EndedError
             rest = rest[done:]
 
-    @contextmanager
-    def _own_time(self) -> Iterator[None]:
+    def _in_its_time(self, wait: Callable[[Any], _Result], argument: object) -> _Result:
         if self._seconds_left < 0:
             raise Finding("hang", f"the program was stopped after {self._seconds:g} seconds of its own, its timeout")
         start = time.monotonic()
-        yield
-        self._seconds_left -= time.monotonic() - start
+        try:
+            return wait(argument)
+        finally:
+            self._seconds_left -= time.monotonic() - start
 
     def _status(self) -> int | None:
         """Negative for a signal. It is not reaped, so that its id names its group until that is killed."""
