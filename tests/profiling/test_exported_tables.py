@@ -93,6 +93,34 @@ def test_only_the_newest_export_is_read_with_all_its_slices(tmp_path):
     assert [problem.kind for problem in read_profile(tmp_path).problems] == ["missing-file"]
 
 
+def test_a_table_that_ends_among_the_columns_that_are_not_read_is_refused(tmp_path):
+    text = "Name,Start Time(us),Duration(us),aic_total_cycles,aiv_total_cycles\nk,1,1,20,30\nk,5,1,2"
+    with pytest.raises(InputError, match="cut short in line 3"):
+        read_profile(rank(tmp_path, 0, text))
+    # A spreadsheet may leave out a row's empty cells, but it ends the line.
+    assert read_profile(rank(tmp_path, 1, text + "\r\n")).ops.height == 2
+
+
+@pytest.mark.parametrize("names", [("kernel_details_0", "kernel_details_1"), ("kernel_details", "op_summary_20240101")])
+def test_tables_that_were_gathered_in_one_folder_are_all_compared(tmp_path, names):
+    for side, first in (("before", TABLE), ("after", TABLE.replace("30.5", "60"))):
+        (tmp_path / side).mkdir()
+        for name, text in zip(names, (first, TABLE), strict=True):
+            (tmp_path / side / f"{name}.csv").write_text(text)
+    status, document = prof_json("diff", tmp_path / "before", tmp_path / "after", "--json")
+    assert status == 1
+    assert [(each["capture"], each["passed"]) for each in document["captures"]] == [
+        (f"{names[0]}.csv", False),
+        (f"{names[1]}.csv", True),
+    ]
+
+
+def test_an_export_of_only_a_database_is_named_as_one(tmp_path):
+    tables = rank(tmp_path) / "ASCEND_PROFILER_OUTPUT"
+    (tables / "kernel_details.csv").rename(tables / "ascend_pytorch_profiler_0.db")
+    assert "does not read databases such as ascend_pytorch_profiler_0.db" in prof("summary", tables.parent).stderr
+
+
 def test_control_tasks_in_an_older_table_are_no_ops(tmp_path):
     text = "Model ID,Op Name,Task Start Time(us),Task Duration(us)\n-1,N/A,1,1\n4294967295,N/A,5,2\n"
     assert read_profile(rank(tmp_path, text=text)).ops["duration_ns"].to_list() == [2000]

@@ -85,8 +85,20 @@ def _captures(path: Path) -> list[Path]:
         elif (packed := _PACKED.fullmatch(each.name)) and _CAPTURE_NAME.fullmatch(packed[1]) and packed[1] not in names:
             found.add(each)
     if not found:
-        raise InputError(f"{path} is no capture, and has no PROF_* folder, kernel_details.csv or op_summary_*.csv")
-    return sorted(found)
+        reason = f"{path} is no capture, and has no PROF_* folder, kernel_details.csv or op_summary_*.csv"
+        if databases := sorted(each.name for each in entries if each.suffix == ".db"):
+            reason += f". npurig does not read databases such as {databases[-1]}, so export the capture as text"
+        raise InputError(reason)
+    return sorted(capture for each in found for capture in ([each] if each in raw else _gathered(each) or [each]))
+
+
+def _gathered(folder: Path) -> list[Path]:
+    """Several tables that somebody has put together. In an exporter's own folder, they are exports of one capture."""
+    if folder.name in _OUTPUT_FOLDERS or any((folder / name).is_dir() for name in _OUTPUT_FOLDERS):
+        return []
+    names = [name for each in folder.glob("*") if (name := _OP_TABLE.fullmatch(each.name))]
+    is_sliced = any(name[2] for name in names)
+    return [folder / name[0] for name in names] if len(names) > 1 and not is_sliced else []
 
 
 def find_ranks(path: Path) -> list[Path]:

@@ -99,7 +99,8 @@ class Sheet:
         raise InputError(f"{self.path} has no line with the headings {wanted}. It must be a table of ops, as UTF-8 CSV")
 
     def _rows(self, file: IO[str], separator: str, skipped: int, width: int) -> Iterator[list[int | str | None]]:
-        reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
+        last = ""
+        reader = csv.reader(((last := text) for text in file), delimiter=separator, skipinitialspace=True)
         places = list(self._places.values())
         for row in reader:
             if not any(map(str.strip, row)):
@@ -107,4 +108,6 @@ class Sheet:
             line = skipped + reader.line_num
             if len(row) <= max(places) or any(map(str.strip, row[width:])):
                 raise InputError(f"{self.path}, line {line} has {len(row)} cell(s) under {width} headings")
+            if len(row) < width and not last.endswith(("\n", "\r")):
+                raise InputError(f"{self.path} is cut short in line {line}, so it may lack later rows too")
             yield [line, *(row[at].strip() or None for at in places)]
