@@ -200,3 +200,13 @@ def test_pytest_collects_rows_only_on_request(home, pytester):
     result.stdout.fnmatch_lines(
         ["*cases.csv::plain_line_3 *--npu-cases", "*cases.csv:4: the row's is_enabled is false"]
     )
+
+
+def test_only_python_tests_import_the_package_above_an_operator(home, pytester):
+    path = written(home, {})
+    (home / "__init__.py").write_text("raise ImportError('built only with CANN')")
+    command = sys.executable, "-m", "npurig", "run", "--soc=950", path
+    pytester.run(*command, "--", f"--confcutdir={home.parent}").assert_outcomes(passed=1)
+    (home / "test_own.py").write_text("import builtins\ndef test_own(): assert builtins.package_was_set_up")
+    (home / "__init__.py").write_text("import builtins\ndef setup_module(): builtins.package_was_set_up = True")
+    pytester.run(*command, home / "test_own.py", "--", f"--confcutdir={home.parent}").assert_outcomes(passed=2)

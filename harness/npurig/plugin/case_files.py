@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -39,6 +39,20 @@ class CaseFiles:
         if file_path.suffix.lower() != ".csv":
             return None
         return CaseFile.from_parent(parent, path=file_path, files=self)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collect_directory(
+        self, path: Path, parent: pytest.Collector
+    ) -> Generator[None, pytest.Collector | None, pytest.Collector | None]:
+        node = yield
+        return Package.from_parent(parent, path=path) if type(node) is pytest.Package else node
+
+
+class Package(pytest.Package):
+    def setup(self) -> None:
+        """Rows need no `__init__.py` above them, and those of ops-nn can be imported only once it is built."""
+        if any(item.path.is_relative_to(self.path) for item in self.session.items if not isinstance(item, RowItem)):
+            super().setup()
 
 
 class CaseFile(pytest.File):
