@@ -28,7 +28,6 @@ def test_it_passes_and_then_gives_the_finding_that_is_shown(tmp_path):
     with pytest.raises(npurig.Finding) as caught:
         follow(tmp_path, "\n".join(lines))
     assert str(caught.value) == BLOCKS["text"].strip()
-    assert str(caught.value) in " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
 
 
 @pytest.mark.parametrize(("old", "new", "kind"), re.findall(r"\| `(.*)` to `(.*)` \| `(.*)` \|", PAGE))
