@@ -79,6 +79,7 @@ def extracted(on, tmp_path, monkeypatch):
         result = cli("extract", tmp_path / "night", "", "-o", tmp_path / "out")
         assert result.exit_code == 0, result.output
         [file] = (tmp_path / "out").glob("test_*.py")
+        assert f"--npu-soc={device.chip.name} --npu-seed=0" in result.output
         return error.value, runpy.run_path(str(file))[file.stem]
 
     return extracted

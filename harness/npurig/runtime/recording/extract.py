@@ -15,6 +15,7 @@ from npurig.device.errors import InputError
 from npurig.files.arrays import save_array
 from npurig.files.paths import atomic_folder
 from npurig.runtime.operators import BUILTIN_OPERATORS
+from npurig.runtime.recording.archive import Origin
 from npurig.runtime.recording.history import KNOWN, LOST, History, Snapshot, covers
 from npurig.runtime.recording.script import Script, call, literal, typed
 from npurig.runtime.recording.trees import command_from_tree, from_tree
@@ -42,6 +43,11 @@ def extract(history: History, number: int | None, folder: Path) -> tuple[str, li
     return step.title, list(files)
 
 
+def pytest_options(origin: Origin) -> list[str]:
+    """What runs an extracted test as it was recorded. The seed orders a kernel's blocks and threads."""
+    return [f"--npu-device={origin.backend}", f"--npu-soc={origin.soc}", f"--npu-seed={origin.seed}"]
+
+
 class _Step:
     def __init__(self, history: History, number: int) -> None:
         self._history = history
@@ -64,7 +70,7 @@ class _Step:
         origin = self._history.archive.origin
         remarks = [
             f"From {self._history.name or 'a block of Python'}, on {origin.backend} with {origin.soc}, {origin.made}.",
-            f"Run it with: pytest FILE --npu-soc={origin.soc} --npu-device={origin.backend}",
+            f"Run it with: pytest FILE {' '.join(pytest_options(origin))}",
             "",
             *(self._failure.message.split("\n")[:_MESSAGE_LINES] if self._failure else [self.title]),
         ]

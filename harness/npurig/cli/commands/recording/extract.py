@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from pathlib import Path
 
 import click
@@ -9,7 +10,7 @@ import click
 from npurig.cli.paths import UserPath
 from npurig.cli.terminal import printable
 from npurig.runtime.recording.archive import Archive
-from npurig.runtime.recording.extract import extract
+from npurig.runtime.recording.extract import extract, pytest_options
 from npurig.runtime.recording.history import find_history
 
 
@@ -23,7 +24,9 @@ def command(file: Path, case: str, output: Path, step: int | None) -> None:
 
     CASE is a name from `npurig recording list`, or a part that only one name has.
     """
-    title, names = extract(find_history(Archive(file), case), step, output)
+    archive = Archive(file)
+    title, names = extract(find_history(archive, case), step, output)
     click.echo(printable(title))
     for name in names:
         click.echo(f"  {output / name}")
+    click.echo(printable(f"Run it with: {shlex.join(['pytest', str(output), *pytest_options(archive.origin)])}"))
