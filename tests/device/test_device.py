@@ -136,7 +136,9 @@ def test_what_each_family_has():
     assert families(lambda chip: chip.family in BUILTIN_OPERATORS["gather"].chips) == set(FAMILIES) - {"310B"}
 
 
-@pytest.mark.parametrize(("name", "message"), [("Ascend910B", "first-generation"), ("Ascend910B9", "did you mean")])
+@pytest.mark.parametrize(
+    ("name", "message"), [("Ascend910B", "first-generation"), ("Ascend910B9", "did you mean"), ("A3", "A3 is 910_93")]
+)
 def test_a_chip_is_never_matched_by_prefix(name, message):
     with pytest.raises(npurig.InputError, match=message):
         find_chip(name)

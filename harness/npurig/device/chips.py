@@ -120,4 +120,9 @@ def find_chip(name: str) -> Chip:
     try:
         return _BY_SPELLING[spelling.removeprefix("ascend")]
     except KeyError:
-        raise unknown_name("chip", str(name), [*CHIPS, *FAMILIES]) from None
+        if spelling.startswith("ascend"):
+            raise unknown_name("chip", str(name), CHIPS) from None
+        raise InputError(
+            f"unknown chip {name!r}; give a family ({', '.join(FAMILIES)}), or CANN's name for a chip, such as "
+            "Ascend910B3. Atlas A2 is 910B, and Atlas A3 is 910_93"
+        ) from None

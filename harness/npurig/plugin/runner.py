@@ -80,7 +80,15 @@ def run_pytest(arguments: list[str], problems: list[str]) -> int:
                 problems.append(could_not_run(error))
                 raise
 
-    return int(pytest.main(arguments, [Refusals()]))
+    return int(pytest.main(arguments, [Refusals(), _ShortPaths()]))
+
+
+class _ShortPaths:
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        """Show the suites' files as they are named, and not by the way to where they are installed."""
+        reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+        if reporter is not None and session.config.rootpath == suites_root():
+            reporter.startpath = suites_root()
 
 
 def suites_root() -> Path:
@@ -98,7 +106,11 @@ def locate(root: Path, target: str) -> str:
             raise InputError(f"{path} is both a suite and a path here: write ./{path} for yours, or suite:{path}")
         return f"{root / suite / rest}{separator}{case}"
     if Path(path).suffix.lower() in (".asc", ".cpp", ".cc", ".cce", ".h"):
-        raise InputError(f"{path} is kernel source, not a test: use `npurig kernel run` or `npurig kernel check`")
+        raise InputError(f"{path} is source, not a test: use `npurig exec`, or `npurig kernel run` if it has no main")
+    if Path(path).suffix.lower() == ".npurec":
+        raise InputError(f"{path} is a recording, not a test: replay it with --device replay:{path}")
+    if Path(path).suffix.lower() == ".om":
+        raise InputError(f"{path} is a model, not a test: give it with --model, or use `npurig model run`")
     if path and Path(path).exists():
         return target
     raise unknown_name("suite or path", target, SUITES)

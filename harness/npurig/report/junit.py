@@ -90,7 +90,7 @@ def read_suites(folder: Path, name: str = "junit.xml") -> list[ElementTree.Eleme
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise InputError(f"cannot read {path}: {error}") from None
+        raise InputError(f"cannot read {path} as a JUnit file: {error}") from None
     if not suites:
         raise InputError(f"{path} holds no <testsuite>, so pytest did not write it")
     return suites

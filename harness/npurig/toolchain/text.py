@@ -38,6 +38,8 @@ INCLUDE = re.compile(r'^([^\S\n]*#[^\S\n]*include[^\S\n]*)(["<])([^">\n\0]+)[">]
 
 
 def read_text(path: Path) -> str:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder: name the source files in it")
     if not path.is_file():
         raise InputError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}")
     if path.stat().st_size > MAX_SOURCE_CHARACTERS:

@@ -32,6 +32,8 @@ class ReportingCommand(click.Command):
         try:
             return super().parse_args(ctx, args)
         except click.UsageError as error:
+            if isinstance(error, click.NoSuchOption) and not error.possibilities:
+                error.message += " Options for pytest go after `--`."
             only_report = click.Command(None, params=[each for each in self.params if each.name == "report"])
             found = only_report.make_context(None, given, resilient_parsing=True, ignore_unknown_options=True)
             with reporting(found.params["report"]) as last_resort:

@@ -33,7 +33,10 @@ _RTLD_DI_LINKMAP = 2
 class UndefinedSymbolsError(CompileError):
     def __init__(self, subject: str, symbols: list[str]) -> None:
         self.symbols = symbols
-        super().__init__(f"{subject}: no source defines {', '.join(symbols)}. Name every source file of the program")
+        advice = "Name every source file of the program"
+        if "main" in symbols:
+            advice += ", or run a kernel alone with `npurig kernel run`"
+        super().__init__(f"{subject}: no source defines {', '.join(symbols)}. {advice}")
 
 
 @cache
