@@ -44,6 +44,7 @@ static ge::graphStatus Tile(gert::TilingContext* context)
     optiling::Data data;
     data.get_sizes()[2] = context->GetRequiredInputShape(0)->GetOriginShape().GetShapeSize();
     data.span.set_first(context->GetAttrs()->GetListListInt(1)->Get(1)->GetSize());
+    data.get_sizes()[1] = context->GetOutputShape(1)->GetStorageShape().GetDimNum() - 1;
     data.set_limit(*context->GetRequiredInputTensor(2)->GetData<int32_t>());
     data.SaveToBuffer(context->GetRawTilingData()->GetData(), context->GetRawTilingData()->GetCapacity());
     context->GetRawTilingData()->SetDataSize(data.GetDataSize());
@@ -165,6 +166,11 @@ def test_a_mistake_in_the_tiling_and_the_next_call(device, keep, mistake, messag
     with pytest.raises(npurig.RigError, match=message):
         device.call(keep, X, limit=5, mistake=mistake)
     assert keep.plan("910B", X, limit=5).tiling.key == 1
+
+
+def test_an_output_in_place_may_have_other_axes(keep):
+    outs = [npurig.Out(5, "int32"), npurig.Formatted(npurig.Out((1, 1, 5), "int32"))]
+    assert keep.plan("910B", X, None, 4, out=outs).tiling.fields["sizes"] == [0, 2, 5]
 
 
 def test_a_failure_shows_only_its_own_log(keep):

@@ -52,6 +52,8 @@ class Argument:
     """The array's shape and type, if they are not the tensor's."""
     is_written: bool = False
     rule: str | None = None
+    as_output: Argument | None = None
+    """What tiling is told of the output that is named like this input, if that has other axes."""
 
     def spec(self, *, with_values: bool = False) -> TensorSpec:
         data, layout, shape = None, self.format or "ND", self.shape or ()
@@ -138,6 +140,10 @@ def bound_outputs(definition: Definition, inputs: Arguments, out: Any) -> Argume
     for port, value in zip(ports, given, strict=True):
         if port.name in by_name:
             present = by_name[port.name]
+            if isinstance(value, Formatted) and present and port.kind != "dynamic":
+                given_as, shape = _tensor(port.name, value, is_output=True), present[0].shape or ()
+                if given_as.dtype == present[0].dtype and math.prod(given_as.shape or ()) == math.prod(shape):
+                    present[0].as_output = given_as
         elif value is not None:
             present = [_tensor(name, each, is_output=True) for name, each in _members(port, value)]
         elif port.kind == "dynamic":

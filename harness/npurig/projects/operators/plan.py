@@ -63,7 +63,7 @@ def make_plan(
 
 
 def _specs(arguments: Arguments) -> Tensors:
-    return [[each.spec() for each in present] for present in arguments]
+    return [[(each.as_output or each).spec() for each in present] for present in arguments]
 
 
 def _input_specs(definition: Definition, inputs: Arguments) -> Tensors:
