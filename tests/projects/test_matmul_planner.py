@@ -68,17 +68,37 @@ def check(wish, plan, l0c, bias_table):
     assert max(loads) % min(loads) == 0
 
 
+def plans(tmp_path, soc, wished, program=PROGRAM):
+    (tmp_path / "main.cpp").write_text(program)
+    typed = "\n".join(" ".join(map(str, each)) for each in wished)
+    with npurig.open_device("emulator", soc=soc) as device:
+        _, output, _ = npurig.run_program(device, tmp_path / "main.cpp", stdin=typed)
+    answers = [[*map(int, line.split())] for line in output.splitlines()]
+    return [None if status else dict(zip(FIELDS, words, strict=True)) for status, *words in answers]
+
+
 @pytest.mark.parametrize(("soc", "l0c", "bias_table"), [("910B", 128 * KIB, KIB), ("950", 256 * KIB, 4 * KIB)])
 def test_every_plan_is_valid_and_an_impossible_wish_gets_none(tmp_path, soc, l0c, bias_table):
     sound = [*wishes(500)]
     too_large, too_small, empty = (
         [*each, 1, 0, 0, 0, 0, 0] for each in ((999, 999, 9, 1, 512, 512), (9, 9, 9, 1, 64, 64), (0, 9, 9, 1, -1, -1))
     )
-    typed = "\n".join(" ".join(map(str, each)) for each in (*sound, too_large, too_small, empty))
-    (tmp_path / "main.cpp").write_text(PROGRAM)
-    with npurig.open_device("emulator", soc=soc) as device:
-        _, output, _ = npurig.run_program(device, tmp_path / "main.cpp", stdin=typed)
-    answers = [[*map(int, line.split())] for line in output.splitlines()]
-    assert [each[0] for each in answers] == [0] * len(sound) + [-1] * 3
-    for wish, answer in zip(sound, answers, strict=False):
-        check(wish, dict(zip(FIELDS, answer[1:], strict=True)), l0c, bias_table)
+    short, wide = ([*each, -1, -1, 1, 0, 0, 1, 0, 0] for each in ((128, 7679, 128, 24), (640, 1024, 512, 72)))
+    *made, of_short, of_wide = plans(tmp_path, soc, (*sound, too_large, too_small, empty, short, wide))
+    assert made[len(sound) :] == [None] * 3
+    for wish, plan in zip(sound, made, strict=False):
+        check(wish, plan, l0c, bias_table)
+    # Huawei's examples count on these shares, which its planner gives.
+    assert (of_short["singleCoreM"], of_wide["singleCoreN"]) == (128, 256)
+
+
+def test_a_plan_for_three_by_three_tiles_keeps_all_of_a_cores_a(tmp_path):
+    asks = "planner.SetMatmulConfigParams(1, false, ScheduleType::N_BUFFER_33, MatrixTraverse(order + 1));"
+    wished = [*wishes(300)]
+    made = plans(tmp_path, "910B", wished, PROGRAM.replace("optiling::TCubeTiling", f"{asks} optiling::TCubeTiling"))
+    possible = [(wish, plan) for wish, plan in zip(wished, made, strict=True) if plan]
+    assert len(possible) > 100
+    for wish, plan in possible:
+        check(wish, plan, 128 * KIB, KIB)
+        assert -(-plan["singleCoreM"] // plan["baseM"]) == plan["stepM"] <= 3
+        assert -(-plan["singleCoreK"] // plan["baseK"]) == plan["stepKa"] == plan["stepKb"] <= 3

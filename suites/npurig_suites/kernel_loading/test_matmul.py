@@ -226,6 +226,43 @@ def test_a_950_may_pass_requests_through_its_shared_buffer(device):
         served(module, 0)
 
 
+RAGGED = """
+extern "C" __global__ __mix__(1, 2) void ragged(PARAMETERS) {
+    TPipe pipe;
+    Matmul<MatmulType<TPosition::VECOUT, CubeFormat::ND, half>, Far<half>, Far<float, CubeFormat::ND_ALIGN>> mm;
+    REGIST_MATMUL_OBJ(&pipe, GetSysWorkSpacePtr(), mm, (__gm__ TCubeTiling*)plan);
+    if (GetSubBlockIdx()) return;
+    LocalTensor<half> x(TPosition::VECOUT, 0, 16 * 32);
+    DataCopy(x, Global<half>(a), 16 * 32);
+    if (with != 1) PipeBarrier<PIPE_ALL>();
+    if (with != 2) mm.SetLocalWorkspace(LocalTensor<uint8_t>(TPosition::VECCALC, 1024, 16 * 32));
+    mm.SetTensorA(x), mm.SetTensorB(Global<half>(b));
+    mm.IterateAll(Global<float>(c));
+}
+"""
+
+
+@pytest.mark.npu_self_test
+@pytest.mark.npu_needs("950")
+def test_with_the_shared_buffer_rows_in_the_ub_are_padded_and_so_are_aligned_results(device):
+    module = load_for_cube(device, "#define ENABLE_CV_COMM_VIA_SSBUF true\n" + HEAD + RAGGED)
+    a, b = small(16, 32), small(20, 13)
+
+    def run(way):
+        return module.run(
+            "ragged", a, b, BIASES, InOut(np.zeros((16, 16), "float32")), plan(16, 13, 20), np.uint32(way)
+        )
+
+    found = run(0)
+    npurig.assert_close(found[:, :13], product(a[:, :20], b), rule="exact")
+    with finding("uninitialized", "48 of the 48"):
+        np.sum(found[:, 13:])
+    with finding("missing-sync", "MTE2_MTE3"):
+        run(1)
+    with finding("matmul-misuse", "SetLocalWorkspace"):
+        run(2)
+
+
 @pytest.mark.npu_self_test
 def test_a_result_needs_defined_operands_and_its_scales(module):
     with finding("uninitialized", "comes from bytes of A"):

@@ -53,6 +53,7 @@ _OF_BOTH = {
     "void SetHF32(bool on = false, int32_t rounding = 0)": "set_hf32",
     "template <class T> void SetWorkspace(const GlobalTensor<T>&)": "set_workspace",
     "template <class T> void SetWorkspace(__gm__ const T*, int size)": "set_workspace",
+    "void SetLocalWorkspace(const LocalTensor<uint8_t>&)": "set_local_workspace",
     "void End()": "end",
     f"{_SYNC} bool Iterate(bool partialSum = false)": "iterate",
     f"{_SYNC} void GetTensorC({_GLOBAL}, {_HOW})": "take",

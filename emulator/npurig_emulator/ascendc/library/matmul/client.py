@@ -16,7 +16,7 @@ from npurig_emulator.ascendc.library.core.cross_core import MatmulClients
 from npurig_emulator.ascendc.library.core.queues import hold_back
 from npurig_emulator.ascendc.library.core.tensors import Tensor
 from npurig_emulator.ascendc.library.cube.products import HalfFloat32
-from npurig_emulator.ascendc.library.matmul import batches, server
+from npurig_emulator.ascendc.library.matmul import batches, near_operands, server
 from npurig_emulator.ascendc.library.matmul.matrices import Staged
 from npurig_emulator.ascendc.library.matmul.product import Operand, Product, Shape
 from npurig_emulator.ascendc.library.matmul.tilings import Form, require_room_in_l1
@@ -37,7 +37,7 @@ def _whole_blocks_of(tensor: Tensor) -> int:
 
 
 def _source(core: Core, site: Site, tensor: Tensor) -> Pointer:
-    """A tensor of the UB is copied out at once, all of it."""
+    """A tensor of the UB is copied out at once, all of it, unless requests pass through the shared buffer."""
     start = tensor.start(site.place)
     if not start or start.buffer.space == "gm":
         return start
@@ -46,11 +46,11 @@ def _source(core: Core, site: Site, tensor: Tensor) -> Pointer:
     if start.buffer.space != "ub":
         raise site.place.not_modelled(f"{site.name} of a Matmul client from {start.buffer.space.upper()}")
     if server.uses_ssbuf(core):
-        raise site.place.not_modelled(f"{site.name} from the UB under ENABLE_CV_COMM_VIA_SSBUF")
+        if site.name == "SetQuantVector":
+            raise site.place.not_modelled("SetQuantVector from the UB under ENABLE_CV_COMM_VIA_SSBUF")
+        return start
     core.clocks.order(VECTOR, MTE3)
-    staged = Staged.blank(start.buffer.name, _whole_blocks_of(tensor))
-    staged.data[:], staged.defined[:] = core.read(start, staged.data.size, "MTE3", site.place, alignment=BLOCK_BYTES)
-    return Pointer(staged, 0)
+    return near_operands.copied(core, site, start, _whole_blocks_of(tensor))
 
 
 def _deliver(core: Core, site: Site, target: Pointer, tensor: Tensor, *, waits: bool = True) -> None:
@@ -73,6 +73,7 @@ class Client(Native):
         self.answers: deque[Mark] = deque()
         self.parked: deque[_Parked] = deque()
         self.workspace: Pointer | None = None
+        self.room: Tensor | None = None
         self.is_sync, self.is_for_ub, self.tiles_to_count = True, False, 0
 
     def clone(self) -> Client:
@@ -98,9 +99,24 @@ class Client(Native):
         product.set_tail(*unsent.get("tail", (-1, -1, -1)))
         product.remaining, form = None, product.form(site)
         require_room_in_l1(core, form, site)
-        if any(each.comes_from_ub for each in (form.a, form.b, form.bias)):
+        if server.uses_ssbuf(core):
+            self._copy_near_operands(core, site)
+        if any(each.comes_from_ub or each.is_in_ub for each in (form.a, form.b, form.bias)):
             server.announce(core, MTE3)
         return self._request(core, site)
+
+    def _copy_near_operands(self, core: Core, site: Site) -> None:
+        product, form = self.product, self.product.form(site)
+        starts = {name: tensor.pointer for name, tensor in self.given.items()} | {"bias": product.bias}
+        for name, start in starts.items():
+            is_near = bool(start and start.buffer.space == "ub")
+            if start and (is_near != getattr(form, name).is_in_ub or (is_near and self._is_paired(core, site))):
+                raise site.place.not_modelled(f"this Matmul's {name.upper()} in {start.buffer.space.upper()}")
+            if start and is_near and name == "bias":
+                product.bias = near_operands.copied(core, site, start, product.extent[1] * form.bias.element.size)
+            elif is_near:
+                given = getattr(product, name)._replace(start=start)
+                setattr(product, name, near_operands.matrix(core, site, product, name.upper(), given, self.room))
 
     def _release_operands(self, core: Core, site: Site) -> None:
         """With the shared buffer, a `TSCM` that the UB fills is handed out again only after the cube has read it."""
@@ -188,6 +204,9 @@ class Client(Native):
 
     def set_workspace(self, core: Core, site: Site, where: Tensor | Pointer, *size: int) -> None:
         self.workspace = where.start(site.place) if isinstance(where, Tensor) else where
+
+    def set_local_workspace(self, core: Core, site: Site, room: Tensor) -> None:
+        self.room = room.clone()
 
     def end(self, core: Core, site: Site) -> None:
         if self.is_sync:

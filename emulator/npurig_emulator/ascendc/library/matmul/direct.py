@@ -84,6 +84,9 @@ class Direct(Native):
     def set_workspace(self, core: Core, site: Site, *arguments: Any) -> None:
         """Only a client parks its tiles."""
 
+    def set_local_workspace(self, core: Core, site: Site, room: Tensor) -> None:
+        """A cube core has no UB."""
+
     def set_sub_block(self, core: Core, site: Site, number: int) -> None:
         self.sub_block = number
 

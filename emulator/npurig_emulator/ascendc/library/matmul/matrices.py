@@ -140,4 +140,6 @@ def store(
             if not is_known and (gap := first_outside_padding(there, defined)) is not None:
                 detail = f"the result at {advance(there, gap)} comes from bytes of A, B, a bias or a scale"
                 place.report("uninitialized", f"{detail} that were never written")
+            if kind.format == "ND_ALIGN" and stored.pitch * size % BLOCK_BYTES == 0:  # a row ends in invalid data
+                data, defined = Held(data, defined).padded(0, BLOCK_BYTES)
             store_out(core, there, data, defined, "FIX", place)

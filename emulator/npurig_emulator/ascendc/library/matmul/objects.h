@@ -98,10 +98,9 @@ struct npurig_Object : Base<typename A::T, typename B::T, typename C::T, typenam
     }
     void Init(std::nullptr_t, TPipe* = nullptr) { Init((const TCubeTiling*)nullptr); }
 
-    // Only callbacks read the first two, and only other chips need the third.
+    // Only callbacks read these.
     template <class T> void SetSelfDefineData(T) {}
     void SetUserDefInfo(uint64_t) {}
-    void SetLocalWorkspace(const LocalTensor<uint8_t>&) {}
 };
 
 // Before each tile, the kernel's own functions bring what it lacks of the operands into L1.
