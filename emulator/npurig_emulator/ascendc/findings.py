@@ -23,6 +23,7 @@ class Findings:
         self._listed: dict[Hashable, Finding] = {}
         self._seen: set[Hashable] = set()
         self._has_lost_a_block = False
+        self._held_back: Finding | None = None
         self.accepted: list[tuple[Acceptance, Finding]] = []
 
     def goes_on_after(self, found: Finding, other: Place | None) -> bool:
@@ -51,8 +52,22 @@ class Findings:
         self._listed.setdefault((found.kind, places), found)
         self._has_lost_a_block = True
 
+    def holds_back(self, found: Finding) -> bool:
+        """A core may meet undefined bytes only since it did not wait for a partner, whose write then shows the race."""
+        if found.kind != "uninitialized" or self._keep_going or self._held_back:
+            return False
+        try:
+            self.end_block(found)
+        except Finding as worded:
+            self._held_back = worded
+        return True
+
     def conclude(self, error: RigError | None) -> None:
         """Raise what the launch has come to. `error` is what stopped it, if anything did."""
+        if self._held_back:
+            if isinstance(error, Finding) and error.kind == "race":
+                raise extended(error, f"\nBefore that: {self._held_back}") from None
+            raise self._held_back
         if not self._listed:
             if error:
                 raise error

@@ -139,12 +139,15 @@ class Kernel:
             observers.append(ThreadsAndPipes())
         noted, left = findings or Findings(), leftovers or Leftovers()
         unstarted: dict[int, Core] = {}
+        last_blocks: set[int] = set()  # once a finding is held back, only its own block's cores still start
 
         def new_core(number: int) -> Core:
             return Core(self._chip, number, blocks, tensors, observers, limit, scheduler=scheduler, **self._settings)
 
         def run_block(number: int) -> None:
             block, member = divmod(number, team.size)
+            if last_blocks and block not in last_blocks:
+                return
             if number not in unstarted:  # a core may write to the memory of a partner that has not started
                 partners = [new_core(block * team.size + each) for each in range(team.size)]
                 for each in partners:
@@ -163,7 +166,10 @@ class Kernel:
             except RecursionError:
                 raise self._signature.place.fault(f"calls in '{self.name}' recurse without end") from None
             except Finding as found:
-                noted.end_block(_explained(found, core))
+                if team.size > 1 and noted.holds_back(_explained(found, core)):
+                    last_blocks.add(block)
+                else:
+                    noted.end_block(_explained(found, core))
             finally:
                 running_block.goes_on_after = None
 

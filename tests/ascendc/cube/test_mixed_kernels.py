@@ -128,3 +128,13 @@ def test_vector_cores_may_write_to_l1_only_values_that_agree(mixed):
     assert not mixed("", vector.format("3"), soc="950").any()
     with pytest.raises(npurig.Finding, match=r"race.*L1 buffer"):
         mixed("", vector.format("int(GetSubBlockIdx())"), soc="950")
+
+
+def test_a_read_that_comes_too_early_is_a_race_and_not_only_undefined(run):
+    def launch(vector):
+        return run(SOURCE.format(ratio="1, 2", cube=CUBE_READS, vector=vector), npurig.Out(128, "int32"), soc="910B")
+
+    with pytest.raises(npurig.Finding, match=r"k.asc:5: race.*cube core 0's read at k.asc:4"):
+        launch(VECTOR_WRITES)
+    with pytest.raises(npurig.Finding, match=r"^\S*k.asc:4: uninitialized"):
+        launch("CrossCoreWaitFlag(1);" + VECTOR_WRITES)

@@ -29,3 +29,13 @@
     - file: emulator/npurig_emulator/ascendc/library/matmul/batches.py
       old: 'index //= max(batch.count_a, batch.count_b) // count'
       new: 'index %= count'
+
+- name: matmul-clients-share-tscm
+  suite: kernel_loading
+  first: test_matmul_in_l1.py
+  what: Both vector cores of a block get the same part of L1 for a TSCM.
+  soc: 910B
+  edits:
+    - file: emulator/npurig_emulator/ascendc/library/core/queues.py
+      old: 'room - arena.tscm_bytes + part * size'
+      new: 'room - arena.tscm_bytes'
