@@ -59,7 +59,7 @@ def run_kernel(
     options += () if threads is None else (SIMT_ALONE,)
     source = msgspec.structs.replace(source, options=options)
     program = Program(msgspec.structs.replace(source, entries=(entry,)), device.chip)
-    _, place, marks, parameters = program.signature(entry)
+    _, place, marks, parameters, _ = program.signature(entry)
     names = [name or f"parameter{index + 1}" for index, (name, _) in enumerate(parameters)]
     kinds = [kind.to if isinstance(kind, types.Pointer) and kind.reference else kind for _, kind in parameters]
     if names[:1] == ["this"]:
