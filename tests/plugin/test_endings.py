@@ -40,7 +40,6 @@ def project(project):
     ("arguments", "status", "why"),
     [
         (["--no-such-flag"], 2, "No such option"),
-        (["-v"], 2, "Options for pytest go after"),
         (["night.npurec"], 2, "--device replay:night.npurec"),
         (["--size=huge"], 2, "huge"),
         (["--config=missing.yaml"], 2, "missing.yaml: No such file"),

@@ -131,3 +131,8 @@ def test_pytest_s_private_junit_writer_still_takes_the_run_s_properties(project,
     project.finish("pytest", "--npu-seed=5", "--junitxml=out/junit.xml", "-n", workers)
     found = {each.get("name"): each.get("value") for each in project.junit().iterfind("testsuite/properties/*")}
     assert (found.get("npu.seed"), found.get("npu.exit_status")) == ("5", "0")
+
+
+def test_an_option_of_pytest_is_told_where_it_goes(project):
+    status, output = project.run("-v")
+    assert (status, "Options for pytest go after `--`" in output) == (2, True)

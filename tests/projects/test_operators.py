@@ -135,6 +135,8 @@ def test_the_definition(keep):
     ]
     with pytest.raises(npurig.UnsupportedError, match="Keep is defined for ascend910b"):
         keep.definition("950")
+    with npurig.open_device(soc="950") as other, pytest.raises(npurig.UnsupportedError, match="with --npu-soc"):
+        other.call(keep)
 
 
 @pytest.mark.parametrize("backend", ["emulator", "loopback"])

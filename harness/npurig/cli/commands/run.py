@@ -32,12 +32,12 @@ class ReportingCommand(click.Command):
         try:
             return super().parse_args(ctx, args)
         except click.UsageError as error:
-            if isinstance(error, click.NoSuchOption) and not error.possibilities:
-                error.message += " Options for pytest go after `--`."
             only_report = click.Command(None, params=[each for each in self.params if each.name == "report"])
             found = only_report.make_context(None, given, resilient_parsing=True, ignore_unknown_options=True)
             with reporting(found.params["report"]) as last_resort:
                 last_resort.append(f"it could not run: {error.format_message()}")
+            if isinstance(error, click.NoSuchOption) and not error.possibilities:
+                raise click.UsageError(f"{error.format_message()} Options for pytest go after `--`.", ctx) from None
             raise
 
 

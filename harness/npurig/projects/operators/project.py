@@ -125,7 +125,11 @@ class OperatorProject(Project):
         return make_plan(definition, host, arguments, named, out, self._settings.deterministic)
 
     def call_on(self, device: Device, /, *arguments: Any, **named: Any) -> Any:
-        return self.run(device, self.plan(device.chip, *arguments, **named))
+        try:
+            plan = self.plan(device.chip, *arguments, **named)
+        except UnsupportedError as error:
+            raise UnsupportedError(f"{error}. Choose the chip with --npu-soc, or with --soc in npurig run") from None
+        return self.run(device, plan)
 
     def run(self, device: Device, plan: Plan) -> Any:
         """Launch the source as planned, and wait. A card calls the operator's package instead, if it has that."""
