@@ -33,6 +33,11 @@ def bits(*numbers):
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
+        ("b.SetValue<int64_t>(0, 3); b.template SetValue<float>(1, 0.5f);", np.array([3, 0.5])),
+        (
+            "DataCopyPad(b, x, {3, 12, 8, 1, 0}, {true, 1, 4, 9.0f});",
+            np.array([[9, row, row + 1, row + 2, *[9] * 4, *[-1] * 8] for row in (0, 5, 10)]).ravel(),
+        ),
         ("Add(b, a, b, 64, 8, {1, 1, 1, 0, 8, 0});", ROWS.sum(axis=0) - 1),
         (
             "SetMaskCount(); SetVectorMask<float>(0, 70); Adds<float, false>(b, a, 1.0f, MASK_PLACEHOLDER, 1, {});",

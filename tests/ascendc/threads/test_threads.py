@@ -204,6 +204,15 @@ def test_an_ordinary_kernel_starts_threads(run):
         divided(run, rows=9)
 
 
+def test_only_what_is_written_must_fit_the_dynamic_ub():
+    with npurig.open_device("emulator", soc="950") as device:
+        module = device.load(device.compile(MIXED, name="k.asc", entries=["k"]))
+        arguments = RAMP.view(np.uint32), Out(64, "uint32"), np.int32(1), np.uint32(217 * 1024), np.uint32(4)
+        assert np.array_equal(module.run("k", *arguments, dynamic_ub=256), RAMP // 7)
+        with pytest.raises(Finding, match="buffers take 256 bytes of UB, and the launch asks for 224"):
+            module.run("k", *arguments, dynamic_ub=224)
+
+
 def test_threads_are_ordered_against_the_copies(run):
     with pytest.raises(Finding, match=r":13: missing-sync: .*write by thread \(0, 0, 0\) at k.asc:4.*V_MTE3"):
         divided(run, waits=0)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.memory import STACK_SPACE, Buffer, Pointer, whole_blocks
 from npurig_emulator.ascendc.place import Place
@@ -59,14 +61,18 @@ class SharedUb:
         return Pointer(self._arrays[array], 0)
 
     def at_end(self) -> None:
-        last, self._last = self._last, None
-        if last:
-            self.require_room(*last)
+        if self._last:
+            self.require_room(*self._last)
+        self._last = None
 
     def require_room(self, core: Core, place: Place) -> None:
         asked, own = core.scheduler.state(Launched).geometry.dynamic_ub_bytes, set(self._arrays.values())
         others = [each for each in core.ub.buffers.values() if each not in own and each.name != STACK_SPACE]
         taken = max((each.address + each.data.size for each in others), default=0)
+        if 0 < asked < taken and not self._static_bytes:
+            # The launch has fixed where the cache starts, so the part of a buffer that lies there may stay unused.
+            written = np.flatnonzero(core.ub.whole.defined[asked:taken])
+            taken, self._last = asked + (int(written[-1]) + 1 if written.size else 0), (core, place)
         if (needed := max(taken, asked) + self._static_bytes) > _capacity(core):
             detail = f"the kernel takes {needed} bytes of UB, of which {self._static_bytes} are static arrays"
             limit = "a kernel with threads" if _capacity(core) == UB_WITH_THREADS else "this chip"

@@ -100,6 +100,7 @@ _MEMBERS = """
 """
 _LOCAL_MEMBERS = """
     LocalTensor() = default;
+    template <class S> void SetValue(uint32_t index, std::common_type_t<S> value) const { SetValue(index, value); }
     void SetUserTag(int32_t tag) { _keep_tag(*this, tag); }
     int32_t GetUserTag() const { return _tag_of(*this); }
     template <class U> void SetAddrWithOffset(LocalTensor<U>& from, uint32_t offset) {

@@ -244,6 +244,18 @@ def _repeats_first_element(core: Core, dtype: np.dtype[Any], padding: list[Any])
     return not (left or right or is_chosen or dtype.itemsize > 4) and (is_pad or not core.state(CopySettings).filler)
 
 
+def _read_rows(core: Core, start: Pointer, rows: int, size: int, gap: int, place: Place) -> tuple[Bytes, Flags]:
+    """Of global memory, one after the other."""
+    if not gap or rows == 1:
+        return core.read(start, rows * size, "MTE2", place)
+    stop = start.offset + rows * (size + gap) - gap if start else 0
+    if gap > 0 and start and start.buffer in core.constants and start.offset >= 0 and stop <= start.buffer.data.size:
+        data = np.ndarray((rows, size), np.uint8, start.buffer.data, start.offset, (size + gap, 1))
+        return data.ravel(), np.ones(rows * size, np.bool_)
+    read = [core.read(advance(start, row * (size + gap)), size, "MTE2", place) for row in range(rows)]
+    return np.concatenate([each[0] for each in read]), np.concatenate([each[1] for each in read])
+
+
 def _padded_in(site: Site, as_bits: bool = False) -> Run:
     compact, place, dtype = _is_compact(site), site.place, site.element().dtype
     shortcut = _shortcut_in(place)
@@ -263,19 +275,19 @@ def _padded_in(site: Site, as_bits: bool = False) -> Run:
                 if not shortcut(core, target, origin, rows * size):
                     _copy_in(core, target, origin, rows * size, place)
                 continue
-            row = np.frombuffer(bytearray(filler or [POISON_BYTE]) * pitch, np.uint8, pitch)
-            known = np.full(row.size, filler is not None)
-            repeats_first = not compact and _repeats_first_element(core, dtype, padding)
-            for index in range(rows if size else 0):
-                at = left + index % pieces * size
-                read = core.read(advance(origin, index * (size + source_gap)), size, "MTE2", place)
-                row[at : at + size], known[at : at + size] = read
-                if repeats_first:
-                    for each in (row, known):
-                        each[size:].reshape(-1, dtype.itemsize)[:] = each[: dtype.itemsize]
-                if (index + 1) % pieces == 0:
-                    start = advance(target, index // pieces * (pitch + gap_blocks * BLOCK_BYTES))
-                    core.write(start, row, "MTE2", place, alignment=BLOCK_BYTES, defined=known)
+            if not rows * size:
+                continue
+            if (count := rows // pieces) * pitch > site.chip.ub_bytes:
+                raise place.finding("out-of-bounds", f"a write of {count} rows of {pitch} bytes at {target}")
+            row = np.frombuffer(bytes(filler or [POISON_BYTE]) * pitch, np.uint8, pitch)
+            tile, known = np.tile(row, (count, 1)), np.full((count, pitch), filler is not None)
+            for each, read in zip((tile, known), _read_rows(core, origin, rows, size, source_gap, place), strict=True):
+                each[:, left : left + pieces * size] = read.reshape(count, -1)
+                if not compact and _repeats_first_element(core, dtype, padding):
+                    each[:, size:] = np.tile(each[:, : dtype.itemsize], (pitch - size) // dtype.itemsize)
+            for there, here, length in _rows(count, pitch, pitch + gap_blocks * BLOCK_BYTES, pitch):
+                data, defined = (each.ravel()[here : here + length] for each in (tile, known))
+                core.write(advance(target, there), data, "MTE2", place, alignment=BLOCK_BYTES, defined=defined)
 
     return run
 
