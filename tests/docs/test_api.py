@@ -52,7 +52,7 @@ def test_the_suites_import_only_public_names():
                         private.setdefault(path.name, set()).add(name)
     assert private == {
         "test_own_files.py": {"files_under"},
-        "test_own_captures.py": {"find_captures", "on_disk"},
+        "test_own_captures.py": {"find_captures", "newest_export", "on_disk"},
         "test_launches.py": {"ChipRecord", "KernelRecord", "write_capture"},
     }
 

@@ -49,7 +49,7 @@ def assert_same_tables(capture, tmp_path):
         if table == "op_statistic" and profile.ops["op_type"].is_null().all():
             continue  # level 0 has none
         (path,) = copy.glob(f"mindstudio_profiler_output/{table}_*.csv")
-        found += differences(profile, table, path, python_path=True)
+        found += differences(profile, table, [path], python_path=True)
     assert not found, "\n".join(found)
     return profile, copy / "mindstudio_profiler_output"
 

@@ -179,7 +179,7 @@ def test_the_bar_is_drawn_on_a_terminal(write):
 )
 def test_the_comparison_sees_a_small_change(case, tmp_path, old, new):
     (tmp_path / "t.csv").write_text((case / "expected/op_summary.csv").read_text().replace(old, new, 1))
-    assert differences(read_profile(case), "op_summary", tmp_path / "t.csv", python_path=False)
+    assert differences(read_profile(case), "op_summary", [tmp_path / "t.csv"], python_path=False)
 
 
 @pytest.mark.parametrize(("error", "count"), [(0, 0), (0.006, 1), (-0.504, 1)])
@@ -193,7 +193,7 @@ def test_a_wait_may_differ_by_what_doubles_lose_and_no_more(tmp_path, monkeypatc
     monkeypatch.setattr("npurig_suites.profiling.tables.to_csv", lambda *_: table.format(7.002))
     (tmp_path / "t.csv").write_text(table.format(float(second) - float(first) - 20 + error))
     profile = SimpleNamespace(family="910B")
-    assert len(differences(profile, "op_summary", tmp_path / "t.csv", python_path=False)) == count
+    assert len(differences(profile, "op_summary", [tmp_path / "t.csv"], python_path=False)) == count
 
 
 @pytest.mark.parametrize(
@@ -214,7 +214,7 @@ def test_an_unusual_table_of_huaweis_is_compared_like_any_other(tmp_path, monkey
     }[table]
     monkeypatch.setattr("npurig_suites.profiling.tables.to_csv", lambda *_: ours)
     (tmp_path / "t.csv").write_text("\n".join(change(ours.splitlines())))
-    sentences = differences(SimpleNamespace(family="910B"), table, tmp_path / "t.csv", table == "api_statistic")
+    sentences = differences(SimpleNamespace(family="910B"), table, [tmp_path / "t.csv"], table == "api_statistic")
     assert all(part in sentence for part, sentence in zip(found, sentences, strict=True))
 
 

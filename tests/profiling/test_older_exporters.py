@@ -45,6 +45,22 @@ def test_a_start_that_neither_clock_explains_fails(tmp_path):
         cases.test_tables_are_those_exported_beside_it(tmp_path / exported_in_2024(tmp_path, 10))
 
 
+def test_the_slices_of_the_last_export_are_compared_as_one_table(tmp_path):
+    capture = PackedCapture(tmp_path, "310B")
+    capture.kernel("Add", 1000)
+    capture.kernel("Mul", 2000)
+    heading, *rows = to_csv(capture.read(), "op_summary").splitlines(keepends=True)
+    folder = capture.folder / "mindstudio_profiler_output"
+    folder.mkdir()
+    (folder / "op_summary_slice_0_1.csv").write_text(heading + rows[0] * 3)
+    for number, row in enumerate(rows):
+        (folder / f"op_summary_slice_{number}_{5 + number}.csv").write_text(heading + row)
+    cases.test_tables_are_those_exported_beside_it(capture.folder)
+    (folder / "op_summary_slice_0_5.csv").write_text(heading + rows[0].replace("Add", "Sub"))
+    with pytest.raises(pytest.fail.Exception, match="Op Name is Add"):
+        cases.test_tables_are_those_exported_beside_it(capture.folder)
+
+
 @pytest.mark.parametrize("case", corpus_cases("profiles-950/*"))
 def test_a_real_950_capture_passes_with_its_own_hosts_tables(case, tmp_path):
     folder = shutil.copytree(next(case.glob("PROF_*")), tmp_path / "PROF_1")

@@ -11,7 +11,8 @@ from npurig.profiling.archives import is_archive, on_disk
 
 _PACKED = re.compile(r"(.+?)(\.(zip|tar|tgz|gz|bz2|xz|zst|7z|rar))+", re.IGNORECASE)
 _CAPTURE_NAME = re.compile(r"PROF_.*|.*_ascend_(pt|ms)")
-_OP_TABLE = re.compile(r"(kernel_details|op_summary)(?:_slice_([0-9]+))?(?:_([0-9]+))?\.csv", re.IGNORECASE)
+_SLICE_AND_STAMP = r"(?:_slice_([0-9]+))?(?:_([0-9]+))?\.csv"
+_OP_TABLE = re.compile(f"(kernel_details|op_summary){_SLICE_AND_STAMP}", re.IGNORECASE)
 _OUTPUT_FOLDERS = ("ASCEND_PROFILER_OUTPUT", "mindstudio_profiler_output")
 
 
@@ -33,12 +34,18 @@ def op_tables(path: Path) -> dict[int, Path]:
     if path.is_file():
         return {0: path} if path.suffix.lower() == ".csv" else {}
     for folder in (*(path / name for name in _OUTPUT_FOLDERS), path):
-        names = filter(None, (_OP_TABLE.fullmatch(each.name) for each in folder.glob("*")))
-        if files := sorted((int(name[3] or 0), int(name[2] or 0), folder / name[0]) for name in names):
-            # Each slice bears the time at which it was written, so an export is its first slice and what follows.
-            began = max((stamp for stamp, number, _ in files if number == 0), default=0)
-            return {number: file for stamp, number, file in files if stamp >= began}
+        if slices := newest_export(folder, "kernel_details|op_summary"):
+            return slices
     return {}
+
+
+def newest_export(folder: Path, table: str) -> dict[int, Path]:
+    """The files of the last export of a table into `folder`, by slice number."""
+    names = (re.fullmatch(f"({table}){_SLICE_AND_STAMP}", each.name, re.IGNORECASE) for each in folder.glob("*"))
+    files = sorted((int(name[3] or 0), int(name[2] or 0), folder / name[0]) for name in names if name)
+    # Each slice bears the time at which it was written, so an export is its first slice and what follows.
+    began = max((stamp for stamp, number, _ in files if number == 0), default=0)
+    return {number: file for stamp, number, file in files if stamp >= began}
 
 
 def find_captures(path: Path) -> list[Path]:

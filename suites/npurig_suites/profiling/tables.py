@@ -32,12 +32,14 @@ def _rows(text):
     return [{_OLD_HEADINGS.get(heading, heading): cell.strip() for heading, cell in row.items()} for row in rows]
 
 
-def differences(profile, table, path, python_path, reconcile=None):
-    """Sentences, none if `path` holds our `table`. `python_path` says that Huawei's C++ core did not make it.
+def differences(profile, table, slices, python_path, reconcile=None):
+    """Sentences, none if the files in `slices` hold our `table`.
 
+    `python_path` says that Huawei's C++ core did not make them.
     `reconcile` may undo what another version of the parser does differently.
     """
-    ours, theirs = _rows(to_csv(profile, table)), _rows(path.read_text(encoding="utf-8-sig"))
+    ours = _rows(to_csv(profile, table))
+    theirs = [row for path in slices for row in _rows(path.read_text(encoding="utf-8-sig"))]
     if reconcile:
         ours, theirs = reconcile(table, ours, theirs)
     if ours and theirs and list(ours[0]) != list(theirs[0]):

@@ -7,7 +7,7 @@ import pytest
 from npurig import InputError
 from npurig.profiling import read_profile
 from npurig.profiling.archives import on_disk
-from npurig.profiling.finding import find_captures
+from npurig.profiling.finding import find_captures, newest_export
 from npurig_suites.profiling.older_exporters import OlderExporter
 from npurig_suites.profiling.tables import TABLES, differences
 
@@ -51,12 +51,12 @@ def test_tables_are_those_exported_beside_it(folder):
 
 
 def _compare_tables(profile, folder):
-    newest = {table: max(folder.glob(f"mindstudio_profiler_output/{table}_*.csv"), default=None) for table in TABLES}
+    newest = {table: list(newest_export(folder / "mindstudio_profiler_output", table).values()) for table in TABLES}
     if not any(newest.values()):
         pytest.skip("Huawei's parser has exported no table into this capture")
     # Only the C++ core names the host in this table.
-    from_core = newest["api_statistic"] and b"\nhost," in newest["api_statistic"].read_bytes()
-    tables = [(profile, table, path, not from_core) for table, path in newest.items() if path]
+    from_core = any(b"\nhost," in path.read_bytes() for path in newest["api_statistic"])
+    tables = [(profile, table, slices, not from_core) for table, slices in newest.items() if slices]
     older = OlderExporter(profile, folder)
     found = [line for table in tables if differences(*table) for line in differences(*table, older)]
     if found:
@@ -66,5 +66,5 @@ def _compare_tables(profile, folder):
         warnings.warn(
             f"Compared in what the versions share. An older parser made the tables: it {habits}.", stacklevel=1
         )
-    if not any(path and path.read_bytes().strip().count(b"\n") for path in newest.values()):
+    if not any(path.read_bytes().strip().count(b"\n") for slices in newest.values() for path in slices):
         pytest.skip("the tables that Huawei's parser has exported into this capture have no rows")

@@ -13,6 +13,6 @@ def test_tables_are_huaweis(case):
     for table in TABLES:
         expected = case / "expected" / f"{table}.csv"
         if expected.exists():
-            assert not differences(profile, table, expected, python_path=profile.family == "310B")
+            assert not differences(profile, table, [expected], python_path=profile.family == "310B")
         else:  # Huawei's parser writes no file for an empty table
             assert len(to_csv(profile, table).splitlines()) == 1
