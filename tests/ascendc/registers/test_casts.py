@@ -208,19 +208,16 @@ def test_casts_that_cannot_run(cast, sample, origin, to, options, error, words):
         cast(sample(origin), to, **options)
 
 
-def test_a_cast_with_no_instruction_changes_nothing_and_warns(cast):
-    a, old = np.ones(64, np.float32), np.full(256, 7, np.int8)
-    with pytest.warns(UserWarning, match="float to int8_t has no instruction.*float converts to half"):
-        assert (cast(a, np.int8, d=old) == 7).all()
-    with (
-        pytest.warns(UserWarning, match="float to float has no instruction"),
-        pytest.raises(Finding, match="never set"),
-    ):
-        cast(a, np.float32, code="Cast<float, float, t>(e, a, m); d = e;")
+def test_a_cast_with_no_instruction_is_a_finding_once_it_is_reached(cast):
+    a, code = np.ones(64, np.float32), "if (row == @) Cast<int8_t, float, t>(d, a, m);"
+    assert not cast(a, np.int8, code=code.replace("@", "1")).any()
+    with pytest.raises(Finding, match=r"unsupported: Cast from float to int8_t has no instruction.*converts to half"):
+        cast(a, np.int8, code=code.replace("@", "0"))
+    with pytest.raises(Finding, match="float to float has no instruction"):
+        cast(a, np.float32)
 
 
-@pytest.mark.filterwarnings("error")
-def test_a_cast_of_a_register_to_itself_is_silent(cast):
+def test_a_cast_of_a_register_to_itself_is_harmless(cast):
     assert (cast(np.ones(64, np.float32), np.float32, code="Cast<float, float, t>(a, a, m); d = a;") == 1).all()
 
 

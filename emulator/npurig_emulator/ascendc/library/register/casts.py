@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
 
 import numpy as np
 
@@ -28,7 +27,6 @@ from npurig_emulator.ascendc.library.register.forms import (
     take,
     used_flaws,
 )
-from npurig_emulator.ascendc.place import Place
 
 LIBRARY = register_library(
     """
@@ -161,15 +159,13 @@ def _results_of(origin: types.Scalar) -> list[str]:
     return " ".join(_PAIRS.get(origin.name, ())).split()
 
 
-def _no_instruction(origin: types.Scalar, to: types.Scalar, place: Place) -> Run:
+def _no_instruction(site: Site, origin: types.Scalar, to: types.Scalar) -> Run:
     """The header's assertion against such a pair always holds, so the call compiles to nothing."""
     known = f"; {origin} converts to {', '.join(_results_of(origin))}" if _results_of(origin) else ""
-    what = f"Cast from {origin} to {to} has no instruction, and leaves its destination as it was{known}"
-    warn = cache(place.warn)  # once, however often the line runs
 
     def run(core: Core, target: Register, source: Register, mask: Mask) -> None:
         if origin is not to or target is not source:
-            warn(what)
+            raise site.unsupported(f"Cast from {origin} to {to} has no instruction, so a card skips it{known}")
 
     return run
 
@@ -178,7 +174,7 @@ def _no_instruction(origin: types.Scalar, to: types.Scalar, place: Place) -> Run
 def _cast(site: Site) -> Run:
     to, origin, trait, place = element_of(site), element_of(site, "", "B", "U"), site.value("trait"), site.place
     if to.name not in _results_of(origin):
-        return _no_instruction(origin, to, place)
+        return _no_instruction(site, origin, to)
     convert = _converter(origin, to, _rounding(site, origin, to, trait["roundMode"]), trait["satMode"] == "SAT")
     lanes, merging = _Lanes(site, origin, to, trait["layoutMode"]), trait["mrgMode"] == "MERGING"
     can_merge = trait["layoutMode"] in ("UNKNOWN", "ZERO") and "4x2" not in to.name + origin.name
