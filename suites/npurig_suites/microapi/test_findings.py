@@ -43,7 +43,7 @@ CASES = {
         "an over-read that is used": ("LoadAlign(c, in + 504); StoreAlign(out, c, m);", 9, 8),
         "a load before its buffer": ("LoadAlign(d, out - n);", 8, 0),
         "a late turn's store": (f"{LOOP} {{ StoreAlign<T, StoreDist::DIST_PACK_B64>(out + i * 32, a, all); }}", 9, 8),
-        "a late turn's load": (f"{LOOP} {{ LoadAlign(c, in + i * LANES); StoreAlign(spare + i * 64, c, all); }}", 9, 8),
+        "a late turn's load": (f"{LOOP} {{ LoadAlign(c, in + i * LANES); StoreAlign(out + i * 8, c, m); }}", 9, 8),
         "a gather past the end": (f"Adds(b, b, n, all); Gather(c, in, b, all); {SHOW}", 449, 448),
         "an index of -1": ("Adds(b, b, 0 - n, all); Gather(c, in, b, all);", 1, 0),
         "a scatter past the end": ("Adds(b, b, n, all); Scatter(out, a, b, all);", 193, 192),

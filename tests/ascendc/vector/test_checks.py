@@ -32,10 +32,10 @@ CASES = {
         ("LoadAlign(a, x + @);", 65536, 4096, f"offset 262144 of {X_BUFFER}"),
         ("for (uint16_t i = 0; i < @; ++i) { Load(a, x);\nStore(y + i * 8, a, 8); }", 18, 17, "offset 544"),
         (f"{INDEX} Adds(index, index, @u, all);\nScatter(y, a, index, all);", 73, 72, f"offset 544 of {Y_BUFFER}"),
-        (f"{INDEX} Adds(index, index, @u, all); Gather(b, x, index, all);\nStoreAlign(y, b, all);", 73, 72, "byte 252"),
+        (f"{INDEX} Adds(index, index, @u, all); Gather(b, x, index, all);\nStoreAlign(y, b, all);", 73, 72, "252 of"),
         (f"{INDEX} Muls(index, index, @u, all);\nGather(b, x, index, all);", 0xFFFFFFFF, 9, X_BUFFER),
         ("LoadAlign(a, x);\nStoreAlign<T, BLOCKS>(y, a, @, all);", 3, 2, f"offset 576 of {Y_BUFFER}"),
-        (f"{TAIL} LoadAlign<T, BLOCKS>(a, x, 16, m);\nStoreAlign(y, a, all);", 17, 16, "byte 64"),
+        (f"{TAIL} LoadAlign<T, BLOCKS>(a, x, 16, m);\nStoreAlign(y, a, all);", 17, 16, "offset 64 of"),
         ("LoadAlign(a, x);\nStore(y, a, @);", 65, 64, "260 bytes"),
         (f"{BOTH}\nStoreAlign<T, StoreDist::DIST_INTLV_B32>(y + @, a, b, all);", 16, 8, "512 bytes at offset 64"),
     ],
@@ -188,6 +188,20 @@ def test_padding_may_be_stored_and_stays_undefined(vf, store):
         vf(body, X, z=Z, n=expected.size + 1, scratch=4096)
 
 
+def test_what_a_tail_over_reads_may_be_stored_and_is_a_finding_once_it_is_copied_out(vf):
+    body = f"""LoadAlign(a, x + 128); StoreAlign(scratch, a, all);
+        {ST_LD} LoadAlign(b, scratch); m = UpdateMask<T>(n); StoreAlign(y, b, m);"""
+    np.testing.assert_array_equal(vf(body, X, n=8)[:9], [*X[128:], 77])
+    with pytest.raises(npurig.Finding, match=r"offset 32 of UB buffer 'y'.* load at k.asc:1, .* passes the end"):
+        vf(body, X, n=9)
+
+
+def test_a_race_is_named_though_padding_comes_before_it(vf):
+    body = "LoadAlign(a, x); StoreAlign(scratch + 8, a, all); LoadAlign(b, scratch); StoreAlign(y, b, all);"
+    with pytest.raises(npurig.Finding, match="missing-barrier: byte 32"):
+        vf(body, X)
+
+
 def test_a_stored_undefined_lane_decides_nothing(vf):
     body = f"""LoadAlign(b, scratch); StoreAlign<T, StoreDist::DIST_FIRST_ELEMENT_B32>(x, b, all);
         {bar("VEC_STORE", "SCALAR_LOAD")} if (x[n] > 0) y[0] = 5;"""
@@ -219,9 +233,10 @@ def test_the_ub_may_be_filled_and_over_read_but_not_overfilled(vf):
 def test_a_tail_may_interleave_lanes_that_it_masks(vf):
     body = """m = UpdateMask<T>(n); LoadAlign<T, LoadDist::DIST_DINTLV_B32>(a, b, x + 128);
         StoreAlign<T, StoreDist::DIST_INTLV_B32>(scratch, a, b, m);"""
-    vf(body, X, n=4)
-    with pytest.raises(npurig.Finding, match="out-of-bounds: byte 16"):
-        vf(body, X, n=5)
+    body += f"{ST_LD} LoadAlign(c, scratch); n = @; m = UpdateMask<T>(n); StoreAlign(y, c, m);"
+    np.testing.assert_array_equal(vf(body.replace("@", "8"), X, n=4)[:8], X[128:])
+    with pytest.raises(npurig.Finding, match=r"offset 32 of UB buffer 'y'.* passes the end"):
+        vf(body.replace("@", "9"), X, n=5)
 
 
 def test_the_barrier_check_outlasts_any_number_of_accesses(vf):

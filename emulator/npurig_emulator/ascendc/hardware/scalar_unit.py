@@ -33,8 +33,7 @@ def _read(core: Core, pointer: Pointer, size: int, place: Place, alignment: int)
 def load(core: Core, pointer: Pointer, size: int, place: Place, alignment: int) -> bytes:
     data, defined = _read(core, pointer, size, place, alignment)
     if not all_set(defined):
-        note = core.state(UndefinedStores).note_on(pointer)
-        place.report("uninitialized", f"{pointer} is read before it is written{note}")
+        core.state(UndefinedStores).report(pointer, f"{pointer} is read before it is written", place)
     return data.tobytes()
 
 

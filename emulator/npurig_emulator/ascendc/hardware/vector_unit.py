@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from npurig.device.dtypes import POISON_BYTE, Array, Bytes
+from npurig.device.errors import FindingKind
 from npurig_emulator.ascendc.hardware.core import Access, Core, Observer
 from npurig_emulator.ascendc.hardware.iterations import Batch, Sweep, Unbatchable, line
 from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Flags, Pointer, all_set, misaligned, require_reachable
@@ -87,14 +88,20 @@ class UndefinedStores:
     """For each buffer, the last store that put undefined lanes in it. A finding on its bytes names that store."""
 
     def __init__(self) -> None:
-        self._notes: dict[tuple[str, int], str] = {}
+        self._notes: dict[tuple[str, int], tuple[FindingKind, str]] = {}
+        self._over_read = ""
+        """The last note on lanes from beyond a buffer's end. They may have moved on to another buffer since."""
 
-    def add(self, pointer: Pointer, place: Place, cause: str) -> None:
-        note = f". The store at {place} put undefined lanes in that buffer, which come from {cause}"
-        self._notes[pointer.buffer.space, pointer.buffer.address] = note
+    def add(self, pointer: Pointer, place: Place, kind: FindingKind, cause: str) -> None:
+        note = f". The store at {place} put undefined lanes in {pointer.buffer}, which come from {cause}"
+        self._notes[pointer.buffer.space, pointer.buffer.address] = kind, note
+        if kind == "out-of-bounds":
+            self._over_read = note
 
-    def note_on(self, pointer: Pointer) -> str:
-        return self._notes.get((pointer.buffer.space, pointer.buffer.address), "")
+    def report(self, pointer: Pointer, detail: str, place: Place) -> None:
+        """That the undefined byte at `pointer` is used."""
+        kind, note = self._notes.get((pointer.buffer.space, pointer.buffer.address), ("uninitialized", ""))
+        place.report(kind, detail + note + (self._over_read if kind == "uninitialized" else ""))
 
 
 def vector_unit(core: Core) -> VectorUnit:

@@ -102,7 +102,7 @@ def _copy_out(
     if not all_set(defined) and not (pads and defined[0]) and (gap := first_outside_padding(to, defined)) is not None:
         first = advance(source, gap)
         detail = f"{first} is copied to {to.buffer}, but was never written or comes from bytes that never were"
-        place.report("uninitialized", detail + core.state(UndefinedStores).note_on(source))
+        core.state(UndefinedStores).report(source, detail, place)
     store_out(core, to, data, defined, "MTE3", place)
 
 

@@ -9,7 +9,7 @@ from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.iterations import Unbatchable
 from npurig_emulator.ascendc.hardware.memory import Flags, Pointer, require_reachable
 from npurig_emulator.ascendc.hardware.ordering import Event
-from npurig_emulator.ascendc.hardware.registers import UNWRITTEN, Mask, Register, Tracked, home_of
+from npurig_emulator.ascendc.hardware.registers import RACED, UNPRIMED, Mask, Register, Tracked, home_of
 from npurig_emulator.ascendc.hardware.vector_unit import Loaded, UndefinedStores, vector_unit
 from npurig_emulator.ascendc.library.register.distributions import Spread
 from npurig_emulator.ascendc.place import Place
@@ -52,17 +52,17 @@ def defined_in_store(
 ) -> Flags | None:
     """Which bytes of a store are not left undefined, or None if none is.
 
-    Lanes that were never written, such as a row's padding, may be stored, and stay undefined. Other flaws are findings.
+    A row's padding and what a tail has over-read may be stored, and stay undefined. Other flaws are findings.
     """
     if flaws is None or not (flaws := flaws if enabled is None else flaws * enabled).any():
         return None
-    if flaws.max() > UNWRITTEN:
-        source.require_defined(flaws, f"what is stored at {pointer}", place)
+    if (faults := flaws & np.uint8(RACED | UNPRIMED)).any():
+        source.require_defined(faults, f"what is stored at {pointer}", place)
         return None
     if vector_unit(core).batch:  # it knows the origin of only its last iteration's lanes
         raise Unbatchable
     require_reachable(pointer, True, place)
-    core.state(UndefinedStores).add(pointer, place, source.cause_of(UNWRITTEN)[1])
+    core.state(UndefinedStores).add(pointer, place, *source.cause_of(int(flaws[flaws != 0][0])))
     return np.logical_not(flaws)
 
 
