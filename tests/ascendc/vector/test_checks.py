@@ -223,6 +223,12 @@ def test_the_compilers_spelling_of_update_mask(vf, bits, first):
     assert y[100] == max(100 - 2048 // bits, 0)
 
 
+def test_the_compilers_spelling_of_create_mask(vf):
+    body = """LoadAlign(a, x); vector_bool low = pset_b32(PAT_VL3), bytes = pset_b8(PAT_VL8);
+        StoreAlign(y, a, low); StoreAlign(y + 8, a, bytes); static_assert(sizeof(AscendC::fp8_e8m0_t) == 1);"""
+    np.testing.assert_array_equal(vf(body, X)[:11], [0, 1, 2, *[77] * 5, 0, 1, 77])
+
+
 def test_the_ub_may_be_filled_and_over_read_but_not_overfilled(vf):
     room = 248 * 1024 - 2 * X.nbytes - Z.nbytes
     vf(f"LoadAlign(a, scratch + {room // 4 - 8});", X, z=Z, scratch=room)

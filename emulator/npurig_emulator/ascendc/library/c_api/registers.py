@@ -5,7 +5,6 @@ from __future__ import annotations
 from npurig_emulator.ascendc.library.binding import Library
 
 _ELEMENTS = ("float", "half", "bfloat16_t", *(f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32)))
-_PATTERNS = "ALL VL1 VL2 VL3 VL4 VL8 VL16 VL32 VL64 VL128 M3 M4 H Q ALLF"
 _REGISTER = "AscendC::Reg::RegTensor<T>"
 
 # A form has a letter for each parameter. The C API takes its sources by value, so they may be const or temporary.
@@ -61,9 +60,7 @@ LIBRARY = Library(
         [
             "#define asc_mem_bar mem_bar",
             "constexpr int64_t asc_get_vf_len() { return 256; }",
-            "using vector_bool = AscendC::Reg::MaskReg;",
             *(f"using vector_{each} = AscendC::Reg::RegTensor<{each}>;" for each in _ELEMENTS),
-            *(f"constexpr auto PAT_{each} = AscendC::Reg::MaskPattern::{each};" for each in _PATTERNS.split()),
             *map(_masks, (8, 16, 32)),
             *(_spelling(form, name, call) for form, calls in _FORMS.items() for name, call in calls.items()),
         ]

@@ -29,6 +29,7 @@ LIBRARY = Library(
     constexpr uint32_t CACHE_LINE_SIZE = 64;
     #endif
     #if __NPU_ARCH__ == 3510
+    using ::fp8_e8m0_t;
     constexpr uint32_t ONE_BLOCK_SIZE = 32, VECTOR_REG_WIDTH_2XVL = 512, B64_DATA_NUM_PER_REPEAT = 32;
     #endif
     #define K_MAX_SHAPE_DIM 8

@@ -1,4 +1,4 @@
-"""The compiler's own spellings of `LocalMemBar` and `UpdateMask`, and other calls outside every namespace."""
+"""The compiler's own spellings of `LocalMemBar` and of masks, and other calls outside every namespace."""
 
 from __future__ import annotations
 
@@ -6,9 +6,15 @@ from npurig_emulator.ascendc.hardware.ordering import BARRIERS
 from npurig_emulator.ascendc.hardware.vector_unit import vector_unit
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
 
+_PATTERNS = "ALL VL1 VL2 VL3 VL4 VL8 VL16 VL32 VL64 VL128 M3 M4 H Q ALLF"
+_NAMES = "using vector_bool = AscendC::Reg::MaskReg;" + "".join(
+    f"constexpr auto PAT_{each} = AscendC::Reg::MaskPattern::{each};" for each in _PATTERNS.split()
+)
 _MASKS = "".join(
-    f"inline AscendC::Reg::MaskReg plt_b{bits}(uint32_t& count, __npurig_post)"
-    f" {{ return AscendC::Reg::UpdateMask<uint{bits}_t>(count); }}"
+    f"""
+    #define pset_b{bits}(pattern) AscendC::Reg::CreateMask<uint{bits}_t, pattern>()
+    inline vector_bool plt_b{bits}(uint32_t& n, __npurig_post) {{ return AscendC::Reg::UpdateMask<uint{bits}_t>(n); }}
+    """
     for bits in (8, 16, 32)
 )
 # Like DumpTensor, these show nothing here.
@@ -19,7 +25,7 @@ _DUMPS = "".join(
 LIBRARY = Library(
     "",
     f"enum mem_bar_t {{ {', '.join(BARRIERS)} }}; enum __npurig_post {{ POST_UPDATE }};",
-    helpers=_MASKS + _DUMPS,
+    helpers=_NAMES + _MASKS + _DUMPS,
     needs="register-api",
 )
 
