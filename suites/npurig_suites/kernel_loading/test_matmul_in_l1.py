@@ -131,6 +131,39 @@ def test_with_the_shared_buffer_tscm_waits_until_the_cube_has_read_it(device):
     npurig.assert_close(*through_tscm(module, UNAWAITED | FROM_UB), rule="exact")
 
 
+HALVED = """
+extern "C" __global__ __mix__(1, 2) void halved(PARAMETERS) {
+    TPipe pipe;
+    using Shared = MatmulType<TPosition::GM, CubeFormat::ND, half, false, LayoutMode::NONE, true>;
+    Matmul<Shared, Shared, MatmulType<TPosition::VECIN, CubeFormat::ND, float>, Far<float>, CFG_NORM,
+           MatmulCallBackFunc<>, Impl::Detail::SplitMMatmulPolicy> mm;
+    REGIST_MATMUL_OBJ(&pipe, GetSysWorkSpacePtr(), mm, (__gm__ TCubeTiling*)plan);
+    LocalTensor<float> sums(TPosition::VECIN, 0, 256);
+    mm.SetTensorA(Global<half>(a)), mm.SetTensorB(Global<half>(b));
+    if (with & 1) mm.IterateAll(sums);
+    else for (int tile = 0; mm.Iterate(); ++tile) mm.GetTensorC(sums[128 * tile], 0, true);
+    if (!(with & 2)) SetFlag<HardEvent::V_MTE3>(0), WaitFlag<HardEvent::V_MTE3>(0);
+    DataCopy(Global<float>(c)[256 * GetSubBlockIdx()], sums, 256);
+    mm.End();
+}
+"""
+
+
+@pytest.mark.npu_self_test
+@pytest.mark.npu_needs("950")
+def test_with_shared_operands_each_vector_core_gets_half_of_every_tile(device):
+    module = load_for_cube(device, "#define ENABLE_CV_COMM_VIA_SSBUF true\n" + HEAD + HALVED)
+    a, b = small(32, K), small(K, 16)
+
+    def run(way):
+        return module.run("halved", a, b, BIASES, Out((2, 2, 8, 16), "float32"), plan(32, 16), np.uint32(way))
+
+    for way in (0, 1):
+        npurig.assert_close(run(way), product(a, b).reshape(2, 2, 8, 16).swapaxes(0, 1), rule="exact")
+    with finding("race", "Matmul"):
+        run(2)
+
+
 def whole(module, kernel, way=0, a=A, b=B, **changes):
     return module.run(kernel, a, b, BIASES, InOut(np.full((M, N), 99, np.float32)), plan(**changes), np.uint32(way))
 

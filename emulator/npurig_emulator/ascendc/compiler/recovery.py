@@ -97,9 +97,7 @@ class Recovery:
     @cached_property
     def _uses_tensor_api(self) -> bool:
         """None of it is declared, so any error may follow from that."""
-        return bool(
-            re.search(r"\bAscendC\s*::\s*Te\b|\bTe\s*::|\busing\s+namespace\s+Te\b", self._text.own_text)
-        ) and any("tensor_api/" in text for text in self._unit.texts.values())
+        return "Te" in self._words and any("tensor_api/" in text for text in self._unit.texts.values())
 
     @cached_property
     def _lacks_tiling(self) -> bool:

@@ -20,7 +20,7 @@ LIBRARY = Library(
     struct npurig_Kind {
         TPosition position, source; CubeFormat format; LayoutMode layout; bool may_transpose, is_shared;
     };
-    enum class npurig_Policy { DEFAULT, UPPER, LOWER, N_BUFFER_33, OTHER };
+    enum class npurig_Policy { DEFAULT, UPPER, LOWER, N_BUFFER_33, SPLIT_M, OTHER };
     struct npurig_Form {
         npurig_Kind a, b, c, bias; bool copies_out, copies_a, copies_b; npurig_Policy policy;
         MatmulApiStaticTiling constants;

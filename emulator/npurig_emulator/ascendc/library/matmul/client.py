@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections import deque
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from npurig_emulator.ascendc.hardware.clocks import MTE2, MTE3, SCALAR, VECTOR, Mark
@@ -134,12 +135,29 @@ class Client(Native):
         form = self.product.form(site)
         return form.a.is_shared and form.b.is_shared and core.team.vectors == 2
 
+    def _is_halved(self, core: Core, site: Site) -> bool:
+        """Only through the shared buffer does each of a pair get its half of a tile."""
+        form = self.product.form(site)
+        takes_from_ub = any(each.comes_from_ub for each in (form.a, form.b, form.bias))
+        return server.uses_ssbuf(core) and form.halves_rows and not takes_from_ub
+
+    def _meet(self, core: Core, site: Site, work: Callable[[], Core]) -> Mark:
+        """Of a pair, the first has the cube do `work` once the second is ready. Both get the answer."""
+        if core.seat.sub_block:
+            ready = core.clocks.signal(VECTOR if self.is_for_ub else MTE3)
+            server.tell_partner(core, "ready", ready.seen_from_outside(core.block))
+            return server.hear_partner(core, "done", site.place)
+        server.pass_on(core, server.hear_partner(core, "ready", site.place))
+        server.tell_partner(core, "done", answer := server.answer(work()))
+        return answer
+
     def _target(self, core: Core, site: Site, tensor: Tensor) -> Pointer:
         start, kind = tensor.start(site.place), self.product.form(site).c
         self.is_for_ub = bool(start) and start.buffer.space != "gm"
         if not self.is_for_ub:
             return start
-        if start.buffer.space != "ub" or not kind.is_in_ub or kind.format == "ND_ALIGN" or self._is_paired(core, site):
+        is_odd = (kind.format == "ND_ALIGN" or self._is_paired(core, site)) and not self._is_halved(core, site)
+        if start.buffer.space != "ub" or not kind.is_in_ub or is_odd:
             where = f"{start.buffer.space.upper()}, with C as {kind.format} at TPosition::{kind.position}"
             raise site.place.not_modelled(f"this Matmul's result in {where}")
         if server.uses_ssbuf(core) and (self.is_sync or "GetTensorC" not in site.name):
@@ -240,7 +258,13 @@ class Client(Native):
 
     def iterate(self, core: Core, site: Site, adds: int) -> bool:
         if self._is_paired(core, site):
-            raise site.place.not_modelled("Iterate with both operands shared", "; IterateAll is modelled")
+            if not (self._is_halved(core, site) and site.value("sync")):
+                raise site.place.not_modelled("this Iterate with both operands shared", "; IterateAll is modelled")
+            if core.seat.sub_block:  # it sends nothing, and only counts the tiles
+                if self._is_fresh:
+                    self.product.set_tail(*self.unsent.get("tail", (-1, -1, -1)))
+                    self.product.remaining, self.unsent = None, {}
+                return self.product.next_tile(site) is not None
         if not site.value("sync") and self._is_fresh:
             workspace, self.is_sync = self._parking(core, site), False
             self.parked += self._tile_by_tile(self._begin(core, site), site, workspace, 0, adds=bool(adds))
@@ -267,7 +291,17 @@ class Client(Native):
 
     def take(self, core: Core, site: Site, tensor: Tensor, atomic: int = 0, is_dense: int = 0) -> None:
         target = self._target(core, site, tensor)
-        if self.is_for_ub and not self.is_sync:
+        if self._is_paired(core, site):
+            if not (self.is_for_ub and self.is_sync):
+                raise site.place.not_modelled(f"this {site.name} with both operands shared")
+
+            def work() -> Core:
+                self.product.take(cube := self._request(core, site), site, target, atomic, is_dense=bool(is_dense))
+                return cube
+
+            self.answers.append(self._meet(core, site, work))
+            self.wait(core, site)
+        elif self.is_for_ub and not self.is_sync:
             parked, staged = self._next_parked(core, site), target.buffer
             size = min(parked.size, staged.data.size)
             staged.data[:size], staged.defined[:size] = core.read(parked.start, size, "MTE2", site.place)
@@ -298,22 +332,18 @@ class Client(Native):
         is_awaited: int = 0,
         is_fake: int = 0,
     ) -> None:
-        target, is_paired = self._target(core, site, tensor), self._is_paired(core, site)
-        if is_paired and core.seat.sub_block:
-            self.unsent = {}
-            server.tell_partner(core, "ready", core.clocks.signal(MTE3).seen_from_outside(core.block))
-            answer = server.hear_partner(core, "done", site.place)
-        else:
+        target = self._target(core, site, tensor)
+
+        def work() -> Core:
             cube = self._request(core, site) if is_fake else self._begin(core, site)
-            if is_paired:
-                server.heed(cube, server.hear_partner(core, "ready", site.place))
             if is_dense and not is_fake:
                 self._tile_by_tile(cube, site, target, atomic, adds=False)
             elif not is_fake:
                 self.product.iterate_all(cube, site, target, atomic)
-            answer = server.answer(cube)
-            if is_paired:
-                server.tell_partner(core, "done", answer)
+            return cube
+
+        answer = self._meet(core, site, work) if self._is_paired(core, site) else server.answer(work())
+        self.unsent = {}
         self._finish(core, site, answer, is_awaited=bool(is_awaited))
         if self.is_sync:
             _deliver(core, site, target, tensor)

@@ -103,7 +103,8 @@ class Direct(Native):
         start, form = tensor.start(site.place), self.product.form(site)
         if not start or start.buffer.space == "gm":
             return start
-        if start.buffer.space != "ub" or site.chip.arch != 3510 or (form.a.is_shared and form.b.is_shared):
+        is_shared = form.a.is_shared and form.b.is_shared
+        if start.buffer.space != "ub" or site.chip.arch != 3510 or is_shared != form.halves_rows:
             raise site.place.not_modelled(f"this MatmulImpl's result in {start.buffer.space.upper()}")
         if 1 + self.sub_block >= len(core.partners):
             raise site.place.fault("this Matmul writes to the UB of a vector core that the kernel does not start")

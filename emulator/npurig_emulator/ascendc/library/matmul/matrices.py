@@ -11,6 +11,7 @@ from npurig.device.dtypes import POISON_BYTE, Array
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.cube import fractals
 from npurig_emulator.ascendc.hardware.cube.fractals import ROWS, Held, Pieces, as_matrix, whole
+from npurig_emulator.ascendc.hardware.cube.memories import on_partner
 from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Buffer, Flags, Pointer, advance, all_set
 from npurig_emulator.ascendc.library.cube import products
 from npurig_emulator.ascendc.library.matmul.tilings import Kind
@@ -117,6 +118,19 @@ def _runs(
         yield (row + number) * pitch + column, *line
 
 
+def halves(
+    core: Core, target: Pointer, values: Array, known: Flags, place: Place
+) -> Iterator[tuple[Pointer, Array, Flags]]:
+    """For the UBs of a block's two vector cores. An odd count of rows gets one more, which is undefined."""
+    home = target.buffer.home
+    assert isinstance(home, Core)
+    if len(vector_cores := (core.partners or home.partners)[1:]) < 2:
+        raise place.fault("this Matmul writes to the UBs of two vector cores, and the kernel starts one")
+    padding = (0, len(values) % 2), (0, 0)
+    parts = zip(vector_cores, np.split(np.pad(values, padding), 2), np.split(np.pad(known, padding), 2), strict=True)
+    return ((on_partner(each, target, place), part, flags) for each, part, flags in parts)
+
+
 def store(
     core: Core,
     kind: Kind,
@@ -131,15 +145,15 @@ def store(
     buffer, size, is_known = stored.start.buffer, values.itemsize, all_set(known)
     for offset, line, flags in _runs(kind, block_width, stored, corner, values, known):
         there, data, defined = advance(stored.start, offset * size), line.view(np.uint8), flags.repeat(size)
+        if buffer.space == "gm" and not is_known and (gap := first_outside_padding(there, defined)) is not None:
+            detail = f"the result at {advance(there, gap)} comes from bytes of A, B, a bias or a scale"
+            place.report("uninitialized", f"{detail} that were never written")
+        if kind.format == "ND_ALIGN" and stored.pitch * size % BLOCK_BYTES == 0:  # a row ends in invalid data
+            data, defined = Held(data, defined).padded(0, BLOCK_BYTES)
         if isinstance(buffer, Staged):
             target = buffer.views(Pieces(there, (), (), data.size), place)
             target.data[:], target.defined[:] = data, defined
         elif buffer.space != "gm":
             core.write(there, data, "FIX", place, alignment=BLOCK_BYTES, defined=defined)
         else:
-            if not is_known and (gap := first_outside_padding(there, defined)) is not None:
-                detail = f"the result at {advance(there, gap)} comes from bytes of A, B, a bias or a scale"
-                place.report("uninitialized", f"{detail} that were never written")
-            if kind.format == "ND_ALIGN" and stored.pitch * size % BLOCK_BYTES == 0:  # a row ends in invalid data
-                data, defined = Held(data, defined).padded(0, BLOCK_BYTES)
             store_out(core, there, data, defined, "FIX", place)

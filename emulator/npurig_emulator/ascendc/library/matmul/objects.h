@@ -30,16 +30,18 @@ template <const auto& config, class...> struct MatmulPolicy {};
 template <const auto& config, class...> struct TrianUpperMatmulPolicy {};
 template <const auto& config, class...> struct TrianLowerMatmulPolicy {};
 template <const auto& config, class...> struct NBuffer33MatmulPolicy {};
+template <const auto& config, class...> struct SplitMMatmulPolicy {};
 }
-template <const auto& config, template <const auto&, class...> class Given> constexpr npurig_Policy npurig_policy()
+template <template <const auto&, class...> class One, template <const auto&, class...> class Other>
+constexpr bool npurig_is = std::is_same_v<One<CFG_NORM, void, void, void, void, void>, Other<CFG_NORM, void, void, void, void, void>>;
+template <template <const auto&, class...> class Given> constexpr npurig_Policy npurig_policy()
 {
     using namespace npurig_policies;
-    using Own = Given<config, void, void, void, void, void>;
-    return std::is_same_v<Own, MatmulPolicy<config, void, void, void, void, void>>             ? npurig_Policy::DEFAULT
-           : std::is_same_v<Own, TrianUpperMatmulPolicy<config, void, void, void, void, void>> ? npurig_Policy::UPPER
-           : std::is_same_v<Own, TrianLowerMatmulPolicy<config, void, void, void, void, void>> ? npurig_Policy::LOWER
-           : std::is_same_v<Own, NBuffer33MatmulPolicy<config, void, void, void, void, void>>  ? npurig_Policy::N_BUFFER_33
-                                                                                               : npurig_Policy::OTHER;
+    if (npurig_is<Given, MatmulPolicy>) return npurig_Policy::DEFAULT;
+    if (npurig_is<Given, TrianUpperMatmulPolicy>) return npurig_Policy::UPPER;
+    if (npurig_is<Given, TrianLowerMatmulPolicy>) return npurig_Policy::LOWER;
+    if (npurig_is<Given, NBuffer33MatmulPolicy>) return npurig_Policy::N_BUFFER_33;
+    return npurig_is<Given, SplitMMatmulPolicy> ? npurig_Policy::SPLIT_M : npurig_Policy::OTHER;
 }
 
 constexpr MatmulApiStaticTiling npurig_constants(const MatmulApiStaticTiling& tiling) { return tiling; }
@@ -86,7 +88,7 @@ struct npurig_Object : Base<typename A::T, typename B::T, typename C::T, typenam
     {
         static constexpr npurig_Form form{npurig_kind<A>, npurig_kind<B>, npurig_kind<C>, npurig_kind<Bias>,
             Callbacks::npurig_copies_out, Callbacks::npurig_copies_a, Callbacks::npurig_copies_b,
-            npurig_policy<config, Policy>(), npurig_constants(config)};
+            npurig_policy<Policy>(), npurig_constants(config)};
         static constexpr TCubeTiling none;
         this->npurig_start(form, tiling ? *tiling : none);
     }

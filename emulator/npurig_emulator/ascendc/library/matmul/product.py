@@ -114,7 +114,7 @@ class Product:
         """Groups of stepM x stepN tiles move first along the axis that the order names. Inside one, the other does."""
         form, (m, n, k) = self.form(site), self.extent
         tiling, order = form.tiling, form.config["iterateOrder"]
-        if form.config["scheduleType"] == "OUTER_PRODUCT" or form.config["doSpecialMDL"]:
+        if not form.has_single_tiles:
             raise site.place.not_modelled("single tiles under ScheduleType::OUTER_PRODUCT or a SpecialMDL config")
         down, across = _groups(m, tiling["baseM"], tiling["stepM"]), _groups(n, tiling["baseN"], tiling["stepN"])
         depths = _pieces(k, tiling["baseK"]) if form.config["isPartialOutput"] else [range(k)]
@@ -186,7 +186,7 @@ class Product:
                 "matmul-misuse", "IterateAll has no tile left to make; call SetTensorA or SetTensorB"
             )
         form = self.form(site)
-        is_partial = form.config["isPartialOutput"] or form.policy in ("UPPER", "LOWER")
+        is_partial = form.config["isPartialOutput"] or form.policy in ("UPPER", "LOWER") or form.halves_rows
         if self.remaining or is_partial or self._may_overwrite_an_operand(form, target):
             while self.iterate(core, site, adds=False):
                 self.take(core, site, target, atomic, is_dense=False)
@@ -197,6 +197,8 @@ class Product:
 
     def _may_overwrite_an_operand(self, form: Form, target: Pointer) -> bool:
         """Then the order of the tiles matters. Each matrix is taken to be whole, which errs towards yes."""
+        if not form.has_single_tiles:
+            return False
         m, n, ka, kb, c_width = self.shape
         size = m * (c_width or n) * form.c.element.size
         return bool(target) and any(
@@ -309,7 +311,8 @@ class Product:
         values = quantisation.finished(core, site, sums.values, dtype, relu, words)
         if is_dense:
             height = rounded_up(len(rows), ROWS) if form.c.format == "NZ" else len(rows)
-            stored, corner = Stored(target, height, len(columns)), (0, 0)
+            pitch = padded_width(form.c, len(columns)) if target.buffer.home else len(columns)
+            stored, corner = Stored(target, height, pitch), (0, 0)
         else:
             height = rounded_up(self.shape.m, ROWS) if form.config["isEnableChannelSplit"] else self.shape.m
             pitch = pitch or padded_width(form.c, self.shape.c_width or self.shape.n)
@@ -319,7 +322,12 @@ class Product:
             settings.atomic, settings.atomic_type = _ATOMICS[atomic], dtype
         core.clocks.order(MATRIX, FIX)
         core.clocks.order(FIX, FIX)
-        matrices.store(core, form.c, self.block_width(form), stored, corner, values, sums.known & words_known, place)
+        parts = [(target, values, sums.known & words_known)]
+        if form.halves_rows and target.buffer.home:
+            parts, corner = [*matrices.halves(core, *parts[0], place)], (corner[0] // 2, corner[1])
+        for start, part, known in parts:
+            there = stored._replace(start=start)
+            matrices.store(core, form.c, self.block_width(form), there, corner, part, known, place)
         if atomic:
             settings.atomic = ""
 

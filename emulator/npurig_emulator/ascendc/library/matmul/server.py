@@ -82,8 +82,12 @@ def uses_ssbuf(client: Core) -> bool:
 
 def announce(client: Core, pipe: int) -> None:
     """The server goes on only after what one of the client's pipes has been given so far."""
+    pass_on(client, client.clocks.signal(pipe).seen_from_outside(client.block))
+
+
+def pass_on(client: Core, mark: Mark) -> None:
     if server := client.state(_Connection).server:
-        heed(server, client.clocks.signal(pipe).seen_from_outside(client.block))
+        heed(server, mark)
 
 
 def request(client: Core, site: Site) -> Core:

@@ -79,6 +79,16 @@ class Form(NamedTuple):
     """The names of the operands that the kernel's own functions copy into L1."""
 
     @property
+    def has_single_tiles(self) -> bool:
+        return self.config["scheduleType"] != "OUTER_PRODUCT" and not self.config["doSpecialMDL"]
+
+    @property
+    def halves_rows(self) -> bool:
+        """With both operands shared, a 950 gives half of each tile's rows to each vector core's UB."""
+        is_in_rows = self.c.format in ("ND", "ND_ALIGN") and self.a.layout == "NONE"
+        return self.site.chip.arch == 3510 and self.a.is_shared and self.b.is_shared and self.c.is_in_ub and is_in_rows
+
+    @property
     def sums(self) -> types.Scalar:
         return types.SCALARS[SUMS_OF[self.site.chip.arch][self.a.element.name]]
 
@@ -114,6 +124,8 @@ def _not_modelled(form: Form, described: Mapping[str, Any]) -> Iterator[str]:
         yield "a MatmulCallBackFunc that copies the result out"
     if form.policy == "OTHER":
         yield "a MatmulPolicy of the kernel's own"
+    if form.policy == "SPLIT_M" and not form.halves_rows:
+        yield "SplitMMatmulPolicy, except on a 950 with both operands shared and rows in the UB as the result"
     is_plain = (form.config["doNorm"] or form.config["doMultiDataLoad"]) and form.a.layout == "NONE"
     if (form.called_back or form.policy != "DEFAULT") and not is_plain:
         yield "a policy or a callback in a batch, or with a config other than Norm or MDL"
