@@ -46,7 +46,7 @@ def variant(run):
         ({"copy_in": "DataCopy(xLocal, xGm[1], 16);"}, "out-of-bounds", 11, "offset 4 of GM buffer 'x' (64 bytes)"),
         ({"x_size": 8}, "out-of-bounds", 11, "64 bytes at offset 0 of UB buffer 'xLocal' (32 bytes)"),
         ({"y_size": 8}, "out-of-bounds", 6, "UB buffer 'yLocal'"),
-        ({"lanes": 17, "y_size": 64}, "out-of-bounds", 6, "the load at k.asc:4"),
+        ({"load": "LoadAlign(a, x + 8);"}, "out-of-bounds", 15, "the load at k.asc:4"),
         ({"load": "LoadAlign(a, x - 8);"}, "out-of-bounds", 4, "offset -32"),
         ({"load": "LoadAlign(a, x + 1);"}, "misaligned", 4, "offset 4 of UB buffer 'xLocal'"),
         ({"x_size": 17}, "misaligned", 6, "offset 0 of UB buffer 'yLocal'"),
