@@ -28,6 +28,11 @@ def _fresh(nbytes: int) -> Bytes:
     return np.empty(nbytes, np.uint8)
 
 
+def _all(flags: Flags) -> bool:
+    """As `flags.all()`, which takes several times as long on a few."""
+    return bool(np.count_nonzero(flags) == flags.size)
+
+
 class Allocation:
     def __init__(self, request: Allocate, address: int, empty: Callable[[int], Bytes] = _fresh) -> None:
         self.name = request.name
@@ -58,7 +63,7 @@ class Allocation:
         if self._flags is None:
             return np.zeros(stop - start, np.bool_)
         flags = self._flags[start:stop]
-        return None if flags.all() else flags.copy()
+        return None if _all(flags) else flags.copy()
 
     @property
     def wholly_defined(self) -> bool:
@@ -73,17 +78,18 @@ class Allocation:
     def define(self, start: int, stop: int, flags: Flags | None = None) -> None:
         """Record which of these bytes are defined: all of them, unless `flags` says otherwise."""
         self.derived = None
-        if flags is not None and flags.all():
+        if flags is not None and _all(flags):
             flags = None
         if flags is None and (not self._undefined_count or stop - start == self.nbytes):
             self._undefined_count, self._flags = 0, None
             return
         if self._flags is None:
+            before = 0 if self._undefined_count else stop - start
             self._flags = (np.zeros if self._undefined_count else np.ones)(self.nbytes, np.bool_)
-        window = self._flags[start:stop]
-        self._undefined_count += int(np.count_nonzero(window))
-        window[:] = True if flags is None else flags
-        self._undefined_count -= int(np.count_nonzero(window))
+        else:
+            before = int(np.count_nonzero(self._flags[start:stop]))
+        self._flags[start:stop] = True if flags is None else flags
+        self._undefined_count += before - (stop - start if flags is None else int(np.count_nonzero(flags)))
         if not self._undefined_count:
             self._flags = None
 

@@ -14,7 +14,7 @@ import numpy.typing as npt
 from npurig.compare import PartlyWritten
 from npurig.compare.parse import rule_text
 from npurig.device import commands
-from npurig.device.dtypes import as_numpy, is_torch_tensor, resolve_dtype
+from npurig.device.dtypes import DTYPES, as_numpy, is_torch_tensor, resolve_dtype
 from npurig.device.errors import InputError
 from npurig.runtime.handles import (
     Buffer,
@@ -90,7 +90,7 @@ def new_workspace(device: Owner, nbytes: int) -> Tensor:
     """The user's part of an operator's workspace. On a card, the system's part lies before it."""
     buffer = Buffer(device, device.context.next_id("buffer"))
     device.execute(commands.Allocate(buffer.id, max(nbytes, 1), "workspace", False, system_workspace(device.chip)))
-    return buffer.view((nbytes,), "uint8")
+    return Tensor(buffer, (nbytes,), DTYPES["uint8"])
 
 
 class InOut:

@@ -75,6 +75,7 @@ class _Child(NamedTuple):
     process: process.HostProcess
     log: IO[bytes]
     mailbox: IO[bytes]
+    handlers: process.Handlers
     end: weakref.finalize[..., Any]
 
 
@@ -139,7 +140,7 @@ class Host:
             return answer
 
     def _answer(self, child: _Child) -> Any:
-        sizes = child.process.serve_until("answer", platform.handlers(child.process, self._chip))
+        sizes = child.process.serve_until("answer", child.handlers)
         if sizes is None:
             raise Finding("crash", "the program ends its process")
         both = os.pread(child.mailbox.fileno(), sum(sizes), 0)
@@ -156,7 +157,8 @@ class Host:
             mailbox = stack.enter_context(tempfile.TemporaryFile())
             started = process.started(self._library, [self._name], self._seconds, stdin=mailbox, output=log)
             running = stack.enter_context(started)
-            self._child = _Child(running, log, mailbox, weakref.finalize(self, stack.pop_all().close))
+            handlers = platform.handlers(running, self._chip)
+            self._child = _Child(running, log, mailbox, handlers, weakref.finalize(self, stack.pop_all().close))
         return self._child
 
     def _stop(self) -> None:
@@ -186,8 +188,8 @@ def _encoded(tensors: Tensors) -> Iterator[bytes]:
     for present in tensors:
         yield _words(len(present))
         for each in present:
-            yield _words(TENSOR_TYPES[each.dtype].number, *map(FORMATS.index, (each.format, each.original_format)))
-            yield _words(len(each.shape), *each.shape, len(each.original_shape), *each.original_shape)
+            kinds = TENSOR_TYPES[each.dtype].number, FORMATS.index(each.format), FORMATS.index(each.original_format)
+            yield _words(*kinds, len(each.shape), *each.shape, len(each.original_shape), *each.original_shape)
             yield _bytes(each.data)
 
 

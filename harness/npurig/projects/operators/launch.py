@@ -18,7 +18,7 @@ from npurig.projects.operators.package import call_of
 from npurig.projects.operators.plan import Plan
 from npurig.runtime.context import cleaning_up
 from npurig.runtime.device import Device
-from npurig.runtime.handles import Tensor, owned_by
+from npurig.runtime.handles import Buffer, Tensor, owned_by
 from npurig.runtime.kernels import new_workspace
 from npurig.toolchain.operator_entry import system_workspace
 from npurig.values import array_read
@@ -69,7 +69,7 @@ class Launch:
         self._temporaries.append(workspace := new_workspace(device, size and allocated_size(size, device.chip)))
         arguments.append(commands.Operand("workspace", workspace.ref, "out", ANY_BYTES, kept=(0,)))
         data = self._empty(len(tiling.data) + _AFTER_TILING, DTYPES["uint8"], "tiling")
-        data[: len(tiling.data)].write(np.frombuffer(tiling.data, np.uint8))
+        device.execute(commands.Write(Tensor(data.buffer, (len(tiling.data),), data.dtype).ref, memoryview(tiling.data)))
         arguments.append(commands.Operand("tiling", data.ref))
         # A kernel that asks for more leaves threads no cache, so it has none, and the size means nothing.
         asks_for_ub = device.chip.arch == 3510 and tiling.local_memory <= device.chip.ub_bytes - _THREADS_CACHE
@@ -157,7 +157,7 @@ class Launch:
                 kept = (math.prod(shape),)
                 count = allocated_size(kept[0] * dtype.itemsize, self._device.chip) // dtype.itemsize
                 whole = self._empty(count, dtype, argument.name)
-                tensor = whole.buffer.view(shape, dtype)
+                tensor = Tensor(whole.buffer, shape, dtype)
                 if contents is not None:
                     tensor.write(contents)
             access: commands.Access = "in" if not argument.is_written else "out" if contents is None else "inout"
@@ -166,5 +166,8 @@ class Launch:
         return self._operands[id(argument)]
 
     def _empty(self, count: int, dtype: np.dtype[Any], label: str) -> Tensor:
-        self._temporaries.append(self._device.empty((count,), dtype, label=label))
+        """As `Device.empty`, for a size and a type that need no checking."""
+        buffer = Buffer(self._device, self._device.context.next_id("buffer"))
+        self._device.execute(commands.Allocate(buffer.id, count * dtype.itemsize, label, False))
+        self._temporaries.append(Tensor(buffer, (count,), dtype))
         return self._temporaries[-1]

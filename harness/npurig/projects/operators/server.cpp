@@ -187,7 +187,8 @@ extern "C" void npurig_main(int, char** argv)
         std::cout.flush();
         pwrite(mailbox, answer.data(), answer.size(), 0);
         pwrite(mailbox, tiling.bytes, tiling.size, answer.size());
-        const size_t size = npurig::ask("answer", answer.size(), std::exchange(tiling.size, 0));
+        const uint64_t sizes[] = {answer.size(), std::exchange(tiling.size, 0)};
+        const size_t size = npurig::exchange("answer", sizes, 2, false);
         try {
             answer = answered(argv[0], Request(size));
         } catch (const std::exception& error) {
@@ -268,6 +269,7 @@ std::string json(const char* text)
 std::string json(long double number)
 {
     if (!__builtin_isfinite(number)) return number != number ? "NaN" : number > 0 ? "Infinity" : "-Infinity";
+    if (number && number > -1e18 && number < 1e18 && number == (long long)number) return std::to_string((long long)number);
     char text[40];
     snprintf(text, sizeof text, "%.21Lg", number);
     return text;

@@ -119,7 +119,7 @@ __attribute__((constructor(101))) void connect_to_parent()
 }
 }  // namespace
 
-uint64_t npurig::exchange(const char* name, const uint64_t* words, uint32_t count)
+uint64_t npurig::exchange(const char* name, const uint64_t* words, uint32_t count, bool with_stack)
 {
     if (getpid() != owner) {
         fprintf(stderr, "npurig: %s is not modelled in a forked process\n", name);
@@ -127,7 +127,7 @@ uint64_t npurig::exchange(const char* name, const uint64_t* words, uint32_t coun
         _exit(2);
     }
     Frames frames = {};
-    _Unwind_Backtrace(add_frame, &frames);
+    if (with_stack) _Unwind_Backtrace(add_frame, &frames);
     if (!ftrylockfile(stdout)) {  // so that what a kernel prints comes after this
         fflush(stdout);
         funlockfile(stdout);

@@ -5,7 +5,8 @@
 #include <stdint.h>
 
 namespace npurig {
-uint64_t exchange(const char* name, const uint64_t* words, uint32_t count);
+// The stack says where an error belongs. It takes longer to find than a small tiling takes to run.
+uint64_t exchange(const char* name, const uint64_t* words, uint32_t count, bool with_stack = true);
 
 // Each argument is an integer or a pointer. Python has a handler of this name, which can follow the pointers.
 template <class... Arguments> uint64_t ask(const char* name, Arguments... arguments)
