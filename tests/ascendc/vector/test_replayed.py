@@ -99,6 +99,9 @@ def random_body(seed):
             f"Select({to}, {p}, {q}, third);",
             f"{{ RegTensor<F> other; Interleave(other, {to}, {p}, {q}); }}",
             f"Move({to}, {p});",
+            f"LoadAlign({to}, x + {pick(['i * 8', '(7 - i) * 32'])}); Neg({to}, {to}, {mask});",
+            f"{{ RegTensor<F> old; {BARRIER} LoadAlign(old, {where}); {BARRIER} StoreAlign({where}, {p}, m);"
+            f" Sub({to}, old, {q}, m); }}",
             f"LoadAlign<F, LoadDist::DIST_BRC_B32>({to}, x + i);",
             f"{BARRIER} StoreAlign({where}, {p}, {mask}); {BARRIER} LoadAlign({to}, {where});",
             f"{BARRIER} StoreAlign<F, StoreDist::DIST_{pick(['PACK', 'FIRST_ELEMENT'])}_B32>({where}, {p}, m);"

@@ -66,6 +66,7 @@ class Operation:
     flushes_inputs: bool = False
     flushes_result: bool = False
     """Subnormals become zero there, unless a mode keeps them. A flag is left out where it could change nothing."""
+    never_negative: bool = False
     overflows: bool = False
     """Whether CTRL bit 53 makes it clamp integers."""
     bitwise: bool = False
@@ -87,7 +88,7 @@ class Operation:
             operands = tuple(map(_flushed, operands))
         result = np.asarray(self.compute(*operands))
         if self.flushes_result and not keep_subnormals:
-            result = _flushed(result)
+            result = _flushed(result, never_negative=self.never_negative)
         return finish(control, result) if settles or dtype.type is not np.float32 else result
 
     def ufunc_for(self, dtype: np.dtype[Any]) -> np.ufunc | None:
@@ -101,11 +102,13 @@ def finish(control: Control, fresh: Array) -> Array:
     return saturated(fresh) if fresh.dtype.type is np.float16 and control.saturates_floats else settle_nans(fresh)
 
 
-def _flushed(values: Array) -> Array:
+def _flushed(values: Array, *, never_negative: bool = False) -> Array:
     bits, infinity = bits_of(values), infinity_bits(values.dtype)
     # As unsigned integers the least is the positive value nearest to zero, and as signed ones the negative.
     signed = bits.view(_SIGNED[bits.itemsize])
-    if not bits.size or (bits.item(bits.argmin()) & infinity and signed.item(signed.argmin()) & infinity):
+    if not bits.size or (
+        bits.item(bits.argmin()) & infinity and (never_negative or signed.item(signed.argmin()) & infinity)
+    ):
         return values
     exponent = bits & bits.dtype.type(infinity)
     return np.where(exponent, bits, bits & bits.dtype.type(1 << 8 * bits.itemsize - 1)).view(values.dtype)
@@ -257,7 +260,7 @@ OPERATIONS = {
     "neg": Operation(np.negative, overflows=True),
     "relu": Operation(lambda values: _maximum(values, scalar(0, values.dtype))),
     "leaky_relu": Operation(_leaky),
-    "exp": Operation(_correctly_rounded(np.exp, decimal.Context.exp), flushes_result=True),
+    "exp": Operation(_correctly_rounded(np.exp, decimal.Context.exp), flushes_result=True, never_negative=True),
     "ln": Operation(_correctly_rounded(np.log, decimal.Context.ln), flushes_inputs=True),
     "log2": Operation(_correctly_rounded(np.log2, _log2), flushes_inputs=True),
     "log10": Operation(_correctly_rounded(np.log10, decimal.Context.log10), flushes_inputs=True),

@@ -41,7 +41,9 @@ class Step(NamedTuple):
     compute: Callable[..., Any]
     sources: Sequence[Array]
     result: Array | None
-    draft: Draft | None
+    draft: Draft | None = None
+    in_place: Callable[..., Bytes] | None = None
+    """For a load, what gives the UB's own bytes instead of a copy."""
 
 
 class Tape:
@@ -53,15 +55,13 @@ class Tape:
         """False once the call has done something that the steps would not do again."""
         self._bytes = 0
 
-    def note(
-        self, compute: Callable[..., Any], sources: Sequence[Array], result: Array | None, draft: Draft | None = None
-    ) -> None:
+    def note(self, compute: Callable[..., Any], sources: Sequence[Array], result: Array | None, **quicker: Any) -> None:
         if any(result is each for each in sources):
             return
         self._bytes += 0 if result is None else result.nbytes
         self.is_whole &= len(self.steps) < _MOST_STEPS and self._bytes < _MOST_BYTES
         if self.is_whole:
-            self.steps.append(Step(compute, sources, result, draft))
+            self.steps.append(Step(compute, sources, result, **quicker))
 
     def call(self, run: Callable[..., None], core: Core, arguments: Sequence[Any]) -> None:
         """Make a call that touches only registers and masks. It may have a `draft`, which takes its arguments."""
@@ -75,7 +75,7 @@ class Tape:
             return
         if hasattr(run, "draft"):
             draft = run.draft(arguments, before)
-            self.note(partial(_finished, draft.compute, draft.finish), draft.sources, arguments[0].data, draft)
+            self.note(partial(_finished, draft.compute, draft.finish), draft.sources, arguments[0].data, draft=draft)
             return
         given = [each.clone() if isinstance(each, Mask) else each for each in arguments]
         places = [(at, registers.index(each)) for at, each in enumerate(given) if isinstance(each, Register)]

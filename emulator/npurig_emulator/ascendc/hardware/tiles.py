@@ -19,6 +19,8 @@ from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Pointer
 from npurig_emulator.ascendc.place import Place
 
 _MOST_KEPT = 4096
+_WORTH_A_FILL = 1 << 15
+"""Filling flags costs more to start than copying them, and reads nothing into the cache."""
 _SET = memoryview(bytes([True]) * (1 << 18))
 
 
@@ -153,5 +155,9 @@ class Copier:
         access = Access(to, size, True, self._pipe, self._place, None, "", tile.data)
         for observer in core.watchers:
             observer.access(core, access)
-        buffer.data_view[start:stop], buffer.defined_view[start:stop] = tile.data, tile.all_defined
+        buffer.data_view[start:stop] = tile.data
+        if size < _WORTH_A_FILL:
+            buffer.defined_view[start:stop] = tile.all_defined
+        else:
+            buffer.defined[start:stop].fill(True)
         return True

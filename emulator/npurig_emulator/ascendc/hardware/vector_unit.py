@@ -44,6 +44,8 @@ class _Run:
         start = self.start - origin
         if not self.step:
             return array[start : start + self.size]
+        if self.step == self.size:
+            return array[start : start + self.extent].reshape(-1, self.size)
         return np.ndarray((self.iterations, self.size), array.dtype, array.data, start, (self.step, 1))
 
     def pattern(self, enabled: Flags | None) -> Flags | None:
@@ -148,7 +150,8 @@ class VectorUnit:
         data, defined = run.of(buffer.data), run.of(buffer.defined)
         padded = _padded(data, size)
         if tape := self._core.tape:
-            tape.note(partial(_load_again, run, buffer.address, size), (), padded)
+            in_place = partial(_in_place, run, buffer.address) if inside == size else None
+            tape.note(partial(_load_again, run, buffer.address, size), (), padded, in_place=in_place)
         if inside == size and not race and 0 not in defined.tobytes():
             return Loaded(padded, None, None, after)
         flaws = np.empty_like(padded)
@@ -326,8 +329,12 @@ def _store(target: Bytes, known: Flags, data: Bytes, enabled: Flags | None) -> N
         np.logical_or(known, enabled, out=known)
 
 
+def _in_place(run: _Run, base: int, core: Core) -> Bytes:
+    return run.of(core.ub.whole.data, -base)
+
+
 def _load_again(run: _Run, base: int, size: int, core: Core) -> Bytes:
-    return _padded(run.of(core.ub.whole.data, -base), size)
+    return _padded(_in_place(run, base, core), size)
 
 
 def _store_again(run: _Run, base: int, enabled: Flags | None, core: Core, data: Bytes) -> None:

@@ -132,8 +132,11 @@ def qualified(core: Core, pointer: stack.Reference, space: Space) -> Pointer | i
 
 
 def in_space(core: Core, number: int, space: Space) -> Pointer | int:
-    if isinstance(number, Address) and not isinstance(number.pointer, Pointer):
-        return qualified(core, number.pointer, space)
+    if isinstance(number, Address):
+        if not isinstance(number.pointer, Pointer):
+            return qualified(core, number.pointer, space)
+        if number.pointer.buffer.space == space:  # as below, without the search for the line
+            return number.pointer
     return core.pointer(space, number, here())
 
 

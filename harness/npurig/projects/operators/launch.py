@@ -69,7 +69,9 @@ class Launch:
         self._temporaries.append(workspace := new_workspace(device, size and allocated_size(size, device.chip)))
         arguments.append(commands.Operand("workspace", workspace.ref, "out", ANY_BYTES, kept=(0,)))
         data = self._empty(len(tiling.data) + _AFTER_TILING, DTYPES["uint8"], "tiling")
-        device.execute(commands.Write(Tensor(data.buffer, (len(tiling.data),), data.dtype).ref, memoryview(tiling.data)))
+        device.execute(
+            commands.Write(Tensor(data.buffer, (len(tiling.data),), data.dtype).ref, memoryview(tiling.data))
+        )
         arguments.append(commands.Operand("tiling", data.ref))
         # A kernel that asks for more leaves threads no cache, so it has none, and the size means nothing.
         asks_for_ub = device.chip.arch == 3510 and tiling.local_memory <= device.chip.ub_bytes - _THREADS_CACHE

@@ -171,9 +171,9 @@ def _remembering(convert: Callable[[Any], Array]) -> Callable[[Any], Array]:
 
 
 def _unfinished(name: str, dtypes: list[np.dtype[Any]], keep: bool) -> Callable[..., Array]:
-    operation, view = arithmetic.OPERATIONS[name], np.ndarray.view
-    if ufunc := operation.ufunc_for(dtypes[0]):
-        return lambda core, *data: ufunc(*map(view, data, dtypes))
+    operation, view, dtype = arithmetic.OPERATIONS[name], np.ndarray.view, dtypes[0]
+    if len(dtypes) == 2 and (ufunc := operation.ufunc_for(dtype)):
+        return lambda core, left, right: ufunc(left.view(dtype), right.view(dtype))
     return lambda core, *data: operation(core.control, *map(view, data, dtypes), keep_subnormals=keep, settles=False)
 
 

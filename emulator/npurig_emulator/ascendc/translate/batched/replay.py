@@ -74,10 +74,16 @@ def _needed(steps: Sequence[Step]) -> tuple[list[_Work], dict[int, Array], set[i
     work: list[_Work] = []
     constants = {id(UNSET): UNSET}
     readers: dict[int, set[Hashable]] = {}
-    for compute, sources, result, draft in reversed(steps):
+    """For each value that a later step needs, the kinds of their drafts."""
+    outlive_a_store: set[int] = set()
+    for compute, sources, result, draft, in_place in reversed(steps):
         if result is not None and id(result) not in readers:
             continue
-        kinds = readers.pop(id(result), None)
+        kinds = readers.pop(id(result), set())
+        if result is None:
+            outlive_a_store.update(readers)
+        elif in_place and id(result) not in outlive_a_store and None not in kinds:  # drafts keep no view of a source
+            compute = in_place
         if draft:
             compute = draft.compute if kinds == {draft.kind} else compute
             constants.update({id(each): each for each in draft.constants})
