@@ -21,7 +21,7 @@ SOURCE = f"""using namespace AscendC; using namespace AscendC::Reg; using F = fl
 constexpr CastTrait narrow = {{RegLayout::ZERO, SatMode::NO_SAT, MaskMergeMode::ZEROING, RoundMode::CAST_RINT}};
 #define AS(T, name) (RegTensor<T>&)name
 __simd_vf__ void vf(__ubuf__ F* x, __ubuf__ F* y, uint32_t n, F factor) {{
-    RegTensor<F> a, b, c; RegTensor<uint32_t> index; uint32_t left = n; UnalignReg in;
+    RegTensor<F> a, b, c; RegTensor<uint32_t> index; uint32_t left = n, at = 0; UnalignReg in;
     MaskReg all = CreateMask<uint8_t>(), third = CreateMask<F, MaskPattern::M3>(), m, picked = third;
     Duplicate(a, factor); Duplicate(b, -2.5f); Duplicate(c, 0.0f);
     for (uint16_t i = 0; i < (n + 63) / 64; ++i) {{
@@ -120,27 +120,52 @@ def random_body(seed):
     return "\n".join([*lines, f"StoreAlign(y + 1536 + i * 64, {fresh[-1]}, m);"])
 
 
+def compare(both, rng, n, *, is_padded, keep_going, steps=None):
+    """Four launches: a usual one, then with odd tiles, with undefined elements, and with missing flags."""
+    endings = []
+    for launch in range(4):
+        x, known = floats(rng), np.arange(TILES * TILE) % TILE < (n if is_padded else TILE)
+        known[rng.integers(0, known.size, 2)] &= launch != 2
+        odd = (0, 0x300C03, 0, int(rng.integers(0, 64)) << 24)[launch]
+        options = {"keep_going": keep_going, "steps": steps if launch == 3 else None}
+        expected, found = (outcome(each, x, known, n, odd, **options) for each in both)
+        assert found[0] == expected[0], f"launch {launch}"
+        is_alike = found == expected
+        assert is_alike, f"launch {launch}"
+        endings.append(expected[0])
+    return endings
+
+
 def test_random_functions_are_replayed_alike(replays):
-    endings, replayed = set(), 0
+    endings, replayed = [], 0
     for seed in range(EXAMPLES):
         rng, body = np.random.default_rng(seed), random_body(seed)
-        (plain, fast), n = kernels(body), int(rng.choice([130, 384, 420, 450]))
-        padding = rng.random() < 0.3
+        print(f"seed {seed}:\n{body}")
+        n, steps = int(rng.choice([130, 384, 420, 450])), None if seed % 3 else 20_000
         replays.clear()
-        for launch in range(4):
-            x, known = floats(rng), np.arange(TILES * TILE) % TILE < (n if padding else TILE)
-            known[rng.integers(0, known.size, 2)] &= launch != 2
-            odd = int(rng.integers(0, 1 << 32) & rng.integers(0, 1 << 32)) & (0, 0xFFFFFF, 0, 0xFF000000)[launch]
-            options = {"keep_going": seed % 2 == 1, "steps": 20_000 if launch == 3 and seed % 3 == 0 else None}
-            expected, found = (outcome(each, x, known, n, odd, **options) for each in (plain, fast))
-            assert found[0] == expected[0], f"seed {seed}, launch {launch}:\n{body}"
-            is_alike = found == expected
-            assert is_alike, f"seed {seed}, launch {launch}:\n{body}"
-            endings.add(expected[0])
+        endings += compare(kernels(body), rng, n, is_padded=rng.random() < 0.3, keep_going=seed % 2, steps=steps)
         replayed += bool(replays)
     assert replayed > EXAMPLES // 3
-    for words in ("missing-sync", "missing-barrier", "uninitialized", "out-of-bounds", "still running", "None"):
+    for words in ("missing-sync", "uninitialized", "still running", "None"):
         assert words in str(endings)
+
+
+@pytest.mark.parametrize(
+    "iteration",
+    [
+        "Ln(b, a, m); StoreAlign(y + i * 64, b, m); Add(b, b, b, m);",
+        "Adds(b, a, 1.0f, third); Adds(b, b, 1.0f, m);",
+        "Mul(AS(half, b), AS(half, a), AS(half, a), m); Mul(AS(int32_t, b), AS(int32_t, b), AS(int32_t, a), m);",
+        "StoreAlign(y + i * 64, b, m); StoreAlign(y + i * 64, c, m);",
+        "StoreAlign(y + at, a, m); at += i < 4 ? 64 : 128;",
+        "StoreAlign(y + i * 64, a, all);",
+    ],
+    ids=["a stored NaN", "two masks", "saturation", "a finding", "a batch taken back", "undefined lanes"],
+)
+def test_what_random_functions_seldom_do(iteration):
+    both = kernels(f"LoadAlign(a, x + i * 64); {iteration} StoreAlign(y + 1536 + i * 64, b, m);")
+    for is_padded in (False, True):
+        compare(both, np.random.default_rng(0), 420, is_padded=is_padded, keep_going=True)
 
 
 @pytest.mark.parametrize(
