@@ -103,3 +103,9 @@ def test_kernel_check_judges_a_vector_function_apart_from_its_constructor(tmp_pa
         "__aicore__ void S::f() { __VEC_SCOPE__ { AscendC::Reg::RegTensor<float> r; } }"
     )
     assert [each.unsupported for each in check_kernels(tmp_path / "k.h")] == [[]]
+
+
+def test_one_short_float_is_assigned_to_the_other(run):
+    before = "template <class T, class U> __aicore__ T as(const U x) { T y; y = x; return y; }"
+    converted = "int(as<bfloat16_t>(half(259))) + int(as<half>(bfloat16_t(2))) + (as<long>(16777217L) & 1)"
+    assert value(run, before, converted) == 260 + 2 + 1

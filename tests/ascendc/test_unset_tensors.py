@@ -1,4 +1,4 @@
-"""The address of a tensor that has no buffer may be taken, and may not be used."""
+"""What is not set, such as the address of a tensor that has no buffer, may be passed on, and may not be used."""
 
 import numpy as np
 import pytest
@@ -46,3 +46,28 @@ def test_the_address_may_be_taken_and_passed_on(run):
 def test_its_use_is_a_finding(run, use, words):
     with pytest.raises(npurig.Finding, match=words):
         run(SOURCE, npurig.Out(1, np.int32), np.int32(use))
+
+
+IGNORING = """using namespace AscendC;
+__aicore__ int inner(__ubuf__ int* far, int scale) { if constexpr (USE == 1) return *far; return USE == 2 ? scale : 7; }
+__aicore__ int outer(__ubuf__ int* far, int scale) { auto next = far + 8; return inner(next, scale); }
+__simd_vf__ void lanes(__ubuf__ int* near) { Reg::RegTensor<int> a; if constexpr (USE == 3) Reg::LoadAlign(a, near); }
+__global__ __vector__ void k(__gm__ int* out) {
+    LocalTensor<int> tile(TPosition::VECCALC, 0, 64); __ubuf__ int *far, *near;
+    int scale = tile(0);
+    out[blockIdx.x * 16] = outer(far, scale) + u_int32_t(blockIdx.x);
+    asc_vf_call<lanes>(near);
+}"""
+
+
+def test_an_argument_that_is_never_used_need_not_be_set(run):
+    out = run(IGNORING, npurig.InOut(np.zeros(32, np.int32)), blocks=2, defines={"USE": 0})
+    assert out[::16].tolist() == [7, 8]
+
+
+@pytest.mark.parametrize(
+    ("use", "words"), [(1, ":8: .*'far' is read"), (2, ":7: .*'tile'"), (3, ":9: .*'near' is read")]
+)
+def test_one_that_is_used_must_be(run, use, words):
+    with pytest.raises(npurig.Finding, match=words):
+        run(IGNORING, npurig.Out(32, np.int32), defines={"USE": use})

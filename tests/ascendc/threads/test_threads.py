@@ -44,6 +44,9 @@ KERNEL(block_fence) relay<1>(x, out); }
 KERNEL(fenced) relay<2>(x, out); }
 KERNEL(locked) while (asc_atomic_cas(x, 0, 1)) {} x[1] += 2; asc_threadfence(); asc_atomic_exch(x, 0); }
 KERNEL(fenced_tickets) asc_threadfence(); out[t] = asc_atomic_add(x, 1); }
+KERNEL(read_back) __ubuf__ int cell[1]; bool two = blockDim.x == 33; if (two && t % 32) return;
+    cell[0] = x[t]; asc_atomic_add(out + 64, 1); out[t] = cell[0];
+    if (two && asc_atomic_add(out + 64, 1) == 3) cell[0] = 9; }
 __global__ __launch_bounds__(32) void bounded(int* x, int* out) {}
 __global__ void numbers(float* x, float* out, uint64_t* wide) {
     int t = threadIdx.x;
@@ -122,6 +125,15 @@ def test_an_accepted_barrier_lets_the_threads_that_came_go_on():
         module = device.load(device.compile(ALONE, name="k.asc", options=["--enable-simt"]))
         votes = module.run("some_leave", RAMP, InOut(np.zeros(64, np.int32)), threads=64)
     assert votes.tolist() == [0 if t == 5 else ~(1 << 5) if t < 32 else -1 for t in range(64)]
+
+
+def test_threads_may_all_write_one_value_and_read_it_back():
+    assert alone("read_back", 65, x=np.full(64, 5, np.int32))[1].tolist() == [*[5] * 64, 64]
+    with pytest.raises(Finding, match="race"):
+        alone("read_back", 65)
+    for seed in range(4):
+        with pytest.raises(Finding, match="race"):
+            alone("read_back", 65, x=np.full(64, 5, np.int32), threads=33, seed=seed)
 
 
 def test_undefined_arithmetic_names_its_thread():

@@ -23,6 +23,9 @@ MAX_ROUNDS = 50
 _HOLDS_NO_DATA = re.compile(r"\s*(?:using|typedef|static|static_assert|friend|enum)\b")
 _BRANCH = re.compile(r"\s*(?:(?P<condition>(?:else\s+)?if\s*(?:constexpr\s*)?\()|else\b)")
 _REST_OF_STATEMENT = re.compile(r"[^;{}]*;")
+_BETWEEN_SHORT_FLOATS = re.compile(
+    r"assigning to '(half|bfloat16_t)' from incompatible type '(const )?(half|bfloat16_t)'"
+)
 _GENERATED = (
     ", and the source does not define it. If the build generates it from BEGIN_TILING_DATA_DEF, that was not found in "
     "op_host, so define the struct and name it in REGISTER_TILING_DEFAULT"
@@ -74,9 +77,23 @@ class Recovery:
             )
             if result.succeeded:
                 return result.output.decode(errors="replace")
-            if not self._leave_out(errors := diagnostics.without_echoes(read_messages(result.messages))):
+            errors = diagnostics.without_echoes(read_messages(result.messages))
+            if not (self._convert_short_floats(errors) or self._leave_out(errors)):
                 break
         raise self.rejection or next(iter([*self.removed.values(), *self.refusals]), None) or self._explained(errors[0])
+
+    def _convert_short_floats(self, errors: list[Message]) -> bool:
+        """Huawei's compiler assigns one 16-bit float to the other, and clang does not. True if a line changed."""
+        changed = set()
+        for error in errors:
+            if error.file == FILE and error.line not in changed and _BETWEEN_SHORT_FLOATS.match(error.text):
+                line = self._lines[error.line - 1]
+                before = line.encode()[: error.column - 1].decode(errors="ignore")
+                value, end, after = line[len(before) :].partition(";")
+                if end and before.rstrip().endswith("=") and not value.startswith("__npurig_widened"):
+                    self._lines[error.line - 1] = f"{before}__npurig_widened({value});{after}"
+                    changed.add(error.line)
+        return bool(changed)
 
     def _explained(self, error: Message) -> RigError:
         places = filter(None, (self.place(each.file, each.line) for each in error.chain))

@@ -62,6 +62,10 @@ using __npurig_room = __attribute__((address_space(7))) void*;
 #define ASCENDC_ASSERT(...)
 
 using uint = unsigned int;
+using u_int8_t = uint8_t;
+using u_int16_t = uint16_t;
+using u_int32_t = uint32_t;
+using u_int64_t = uint64_t;
 using half = _Float16;
 using bfloat16_t = __bf16;
 using float16_t = half;
@@ -95,6 +99,11 @@ constexpr uint32_t TWO = 2, THREE = 3, FOUR = 4, FIVE = 5, SIX = 6, SEVEN = 7, E
 constexpr uint32_t SIXTEEN = 16, THIRTY_TWO = 32, FORTYEIGHT = 48;
 }
 #endif
+
+// Put around a value that is assigned from one 16-bit float to the other. In a template it may get any type.
+template <class T> constexpr T __npurig_widened(T value) { return value; }
+constexpr float __npurig_widened(half value) { return value; }
+constexpr float __npurig_widened(bfloat16_t value) { return value; }
 
 __npurig_fallback constexpr T min(T a, T b, None...) { return b < a ? b : a; }
 __npurig_fallback constexpr T max(T a, T b, None...) { return a < b ? b : a; }

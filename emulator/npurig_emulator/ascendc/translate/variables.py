@@ -11,6 +11,7 @@ from functools import partial
 from npurig_emulator.ascendc.hardware import stack
 from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.translate import bit_fields, integers, ir, tensor_locals
+from npurig_emulator.ascendc.translate.ignored import is_ignored_argument
 from npurig_emulator.ascendc.translate.library_signatures import library_number
 from npurig_emulator.ascendc.translate.writer import (
     Address,
@@ -171,7 +172,10 @@ class Variables:
 
     def load(self, instruction: ir.Instruction) -> None:
         writer, (pointer,), type_ = self._writer, instruction.operands, instruction.type
-        if _slot_of(instruction) in self._locals:
+        is_set = _slot_of(instruction) in self._locals and instruction in self._certain
+        if not is_set and is_ignored_argument(writer, instruction):
+            writer.values[instruction.name] = writer.value(ir.Constant(type_, 0))
+        elif _slot_of(instruction) in self._locals:
             writer.values[instruction.name] = kept(type_, self._load_local(instruction))
         elif isinstance(pointer, ir.Global) and (read := writer.program.catalogue.variables.get(pointer.name)):
             writer.effects.replayable = False

@@ -13,7 +13,7 @@ from npurig.device.commands import SIMT_ALONE
 from npurig.device.errors import RigError
 from npurig_emulator.ascendc.hardware import stack
 from npurig_emulator.ascendc.hardware.memory import Space
-from npurig_emulator.ascendc.hardware.threads.launch import UbArray, ub_array
+from npurig_emulator.ascendc.hardware.threads.launch import UbArray, block_index, ub_array
 from npurig_emulator.ascendc.library.binding import Side
 from npurig_emulator.ascendc.library.catalogue import Catalogue
 from npurig_emulator.ascendc.place import Place
@@ -186,6 +186,9 @@ class Writer:
                 find = partial(ub_array, self.program.ub_array(operand.name), self.place)
                 self.effects.replayable = False
                 return Address(self.named(f"{self.constant(find)}(core)"))
+            if operand.name == "blockIdx" and self.program.module.variable(operand.name).value is None:
+                self.effects.replayable = False
+                return Address(self.named(f"{self.constant(block_index)}(core)"), whole=True)
             if operand.type.space != ir.GENERIC:
                 raise ir.Unreadable("a static or global variable in global memory or in the cube's memories")
             return Address(self.constant(self.program.variable(operand.name, self.place)), whole=True)

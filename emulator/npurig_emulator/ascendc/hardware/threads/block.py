@@ -8,7 +8,6 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Callable, Generator, Iterator
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ from npurig_emulator.ascendc.hardware.core import Access, Core
 from npurig_emulator.ascendc.hardware.memory import Buffer, Flags, Pointer, all_set
 from npurig_emulator.ascendc.hardware.scalar_unit import number
 from npurig_emulator.ascendc.hardware.threads.feeding import SpinningError
-from npurig_emulator.ascendc.hardware.threads.launch import INDICES, Launched, NextThreads, Shape
+from npurig_emulator.ascendc.hardware.threads.launch import INDICES, Launched, NextThreads, Shape, dim3
 from npurig_emulator.ascendc.hardware.threads.races import Phases, Races, Viewpoint
 from npurig_emulator.ascendc.hardware.threads.stamps import (
     ATOMIC,
@@ -75,7 +74,7 @@ class _Idleness:
 
 
 class Thread:
-    __slots__ = ("meeting", "number", "polled", "result", "run", "spins_at", "steps", "viewpoint")
+    __slots__ = ("meeting", "number", "polled", "result", "run", "spins_at", "steps", "viewpoint", "wrote")
     meeting: Meeting
     result: Any
 
@@ -83,6 +82,8 @@ class Thread:
         self.number, self.run, self.steps, self.viewpoint = number, run, steps, viewpoint
         self.polled: dict[Place, tuple[int, bytes]] = {}
         self.spins_at: Place | None = None
+        self.wrote: tuple[Pointer, int, bytes] | None = None
+        """Its last write, with its stamp at the time."""
 
 
 def indices(core: Core, shape: Shape, thread: Any) -> dict[str, tuple[Any, Any, Any]]:
@@ -97,13 +98,6 @@ def order_of_threads(core: Core) -> str:
     return f"{core.scheduler.seed} {core.block} {core.state(NextThreads).calls}"
 
 
-@cache
-def _dim3(name: str, sizes: Shape) -> stack.Variable:
-    made = stack.ReadOnly(stack.Declaration(12, name))
-    stack.Variable.insert(made, 0, stack.of_bytes(np.array(sizes, "<u4").tobytes()))
-    return made
-
-
 class ThreadBlock:
     """While it runs it is the core's `threads`, and takes the scalar unit's place for every load and store."""
 
@@ -112,7 +106,7 @@ class ThreadBlock:
     def __init__(self, core: Core, shape: Shape, place: Place) -> None:
         self._core, self._shape, self._place = core, shape, place
         self._races, self.extents = Races(Phases(core, shape, place)), Extents()
-        self._indices = {name: _dim3(name, sizes) for name, sizes in indices(core, shape, 0).items()}
+        self._indices = {name: dim3(name, sizes) for name, sizes in indices(core, shape, 0).items()}
         self._idleness = core.scheduler.state(_Idleness)
         self._watches_other_cores = False
         count = math.prod(shape)
@@ -121,9 +115,7 @@ class ThreadBlock:
         self._at_barrier: list[Thread] = []
 
     def index(self, name: str) -> stack.Variable:
-        return (
-            _dim3(name, coordinates(self.current.number, self._shape)) if name == "threadIdx" else self._indices[name]
-        )
+        return dim3(name, coordinates(self.current.number, self._shape)) if name == "threadIdx" else self._indices[name]
 
     def run(self, start: Callable[[], Iterator[Meeting | None]]) -> None:
         core = self._core
@@ -239,7 +231,9 @@ class ThreadBlock:
 
     def read(self, pointer: Pointer, size: int, place: Place, alignment: int) -> tuple[Bytes, Flags]:
         span = self._span(pointer, size, False, place, alignment)
-        self._races.use(self.current.viewpoint, pointer, size, READ, place)
+        thread = self.current
+        reads_back = thread.wrote == (pointer, thread.viewpoint.stamp, pointer.buffer.data_view[span])
+        self._races.use(thread.viewpoint, pointer, size, READ, place, changes=not reads_back)
         return pointer.buffer.data[span], pointer.buffer.defined[span]
 
     def write(
@@ -257,6 +251,7 @@ class ThreadBlock:
         self._races.use(thread, pointer, len(data), kind, place, changes=buffer.data_view[span] != data)
         self._races.publish(thread, pointer, keeps=False)
         buffer.data_view[span], buffer.defined[span] = data, defined
+        self.current.wrote = (pointer, thread.stamp, data) if kind == WRITE else None
         self._idleness.polls = 0
 
     def poll(self, pointer: Pointer, size: int, place: Place, alignment: int) -> bytes:

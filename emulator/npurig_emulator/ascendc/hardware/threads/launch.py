@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from npurig_emulator.ascendc.hardware import stack
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.memory import STACK_SPACE, Buffer, Pointer, whole_blocks
 from npurig_emulator.ascendc.place import Place
@@ -89,6 +91,18 @@ def _capacity(core: Core) -> int:
 
 def ub_array(array: UbArray, place: Place, core: Core) -> Pointer:
     return core.state(SharedUb).pointer(core, array, place)
+
+
+@cache
+def dim3(name: str, sizes: Shape) -> stack.Variable:
+    made = stack.ReadOnly(stack.Declaration(12, name))
+    stack.Variable.insert(made, 0, stack.of_bytes(np.array(sizes, "<u4").tobytes()))
+    return made
+
+
+def block_index(core: Core) -> stack.Variable:
+    """`blockIdx`, which an ordinary kernel's own code may read too."""
+    return dim3("blockIdx", (core.seat.among_its_kind, 0, 0))
 
 
 class NextThreads:

@@ -127,6 +127,7 @@ class Races:
         self._phases, self._core, self._stamps = phases, phases.core, phases.stamps
         self._own, self._launch = self._core.state(Published), self._core.scheduler.state(Published)
         self._rewritten: dict[int, tuple[int, int]] = {}
+        self._read_back: set[tuple[int, int]] = set()
         self._fenced = False
 
     def viewpoint(self, number: int) -> Viewpoint:
@@ -191,7 +192,10 @@ class Races:
     def use(
         self, thread: Viewpoint, pointer: Pointer, size: int, kind: int, place: Place, *, changes: bool = True
     ) -> None:
-        """Writes of the same values agree in either order, so one that `changes` nothing races only with reads."""
+        """Writes of the same values agree in either order, so one that `changes` nothing races only with reads.
+
+        A read that `changes` nothing finds what its thread has just written, and races only with other values.
+        """
         shadow = self._stamps.shadow_of(self._core, pointer.buffer)
         if shadow is None:
             return
@@ -203,12 +207,18 @@ class Races:
         who, granules = mine >> THREAD_SHIFT, range(at >> shadow.shift, at + size >> shadow.shift)
         if kind == READ:
             thread.read_at[address] = line
+            if not changes:
+                self._read_back.add((mine, address))
+                self._enter(shadow, family, granules, mine)
+                return
         elif address in thread.read_at:
             self._rewritten[address] = who, thread.read_at[address]
         for (other, _), stamps in shadow.views.items():
             if other != family or other == WRITE:
                 for granule in granules:
                     if (earlier := stamps[granule]) and earlier >> THREAD_SHIFT != who:
+                        if not changes and (earlier, address) in self._read_back:
+                            continue
                         if not self._is_harmless(thread, earlier, mine, address, changes):
                             report_unordered(self._core, earlier, verb_of(mine), VECTOR, pointer, place)
                         elif family == WRITE:

@@ -466,9 +466,11 @@ def _give(site: Site) -> Run:
     def run(core: Core, queue: Queue, tensor: Tensor) -> bool:
         lease: _Lease = tensor.lease
         if lease not in queue.leases or lease.state != "held":
-            if enqueues or lease not in queue.leases or lease.state != "free":
+            if enqueues or lease not in queue.leases or lease.state == "released":
                 raise _not_held(queue, lease, site)
-            go_past(_not_held(queue, lease, site), lease.since)  # as on a card, the first call's id then stays taken
+            go_past(_not_held(queue, lease, site), lease.since)  # as on a card, the earlier call's id then stays taken
+            if lease.state == "queued":
+                queue.waiting.remove(lease)
         if enqueues:
             if depth and len(queue.waiting) >= depth:
                 detail = f"the queue's depth is {depth}, and it still holds the tensor from {queue.waiting[0].since}"
