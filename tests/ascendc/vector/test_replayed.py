@@ -174,6 +174,7 @@ def test_what_random_functions_seldom_do(iteration):
         ("Mul(b, a, a, m); Exp(b, b, m); Div(b, a, b, m);", 8),
         ("Reduce<ReduceType::MAX>(b, a, m); Duplicate(b, b, all); Sub(b, a, b, m);", 8),
         (f"StoreAlign(y + 512, a, m); {BARRIER} LoadAlign(b, y + 512); {BARRIER}", 8),
+        ("Arange(AS(int32_t, b), (int32_t)i * 64); Mul(b, a, b, m);", 8),
         ("Compare<F, CMPMODE::LT>(picked, a, c, m); Select(b, a, c, picked);", 0),
         ("Adds(b, a, x[3], m);", 0),
         ("LoadAlign(b, (__ubuf__ F*)((uint64_t)x + 32));", 0),

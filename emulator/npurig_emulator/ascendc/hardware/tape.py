@@ -14,6 +14,7 @@ import numpy as np
 
 from npurig.device.dtypes import Array, Bytes
 from npurig_emulator.ascendc.hardware.core import Access, Core
+from npurig_emulator.ascendc.hardware.iterations import Affine, Batch
 from npurig_emulator.ascendc.hardware.progress import NOTHING
 from npurig_emulator.ascendc.hardware.registers import Mask, Register
 
@@ -77,16 +78,21 @@ class Tape:
             draft = run.draft(arguments, before)
             self.note(partial(_finished, draft.compute, draft.finish), draft.sources, arguments[0].data, draft=draft)
             return
-        given = [each.clone() if isinstance(each, Mask) else each for each in arguments]
-        places = [(at, registers.index(each)) for at, each in enumerate(given) if isinstance(each, Register)]
-        for at, _ in places:
-            given[at] = None
+        given = [_kept(each) for each in arguments]
+        places = [(at, registers.index(each)) for at, each in enumerate(arguments) if isinstance(each, Register)]
         for number, register in enumerate(registers):
             if register.data is not held[number]:
                 self.note(partial(_called, run, given, places, number), list(before.values()), register.data)
 
 
 UNSET = Register().data
+
+
+def _kept(argument: Any) -> Any:
+    """What `_called` needs of an argument, with no hold on this launch's memory."""
+    if isinstance(argument, Affine):
+        return Affine(argument.start, argument.step, Batch(argument.batch.iterations))
+    return None if isinstance(argument, Register) else argument.clone() if isinstance(argument, Mask) else argument
 
 
 def _finished(compute: Callable[..., Array], finish: Callable[[Array], Bytes], core: Core, *sources: Array) -> Bytes:

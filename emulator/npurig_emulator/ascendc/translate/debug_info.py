@@ -13,7 +13,7 @@ from npurig_emulator.ascendc.place import Place
 from npurig_emulator.ascendc.translate import ir
 from npurig_emulator.ascendc.translate.parser import Module, Tokens, unescaped
 
-_FIELD = re.compile(r'(\w+): ("[^"]*"|(?:[^,()]|\([^()]*\))*)')
+_FIELD = re.compile(r'\b(\w+): ("[^"]*"|[^,()]*(?:\([^()]*\)[^,()]*)*)')
 _FLOATS = {"_Float16": types.HALF, "__fp16": types.HALF, "__bf16": types.BFLOAT16, "float": types.FLOAT}
 _SPACES: dict[str, Any] = {"5": "gm", "8": "ub"}
 _POINTERS = ("DW_TAG_pointer_type", "DW_TAG_reference_type", "DW_TAG_rvalue_reference_type")
