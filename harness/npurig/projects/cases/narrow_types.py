@@ -17,7 +17,8 @@ NARROW = {"int4": "ml_dtypes", **dict.fromkeys(("hifloat8", "float8_e8m0", "floa
 
 def numpy_type(name: str) -> np.dtype[Any]:
     if name in NARROW:
-        return np.dtype(getattr(importlib.import_module(NARROW[name]), name))
+        scalar: type[np.generic] = getattr(importlib.import_module(NARROW[name]), name)
+        return np.dtype(scalar)
     if name not in DTYPES:
         raise NotModelledError(f"npurig does not run case files with tensors of {name}")
     return DTYPES[name]
