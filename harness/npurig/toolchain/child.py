@@ -18,7 +18,7 @@ from npurig.device.errors import BackendUnavailableError, NotModelledError
 
 ZIGLANG = "0.15.2"
 """The release that pyproject.toml pins. The IR's text belongs to one LLVM, and later ones reject real kernels."""
-MAX_SECONDS = 10
+MAX_SECONDS = 30
 """Of CPU time, so a busy machine refuses no more than an idle one. Only Linux has that, and the other two limits."""
 MAX_MEMORY = 2 << 30
 MAX_OUTPUT = 128 << 20
