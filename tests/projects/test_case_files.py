@@ -129,6 +129,14 @@ def test_a_golden_for_a_cross_check_is_given_wider_floats(home):
     assert run(written(home, row | dict.fromkeys(("input_dtypes", "output_dtypes"), "('fp16',)"))) == ["passed"]
 
 
+def test_a_correctly_rounded_element_meets_any_tolerance_of_a_row(home):
+    row = {"precision_tolerances": "((0, 0),)", "absolute_precision": "0"}
+    row |= dict.fromkeys(("input_dtypes", "output_dtypes"), "('fp16',)")
+    rounded, wrong = run(written(home, *(row | {"attributes": f"{{'factor': 1, 'wrong': {n}}}"} for n in (0, 1))))
+    assert rounded == "passed"
+    assert "1 outside the tolerance" in wrong
+
+
 def test_a_golden_is_called_as_under_ttk(home):
     (home / "tests/assets/golden.py").write_text(
         "from ttk.utilities.dtypes import numpy_bfloat16\n"

@@ -90,7 +90,10 @@ class Comparison:
             chosen = rule_for(name, self.tolerances.get(name, {}), pair, absolute)
         # A row's own tolerance is for a golden in the output's type, and may be finer than that type.
         rounds = isinstance(chosen, Exact) or (isinstance(chosen, AllBut) and self.is_promoted)
-        assert_close(actual, _comparable(golden, actual, rounds=rounds), chosen)
+        expected = _comparable(golden, actual, rounds=rounds)
+        if isinstance(chosen, AllBut) and isinstance(actual, np.ndarray):
+            expected = _excusing_rounding(expected, actual)
+        assert_close(actual, expected, chosen)
 
 
 def allow_updates(plan: Plan, further: Sequence[Array]) -> list[Argument]:
@@ -108,6 +111,14 @@ def _is_placeholder(actual: Any, golden: Array | None) -> bool:
     return golden is None or (
         isinstance(actual, PartlyWritten) and actual.size == golden.size == 1 and golden.item() == 1
     )
+
+
+def _excusing_rounding(golden: Array, actual: Array) -> Array:
+    """No kernel comes nearer than the golden's value rounded to the output's type."""
+    if golden.dtype == actual.dtype or golden.shape != actual.shape or not is_inexact(actual.dtype):
+        return golden
+    with np.errstate(all="ignore"):
+        return np.where(golden.astype(actual.dtype) == actual, actual.astype(golden.dtype), golden)
 
 
 def _comparable(golden: Array, actual: Array, *, rounds: bool) -> Array:
