@@ -232,7 +232,7 @@ class ThreadBlock:
     def read(self, pointer: Pointer, size: int, place: Place, alignment: int) -> tuple[Bytes, Flags]:
         span = self._span(pointer, size, False, place, alignment)
         thread = self.current
-        reads_back = thread.wrote == (pointer, thread.viewpoint.stamp, pointer.buffer.data_view[span])
+        reads_back = thread.wrote == (pointer, thread.viewpoint.stamp, pointer.buffer.data_view[span].tobytes())
         self._races.use(thread.viewpoint, pointer, size, READ, place, changes=not reads_back)
         return pointer.buffer.data[span], pointer.buffer.defined[span]
 

@@ -286,7 +286,7 @@ def _padded_in(site: Site, as_bits: bool = False) -> Run:
                 if not compact and _repeats_first_element(core, dtype, padding):
                     each[:, size:] = np.tile(each[:, : dtype.itemsize], (pitch - size) // dtype.itemsize)
             for there, here, length in _rows(count, pitch, pitch + gap_blocks * BLOCK_BYTES, pitch):
-                data, defined = (each.ravel()[here : here + length] for each in (tile, known))
+                data, defined = tile.ravel()[here : here + length], known.ravel()[here : here + length]
                 core.write(advance(target, there), data, "MTE2", place, alignment=BLOCK_BYTES, defined=defined)
 
     return run
