@@ -189,3 +189,72 @@ def test_which_functions_are_replayed(replays, iteration, count):
         assert expected[0] is None
         assert found == expected
     assert len(replays) == count
+
+
+CALLER = """using namespace AscendC; using namespace AscendC::Reg; using F = float;
+#define AT(tensor) (__ubuf__ F*)(tensor).GetPhyAddr()
+#define SYNC(event) SetFlag<HardEvent::event>(0); WaitFlag<HardEvent::event>(0);
+__simd_vf__ void vf(__ubuf__ F* x, __ubuf__ F* y, uint64_t number, F factor) {
+    RegTensor<F> a, b; MaskReg all = CreateMask<F>(); union { uint64_t number; F* pointer; } pun = {number};
+    %s
+}
+__global__ __vector__ void k(__gm__ F* xs, __gm__ F* ys) {
+    GlobalTensor<F> xGm, yGm; xGm.SetGlobalBuffer(xs); yGm.SetGlobalBuffer(ys);
+    for (uint32_t tile = 0; tile < 6; ++tile) {
+        LocalTensor<F> x(TPosition::VECCALC, 0, 512), y(TPosition::VECCALC, 2048, 512);
+        DataCopy(x, xGm[tile * 512], 512); DataCopy(y, xGm, 512); SYNC(MTE2_V)
+        %s
+        SYNC(V_MTE3) DataCopy(yGm[(GetBlockIdx() * 6 + tile + 1) * 512], y, 512); SYNC(MTE3_MTE2)
+    }
+}"""
+CALLS = {
+    "a load through a punned pointer": (
+        "Duplicate(a, *pun.pointer); StoreAlign(y, a, all);",
+        "asc_vf_call<vf>(AT(x), AT(y), (uint64_t)xs + 4, 0.0f);",
+        False,
+    ),
+    "a store through a punned pointer": (
+        "*pun.pointer = factor; Duplicate(a, factor); StoreAlign(y, a, all);",
+        "asc_vf_call<vf>(AT(x), AT(y), (uint64_t)ys + 4 + GetBlockIdx() * 512, 1.0f);",
+        False,
+    ),
+    "the block's index": (
+        "Duplicate(a, (F)block_idx); StoreAlign(y, a, all);",
+        "asc_vf_call<vf>(AT(x), AT(y), 0, 0.0f);",
+        False,
+    ),
+    "NaNs of other bits": (
+        "Duplicate(a, factor); StoreAlign(y, a, all); Adds(b, a, factor, all); StoreAlign(y + 64, b, all);",
+        "asc_vf_call<vf>(AT(x), AT(y), 0, __builtin_bit_cast(F, 0x7FC00000 + tile / 4));",
+        True,
+    ),
+    "in place": (
+        "for (uint16_t i = 0; i < 7; ++i) { LoadAlign(a, x + i * 64); Muls(b, a, factor, all);"
+        " StoreAlign(y + i * 64, b, all); Add(a, a, b, all); } StoreAlign(y + 448, a, all);",
+        "asc_vf_call<vf>(AT(tile % 2 ? x : y), AT(y), 0, 3.0f);",
+        True,
+    ),
+    "one buffer, and then two alike": (
+        "LoadAlign(a, x); LoadAlign(b, y + 64);",
+        "auto make = [] { return LocalTensor<F>(TPosition::VECCALC, 8192, 512); };"
+        " auto first = make(), second = tile < 5 ? first : make(); DataCopy(first, xGm, 128); SYNC(MTE2_V) SYNC(V_MTE2)"
+        " if (tile == 5) DataCopy(first[8], xGm, 8); asc_vf_call<vf>(AT(first), AT(second), 0, 0.0f);",
+        True,
+    ),
+}
+
+
+@pytest.mark.parametrize(("body", "call", "is_replayed"), CALLS.values(), ids=CALLS)
+def test_what_differs_between_calls_blocks_and_launches(replays, body, call, is_replayed):
+    def launches(batched):
+        source = Source(CALLER % (body, call), name="k.asc")
+        kernel = Program(source, find_chip("Ascend950PR_9599"), batched=batched).kernel("k")
+        for seed in range(2):
+            x = np.random.default_rng(seed).normal(size=6 * 512).astype("f4")
+            y = Buffer("y", 2 << 32, np.zeros(13 * 2048, "u1"), np.zeros(13 * 2048, bool))
+            kernel.launch([Buffer("x", 1 << 32, x.view("u1"), np.ones(x.nbytes, bool), writable=False), y], 2)
+            yield y.data.tobytes(), y.defined.tobytes()
+
+    is_alike = list(launches(batched=False)) == list(launches(batched=True))
+    assert is_alike
+    assert bool(replays) == is_replayed

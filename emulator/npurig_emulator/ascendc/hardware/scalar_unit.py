@@ -63,6 +63,8 @@ def following_stored_pointers(core: Core) -> Iterator[None]:
     """While a block runs, bytes that hold an address in global memory can be read as a pointer."""
 
     def follow(kind: int, address: int) -> Any:
+        if core.tape:  # where it leads, and what lies there, do not follow from a vector function's arguments
+            core.tape.is_whole = False
         pointer = core.find("gm", address, here())
         return (Window(core, pointer.buffer), pointer.offset) if pointer and kind == stack.STACK_POINTER else pointer
 

@@ -56,13 +56,13 @@ class Tape:
         """False once the call has done something that the steps would not do again."""
         self._bytes = 0
 
-    def note(self, compute: Callable[..., Any], sources: Sequence[Array], result: Array | None, **quicker: Any) -> None:
-        if any(result is each for each in sources):
+    def note(self, step: Step) -> None:
+        if any(step.result is each for each in step.sources):
             return
-        self._bytes += 0 if result is None else result.nbytes
+        self._bytes += 0 if step.result is None else step.result.nbytes
         self.is_whole &= len(self.steps) < _MOST_STEPS and self._bytes < _MOST_BYTES
         if self.is_whole:
-            self.steps.append(Step(compute, sources, result, **quicker))
+            self.steps.append(step)
 
     def call(self, run: Callable[..., None], core: Core, arguments: Sequence[Any]) -> None:
         """Make a call that touches only registers and masks. It may have a `draft`, which takes its arguments."""
@@ -76,13 +76,13 @@ class Tape:
             return
         if hasattr(run, "draft"):
             draft = run.draft(arguments, before)
-            self.note(partial(_finished, draft.compute, draft.finish), draft.sources, arguments[0].data, draft=draft)
+            self.note(Step(partial(_finished, draft.compute, draft.finish), draft.sources, arguments[0].data, draft))
             return
         given = [_kept(each) for each in arguments]
         places = [(at, registers.index(each)) for at, each in enumerate(arguments) if isinstance(each, Register)]
         for number, register in enumerate(registers):
             if register.data is not held[number]:
-                self.note(partial(_called, run, given, places, number), list(before.values()), register.data)
+                self.note(Step(partial(_called, run, given, places, number), list(before.values()), register.data))
 
 
 UNSET = Register().data
@@ -92,7 +92,9 @@ def _kept(argument: Any) -> Any:
     """What `_called` needs of an argument, with no hold on this launch's memory."""
     if isinstance(argument, Affine):
         return Affine(argument.start, argument.step, Batch(argument.batch.iterations))
-    return None if isinstance(argument, Register) else argument.clone() if isinstance(argument, Mask) else argument
+    if isinstance(argument, Mask):
+        return argument.clone()
+    return None if isinstance(argument, Register) else argument
 
 
 def _finished(compute: Callable[..., Array], finish: Callable[[Array], Bytes], core: Core, *sources: Array) -> Bytes:
@@ -116,5 +118,5 @@ def moved(core: Core, move: Callable[[Bytes], Bytes], data: Bytes) -> Bytes:
     """`move(data)`, for a register's bytes. A tape, if there is one, notes it."""
     result = move(data)
     if core.tape:
-        core.tape.note(lambda core, source: move(source), (data,), result)
+        core.tape.note(Step(lambda core, source: move(source), (data,), result))
     return result

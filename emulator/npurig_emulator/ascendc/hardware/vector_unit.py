@@ -16,6 +16,7 @@ from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES, Flags, Pointer,
 from npurig_emulator.ascendc.hardware.ordering import Event, Footprint, Ordering, Race
 from npurig_emulator.ascendc.hardware.progress import Progress
 from npurig_emulator.ascendc.hardware.registers import OUTSIDE, RACED, UNWRITTEN, Carry, Origin
+from npurig_emulator.ascendc.hardware.tape import Step
 from npurig_emulator.ascendc.place import Place
 
 RESERVED_BYTES = 8192
@@ -151,7 +152,7 @@ class VectorUnit:
         padded = _padded(data, size)
         if tape := self._core.tape:
             in_place = partial(_in_place, run, buffer.address) if inside == size else None
-            tape.note(partial(_load_again, run, buffer.address, size), (), padded, in_place=in_place)
+            tape.note(Step(partial(_load_again, run, buffer.address, size), (), padded, in_place=in_place))
         if inside == size and not race and 0 not in defined.tobytes():
             return Loaded(padded, None, None, after)
         flaws = np.empty_like(padded)
@@ -191,7 +192,7 @@ class VectorUnit:
         target, known = run.of(buffer.data), run.of(buffer.defined)
         if tape := self._core.tape:
             tape.is_whole &= defined is None
-            tape.note(partial(_store_again, run, buffer.address, enabled), (whole,), None)
+            tape.note(Step(partial(_store_again, run, buffer.address, enabled), (whole,), None))
 
         def store() -> None:
             _store(target, known, data, enabled)

@@ -47,12 +47,12 @@ def declare(
         else:
             spelled.append("S" if letter == "S" else f"{const}MaskReg&")
     makes_mask_of_lanes = parameters.startswith("M") and "A" in parameters
-    marks = {"batchable": batchable, "replayable": replayable and not makes_mask_of_lanes}
+    call = partial(library.call, batchable=batchable, replayable=replayable and not makes_mask_of_lanes)
     head = f"template <{', '.join(given)}> " if given else ""
 
     def add(binder: Binder) -> Binder:
         for name in names.split():
-            library.call(f"{head}void {name}({', '.join(spelled)})", of="", **marks)(partial(_traceable, binder))
+            call(f"{head}void {name}({', '.join(spelled)})")(partial(_traceable, binder))
         return binder
 
     return add

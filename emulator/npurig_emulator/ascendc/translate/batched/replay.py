@@ -14,7 +14,7 @@ import numpy as np
 
 from npurig.device.dtypes import Array
 from npurig_emulator.ascendc.hardware.core import Access, Core
-from npurig_emulator.ascendc.hardware.memory import Pointer
+from npurig_emulator.ascendc.hardware.memory import Buffer, Pointer
 from npurig_emulator.ascendc.hardware.tape import UNSET, Step, Tape
 from npurig_emulator.ascendc.hardware.vector_unit import joined
 from npurig_emulator.ascendc.place import Place
@@ -138,11 +138,12 @@ class Replaying:
 def _kind_of_call(core: Core, arguments: Sequence[Any]) -> Hashable:
     """None unless each argument is a number, or a pointer into the core's own UB."""
     key: list[Hashable] = [core.control.bits]
+    numbers: dict[Buffer, int] = {}  # two buffers over the same bytes are checked apart
     for each in arguments:
         if type(each) is int:
             key.append(each)
         elif type(each) is Pointer and (buffer := each.buffer).flag_bytes is core.ub.whole.flag_bytes:
-            key.append((buffer.name, buffer.address, buffer.data.size, each.offset))
+            key.append((numbers.setdefault(buffer, len(numbers)), buffer.address, buffer.data.size, each.offset))
         elif isinstance(each, np.generic):
             key.append(np.asarray(each).tobytes())
         else:
