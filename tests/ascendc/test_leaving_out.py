@@ -78,6 +78,8 @@ def test_packing_outlives_what_it_was_set_in(run):
         (f"{HOST}#ifndef DTYPE_X\n#define DTYPE_X float\n#endif", "sizeof(DTYPE_X)"),
         (f"template <class T> const int V = 5;\n{HOST}", "V<int>"),
         ('#include "device.h"\nint main() {}', "f(1)"),
+        (f"{HOST}template <class T> __aicore__ int f(T) {{ return 5; }}", "f(1.0f)"),
+        (f"{HOST}namespace mine {{ constexpr int f(long) {{ return 5; }} }}", "mine::f(1)"),
     ],
 )
 def test_a_missing_header_that_a_kernel_may_need_is_an_error(run, before, expression):
@@ -88,6 +90,9 @@ def test_a_missing_header_that_a_kernel_may_need_is_an_error(run, before, expres
 
 def test_a_header_that_only_the_host_needs_may_be_missing(run):
     assert value(run, HOST, "5") == 5
+    assert value(run, HOST + "struct S { __aicore__ int f(); }; __aicore__ int S::f() { return 5; }", "S().f()") == 5
+    torch = HOST.replace("absent.h", "torch/extension.h")
+    assert value(run, torch + "__aicore__ int f(long) { return 5; }", "f(1)") == 5
 
 
 def test_a_tiling_struct_that_the_build_would_generate_is_asked_for(run):

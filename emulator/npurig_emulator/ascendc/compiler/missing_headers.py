@@ -11,6 +11,7 @@ from npurig_emulator.ascendc.compiler.preprocessed import MissingHeader, Preproc
 
 _CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:el)?if\w*((?:.*\\\n)*.*)", re.MULTILINE)
 _OF_ATVOSS = re.compile(r"(?:op_common/)?atvoss/")
+_OF_A_FRAMEWORK = re.compile(r"(?:torch(?:_npu)?|ATen|c10|pybind11|tensorflow|graph|exe_graph|register)/|Python\.h$")
 _NO_USERS_MACRO = re.compile(r"_|ASCENDC_|(?:ORIG_)?DTYPE_|DT_|TILING_KEY_|(?:defined|true|false)$")
 
 
@@ -53,6 +54,14 @@ def require_harmless(text: Preprocessed, whole: Region) -> None:
             raise error(text, header, ", and it may specialise a template above it")
         if macro := _tested_and_not_defined(text):
             raise error(text, header, f", and it may define {macro}, which an #if tests")
+        if (rival := next(filter(_can_be_overloaded, functions), None)) and not _OF_A_FRAMEWORK.match(header.written):
+            raise error(text, header, f", and it may overload {rival.name}")
+
+
+def _can_be_overloaded(function: Region) -> bool:
+    """Whether device code may call it, and another file can add a function that suits the call better."""
+    is_member = any(each.kind == "class" for each in function.around())
+    return not (_is_host_code(function) or is_member or "global" in function.marks or "::" in function.name)
 
 
 def _is_host_code(function: Region) -> bool:
