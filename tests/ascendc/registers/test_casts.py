@@ -221,6 +221,14 @@ def test_a_cast_of_a_register_to_itself_is_harmless(cast):
     assert (cast(np.ones(64, np.float32), np.float32, code="Cast<float, float, t>(a, a, m); d = a;") == 1).all()
 
 
+@pytest.mark.parametrize(
+    ("name", "rounded"), [("SatSMrgZRndR", 2), ("SatSMrgZRndA", 3), ("MrgZRndC", 3), ("MrgZRndF", 2)]
+)
+def test_the_traits_that_huaweis_header_names(cast, name, rounded):
+    code = f"Cast<int32_t, half, AscendC::layoutZ{name}>(d, a, m);"
+    assert (cast(np.full(128, 2.5, np.float16), np.int32, code=code) == rounded).all()
+
+
 def test_only_the_lanes_of_the_layout_need_be_defined(cast):
     code = """RegTensor<half> blank; p = CreateMask<float>(); Select(a, a, blank, p); Cast<float, half, t>(d, a, m);"""
     assert (cast(np.ones(128, np.float16), np.float32, code=code) == 1).all()

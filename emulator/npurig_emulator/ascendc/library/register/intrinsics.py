@@ -1,4 +1,4 @@
-"""The compiler's own spellings of `LocalMemBar` and of masks, and other calls outside every namespace."""
+"""The compiler's own spellings of `LocalMemBar` and of masks, and other names outside `AscendC::Reg`."""
 
 from __future__ import annotations
 
@@ -17,6 +17,15 @@ _MASKS = "".join(
     """
     for bits in (8, 16, 32)
 )
+# Huawei's Cast of tensors leaves these in `AscendC`, and kernels use them. A name spells its trait.
+_SATURATIONS = {"": ("UNKNOWN", "RACFZ"), "SatS": ("SAT", "RAH")}
+_ROUNDINGS = {"R": "RINT", "A": "ROUND", "C": "CEIL", "F": "FLOOR", "Z": "TRUNC", "H": "HYBRID"}
+_TRAITS = "".join(
+    f"constexpr Reg::CastTrait layoutZ{infix}MrgZ{suffix} ="
+    f" {{Reg::RegLayout::ZERO, Reg::SatMode::{saturation}, Reg::MaskMergeMode::ZEROING, RoundMode::{rounding}}};"
+    for infix, (saturation, letters) in _SATURATIONS.items()
+    for suffix, rounding in [("", "UNKNOWN"), *((f"Rnd{each}", f"CAST_{_ROUNDINGS[each]}") for each in letters)]
+)
 # Like DumpTensor, these show nothing here.
 _DUMPS = "".join(
     f"template <class T, class U, class = typename U::ActualT> void {name}(U&, uint32_t, uint32_t) {{}}"
@@ -25,7 +34,7 @@ _DUMPS = "".join(
 LIBRARY = Library(
     "",
     f"enum mem_bar_t {{ {', '.join(BARRIERS)} }}; enum __npurig_post {{ POST_UPDATE }};",
-    helpers=_NAMES + _MASKS + _DUMPS,
+    helpers=f"{_NAMES} {_MASKS} {_DUMPS} namespace AscendC {{ {_TRAITS} }}",
     needs="register-api",
 )
 
