@@ -70,7 +70,7 @@ CASES = {
         "through a shuffle": (f"{PARTLY} Interleave(c, d, a, c); {SHOW}", 31, 32),
         "through a comparison": (f"{PARTLY} Compare(p, a, c, all); Select(c, a, b, p); {SHOW}", 63, 64),
         "an accumulator that was never set": (f"Add<T, MaskMergeMode::MERGING>(c, a, b, m); {SHOW}", 63, 64),
-        "a reduction": (f"{PARTLY} Reduce<ReduceType::SUM>(d, c, all);", 63, 64),
+        "a reduction": (f"{PARTLY} Reduce<ReduceType::SUM>(c, c, all); {SHOW}", 63, 64),
         "a block's reduction": (f"{PARTLY} ReduceDataBlock<ReduceType::MAX>(c, c, all); {SHOW}", 63, 64),
         "an index": (f"{PARTLY} Gather(d, in, c, all);", 63, 64),
         "a store's mask": (f"{PARTLY} Compare(p, a, c, all); StoreAlign(out, a, p);", 63, 64),

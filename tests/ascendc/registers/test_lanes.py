@@ -225,8 +225,8 @@ SPOILT = "p = CreateMask<float, MaskPattern::VL8>(); Select(a, a, unset, p);"
 @pytest.mark.parametrize(
     ("bad", "good"),
     [
-        ("ReduceSum(e, a, all);", "ReduceSum(d, a, p);"),
-        ("ReduceMax(e, a, all);", "ReduceMax(d, a, p);"),
+        ("ReduceSum(d, a, all);", "ReduceSum(d, a, p);"),
+        ("ReduceMax(d, a, all);", "ReduceMax(d, a, p);"),
         ("ReduceDataBlock(d, a, all);", "ReduceDataBlock(e, a, all); Duplicate(d, e, all);"),
         ("Interleave(e, d, b, a);", "Interleave(e, d, a, b); Abs(d, e, p);"),
         ("Squeeze(d, a, all);", "Squeeze(d, a, p);"),

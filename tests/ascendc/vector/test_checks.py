@@ -196,6 +196,15 @@ def test_what_a_tail_over_reads_may_be_stored_and_is_a_finding_once_it_is_copied
         vf(body, X, n=9)
 
 
+@pytest.mark.parametrize(("call", "spoilt"), [("ReduceSum", 1), ("ReduceMax", 2)])
+def test_a_reduction_of_undefined_lanes_may_be_left_unused(vf, call, spoilt):
+    body = f"""LoadAlign(a, x + 128); {call}(b, a, all); m = UpdateMask<T>(n); Select(b, a, b, m);
+        StoreAlign(y, b, all);"""
+    np.testing.assert_array_equal(vf(body, X, n=spoilt)[:3], [*X[128 : 128 + spoilt], 0, 0][:3])
+    with pytest.raises(npurig.Finding, match=f"out-of-bounds: offset {4 * spoilt - 4} of .* load at k.asc:1"):
+        vf(body, X, n=spoilt - 1)
+
+
 def test_a_race_is_named_though_padding_comes_before_it(vf):
     body = "LoadAlign(a, x); StoreAlign(scratch + 8, a, all); LoadAlign(b, scratch); StoreAlign(y, b, all);"
     with pytest.raises(npurig.Finding, match="missing-barrier: byte 32"):

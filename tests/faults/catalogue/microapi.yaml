@@ -487,7 +487,7 @@
 - name: undefined-lanes-reduced-silently
   suite: microapi
   first: test_findings.py
-  what: Reduce no longer reports an undefined lane.
+  what: Reduce no longer passes on an undefined lane.
   edits:
     - file: emulator/npurig_emulator/ascendc/library/register/reductions.py
       old: used_flaws((source,), mask, enabled, width)

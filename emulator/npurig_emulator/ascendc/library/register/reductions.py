@@ -59,30 +59,32 @@ def _types(site: Site, allowed: str) -> tuple[types.Scalar, types.Scalar]:
     return origin, element_of(site, origin.name.replace("16", "32") if widens else origin.name)
 
 
-def _counted(source: Register, mask: Mask, width: int, site: Site) -> Array | None:
-    """The enabled lanes, every one of which must be defined."""
+def _counted(source: Register, mask: Mask, width: int, site: Site) -> tuple[Array | None, Array | None]:
+    """The enabled lanes, and their flaws."""
     enabled = mask.defined_lanes(width, f"the mask of {site.name}", site.place)
-    if (flaws := used_flaws((source,), mask, enabled, width)) is not None:
-        source.require_defined(flaws.repeat(width, axis=-1), f"what {site.name} reduces", site.place)
-    return enabled
+    return enabled, used_flaws((source,), mask, enabled, width)
 
 
 @declare(LIBRARY, "Reduce", f"{_KIND}, T, U, {ZEROING}, V, W", "A b m")
 @declare(LIBRARY, "ReduceSum", f"T, U, {ZEROING}, V, W", "A b m")
 @declare(LIBRARY, "ReduceMax ReduceMin", f"T, {ZEROING}, V", "A b m")
 def _reduce(site: Site) -> Run:
+    """An undefined lane spoils the result. A running total's last one may be left unused."""
     (origin, to), kind = _types(site, f"{_REDUCED} {LONGS}"), _kind(site)
     count, unit = VECTOR_BYTES // to.size * (1 + paired(site)), f"u{to.size}"
 
     def run(core: Core, target: Register, source: Register, mask: Mask) -> None:
-        enabled, values = _counted(source, mask, origin.size, site), source.lanes(origin.dtype)
+        (enabled, flaws), values = _counted(source, mask, origin.size, site), source.lanes(origin.dtype)
         if kind == "SUM":
             found = [reduction.tree_sum(core.control, values.astype(to.dtype, copy=False), enabled).view(unit)]
         else:
             value, index = reduction.extreme(kind, values, enabled)
             value = arithmetic.finish(core.control, value) if to.kind == "float" else value
             found = [value.view(unit), index.astype(unit)]
-        target.derive(as_register(spread(np.stack(found, axis=-1), count, np.s_[: len(found)])), None, (source, mask))
+        filled = np.s_[: len(found)]
+        if flaws is not None:
+            flaws = spread(np.bitwise_or.reduce(flaws, axis=-1, keepdims=True), count, filled).repeat(to.size, axis=-1)
+        target.derive(as_register(spread(np.stack(found, axis=-1), count, filled)), flaws, (source, mask))
 
     return with_pairs(site, run)
 
@@ -128,7 +130,9 @@ def _histograms(site: Site) -> Run:
     ignored = 256
 
     def run(core: Core, target: Register, source: Register, mask: Mask) -> None:
-        enabled, values = _counted(source, mask, 1, site), source.data.astype(np.intp)
+        (enabled, doubts), values = _counted(source, mask, 1, site), source.data.astype(np.intp)
+        if doubts is not None:
+            source.require_defined(doubts, "what Histograms counts", site.place)
         values = values if enabled is None else np.where(enabled, values, ignored)
         # Each iteration of a batch counts in bins of its own.
         starts = np.arange(values.size // VECTOR_BYTES).reshape(*values.shape[:-1], 1) * (ignored + 1)
