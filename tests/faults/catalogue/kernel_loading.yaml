@@ -548,7 +548,7 @@
   first: test_queues.py
   what: InitBuffer does not round its size up to whole blocks.
   edits:
-    - file: emulator/npurig_emulator/ascendc/library/core/queues.py
+    - file: emulator/npurig_emulator/ascendc/library/core/buffers.py
       old: "size = whole_blocks(size)\n        if len"
       new: "size += -size % 4\n        if len"
 

@@ -36,6 +36,6 @@
   what: Both vector cores of a block get the same part of L1 for a TSCM.
   soc: 910B
   edits:
-    - file: emulator/npurig_emulator/ascendc/library/core/queues.py
+    - file: emulator/npurig_emulator/ascendc/library/core/buffers.py
       old: 'room - arena.tscm_bytes + part * size'
       new: 'room - arena.tscm_bytes'

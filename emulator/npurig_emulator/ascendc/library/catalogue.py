@@ -13,7 +13,7 @@ from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Call, Library, Route, Run
 
 MODULES = {
-    "core": "language constants system printing scalars flags tensors queues builtins cores cross_core "
+    "core": "language constants system printing scalars flags tensors buffers queues builtins cores cross_core "
     "operator_build op_common tensor_lists tensor_extras own_pools",
     "memory": "masks copies fills lanewise casts layout reductions selection sorting proposals records slices "
     "fused_casts interpolation operators internals instructions",

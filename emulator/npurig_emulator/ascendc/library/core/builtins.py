@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from npurig_emulator.ascendc.library.binding import Library
-from npurig_emulator.ascendc.library.core import flags, operator_build, queues
+from npurig_emulator.ascendc.library.core import buffers, flags, operator_build
 
 LIBRARY = Library(
     "",
@@ -29,7 +29,7 @@ LIBRARY = Library(
     }
     """,
 )
-LIBRARY.call("AscendC::TPipe* GetTPipePtr()")(queues.current_pipe)
+LIBRARY.call("AscendC::TPipe* GetTPipePtr()")(buffers.current_pipe)
 LIBRARY.call("__gm__ uint8_t* GetSysWorkSpacePtr()")(operator_build.system_workspace)
 LIBRARY.call("void set_flag(pipe_t from, pipe_t to, int32_t id)")(flags.bare_flag)
 LIBRARY.call("void wait_flag(pipe_t from, pipe_t to, int32_t id)")(flags.bare_flag)

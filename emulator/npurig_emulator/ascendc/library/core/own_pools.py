@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from npurig_emulator.ascendc.library.binding import Library
-from npurig_emulator.ascendc.library.core.queues import OWN_POOL
+from npurig_emulator.ascendc.library.core.buffers import OWN_POOL
 
 _MEMBERS = f"""
     public:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from npurig_emulator.ascendc.hardware.core import Core
 from npurig_emulator.ascendc.hardware.memory import STACK_SPACE, Pointer
 from npurig_emulator.ascendc.library.binding import Library, Run, Site
-from npurig_emulator.ascendc.library.core.queues import first_free_byte
+from npurig_emulator.ascendc.library.core.buffers import first_free_byte
 from npurig_emulator.ascendc.library.core.tensors import Tensor, space_at
 from npurig_emulator.ascendc.place import Place
 

@@ -12,7 +12,7 @@ from npurig_emulator.ascendc.hardware.cube.memories import CAPACITIES
 from npurig_emulator.ascendc.hardware.memory import BLOCK_BYTES
 from npurig_emulator.ascendc.library import types
 from npurig_emulator.ascendc.library.binding import Library, Site
-from npurig_emulator.ascendc.library.core.queues import l1_bytes_taken
+from npurig_emulator.ascendc.library.core.buffers import l1_bytes_taken
 from npurig_emulator.ascendc.library.cube.products import SUMS_OF
 from npurig_emulator.ascendc.library.matmul.headers import text_of
 
