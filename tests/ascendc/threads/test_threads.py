@@ -47,6 +47,9 @@ KERNEL(fenced_tickets) asc_threadfence(); out[t] = asc_atomic_add(x, 1); }
 KERNEL(read_back) __ubuf__ int cell[1]; bool two = blockDim.x == 33; if (two && t % 32) return;
     cell[0] = x[t]; asc_atomic_add(out + 64, 1); out[t] = cell[0];
     if (two && asc_atomic_add(out + 64, 1) == 3) cell[0] = 9; }
+KERNEL(differs_first) if (t) { x[0] = 7; out[2] = x[0]; } x[0] = 5; out[t] = x[0]; }
+KERNEL(reads_first) if (t) out[2] = x[0]; x[0] = 5; out[t] = x[0]; }
+KERNEL(differs_last) x[0] = 5; if (t) x[0] = 7; }
 __global__ __launch_bounds__(32) void bounded(int* x, int* out) {}
 __global__ void numbers(float* x, float* out, uint64_t* wide) {
     int t = threadIdx.x;
@@ -136,6 +139,13 @@ def test_threads_may_all_write_one_value_and_read_it_back():
             alone("read_back", 65, x=np.full(64, 5, np.int32), threads=33, seed=seed)
 
 
+@pytest.mark.parametrize("kernel", ["differs_first", "reads_first", "differs_last"])
+def test_an_equal_write_hides_no_other_value_in_either_order(kernel):
+    for seed in range(6):
+        with pytest.raises(Finding, match="race"):
+            alone(kernel, threads=2, seed=seed)
+
+
 def test_undefined_arithmetic_names_its_thread():
     with pytest.raises(DeviceFaultError, match=r"division by zero \(thread 11\)"):
         alone("divides")
@@ -223,6 +233,17 @@ def test_only_what_is_written_must_fit_the_dynamic_ub():
         assert np.array_equal(module.run("k", *arguments, dynamic_ub=256), RAMP // 7)
         with pytest.raises(Finding, match="buffers take 256 bytes of UB, and the launch asks for 224"):
             module.run("k", *arguments, dynamic_ub=224)
+
+
+def test_padding_that_is_written_past_the_dynamic_ub_counts_too():
+    padding = "auto rest = tile[64].ReinterpretCast<int>(); Adds(rest, rest, 1, 8);"
+    source = MIXED.replace("DataCopy(out, tile, 64);", f"DataCopy(out, tile, 64); {padding}")
+    with npurig.open_device("emulator", soc="950") as device:
+        module = device.load(device.compile(source, name="k.asc", entries=["k"]))
+        arguments = RAMP.view(np.uint32), Out(64, "uint32"), np.int32(1), np.uint32(512), np.uint32(4)
+        assert np.array_equal(module.run("k", *arguments, dynamic_ub=288), RAMP // 7)
+        with pytest.raises(Finding, match="buffers take 288 bytes of UB, and the launch asks for 256"):
+            module.run("k", *arguments, dynamic_ub=256)
 
 
 def test_threads_are_ordered_against_the_copies(run):

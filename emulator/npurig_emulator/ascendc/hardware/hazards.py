@@ -346,6 +346,13 @@ class Hazards(Observer):
                     yield history.starts[index], history.starts[index + 1], use.access.place
 
 
+def end_of_writes(core: Core, start: int, stop: int) -> int:
+    """Where the last of these UB bytes ends that a pipe has written, or `start`. Undefined values count too."""
+    history = core.state(_CoreState).histories["ub"]
+    ends = (history.starts[index + 1] for index in history.touching(start, stop) if history.spans[index].write)
+    return min(max(ends, default=start), stop)
+
+
 def _use_in_order(core: Core, history: _History, start: int, stop: int, pipe: int, access: Access) -> bool:
     """A shortcut past `Hazards._use`, for an ordinary access to bytes whose earlier uses are this core's, and over.
 

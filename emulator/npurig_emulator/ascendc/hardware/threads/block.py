@@ -231,9 +231,9 @@ class ThreadBlock:
 
     def read(self, pointer: Pointer, size: int, place: Place, alignment: int) -> tuple[Bytes, Flags]:
         span = self._span(pointer, size, False, place, alignment)
-        thread = self.current
-        reads_back = thread.wrote == (pointer, thread.viewpoint.stamp, pointer.buffer.data_view[span].tobytes())
-        self._races.use(thread.viewpoint, pointer, size, READ, place, changes=not reads_back)
+        thread, found = self.current, pointer.buffer.data_view[span].tobytes()
+        reads_back = thread.wrote == (pointer, thread.viewpoint.stamp, found)
+        self._races.use(thread.viewpoint, pointer, size, READ, place, same=found if reads_back else None)
         return pointer.buffer.data[span], pointer.buffer.defined[span]
 
     def write(
@@ -248,7 +248,7 @@ class ThreadBlock:
     ) -> None:
         span, thread = self._span(pointer, len(data), True, place, alignment), self.current.viewpoint
         buffer, kind = pointer.buffer, SIGNAL if volatile or thread.for_block else WRITE
-        self._races.use(thread, pointer, len(data), kind, place, changes=buffer.data_view[span] != data)
+        self._races.use(thread, pointer, len(data), kind, place, same=data if buffer.data_view[span] == data else None)
         self._races.publish(thread, pointer, keeps=False)
         buffer.data_view[span], buffer.defined[span] = data, defined
         self.current.wrote = (pointer, thread.stamp, data) if kind == WRITE else None

@@ -10,6 +10,7 @@ import numpy as np
 
 from npurig_emulator.ascendc.hardware import stack
 from npurig_emulator.ascendc.hardware.core import Core
+from npurig_emulator.ascendc.hardware.hazards import end_of_writes
 from npurig_emulator.ascendc.hardware.memory import STACK_SPACE, Buffer, Pointer, whole_blocks
 from npurig_emulator.ascendc.place import Place
 
@@ -74,7 +75,8 @@ class SharedUb:
         if 0 < asked < taken and not self._static_bytes:
             # The launch has fixed where the cache starts, so the part of a buffer that lies there may stay unused.
             written = np.flatnonzero(core.ub.whole.defined[asked:taken])
-            taken, self._last = asked + (int(written[-1]) + 1 if written.size else 0), (core, place)
+            taken = end_of_writes(core, asked + (int(written[-1]) + 1 if written.size else 0), taken)
+            self._last = core, place
         if (needed := max(taken, asked) + self._static_bytes) > _capacity(core):
             detail = f"the kernel takes {needed} bytes of UB, of which {self._static_bytes} are static arrays"
             limit = "a kernel with threads" if _capacity(core) == UB_WITH_THREADS else "this chip"

@@ -84,7 +84,7 @@ class Viewpoint:
         self.for_all: Past | None = None
         """What its last fence of each scope hands on."""
         self.read_at: dict[int, int] = {}
-        """The line of its last read of each address."""
+        """The stamp of its last read of each address."""
 
     def tick(self) -> None:
         if tick_of(self.stamp) < LAST_TICK:
@@ -127,7 +127,10 @@ class Races:
         self._phases, self._core, self._stamps = phases, phases.core, phases.stamps
         self._own, self._launch = self._core.state(Published), self._core.scheduler.state(Published)
         self._rewritten: dict[int, tuple[int, int]] = {}
-        self._read_back: set[tuple[int, int]] = set()
+        self._read_back: dict[tuple[int, int], bytes] = {}
+        """By phase and thread, and address: the value that it wrote there, if it has read nothing else."""
+        self._echoes: dict[int, int] = {}
+        """By address: the stamp of a write whose place an equal one has taken."""
         self._fenced = False
 
     def viewpoint(self, number: int) -> Viewpoint:
@@ -190,11 +193,11 @@ class Races:
                 words.pop(word, None)
 
     def use(
-        self, thread: Viewpoint, pointer: Pointer, size: int, kind: int, place: Place, *, changes: bool = True
+        self, thread: Viewpoint, pointer: Pointer, size: int, kind: int, place: Place, *, same: bytes | None = None
     ) -> None:
-        """Writes of the same values agree in either order, so one that `changes` nothing races only with reads.
+        """`same` is the value of a write that changes nothing, or of a read of what its thread has just written.
 
-        A read that `changes` nothing finds what its thread has just written, and races only with other values.
+        Such uses agree with one another in any order, so they race only with other values and other reads.
         """
         shadow = self._stamps.shadow_of(self._core, pointer.buffer)
         if shadow is None:
@@ -205,25 +208,37 @@ class Races:
         if (family, LATEST) not in shadow.views:
             shadow.slot(family, LATEST)
         who, granules = mine >> THREAD_SHIFT, range(at >> shadow.shift, at + size >> shadow.shift)
+        changes = same is None
         if kind == READ:
-            thread.read_at[address] = line
+            self._note_read(thread, address, mine, same)
             if not changes:
-                self._read_back.add((mine, address))
                 self._enter(shadow, family, granules, mine)
                 return
         elif address in thread.read_at:
-            self._rewritten[address] = who, thread.read_at[address]
+            self._rewritten[address] = who, line_of(thread.read_at[address])
+        echo = self._echoes.pop(address, 0) if changes and kind != READ else 0
+        if echo and echo >> THREAD_SHIFT != who and not self._is_harmless(thread, echo, mine, address, changes):
+            report_unordered(self._core, echo, verb_of(mine), VECTOR, pointer, place)
         for (other, _), stamps in shadow.views.items():
             if other != family or other == WRITE:
                 for granule in granules:
-                    if (earlier := stamps[granule]) and earlier >> THREAD_SHIFT != who:
-                        if not changes and (earlier, address) in self._read_back:
+                    if (earlier := stamps[granule]) and (whose := earlier >> THREAD_SHIFT) != who:
+                        if not changes and other == READ and self._read_back.get((whose, address)) == same:
                             continue
                         if not self._is_harmless(thread, earlier, mine, address, changes):
                             report_unordered(self._core, earlier, verb_of(mine), VECTOR, pointer, place)
                         elif family == WRITE:
                             stamps[granule] = 0
+                            if not changes and other == WRITE and granule == granules[0]:
+                                self._echoes[address] = earlier
         self._enter(shadow, family, granules, mine)
+
+    def _note_read(self, thread: Viewpoint, address: int, mine: int, same: bytes | None) -> None:
+        who = mine >> THREAD_SHIFT
+        is_first = thread.read_at.get(address, -1) >> THREAD_SHIFT != who
+        thread.read_at[address], before = mine, self._read_back.pop((who, address), None)
+        if same is not None and (is_first or before == same):
+            self._read_back[who, address] = same
 
     def _enter(self, shadow: Shadow, family: int, granules: range, mine: int) -> None:
         latest, phases = shadow.views[family, LATEST], self._phases
