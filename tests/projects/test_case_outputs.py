@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 
 import npurig
+from npurig.projects.cases.assets import Skipped
 from npurig.projects.cases.inputs import random_input
 from npurig.projects.cases.narrow_types import numpy_type, packed
 from npurig.projects.cases.running import Runner
 from npurig.projects.cases.table import Row
 from npurig.projects.cases.tensors import Described
+from npurig.projects.cases.tolerances import rule_for
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="host code runs on Linux")
 
@@ -53,16 +55,21 @@ def golden(x, steps=0, then=None):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    home, runner = tmp_path_factory.mktemp("move"), Runner()
-    for name, text in {"op_host/move.cpp": HOST, "op_kernel/move.cpp": KERNEL, "golden.py": GOLDEN}.items():
+    return runner_of(tmp_path_factory.mktemp("move"), HOST, KERNEL)
+
+
+def runner_of(home, host, kernel, **columns):
+    runner = Runner()
+    for name, text in {"op_host/move.cpp": host, "op_kernel/move.cpp": kernel, "golden.py": GOLDEN}.items():
         (home / name).parent.mkdir(exist_ok=True)
         (home / name).write_text(text)
 
-    def run_row(dtype, outputs="((9,),)", **attributes):
+    def run_row(dtype, outputs="((9,),)", rule=None, **attributes):
+        runner.rule = rule
         cells = {"op_name": "move", "input_shapes": "((9,),)", "output_shapes": outputs, "attributes": str(attributes)}
         cells |= dict.fromkeys(("input_dtypes", "output_dtypes"), repr(dtype)) | {"input_data_ranges": "((1, 1.4),)"}
         with npurig.open_device("emulator", soc="950") as device:
-            runner.run(device, Row(home / "cases.csv", 2, "row", cells), np.random.default_rng(0))
+            runner.run(device, Row(home / "cases.csv", 2, "row", cells | columns), np.random.default_rng(0))
 
     return run_row
 
@@ -86,15 +93,44 @@ def test_scales_are_drawn_above_zero():
     assert (scales.astype("f4").min(), scales.astype("f4").max()) == (2**-3, 2)
 
 
-def test_a_golden_may_leave_out_the_last_output(run):
-    run("int8", "((9,), (9,))")
+def test_a_row_does_not_pass_if_its_golden_forgets_an_output(run):
+    with pytest.raises(Skipped, match="returns nothing for output 1"):
+        run("int8", "((9,), (9,))")
+    run("int8", "((9,), (9,))", clears=True, then=0)  # it returns None
     with pytest.raises(AssertionError, match="output 0"):
         run("int8", "((9,), (9,))", steps=1)
 
 
 def test_an_input_may_change_only_as_the_golden_says(run):
     run("int8", "((9,), None)", clears=True, then=0)
-    with pytest.raises(AssertionError, match="changes its input 'x' to no array of its golden"):
+    with pytest.raises(AssertionError, match="does not leave its inputs as its golden does: input 'x'"):
         run("int8", "((9,), None)", clears=True, then=5)
     with pytest.raises(npurig.Finding, match="read-only"):
         run("int8", "((9,), None)", clears=True)
+
+
+def test_an_update_that_the_kernel_forgets_fails(run):
+    with pytest.raises(AssertionError, match="does not leave its inputs as its golden does: input 'x'"):
+        run("int8", "((9,), None)", then=0)
+
+
+def test_an_operator_with_no_outputs_has_its_inputs_compared(tmp_path):
+    host = "\n".join(line for line in HOST.splitlines() if "Output(" not in line)
+    kernel = KERNEL.replace("GM_ADDR y, GM_ADDR spare, ", "").replace("y[i] = x[i];", "")
+    run = runner_of(tmp_path, host, kernel, output_inplace_indexes="(0,)")
+    run("int8")
+    with pytest.raises(AssertionError, match="output 0 of Move is not its golden"):
+        run("int8", clears=True)
+
+
+def test_an_exact_comparison_holds_for_hifloat8_too(run):
+    pytest.importorskip("en_dtypes")
+    run("hifloat8", rule="exact")
+    with pytest.raises(AssertionError, match="output 0"):
+        run("hifloat8", rule="exact", steps=1)
+
+
+@pytest.mark.parametrize("dtype", ["float4_e2m1", "float16", "int32"])
+def test_only_a_quantised_integer_may_be_off_by_one(dtype):
+    with pytest.raises(npurig.InputError, match=f"quant .* not for {dtype}"):
+        rule_for(dtype, {"standard": "quant"}, None, None)

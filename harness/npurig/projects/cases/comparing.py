@@ -38,8 +38,8 @@ class Comparison:
         present = [number for number, each in enumerate(self.outputs.flat) if each]
         # Inputs that were written come first, and are outputs too.
         results = [each for each in results if each is not None][-len(present) :]
-        arguments = [each for members in self.plan.outputs for each in members]
-        numbered = zip(present, results, arguments, strict=False)
+        arguments = [*self._written_inputs(), *(each for members in self.plan.outputs for each in members)]
+        numbered = zip(present, results, arguments[-len(present) :], strict=False)
         checked = [each for each in numbered if not _is_placeholder(each[1], goldens[each[0]])]
         if len(results) < len(present) or not checked:
             raise self.row.error("output_shapes", f"{name} or its golden gives nothing to compare with these")
@@ -51,21 +51,25 @@ class Comparison:
                 raise
 
     def check_updates(self, results: list[Any], updatable: Sequence[Argument], further: Sequence[Array]) -> None:
-        """An input that has changed must have become one of the golden's further arrays."""
+        """Each of the golden's further arrays must be what an input has become, in order. No other may change."""
         __tracebackhide__ = True
-        for argument, actual in zip(self._written_inputs(), results, strict=False):
-            if not any(argument is each for each in updatable) or same_bytes(actual, np.asarray(argument.contents)):
-                continue
-            failures = []
-            for golden in (candidates := [each for each in further if each.size == actual.size]):
+        pairs = zip(self._written_inputs(), results, strict=False)
+        inputs = [(argument, actual) for argument, actual in pairs if any(argument is each for each in updatable)]
+        wanted = [each for each in further if any(each.size == actual.size for _, actual in inputs)]
+        counts = {0}  # how many of the arrays the inputs so far can account for
+        failure = AssertionError("it changes other inputs than those that the golden returns")
+        for argument, actual in inputs:
+            matched = set()
+            for count in sorted(each for each in counts if each < len(wanted) and wanted[each].size == actual.size):
                 try:
-                    self._check(argument, actual, golden, 0)
+                    self._check(argument, actual, wanted[count], 0)
+                    matched.add(count + 1)
                 except AssertionError as error:
-                    failures.append(error)
-            if len(failures) == len(candidates):
-                what = f"{self.plan.definition.name} changes its input '{argument.name}' to no array of its golden"
-                failures[0].args = (f"{what}: {failures[0]}",)
-                raise failures[0]
+                    error.args, failure = (f"input '{argument.name}': {error}",), error
+            counts = matched | counts if same_bytes(actual, np.asarray(argument.contents)) else matched
+        if len(wanted) not in counts:
+            failure.args = (f"{self.plan.definition.name} does not leave its inputs as its golden does: {failure}",)
+            raise failure
 
     def _written_inputs(self) -> list[Argument]:
         """Those with which the results begin."""
@@ -82,9 +86,8 @@ class Comparison:
             shape = argument.shape or ()
             actual = as_ordinary(unpacked(actual, name, math.prod(shape)), name).reshape(shape)
             golden = golden if name == "int4" and golden.dtype.kind in "iu" else as_ordinary(golden, name)
-        if self.rule and is_inexact(actual.dtype) and name not in NARROW:
-            chosen = parse_rule(self.rule)
-        else:
+        chosen = parse_rule(self.rule) if self.rule and is_inexact(actual.dtype) else None
+        if chosen is None or (name in NARROW and not isinstance(chosen, Exact)):
             pair = self.outputs.spread("precision_tolerances", are_numbers)[number]
             absolute = self.outputs.spread("absolute_precision", lambda each: isinstance(each, int | float))[number]
             chosen = rule_for(name, self.tolerances.get(name, {}), pair, absolute)

@@ -68,13 +68,14 @@ class Runner:
             given = case.for_python(definition, copies), case.keywords(definition, device.chip, wider)
             returned = _arrays(assets.call("golden", functions.golden, *given))
         goldens = case.aligned(returned)
-        further = [each for each in returned[len(goldens) :] if each is not None]
+        further = [each for each in returned[max(len(goldens), len(definition.outputs)) :] if each is not None]
         plan = case.plan(operator, device.chip, arrays, goldens)
         updatable = allow_updates(plan, further)
         results = _arrays(operator.run(device, plan))
         comparison = Comparison(row, case.outputs, plan, functions.tolerances, self.rule, promotes)
         comparison.check_outputs(results, goldens)
         comparison.check_updates(results, updatable, further)
+        case.skip_unless_all_compared(len(returned))
 
     def project_of(self, row: Row) -> tuple[OperatorProject, Assets]:
         name, folder = row.text("op_name"), row.path.parent
@@ -178,6 +179,15 @@ class Case:
             return goldens + [None] * (len(outputs) - len(goldens))
         remaining = iter(goldens)
         return [each and next(remaining) for each in outputs]
+
+    def skip_unless_all_compared(self, returned: int) -> None:
+        """TTK passes a row whose golden returns too few arrays, whatever the last outputs hold."""
+        present = [number for number, each in enumerate(self.outputs.flat) if each]
+        if returned != len(present) and (missed := [each for each in present if each >= returned]):
+            raise Skipped(
+                f"the golden returns nothing for output {missed[0]}, though those before it match. "
+                "Return None for an output that is not to be compared"
+            )
 
     def plan(self, operator: OperatorProject, chip: Chip, arrays: list[Any], goldens: list[Any]) -> Plan:
         definition = operator.definition(chip)

@@ -75,6 +75,8 @@ def rule_for(name: str, declared: Mapping[str, Any], pair: Sequence[float | None
     """`declared` is what a TestSpec says for the type. `pair` is the row's relative tolerance, and its share."""
     standard = str(declared.get("standard", "")).lower()
     if standard == "quant":
+        if name not in ("int4", "int8", "uint8"):
+            raise InputError(f"the standard quant lets an integer of 4 or 8 bits be off by one, and is not for {name}")
         return AllBut(Tolerance(atol=1), declared.get("ptol", 0))
     if standard in ("bin", "binary", "binary_equal"):
         return Exact()
