@@ -211,14 +211,13 @@ class Races:
         changes = same is None
         if kind == READ:
             self._note_read(thread, address, mine, same)
-            if not changes:
-                self._enter(shadow, family, granules, mine)
-                return
         elif address in thread.read_at:
             self._rewritten[address] = who, line_of(thread.read_at[address])
-        echo = self._echoes.pop(address, 0) if changes and kind != READ else 0
-        if echo and echo >> THREAD_SHIFT != who and not self._is_harmless(thread, echo, mine, address, changes):
-            report_unordered(self._core, echo, verb_of(mine), VECTOR, pointer, place)
+        if kind != READ:
+            self._check_echo(thread, mine, pointer, place, shadow.views[family, LATEST][granules.start], changes)
+        elif not changes:
+            self._enter(shadow, family, granules, mine)
+            return
         for (other, _), stamps in shadow.views.items():
             if other != family or other == WRITE:
                 for granule in granules:
@@ -229,8 +228,6 @@ class Races:
                             report_unordered(self._core, earlier, verb_of(mine), VECTOR, pointer, place)
                         elif family == WRITE:
                             stamps[granule] = 0
-                            if not changes and other == WRITE and granule == granules[0]:
-                                self._echoes[address] = earlier
         self._enter(shadow, family, granules, mine)
 
     def _note_read(self, thread: Viewpoint, address: int, mine: int, same: bytes | None) -> None:
@@ -239,6 +236,19 @@ class Races:
         thread.read_at[address], before = mine, self._read_back.pop((who, address), None)
         if same is not None and (is_first or before == same):
             self._read_back[who, address] = same
+
+    def _check_echo(
+        self, thread: Viewpoint, mine: int, pointer: Pointer, place: Place, last: int, changes: bool
+    ) -> None:
+        """An equal write takes the place of the `last` one, which another value must still follow."""
+        address, who = pointer.address, mine >> THREAD_SHIFT
+        if not changes:
+            if last and last >> THREAD_SHIFT != who:
+                self._echoes[address] = last
+        elif (echo := self._echoes.pop(address, 0)) and echo >> THREAD_SHIFT != who:
+            if self._is_harmless(thread, echo, mine, address, changes):
+                return
+            report_unordered(self._core, echo, verb_of(mine), VECTOR, pointer, place)
 
     def _enter(self, shadow: Shadow, family: int, granules: range, mine: int) -> None:
         latest, phases = shadow.views[family, LATEST], self._phases
