@@ -1,6 +1,8 @@
 """TTK's case files, on the suites' two operators, whose host sides are built already."""
 
+import importlib.util
 import shutil
+import subprocess
 import sys
 
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 
 import npurig
 from npurig.plugin.runner import suites_root
-from npurig.projects.cases.assets import Assets, Skipped
+from npurig.projects.cases.assets import Skipped
 from npurig.projects.cases.cells import literal
 from npurig.projects.cases.inputs import random_input
 from npurig.projects.cases.running import Case, Runner
@@ -159,16 +161,26 @@ def test_an_error_in_a_goldens_file_has_its_place(home):
 
 
 def test_a_golden_that_turns_eager_execution_off_does_so_for_itself(tmp_path):
-    tf = pytest.importorskip("tensorflow")
-    with_graphs, other = Assets([tmp_path], "one"), Assets([tmp_path], "other")
-    with with_graphs.running(0):
-        tf.compat.v1.disable_v2_behavior()
-        tf.compat.v1.placeholder("float32")
-    with other.running(0):
-        assert tf.constant(3).numpy() == 3
-    with with_graphs.running(0):
-        assert not tf.executing_eagerly()
-    assert tf.executing_eagerly()
+    """In a new process, so that the golden is the first to use TensorFlow."""
+    if not importlib.util.find_spec("tensorflow"):
+        pytest.skip("needs TensorFlow")
+    program = """
+from npurig.projects.cases.assets import Assets
+
+with_graphs, other = Assets([], "one"), Assets([], "other")
+with with_graphs.running(0):
+    import tensorflow as tf
+    tf.compat.v1.disable_v2_behavior()
+    tf.compat.v1.placeholder("float32")
+with other.running(0):
+    assert tf.constant(3).numpy() == 3
+with with_graphs.running(0):
+    assert not tf.executing_eagerly()
+assert tf.executing_eagerly()
+assert tf.function(tf.compat.v1.executing_eagerly_outside_functions, autograph=False)()
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, cwd=tmp_path, check=False)
+    assert result.returncode == 0, result.stderr
 
 
 def test_a_file_as_a_spreadsheet_saves_it(home):

@@ -73,9 +73,17 @@ class TensorFlowMode:
             yield
         finally:
             if not is_the_users_choice and self._runs_graphs():
-                self._wants_graphs, old = True, sys.modules["tensorflow"].compat.v1
-                old.reset_default_graph()
-                old.enable_v2_behavior()
+                self._wants_graphs = True
+                self._return_to_eager()
+
+    @staticmethod
+    def _return_to_eager() -> None:
+        old, eager = sys.modules["tensorflow"].compat.v1, sys.modules["tensorflow.python.eager.context"]
+        old.reset_default_graph()
+        old.enable_v2_behavior()
+        # If TensorFlow was first used with graphs, a `tf.function` still takes a graph to be what lies outside it.
+        if not (switches := eager.context().context_switches).stack:
+            switches.push(is_building_function=False, enter_context_fn=eager.eager_mode, device_stack=None)
 
     @staticmethod
     def _runs_graphs() -> bool:
