@@ -73,7 +73,14 @@ class OperatorFolder:
         of_opbase = [self.opbase / each for each in _OPBASE_HEADERS if self.opbase]
         # "op_host/tiling_base.h" means the repository's, even in an operator that has a file of that name.
         lent = sorted(self._lent(_HOST_HEADERS), key=lambda folder: folder == self.home)
-        return Includes([*self._include_dirs, own[0], *lent, *of_opbase, *own[1:]], self._name)
+        shared = [*of_opbase, *lent] if self._builds_with_opbase else [*lent, *of_opbase]
+        return Includes([*self._include_dirs, own[0], *shared, *own[1:]], self._name)
+
+    @property
+    def _builds_with_opbase(self) -> bool:
+        """Such a build searches opbase before its own folders, and some headers are in both."""
+        variables = (each / "variables.cmake" for each in self._lent(["cmake"]))
+        return any("OPBASE_INC_DIRS" in read_text(each) for each in variables if each.is_file())
 
     def stray_header(self, written: str) -> Path | None:
         """A folder near the operator or the repository's root in which this include would be found."""

@@ -39,8 +39,8 @@ class TensorSpec(NamedTuple):
     data: bytes | None = None
 
 
-Tensors: TypeAlias = Sequence[Sequence[TensorSpec]]
-"""For each input or output that is declared, those that are present."""
+Tensors: TypeAlias = Sequence[Sequence[TensorSpec] | None]
+"""For each input or output that is declared, those that are present. None is an absent one that takes up an index."""
 
 
 @dataclass(frozen=True)
@@ -186,8 +186,8 @@ def _bytes(data: bytes | None) -> bytes:
 def _encoded(tensors: Tensors) -> Iterator[bytes]:
     yield _words(len(tensors))
     for present in tensors:
-        yield _words(len(present))
-        for each in present:
+        yield _words(-1 if present is None else len(present))
+        for each in present or ():
             kinds = TENSOR_TYPES[each.dtype].number, FORMATS.index(each.format), FORMATS.index(each.original_format)
             yield _words(*kinds, len(each.shape), *each.shape, len(each.original_shape), *each.original_shape)
             yield _bytes(each.data)

@@ -30,9 +30,17 @@ _OF_ATTRIBUTES = {
 
 def is_generated(home: Path) -> bool:
     """A function that is written by hand may have any parameters, so it cannot be called from the OpDef."""
+    return not _aclnn_kinds(home) & {"aclnn_exclude", "aclnn_inner"} and not any(home.glob("**/aclnn_*.cpp"))
+
+
+def is_launched_by_generated(home: Path) -> bool:
+    """Whether a generated function runs the tiling, even if one that is written by hand wraps it."""
+    return is_generated(home) or "aclnn_inner" in _aclnn_kinds(home)
+
+
+def _aclnn_kinds(home: Path) -> set[str]:
     lists = filter(Path.is_file, (home / "CMakeLists.txt", home / "op_host/CMakeLists.txt"))
-    kinds = {kind for path in lists for each in cmake_commands(path) for kind in each.after("ACLNNTYPE")}
-    return not kinds & {"aclnn_exclude", "aclnn_inner"} and not any(home.glob("**/aclnn_*.cpp"))
+    return {kind for path in lists for each in cmake_commands(path) for kind in each.after("ACLNNTYPE")}
 
 
 def function_for(plan: Plan) -> commands.Definition | None:

@@ -12,7 +12,7 @@ import numpy as np
 from npurig.device.dtypes import DTYPES, is_float
 from npurig.device.errors import AclError, InputError
 from npurig.projects.operators.arguments import Argument, Arguments, bound, bound_outputs
-from npurig.projects.operators.definition import Column, Definition
+from npurig.projects.operators.definition import Column, Definition, Port
 from npurig.projects.operators.host import Host, Tensors, Tiling, encoded_attributes
 
 _REJECTED = 161002
@@ -41,7 +41,9 @@ def make_plan(
     named: Mapping[str, Any],
     out: Any,
     deterministic: bool,
+    keeps_gaps: bool,
 ) -> Plan:
+    """With `keeps_gaps`, an optional tensor that is left out still takes up an index in the tiling's context."""
     inputs, attributes = bound(definition, positional, named)
     outputs = bound_outputs(definition, inputs, out)
     encoded = encoded_attributes(definition.attributes, attributes)
@@ -58,8 +60,16 @@ def make_plan(
     sizes = [math.prod(each.shape or ()) for present in outputs for each in present]
     tiling = None
     if any(sizes) or not sizes or definition.launches_when_empty:
-        tiling = host.tile(_input_specs(definition, inputs), _specs(outputs), encoded, deterministic)
+        read, written = _input_specs(definition, inputs), _specs(outputs)
+        if keeps_gaps:
+            read, written = _with_gaps(definition.inputs, read), _with_gaps(definition.outputs, written)
+        tiling = host.tile(read, written, encoded, deterministic)
     return Plan(definition, inputs, outputs, attributes, columns[0], tiling)
+
+
+def _with_gaps(ports: Sequence[Port], tensors: Tensors) -> Tensors:
+    pairs = zip(ports, tensors, strict=True)
+    return [None if port.kind == "optional" and not present else present for port, present in pairs]
 
 
 def _specs(arguments: Arguments) -> Tensors:

@@ -27,7 +27,7 @@ from npurig.projects.operators.host import Host
 from npurig.projects.operators.host_build import build_host
 from npurig.projects.operators.kernel_build import Kernel, KernelBuild
 from npurig.projects.operators.launch import Launch
-from npurig.projects.operators.package import function_for, is_generated
+from npurig.projects.operators.package import function_for, is_generated, is_launched_by_generated
 from npurig.projects.operators.plan import Plan, make_plan
 from npurig.projects.programs.running import announce
 from npurig.runtime.device import Device, Project
@@ -122,7 +122,7 @@ class OperatorProject(Project):
     def plan(self, chip: Chip | str, /, *arguments: Any, out: Any = None, **named: Any) -> Plan:
         """Run only the host's side of a call. The result's `tiling` has the key, the blocks and the fields."""
         definition, host, _ = self.built(chip)
-        return make_plan(definition, host, arguments, named, out, self._settings.deterministic)
+        return make_plan(definition, host, arguments, named, out, self._settings.deterministic, self._keeps_gaps)
 
     def call_on(self, device: Device, /, *arguments: Any, **named: Any) -> Any:
         try:
@@ -150,6 +150,10 @@ class OperatorProject(Project):
     @cached_property
     def _has_generated_aclnn(self) -> bool:
         return is_generated(self.path)
+
+    @cached_property
+    def _keeps_gaps(self) -> bool:
+        return is_launched_by_generated(self.path)
 
     def built(self, chip: Chip | str) -> Built:
         """A build that fails is not tried again."""

@@ -43,9 +43,14 @@ public:
     void read(npurig::Tensors& tensors)
     {
         for (int64_t declarations = word(); declarations--;) {
-            tensors.declared.push_back({tensors.present.size(), size_t(word())});
+            const int64_t count = word();
+            tensors.declared.push_back({tensors.slots.size(), size_t(std::max<int64_t>(count, 0))});
+            if (count < 0) {
+                tensors.gaps.push_back(tensors.slots.size());
+                tensors.slots.emplace_back().SetDataType(ge::DT_UNDEFINED);
+            }
             for (size_t left = tensors.declared.back().GetInstanceNum(); left--;) {
-                gert::Tensor& tensor = tensors.present.emplace_back();
+                gert::Tensor& tensor = tensors.slots.emplace_back();
                 tensor.SetDataType(ge::DataType(word()));
                 tensor.SetStorageFormat(ge::Format(word()));
                 tensor.SetOriginFormat(ge::Format(word()));
@@ -119,7 +124,7 @@ void infer(const npurig::Functions& functions, const gert::ComputeNodeInfo& node
     if (!status && functions.infer_shape) status = functions.infer_shape(&shapes);
     answer.set("status", npurig::json(status));
     std::vector<std::vector<int64_t>> outputs;
-    for (const gert::Tensor& tensor : node.npurig_outputs.present) {
+    for (const gert::Tensor& tensor : node.npurig_outputs.slots) {
         const gert::Shape& shape = tensor.GetOriginShape();
         outputs.push_back({tensor.GetDataType()});
         for (size_t axis = 0; axis < std::min(shape.GetDimNum(), shape.kMaxDimNum); axis++) outputs.back().push_back(shape[axis]);
@@ -221,7 +226,8 @@ Functions& functions_of(const char* type) { return named(type).functions; }
 int add_operator(const char* type, ops::OpDef* (*make)(const char*)) { return named(type).make = make, 0; }
 int add_config(const char* type, const char* chip, ops::OpAICoreConfig (*make)()) { return named(type).configs.push_back({chip, make}), 0; }
 
-gert::Tensor* Tensors::at(size_t index) const { return index < present.size() ? const_cast<gert::Tensor*>(&present[index]) : nullptr; }
+gert::Tensor* Tensors::described(size_t index) const { return index < slots.size() ? const_cast<gert::Tensor*>(&slots[index]) : nullptr; }
+gert::Tensor* Tensors::at(size_t index) const { return std::count(gaps.begin(), gaps.end(), index) ? nullptr : described(index); }
 const gert::AnchorInstanceInfo* Tensors::place(size_t declaration) const { return declaration < declared.size() ? &declared[declaration] : nullptr; }
 
 gert::Tensor* Tensors::of(size_t declaration, size_t member) const

@@ -1,5 +1,5 @@
-// What every context says of the call. A plain index counts the tensors that are present. The Required, Optional and
-// Dynamic forms count those that are declared.
+// What every context says of the call. A plain index counts the tensors that are present, and the gaps that a generated
+// aclnn function leaves for absent ones. The Required, Optional and Dynamic forms count those that are declared.
 #pragma once
 #include "exe_graph/runtime/runtime_attrs.h"
 
@@ -14,10 +14,12 @@ struct AnchorInstanceInfo {
 namespace npurig {
 // A call's inputs, or its outputs.
 struct Tensors {
-    std::vector<gert::Tensor> present;
+    std::vector<gert::Tensor> slots;
+    std::vector<size_t> gaps;
     std::vector<gert::AnchorInstanceInfo> declared;
 
     gert::Tensor* at(size_t index) const;
+    gert::Tensor* described(size_t index) const;  // a gap has a description, though no tensor
     gert::Tensor* of(size_t declaration, size_t member = 0) const;
     const gert::AnchorInstanceInfo* place(size_t declaration) const;
 };
@@ -27,14 +29,14 @@ namespace gert {
 struct ComputeNodeInfo {
     const char* GetNodeType() const { return npurig_type; }
     const char* GetNodeName() const { return npurig_type; }
-    size_t GetInputsNum() const { return npurig_inputs.present.size(); }
-    size_t GetOutputsNum() const { return npurig_outputs.present.size(); }
+    size_t GetInputsNum() const { return npurig_inputs.slots.size(); }
+    size_t GetOutputsNum() const { return npurig_outputs.slots.size(); }
     size_t GetIrInputsNum() const { return npurig_inputs.declared.size(); }
     size_t GetIrOutputsNum() const { return npurig_outputs.declared.size(); }
     const AnchorInstanceInfo* GetInputInstanceInfo(size_t index) const { return npurig_inputs.place(index); }
     const AnchorInstanceInfo* GetOutputInstanceInfo(size_t index) const { return npurig_outputs.place(index); }
-    const CompileTimeTensorDesc* GetInputTdInfo(size_t index) const { return npurig_inputs.at(index); }
-    const CompileTimeTensorDesc* GetOutputTdInfo(size_t index) const { return npurig_outputs.at(index); }
+    const CompileTimeTensorDesc* GetInputTdInfo(size_t index) const { return npurig_inputs.described(index); }
+    const CompileTimeTensorDesc* GetOutputTdInfo(size_t index) const { return npurig_outputs.described(index); }
     const RuntimeAttrs* GetAttrs() const { return &npurig_attributes; }
 
     const char* npurig_type;
@@ -56,11 +58,11 @@ public:
     size_t GetComputeNodeOutputNum() const { return npurig_node->GetOutputsNum(); }
     const AnchorInstanceInfo* GetIrInputInstanceInfo(size_t index) const { return inputs().place(index); }
     const AnchorInstanceInfo* GetIrOutputInstanceInfo(size_t index) const { return outputs().place(index); }
-    const CompileTimeTensorDesc* GetInputDesc(size_t index) const { return inputs().at(index); }
+    const CompileTimeTensorDesc* GetInputDesc(size_t index) const { return inputs().described(index); }
     const CompileTimeTensorDesc* GetRequiredInputDesc(size_t index) const { return inputs().of(index); }
     const CompileTimeTensorDesc* GetOptionalInputDesc(size_t index) const { return inputs().of(index); }
     const CompileTimeTensorDesc* GetDynamicInputDesc(size_t index, size_t member) const { return inputs().of(index, member); }
-    const CompileTimeTensorDesc* GetOutputDesc(size_t index) const { return outputs().at(index); }
+    const CompileTimeTensorDesc* GetOutputDesc(size_t index) const { return outputs().described(index); }
     const Tensor* GetInputTensor(size_t index) const { return inputs().at(index); }
     const Tensor* GetRequiredInputTensor(size_t index) const { return inputs().of(index); }
     const Tensor* GetOptionalInputTensor(size_t index) const { return inputs().of(index); }
