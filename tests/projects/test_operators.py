@@ -28,7 +28,7 @@ HOST = """#include "keep_tiling.h"
 #include "../../shared/op_host/cores.h"
 #include "op_host/base.h"
 #include "register/op_def_registry.h"
-static_assert(std::__gcd(12L, 18L) == 6);
+static_assert(std::__gcd(12L, 18L) == 6 && sizeof(matmul_tiling::half) == 8);
 static ge::graphStatus Tile(gert::TilingContext* context)
 {
     const std::string mistake = context->GetAttrs()->GetStr(0);

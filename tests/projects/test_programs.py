@@ -135,3 +135,24 @@ def test_freeing_a_wrong_pointer_is_a_finding(tmp_path, mistake):
         {mistake}; }}"""
     with pytest.raises(npurig.Finding, match=r"main\.asc:4: invalid-free"):
         run(tmp_path, text)
+
+
+def test_the_platform_header_by_its_shorter_name(tmp_path):
+    text = """#include <cstdio>
+#include "acl/acl.h"
+#include "kernel_operator.h"
+#include "platform/platform_ascendc.h"
+__aicore__ inline int same(int count) { return count; }
+__global__ __vector__ void put(__gm__ int* y, int count) { *y = same(count); }
+int main()
+{
+    int *y, got;
+    aclrtSetDevice(0);
+    aclrtMalloc((void**)&y, 4, ACL_MEM_MALLOC_HUGE_FIRST);
+    put<<<1, 0, nullptr>>>(y, platform_ascendc::PlatformAscendCManager::GetInstance()->GetCoreNumAiv());
+    aclrtSynchronizeDevice();
+    aclrtMemcpy(&got, 4, y, 4, ACL_MEMCPY_DEVICE_TO_HOST);
+    printf("%d", got);
+}
+"""
+    assert run(tmp_path, text).output == "48"

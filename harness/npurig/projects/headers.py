@@ -41,6 +41,8 @@ def stand_in(written: str) -> str | None:
         return "#include <npurig/launch_by_name.h>\n"
     if written.startswith("simt_api/"):
         return "#include <npurig/simt.h>\n"
+    if written == "platform/platform_ascendc.h":
+        return f"#include <tiling/{written}>\n"
     if not (CANN_HEADER.match(written) or _HOST_HEADER.match(written)):
         return None
     if re.search(r"matmul/\w+_tiling\w*\.h$", written):

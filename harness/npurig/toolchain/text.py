@@ -27,7 +27,8 @@ CANN_HEADER = re.compile(
     r"|impl/dav_\w+/|(utils/|lib/)?(std/(algorithm|cmath|tuple|type_traits|utility)|debug/asc_\w+|base/sys_\w+)\.h$"
     # A project may well have folders of these names too.
     r"|op_kernel/(platform_util|math_util|load_store_utils)\.h$"
-    r"|matmul/(tiling|matmul|matmul_config|matmul_intf)\.h$|utils/init_global_memory\.h$|platform/platform_info\.h$"
+    r"|matmul/(tiling|matmul|matmul_config|matmul_intf)\.h$|utils/init_global_memory\.h$"
+    r"|platform/platform_(info|ascendc)\.h$"
     r"|tiling/(tiling_api\.h|template_argument\.h|platform/)|register/(tilingdata_base|op_def_registry)\.h$"
     r"|lib/((\w+/)*\w+_(intf|api)\.h$|utils/(types|init_global_memory)\.h$|(conv|conv_backprop|hccl|hcomm)/)"
     r"|lib/(activation|filter|index|math|matmul|matrix|normalization|pad|quantization|reduce|select|sort|transpose)/"

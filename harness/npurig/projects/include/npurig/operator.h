@@ -14,6 +14,9 @@
 
 namespace AscendC {}
 
+// As in CANN's matmul_tiling_base.h, so a tiling that takes its size gets 8.
+namespace matmul_tiling { using half = double; }
+
 // GCC's library takes signed numbers here, and clang's does not.
 namespace std {
 constexpr int __gcd(int a, int b) { return b ? __gcd(b, a % b) : a; }
