@@ -77,3 +77,33 @@ def test_the_reference_that_judges_a_divergence_agrees_with_the_body(emulator, n
     reference = code_refs.resolve(BUILTIN_OPERATORS[name]._definition.reference)
     wide = [each.astype(float) if np.asarray(each).dtype == np.float32 else each for each in inputs]
     npurig.assert_close(emulator.call(name, *inputs), reference(*wide), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("mode", [0, 1], ids=["sum", "mean"])
+@pytest.mark.parametrize("width", [1, 5])
+def test_a_bag_adds_its_rows_one_by_one_from_zero(emulator, width, mode):
+    weight = np.random.default_rng(0).normal(0, 1000, (61, width)).astype(np.float32)
+    weight[60] = -0.0
+    bags = np.split(weight, [3, 20, 60])
+    expected = np.array([sum(bag, np.float32(0)) / np.float32(len(bag) if mode else 1) for bag in bags])
+    output = emulator.ops.embedding_bag(weight, np.arange(61), np.array([0, 3, 20, 60]), mode=mode)[0]
+    assert output.tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("values", "winner"),
+    [
+        ([np.nan, np.inf, 2], 0),
+        ([1, np.nan, 2], 2),
+        ([-np.inf, np.nan, -np.inf], 0),
+        ([-0.0, 0.0, -1], 0),
+        ([-1, 0.0, -0.0], 1),
+        ([1, 2, 2], 1),
+    ],
+    ids=str,
+)
+def test_only_a_greater_value_replaces_the_first_of_a_max_bag(emulator, values, winner):
+    weight = np.float32([9, *values])[:, None]
+    output, _, _, sources = emulator.ops.embedding_bag(weight, np.arange(4), np.array([0, 1]), mode=2)
+    assert sources.tolist() == [[0], [1 + winner]]
+    assert output.tobytes() == weight[[0, 1 + winner]].tobytes()

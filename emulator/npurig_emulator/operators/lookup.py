@@ -112,17 +112,25 @@ def _bag(
     sizes = unwritten(len(offsets) if on_950 else bags, id_type)
     if not len(indices):  # CANN returns before it launches anything
         return np.ma.masked_array(output, True), bag_of.astype(id_type), sizes, winners
-    filled, starts = counts > 0, (np.cumsum(counts) - counts)[counts > 0]
-    if len(ids):
-        output[filled] = (np.add if mode in (0, 1) else np.maximum).reduceat(rows, starts)
+    if mode in (0, 1):
+        np.add.at(output, owners, rows)  # one by one, as the 950's kernels add, which `reduceat` does not
+    elif len(ids):
+        places = _first_greatest(rows, counts[counts > 0])
+        output[counts > 0], winners[counts > 0] = np.take_along_axis(rows, places, 0), ids[places]
     if mode == 1:
         output /= np.maximum(counts, 1).astype(np.float32)[:, None]
-    elif mode != 0 and len(ids):
-        places = np.where((rows == output[owners]) | np.isnan(rows), np.arange(len(ids))[:, None], len(ids))
-        winners[filled] = ids[np.minimum.reduceat(places, starts)]
     if mode != 0:
         sizes[:bags] = counts
     return output, np.ma.masked_array(bag_of.astype(id_type), ~kept), sizes, winners
+
+
+def _first_greatest(rows: Array, counts: Array) -> Array:
+    """The winning row of each bag and column. Only a greater value replaces the first, so a NaN wins only there."""
+    starts = np.cumsum(counts) - counts
+    ranks = np.where(np.isnan(rows), -np.inf, rows)
+    ranks[starts] = np.where(np.isnan(rows[starts]), np.inf, rows[starts])
+    greatest = np.repeat(np.maximum.reduceat(ranks, starts), counts, axis=0)
+    return np.minimum.reduceat(np.where(ranks == greatest, np.arange(len(rows))[:, None], len(rows)), starts)
 
 
 def _bag_of_each_index(offsets: Array, count: int, include_last_offset: bool) -> Array:

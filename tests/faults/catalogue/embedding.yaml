@@ -139,8 +139,8 @@
   what: A bag of float16 or bfloat16 rows is summed without widening.
   edits:
     - file: emulator/npurig_emulator/operators/lookup.py
-      old: rows = weight[ids].astype(np.float32)
-      new: rows = weight[ids]
+      old: output = np.zeros((bags, weight.shape[1]), np.float32)
+      new: output = np.zeros((bags, weight.shape[1]), weight.dtype)
 
 - name: backward-sums-in-the-input-type
   suite: embedding
