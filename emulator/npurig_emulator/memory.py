@@ -189,7 +189,7 @@ class Memory:
             )
         try:
             self._live[request.buffer] = Allocation(
-                request, self._next_address, self._spare.take if request.nbytes >= _LARGE_BYTES else _fresh
+                request, self._address_for(request), self._spare.take if request.nbytes >= _LARGE_BYTES else _fresh
             )
         except MemoryError:
             raise AclError(
@@ -197,6 +197,13 @@ class Memory:
             ) from None
         self._used += request.nbytes
         self._next_address += -(-request.nbytes // _ALIGNMENT) * _ALIGNMENT + _GAP
+
+    def _address_for(self, request: Allocate) -> int:
+        start, stop = request.known_as, request.known_as + request.nbytes
+        # Two programs that run at once know their buffers by the same addresses.
+        if not start or any(each.address < stop and start < each.address + each.nbytes for each in self._live.values()):
+            return self._next_address
+        return start
 
     def whole(self, buffer: int) -> Region:
         """All of a buffer that is about to be freed."""

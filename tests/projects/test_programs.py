@@ -156,3 +156,26 @@ int main()
 }
 """
     assert run(tmp_path, text).output == "48"
+
+
+def test_data_that_spells_a_device_address_reaches_the_kernel_unchanged(tmp_path):
+    """Two neighbouring indices can, once a program has allocated a few gigabytes."""
+    text = """#include "acl/acl.h"
+#include "kernel_operator.h"
+struct Pair { uint32_t low, high; };
+__global__ __vector__ void add(__gm__ uint32_t* x, Pair pair) { x[2] = x[0] + x[1]; x[3] = pair.low + pair.high; }
+int main()
+{
+    uint32_t *x, got[4];
+    aclrtSetDevice(0);
+    aclrtMalloc((void**)&x, 32, ACL_MEM_MALLOC_HUGE_FIRST);
+    Pair pair = {uint32_t(uint64_t(x) + 12), uint32_t(uint64_t(x) >> 32)};
+    aclrtMemcpy(x, 8, &pair, 8, ACL_MEMCPY_HOST_TO_DEVICE);
+    add<<<1, 0, nullptr>>>(x, pair);
+    aclrtSynchronizeDevice();
+    aclrtMemcpy(got, 16, x, 16, ACL_MEMCPY_DEVICE_TO_HOST);
+    uint32_t sum = pair.low + pair.high;
+    printf("%d %d %d %d", got[0] == pair.low, got[1] == pair.high, got[2] == sum, got[3] == sum);
+}
+"""
+    assert run(tmp_path, text).output == "1 1 1 1"

@@ -24,7 +24,7 @@ class Runtime:
     def aclrtMalloc(self, result: int, size: int, policy: int) -> None:
         asked = self._state.command
         request = asked if isinstance(asked, commands.Allocate) else commands.Allocate(next(self._state.ids), 0)
-        store(result, self._state.allocate(msgspec.structs.replace(request, nbytes=size, must_free=True)))
+        store(result, self._state.allocate(msgspec.structs.replace(request, nbytes=size, must_free=True, known_as=0)))
 
     def aclrtFree(self, address: int) -> None:
         self._state.free(address)

@@ -15,6 +15,8 @@ class Allocate(Command, frozen=True):
     """Whether it is a leak to leave the buffer to `End`."""
     reserved: int = 0
     """Bytes before the buffer that only CANN's library uses. A card sets them aside, and the emulator need not."""
+    known_as: int = 0
+    """The address by which a whole program knows the buffer. A backend that can choose addresses puts it there."""
 
     @property
     def name(self) -> str:

@@ -110,7 +110,10 @@ class Memory:
     def on_device(self, allocation: Allocation) -> None:
         if allocation.buffer is None:
             buffer, nbytes = self._session.next_id("buffer"), rounded_up(allocation.nbytes, _BLOCK_BYTES)
-            self._session.device.execute(commands.Allocate(buffer, nbytes, must_free=False))
+            # Data can spell an address by chance. It stays as it is only if the device has the same addresses.
+            self._session.device.execute(
+                commands.Allocate(buffer, nbytes, must_free=False, known_as=allocation.address)
+            )
             allocation.buffer = buffer
 
     def release(self) -> None:
