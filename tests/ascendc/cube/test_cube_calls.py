@@ -123,6 +123,11 @@ def test_the_tensor_api_is_refused_by_name(run):
         run(source, soc="950")
 
 
+def test_a_local_array_in_the_cubes_memory_is_refused_by_name(run):
+    with pytest.raises(npurig.NotModelledError, match="a local array in L1 or L0"):
+        run("__global__ __cube__ void k() { __cbuf__ half tile[256]; }", soc="950")
+
+
 def test_a_constant_struct_is_made_from_bytes(run):
     source = """struct Pair { uint16_t low, high; };
     constexpr uint8_t BYTES[] = {1, 2, 3, 4};

@@ -76,6 +76,8 @@ def explained(error: Message, place: Place, words: Iterable[str] = ()) -> RigErr
                 return place.compile_error(f"{error.text}; did you mean '{near}'?")
             if name.isupper():
                 return place.compile_error(f"{error.text}; if your build defines it, pass -D {name}=VALUE")
+    if error.text == "automatic variable qualified with an address space":
+        return place.likely_mistake(error.text, "a local array in L1 or L0, which the C API allows")
     form = _NO_SUCH_FORM.match(error.text)
     if form and form[1] != "printf" and any(note.file == OWN_HEADER for note in error.notes):  # it has just one form
         return place.likely_mistake(error.text, f"this form of '{form[1] or form[2]}'")
