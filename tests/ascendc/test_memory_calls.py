@@ -171,3 +171,76 @@ def test_init_soc_state_resets_the_910bs_mask_and_the_950s_scale(compute):
 def test_a_misused_call_names_its_line(compute, body, error, message):
     with pytest.raises(error, match=f"k.asc:6: .*{message}"):
         compute(body, soc="950")
+
+
+def low_bytes_only(call, kept):
+    """`p` has a word whose third byte was never written. The result is the bytes `kept` of what `call` makes of it."""
+    return f"""
+    auto bytes = c.ReinterpretCast<uint8_t>(); bytes.SetValue(0, 0xF3); bytes.SetValue(1, 0x21); bytes.SetValue(3, 6);
+    auto p = c.ReinterpretCast<int32_t>(), q = p[64], r = p[128]; q.SetValue(0, 0x03050117);
+    PipeBarrier<PIPE_ALL>(); {call}; PipeBarrier<PIPE_ALL>();
+    int at = 0; for (int each : {{{kept}}}) b.SetValue(at++, float(int(bytes.GetValue(512 + each))));"""
+
+
+@pytest.mark.parametrize(
+    ("call", "word"),
+    [
+        ("Add(r, p, q, 1)", 0x21F3 + 0x0117),
+        ("Add(r, q, p, 1, 1, {2, 2, 2, 8, 8, 8})", 0x21F3 + 0x0117),
+        ("Sub(r, q, p, 1)", 0x0117 - 0x21F3),
+        ("Mul(r, p, q, 1)", 0x21F3 * 0x0117),
+        ("Adds(r, p, 29, 1)", 0x21F3 + 29),
+        ("Muls(r, p, -3, 1)", 0x21F3 * -3),
+    ],
+)
+def test_an_undefined_byte_of_an_integer_spoils_only_those_above_it(compute, call, word):
+    assert compute(low_bytes_only(call, "0, 1"))[:2].tolist() == [word & 255, word >> 8 & 255]
+    for spoilt in "23":
+        with pytest.raises(npurig.Finding, match="uninitialized"):
+            compute(low_bytes_only(call, spoilt))
+
+
+@pytest.mark.parametrize(
+    ("call", "word"),
+    [
+        ("And(r, p, q, 1)", 0x060021F3 & 0x03050117),
+        ("Or(r, p, q, 1)", 0x060021F3 | 0x03050117),
+        ("Not(r, p, 1)", ~0x060021F3),
+    ],
+)
+def test_logic_keeps_each_byte_apart(compute, call, word):
+    found = compute(low_bytes_only(call, "0, 1, 3"), soc="950")
+    assert found[:3].tolist() == [word >> shift & 255 for shift in (0, 8, 24)]
+    with pytest.raises(npurig.Finding, match="uninitialized"):
+        compute(low_bytes_only(call, "2"), soc="950")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "Max(r, p, q, 1)",
+        "ShiftRight(r, p, 9, 1)",
+        "Add(c[128], c, c[64], 1)",
+        "SetCtrlSpr<53, 53>(1); Add(r, p, q, 1)",
+    ],
+)
+def test_a_low_byte_that_can_depend_on_a_high_one_is_undefined(compute, call):
+    with pytest.raises(npurig.Finding, match="uninitialized"):
+        compute(low_bytes_only(call, "0"), soc="950")
+
+
+def test_the_sum_of_two_short_comparisons_selects(compute):
+    body = """auto low = c[64].ReinterpretCast<uint8_t>(), high = c[128].ReinterpretCast<uint8_t>();
+    Adds(c, a, 0.0f, 21); PipeBarrier<PIPE_V>();
+    CompareScalar(low, c, 4.0f, CMPMODE::LT, 64); CompareScalar(high, c, 18.0f, CMPMODE::GE, 64); PipeBarrier<PIPE_V>();
+    auto sum = low.ReinterpretCast<int32_t>(); Add(sum, sum, high.ReinterpretCast<int32_t>(), 2); PipeBarrier<PIPE_V>();
+    Select(b, low, a, a[256], SELMODE::VSEL_TENSOR_TENSOR_MODE, {});"""
+    assert compute(body.format(21))[:21].tolist() == [*X[:4], *X[260:274], *X[18:21]]
+    with pytest.raises(npurig.Finding, match="uninitialized"):
+        compute(body.format(25))
+
+
+def test_one_block_needs_the_whole_of_its_first_element(compute):
+    copy = "GlobalTensor<int32_t> words; words.SetGlobalBuffer((__gm__ int32_t*)out); DataCopy(words, r, 8)"
+    with pytest.raises(npurig.Finding, match=r"uninitialized: offset 514 .* is copied"):
+        compute(low_bytes_only(f"Add(r, p, q, 1); PipeBarrier<PIPE_ALL>(); {copy}", "0"))

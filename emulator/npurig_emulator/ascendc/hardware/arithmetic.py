@@ -91,6 +91,15 @@ class Operation:
             result = _flushed(result, never_negative=self.never_negative)
         return finish(control, result) if settles or dtype.type is not np.float32 else result
 
+    def kept_bytes(self, control: Control, dtype: np.dtype[Any]) -> Callable[[Array], Array] | None:
+        """An `operands.KeptBytes`, or None if each byte of a result may depend on the whole lane."""
+        if self.bitwise:
+            return lambda known: known
+        if self.overflows and dtype.kind in "iu" and not control.saturates_integers:
+            # In arithmetic that wraps, a carry only travels upwards.
+            return lambda known: np.logical_and.accumulate(known, axis=1)
+        return None
+
     def ufunc_for(self, dtype: np.dtype[Any]) -> np.ufunc | None:
         """One that does all of it for this type, once its NaNs are settled, whatever the special registers hold."""
         is_plain = dtype.type is np.float32 and not (self.bitwise or self.flushes_inputs or self.flushes_result)

@@ -17,6 +17,8 @@ from npurig_emulator.ascendc.place import Place
 REPEAT_BYTES = 256
 Where: TypeAlias = int | Array
 """That many elements from the start, or the elements with these indices."""
+KeptBytes: TypeAlias = Callable[[Flags], Flags]
+"""From the bytes that are defined in every source, with a row for each lane, those that are defined in the result."""
 
 
 class Values(NamedTuple):
@@ -91,6 +93,11 @@ class Operand(NamedTuple):
         count = self.where if isinstance(self.where, int) else int(self.where.max(initial=-1)) + 1
         return count * self.dtype.itemsize
 
+    def as_bytes(self) -> Operand:
+        where, width = self.where, self.dtype.itemsize
+        where = where * width if isinstance(where, int) else (where[:, None] * width + np.arange(width)).ravel()
+        return Operand(self.pointer, np.dtype(np.uint8), where)
+
 
 def _touch(core: Core, operand: Operand, writes: bool, place: Place, alignment: int) -> tuple[Array, Flags]:
     """The elements from the operand's start on, and the flags of their bytes."""
@@ -146,16 +153,36 @@ def store(core: Core, operand: Operand, values: Values, place: Place, alignment:
 
 
 def apply(
-    core: Core, extent: Extent, target: Operand, sources: Sequence[Operand], compute: Callable[..., Array], place: Place
+    core: Core,
+    extent: Extent,
+    target: Operand,
+    sources: Sequence[Operand],
+    compute: Callable[..., Array],
+    place: Place,
+    kept: KeptBytes | None = None,
 ) -> None:
-    """Lane by lane. An undefined input makes that lane of the result undefined."""
+    """Lane by lane. An undefined input makes that lane of the result undefined, but for the bytes that are `kept`."""
     for source in sources:
         require_whole_overlap(extent, target, source, place)
     for rows in _passes(extent, target, sources, place):
         to, *inputs = (each if rows is None else each._replace(where=each.indices[rows]) for each in (target, *sources))
+        if kept:
+            _apply_to_bytes(core, to, inputs, compute, place, kept)
+            continue
         loaded = [load(core, each, place) for each in inputs]
         result = compute(*(each.data for each in loaded))
         store(core, to, Values(result, all_known(*(each.known for each in loaded))), place)
+
+
+def _apply_to_bytes(
+    core: Core, to: Operand, inputs: Sequence[Operand], compute: Callable[..., Array], place: Place, kept: KeptBytes
+) -> None:
+    """All operands have one type. Kernels combine the bits of comparisons as wider words, which they only half fill."""
+    loaded = [load(core, each.as_bytes(), place) for each in inputs]
+    result = compute(*(each.data.view(to.dtype) for each in loaded))
+    if (known := all_known(*(each.known for each in loaded))) is not None:
+        known = kept(known.reshape(-1, to.dtype.itemsize)).ravel()
+    store(core, to.as_bytes(), Values(result.view(np.uint8), known), place)
 
 
 def require_whole_overlap(extent: Extent, target: Operand, source: Operand, place: Place) -> None:

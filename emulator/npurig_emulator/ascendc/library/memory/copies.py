@@ -55,6 +55,7 @@ _ATOMIC_TYPES = {2002: "i16 f16 f32", 3002: "i16 f16 i32 f32"}
 _BLOCK_BITS = 8 * BLOCK_BYTES
 _OUTWARDS, _INWARDS = range(2)
 _GLOBAL, _LOCAL = "const GlobalTensor<T>&", "const LocalTensor<T>&"
+_Copy = Callable[[Core, Pointer, Pointer, int, Place], None]
 _Shortcut = Callable[[Core, Pointer | None, Pointer | None, int], bool]
 
 
@@ -94,12 +95,12 @@ def _copy_out(
     place: Place,
     *,
     alignment: int = BLOCK_BYTES,
-    pads: bool = False,
+    needed: int | None = None,
 ) -> None:
-    """With `pads`, undefined bytes may follow defined ones."""
+    """If the first `needed` bytes are defined, undefined ones may follow."""
     require_reachable(to, size > 0, place)
     data, defined = core.read(source, size, "MTE3", place, alignment=alignment)
-    if not all_set(defined) and not (pads and defined[0]) and (gap := first_outside_padding(to, defined)) is not None:
+    if not all_set(defined[:needed]) and (gap := first_outside_padding(to, defined)) is not None:
         first = advance(source, gap)
         detail = f"{first} is copied to {to.buffer}, but was never written or comes from bytes that never were"
         core.state(UndefinedStores).report(source, detail, place)
@@ -128,9 +129,14 @@ def store_out(core: Core, to: Pointer, data: Bytes, defined: Flags, pipe: Pipe, 
     known &= defined
 
 
-def _copy_blocks_out(core: Core, to: Pointer, source: Pointer, size: int, place: Place) -> None:
-    # DataCopy moves a block at least, so one number, such as a sum, has to take its padding along.
-    _copy_out(core, to, source, size, place, pads=size == BLOCK_BYTES)
+def _blocks_out(site: Site) -> _Copy:
+    width = max(element_bits(site) // 8, 1)
+
+    def copy(core: Core, to: Pointer, source: Pointer, size: int, place: Place) -> None:
+        # DataCopy moves a block at least, so one number, such as a sum, has to take its padding along.
+        _copy_out(core, to, source, size, place, needed=width if size == BLOCK_BYTES else None)
+
+    return copy
 
 
 def _shortcut_in(place: Place) -> _Shortcut:
@@ -163,10 +169,10 @@ def _check_rows(site: Site, rows: int, size: int) -> None:
         raise site.place.finding("misaligned", f"blockLen is {size} bytes, not a whole number of {site.element()}")
 
 
-def _add_block_copy(ends: str, copy: Any, shortcut_at: Callable[[Place], _Shortcut]) -> None:
+def _add_block_copy(ends: str, copy_at: Callable[[Site], _Copy], shortcut_at: Callable[[Place], _Shortcut]) -> None:
     @LIBRARY.call(f"template <class T> void DataCopy({ends}, uint32_t count)")
     def by_count(site: Site) -> Run:
-        place, bits, shortcut = site.place, element_bits(site), shortcut_at(site.place)
+        place, bits, copy, shortcut = site.place, element_bits(site), copy_at(site), shortcut_at(site.place)
 
         def run(core: Core, to: Tensor, source: Tensor, count: int) -> None:
             # The hardware moves whole blocks, and drops what is left over.
@@ -178,7 +184,7 @@ def _add_block_copy(ends: str, copy: Any, shortcut_at: Callable[[Place], _Shortc
 
     @LIBRARY.call(f"template <class T> void DataCopy({ends}, const DataCopyParams& rows)")
     def by_rows(site: Site) -> Run:
-        place, shortcut = site.place, shortcut_at(site.place)
+        place, copy, shortcut = site.place, copy_at(site), shortcut_at(site.place)
 
         def run(core: Core, to: Tensor, source: Tensor, shape: list[int]) -> None:
             rows, *blocks = shape[:4]
@@ -192,9 +198,9 @@ def _add_block_copy(ends: str, copy: Any, shortcut_at: Callable[[Place], _Shortc
         return run
 
 
-_add_block_copy(f"{_LOCAL}, {_GLOBAL}", _copy_in, _shortcut_in)
-_add_block_copy(f"{_GLOBAL}, {_LOCAL}", _copy_blocks_out, _shortcut_out)
-_add_block_copy(f"{_LOCAL}, {_LOCAL}", _copy_within, _no_shortcut)
+_add_block_copy(f"{_LOCAL}, {_GLOBAL}", lambda site: _copy_in, _shortcut_in)
+_add_block_copy(f"{_GLOBAL}, {_LOCAL}", _blocks_out, _shortcut_out)
+_add_block_copy(f"{_LOCAL}, {_LOCAL}", lambda site: _copy_within, _no_shortcut)
 
 
 def _is_compact(site: Site) -> bool:

@@ -103,6 +103,7 @@ class Lanewise:
     """One place of call. `dtypes` are those of its tensors, starting with the destination.
 
     `compute(core, *operands)` gives the result. `ufunc` is one that does the same, as `Operation.ufunc_for` finds it.
+    `single` is the operation, if the call is only one.
     """
 
     def __init__(
@@ -112,9 +113,10 @@ class Lanewise:
         compute: Callable[..., Array],
         *,
         ufunc: np.ufunc | None = None,
+        single: arithmetic.Operation | None = None,
         reads_target: bool = False,
     ) -> None:
-        self._site, self._dtypes, self._compute, self._ufunc = site, dtypes, compute, ufunc
+        self._site, self._dtypes, self._compute, self._ufunc, self._single = site, dtypes, compute, ufunc, single
         self._width, self._reads_target = max(dtype.itemsize for dtype in dtypes), reads_target
 
     def run(
@@ -137,8 +139,9 @@ class Lanewise:
         ):
             return
         read = [*sources, target] if self._reads_target else sources
+        kept = self._single.kept_bytes(core.control, target.dtype) if self._single else None
         operands.apply(
-            core, extent, target, read, lambda *values: self._compute(core, *before, *values, *after), site.place
+            core, extent, target, read, lambda *values: self._compute(core, *before, *values, *after), site.place, kept
         )
 
     def _on_tiles(self, core: Core, tensors: Sequence[Tensor], count: int, before: _Values, after: _Values) -> bool:
@@ -177,8 +180,9 @@ def _bound(call: _Call, site: Site, dtypes: Sequence[np.dtype[Any]]) -> Lanewise
     if "precision" in site.template and site.value("precision")["algo"].endswith("FTZ_FALSE"):
         operate = partial(operation, keep_subnormals=True)
     if isinstance(compute, str):
-        ufunc = arithmetic.OPERATIONS[compute].ufunc_for(dtypes[0]) if site.chip.overflow == "inf-nan" else None
-        return Lanewise(site, dtypes, lambda core, *values: operate(core, compute, *values), ufunc=ufunc)
+        single = arithmetic.OPERATIONS[compute]
+        ufunc = single.ufunc_for(dtypes[0]) if site.chip.overflow == "inf-nan" else None
+        return Lanewise(site, dtypes, lambda core, *values: operate(core, compute, *values), ufunc=ufunc, single=single)
     return Lanewise(
         site, dtypes, lambda core, *values: compute(partial(operate, core), *values), reads_target=call.reads_target
     )
