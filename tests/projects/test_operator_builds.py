@@ -1,4 +1,4 @@
-"""What an operator's host code is given where that depends on how its repository builds it."""
+"""What an operator's host code and kernel are given where that depends on how its repository builds it."""
 
 import sys
 
@@ -19,6 +19,7 @@ static ge::graphStatus Tile(gert::TilingContext* context)
         Length(context->GetInputShape(0)), Length(context->GetInputShape(1)), Length(context->GetRequiredInputShape(1)),
         Length(context->GetOutputShape(0)), Length(context->GetOutputShape(1)),
         (int64_t)context->GetComputeNodeInputNum(), context->GetOptionalInputDesc(0) != nullptr};
+    context->SetBlockDim(1);
     return context->GetRawTilingData()->Append(seen, 8);
 }
 struct Probe : ops::OpDef {
@@ -36,7 +37,7 @@ OP_ADD(Probe);
 OWN, OF_OPBASE = 1, 2
 
 
-def seen_by_tiling(folder, build_files):
+def loaded(folder, build_files):
     files = {
         "opbase/include/op_common/op_host/origin.h": f"#define ORIGIN {OF_OPBASE}",
         "ops/common/inc/op_host/origin.h": f"#define ORIGIN {OWN}",
@@ -47,8 +48,11 @@ def seen_by_tiling(folder, build_files):
     for name, text in (files | build_files).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
-    probe = npurig.load_operator(folder / "ops/probe")
-    plan = probe.plan("910B", x=np.zeros(5, "float32"), out=[None, npurig.Out(7, "float32")])
+    return npurig.load_operator(folder / "ops/probe")
+
+
+def seen_by_tiling(folder, build_files):
+    plan = loaded(folder, build_files).plan("910B", x=np.zeros(5, "float32"), out=[None, npurig.Out(7, "float32")])
     return np.frombuffer(plan.tiling.data, "int64").tolist()
 
 
@@ -68,3 +72,24 @@ def test_an_absent_tensor_keeps_its_index_under_a_generated_function(tmp_path, k
 @pytest.mark.parametrize(("folders", "origin"), [("${OPBASE_INC_DIRS} common/inc", OF_OPBASE), ("common/inc", OWN)])
 def test_opbase_comes_first_in_a_build_that_uses_it(tmp_path, folders, origin):
     assert seen_by_tiling(tmp_path, {"ops/cmake/variables.cmake": f"set(OP_TILING_INCLUDE {folders})"})[0] == origin
+
+
+def test_a_macro_of_a_tensor_that_the_operator_lacks_is_not_defined(tmp_path):
+    kernel = """extern "C" __global__ __aicore__ void probe(
+        GM_ADDR bias, GM_ADDR x, GM_ADDR extra, GM_ADDR y, GM_ADDR workspace, GM_ADDR tiling)
+    {
+        float taken = 0;
+    #if defined(ORIG_DTYPE_X) && ORIG_DTYPE_X == DT_FLOAT && FORMAT_X < FORMAT_MAX
+        taken += 1;
+    #endif
+    #if defined(ORIG_DTYPE_W) && ORIG_DTYPE_W == DT_FLOAT || defined(FORMAT_W)
+        taken += 2;
+    #endif
+    #if ORIG_DTYPE_W == 0 && FORMAT_W != FORMAT_ND
+        taken += 4;
+    #endif
+        *(__gm__ float*)y = taken;
+    }"""
+    probe = loaded(tmp_path, {"ops/probe/op_kernel/probe.cpp": kernel})
+    with npurig.open_device("emulator", soc="910B") as device:
+        assert device.call(probe, x=np.zeros(5, "float32"), out=[None, npurig.Out(1, "float32")])[-1] == 5

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from npurig.device.chips import Chip
 from npurig.device.commands import Source
 
+WHOLE_BUILD = "__NPURIG_WHOLE_BUILD__"
+"""A macro that says that those of every tensor were given, so that any other is missing in CANN's build too."""
 _FILE = "operator_entry.asc"
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 
+from npurig.toolchain.operator_entry import WHOLE_BUILD
 from npurig.toolchain.tensor_types import FORMATS, TENSOR_TYPES
 
 UNSET = "__npurig_unset_"
@@ -16,7 +17,7 @@ _ORIGINALS = {spelling: f"DT_{name}" for name, spelling in _TYPES.items()} | {
     "int": "DT_INT32",
     "float16_t": "DT_FLOAT16",
 }
-_FORMATS = {f"FORMAT_{name}": str(number) for number, name in enumerate(FORMATS)}
+_FORMATS = {f"FORMAT_{name}": str(number) for number, name in enumerate(FORMATS)} | {"FORMAT_MAX": "0xff"}
 """Macros in an operator's build only. Elsewhere they are an enum's values, so they are defined only when needed."""
 _CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:el)?if\b((?:.*\\\n)*.*)", re.MULTILINE)
 _ADVICE = {"ORIG_DTYPE_": "DT_FLOAT", "DTYPE_": "float", "FORMAT_": "FORMAT_ND", "TILING_KEY_VAR": "1"}
@@ -30,6 +31,11 @@ def advice(name: str) -> str | None:
         return None
     examples = [example for start, example in _ADVICE.items() if name.startswith(start)]
     return f"an operator's build defines it, so pass it, as in -D {name}={examples[0]}" if examples else None
+
+
+def advice_for_condition(name: str, defines: Mapping[str, str]) -> str | None:
+    """For a name that an `#if` reads and that is not defined, unless CANN's build would take it for 0 as well."""
+    return None if WHOLE_BUILD in defines else advice(name)
 
 
 def misspelt(value: str, defines: Mapping[str, str]) -> str | None:
@@ -55,7 +61,7 @@ def completed(given: Mapping[str, str], texts: Iterable[str]) -> dict[str, str]:
         # `defined(X) && X == 1` would pass by without reading X, though a build always defines it.
         read = re.sub(r"\bdefined\s*\(?\s*\w+", "", condition).replace("TILING_KEY_IS", "TILING_KEY_VAR")
         for name in re.findall(r"\b(?:ORIG_DTYPE_\w+|FORMAT_\w+|TILING_KEY_VAR\b)", read):
-            if name not in own and advice(name):
+            if name not in own and advice_for_condition(name, given):
                 defines.setdefault(name, UNSET + name)
     if any(re.search(r"\bFORMAT_", each) for each in (*defines, *conditions)):
         named = set(re.findall(r"\bFORMAT_\w+", " ".join([whole, *given.values()])))

@@ -61,5 +61,6 @@ def require_build_macros(unit: Unit, messages: str) -> None:
         found, place = _UNDEFINED.match(warning.text), unit.place(warning.file, warning.line)
         if found and place and (reason := build_macros.misspelt(found[1], unit.defines)):
             raise InputError(f"{place}: {reason}")
-        if found and place and (hint := build_macros.advice(name := found[1].removeprefix(build_macros.UNSET))):
+        name = found[1].removeprefix(build_macros.UNSET) if found else ""
+        if place and (hint := build_macros.advice_for_condition(name, unit.defines)):
             raise place.not_modelled(f"'{name}'", f", and this #if needs its value; {hint}")

@@ -17,7 +17,7 @@ from npurig.projects.operators.template_keys import Keys
 from npurig.toolchain import tiling_structs
 from npurig.toolchain.build_options import build_options
 from npurig.toolchain.cmake import cmake_commands
-from npurig.toolchain.operator_entry import with_entry
+from npurig.toolchain.operator_entry import WHOLE_BUILD, with_entry
 from npurig.toolchain.operator_folder import CHIP_FOLDERS, SOURCE_SUFFIXES, OperatorFolder, plain_name
 from npurig.toolchain.sources import read_portable_source
 from npurig.toolchain.tensor_types import TENSOR_TYPES
@@ -83,7 +83,7 @@ class KernelBuild:
         return msgspec.structs.replace(read, options=options)
 
     def _with_types(self, column: Column) -> Source:
-        inputs, macros = {port.name.upper() for port in self._definition.inputs}, []
+        inputs, macros = {port.name.upper() for port in self._definition.inputs}, [f"-D{WHOLE_BUILD}"]
         for index, (port, dtype, layout) in enumerate(zip(self._definition.ports, *column[:2], strict=True)):
             name, known = port.name.upper(), TENSOR_TYPES[dtype]
             if index >= len(self._definition.inputs) and name in inputs:
