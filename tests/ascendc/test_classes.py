@@ -204,6 +204,9 @@ def test_a_real_compiler_gives_the_same_values(tmp_path):
         "Tiling t; for (int i = 0; i < sizeof(t); ++i) ((uint8_t*)&t)[i] = raw[i];",
         "GET_TILING_DATA_WITH_STRUCT(Tiling, t, raw);",
         "REGISTER_TILING_DEFAULT(Tiling); GET_TILING_DATA(t, raw);",
+        "COPY_TILING_WITH_STRUCT(Tiling, raw, p); const Tiling& t = *p;",
+        "GET_TILING_DATA_PTR_WITH_STRUCT(Tiling, p, raw); COPY_TILING_WITH_STRUCT(Inner, &p->inner, inner)"
+        " COPY_TILING_WITH_ARRAY(uint32_t, 2, p->sizes, sizes) Tiling t{p->small, {0, (*sizes)[1]}, *inner};",
     ],
 )
 def test_tiling_through_global_memory(run, fetch):
@@ -211,6 +214,13 @@ def test_tiling_through_global_memory(run, fetch):
     __global__ void k(GM_ADDR raw, __gm__ float* out) {{ {fetch} *out = (t.small + t.sizes[1]) * t.inner.scale; }}"""
     tiling = np.array([1, 2, 30, np.float32(0.5).view(np.uint32)], np.uint32)
     assert run(source, tiling, npurig.Out(1, "float32")) == 15.5
+
+
+def test_a_copy_of_the_tiling_keeps_its_values(run):
+    source = """struct Pair { int a, b; }; __global__ void k(GM_ADDR raw) {
+        COPY_TILING_WITH_STRUCT(Pair, raw, pair); COPY_TILING_WITH_ARRAY(int, 2, raw, both);
+        auto words = (__gm__ int*)raw; words[0] = pair->b; words[1] = pair->a + 10 * (*both)[0]; }"""
+    assert run(source, npurig.InOut(np.int32([3, 5]))).tolist() == [5, 33]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from click.testing import CliRunner
 
 import npurig
 from npurig.cli import main
+from npurig.toolchain.tiling_structs import readers
 from npurig_emulator.ascendc import run_kernel
 
 KERNEL = """#include "kernel_operator.h"
@@ -88,3 +89,20 @@ def test_the_workspace_is_the_users_part(project, backend):
     assert run(path, {"gain": 3}, workspace=npurig.Workspace(8), backend=backend) == 3
     with pytest.raises(npurig.Finding, match="out-of-bounds"):
         run(path, {"gain": 3}, workspace=npurig.Workspace(4), backend=backend)
+
+
+def test_a_struct_that_is_copied_takes_fields_by_name(project):
+    path = project({"op_host/t.h": RIGHT}, "*(__gm__ float*)y = t->gain;")
+    path.write_text(path.read_text().replace("GET_TILING_DATA(t, tiling)", "COPY_TILING_WITH_STRUCT(Data, tiling, t)"))
+    assert run(path, {"gain": 2}) == 2
+
+
+def test_the_macros_that_a_card_is_given_copy_a_struct_and_an_array(project):
+    body = """COPY_TILING_WITH_STRUCT(Data, tiling, t); COPY_TILING_WITH_ARRAY(float, 2, tiling + 4, rest);
+    *(__gm__ float*)y = t->gain + 10 * (*rest)[1];"""
+    path = project({"op_host/t.h": RIGHT}, body)
+    code = path.read_text().replace("GET_TILING_DATA(t, tiling);", "")
+    # Without its own, the emulator takes those that are meant for Huawei's compiler.
+    own = ["COPY_TILING_WITH_STRUCT", "COPY_TILING_WITH_ARRAY", "GET_TILING_DATA_WITH_STRUCT"]
+    path.write_text("".join(f"#undef {each}\n" for each in own) + readers(code) + code)
+    assert run(path, np.float32([7, 2, 3])) == 32

@@ -58,6 +58,10 @@ _READERS = """
     GET_TILING_DATA_WITH_STRUCT(decltype(((type*)0)->member), name, (from) + __builtin_offsetof(type, member))
 #define __tiling_data_ptr__ __gm__ const
 #define GET_TILING_DATA_PTR_WITH_STRUCT(type, name, from) auto name = (__gm__ type*)(from)
+#define COPY_TILING_WITH_STRUCT(type, from, name) \\
+    GET_TILING_DATA_WITH_STRUCT(type, npurig_##name, (__gm__ uint8_t*)from); const type* name = &npurig_##name;
+#define COPY_TILING_WITH_ARRAY(type, count, from, name) using npurig_array_##name = type[count]; \\
+    COPY_TILING_WITH_STRUCT(npurig_array_##name, from, name)
 #endif
 """
 
@@ -97,7 +101,8 @@ def tiling_header(
 
 def readers(code: str) -> str:
     """For a kernel that uses them, and has none of its own."""
-    return _READERS if "GET_TILING_DATA" in code and not re.search(r"\bdefine\s+GET_TILING_DATA\b", code) else ""
+    uses_them = "GET_TILING_DATA" in code or "COPY_TILING_WITH_" in code
+    return _READERS if uses_them and not re.search(r"\bdefine\s+GET_TILING_DATA\b", code) else ""
 
 
 def generated_structs(

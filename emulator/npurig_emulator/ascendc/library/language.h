@@ -196,8 +196,15 @@ template <class T> using __npurig_tiling = T;  // so that debug information tell
 #define GET_TILING_DATA_WITH_STRUCT(type, name, from) __npurig_tiling<type> name = *(__gm__ type*)(from)
 #define GET_TILING_DATA_MEMBER(type, member, name, from) auto name = ((type*)(from))->member
 #if __NPU_ARCH__ == 2002
-#define __tiling_data_ptr__ __gm__
+#define __npurig_tiling_const
 #else
-#define __tiling_data_ptr__ __gm__ const
+#define __npurig_tiling_const const
 #endif
+#define __tiling_data_ptr__ __gm__ __npurig_tiling_const
 #define GET_TILING_DATA_PTR_WITH_STRUCT(type, name, from) auto name = (__gm__ __npurig_tiling<type>*)(from)
+// These cast `from` before any sum in it is taken, as CANN's do, and need no semicolon.
+#define COPY_TILING_WITH_STRUCT(type, from, name) \
+    __npurig_tiling<type> __npurig_##name = *(__gm__ type*)((__gm__ uint8_t*)from); __npurig_tiling_const type* name = &__npurig_##name;
+#define COPY_TILING_WITH_ARRAY(type, count, from, name) \
+    struct __npurig_array_##name { type all[count]; } __npurig_##name = *(__gm__ __npurig_array_##name*)((__gm__ uint8_t*)from); \
+    __npurig_tiling_const type (*name)[count] = &__npurig_##name.all;
