@@ -127,3 +127,30 @@ def test_a_global_constant_may_take_another_s_bits(run):
     source = """const float LOWEST = *(float*)&AscendC::F32_NEG_INF;
     __global__ __vector__ void k(__gm__ float* out) { out[0] = LOWEST; }"""
     assert run(source, Out(1, "float32"), soc="910B")[0] == -np.inf
+
+
+def test_the_division_that_comes_with_matmul_has_16_bits(run):
+    body = "y[0] = CeilDiv(37, 8); y[1] = CeilDiv(65535, 2); uint32_t wide = 65536 + 9; y[2] = CeilDiv(wide, 8u);"
+    body += "y[3] = CeilAlign(wide, 8u); y[4] = CeilAlign(wide, 8);"  # only arguments of one type keep their width
+    found = run('#include "lib/matmul_intf.h"\n' + kernel(body), Out(5, "float32"))
+    assert found.tolist() == [5, 32768, 2, 65552, 16]
+
+
+@pytest.mark.parametrize(
+    ("soc", "l1", "l0c"), [("910B", 511.875, 128), ("950", 512, 256), ("310P", 1024, 256), ("310B", 1024, 128)]
+)
+def test_the_sizes_of_the_cube_s_memories(run, soc, l1, l0c):
+    body = "".join(f"y[{at}] = int(TOTAL_{each}_SIZE);" for at, each in enumerate(("L1", "L0A", "L0B", "L0C")))
+    assert (run(kernel(body), Out(4, "float32"), soc=soc) / 1024).tolist() == [l1, 64, 64, l0c]
+
+
+def test_another_reserve_in_l1_is_refused(run):
+    with pytest.raises(NotModelledError, match="KFC_L1_RESERVER_SIZE"):
+        run(kernel("*y = int(TOTAL_L1_SIZE);"), Out(1, "float32"), soc="910B", options=["-DKFC_L1_RESERVER_SIZE=0"])
+
+
+@pytest.mark.parametrize("soc", ["910B", "950"])
+def test_the_ids_of_huawei_s_own_flags(run, soc):
+    names = ("SYNC_AIC_FLAG", "SYNC_AIV_FLAG", "SYNC_AIC_AIV_FLAG", "SYNC_AIV_ONLY_ALL")
+    body = "".join(f"y[{at}] = {name};" for at, name in enumerate(names))
+    assert run(kernel(body), Out(4, "float32"), soc=soc).tolist() == [11, 12, 13, 14]

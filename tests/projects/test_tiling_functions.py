@@ -10,6 +10,7 @@ from npurig_suites.kernel_loading.tilings import TILINGS
 PROGRAM = """#include "tiling/tiling_api.h"
 using namespace AscendC;
 ge::Shape S(const std::vector<int64_t>& sizes) { return ge::Shape(sizes); }
+static_assert(BLOCK_CUBE == 16 && AscendC::ONE_BLK_SIZE == 32 && CUBE_MAX_SIZE == 256);
 int main()
 {
     const auto& P = *platform_ascendc::PlatformAscendCManager::GetInstance();

@@ -24,6 +24,8 @@ _OVERRIDES = "/npurig/first"
 _THREADS = re.compile(r"__simt_|simt_api/|Simt\b|threadIdx|blockIdx\.x|\bvector_bool\b|\basc_copy_\w+_align")
 _OWN_LIMIT = re.compile(r"\bconst(?:expr)? +\w+ +((?:U?INT|U?LONG|SHRT|FLT|DBL)_(?:MAX|MIN|EPSILON)) *=")
 """Our header includes <climits> and <cfloat>. Huawei's does not, so a kernel may use their names for constants."""
+_L1_RESERVE = "KFC_L1_RESERVER_SIZE"
+"""It changes a constant of Huawei's, and our header is compiled before any option is known."""
 _HAS_INCLUDE = re.compile(r'__has_include\s*\(\s*["<]([^">\n]+)')
 
 
@@ -62,6 +64,8 @@ class Unit:
         self._names = {_path(name): name for name in self.texts}
         defines, include_dirs, first = _options(source.options)
         self.defines = build_macros.completed(defines, self.texts.values())
+        if chip.arch == 2201 and _L1_RESERVE in defines and "TOTAL_L1_SIZE" in "".join(self.texts.values()):
+            raise Place(self.name, 1).not_modelled(f"TOTAL_L1_SIZE under -D {_L1_RESERVE}")
         self._folders = [*map(_path, include_dirs), posixpath.dirname(self.main), _HERE]
         absent = {_path(written, _ABSENT): written for written in sorted(self._headers_not_found())}
         folders = {_HERE, _OVERRIDES, _ABSENT, *map(posixpath.dirname, (*self._names, *absent))}

@@ -22,11 +22,18 @@ LIBRARY = Library(
     constexpr float PI = 3.14159265358979f;
     constexpr uint16_t AIV_CORE_NUM = __NPU_ARCH__ == 3510 ? 72 : 50;
     constexpr uint32_t TOTAL_UB_SIZE = (__NPU_ARCH__ == 2201 ? 192 : __NPU_ARCH__ == 2002 ? 256 : 248) << 10;
+    constexpr uint32_t TOTAL_L1_SIZE =
+        __NPU_ARCH__ == 2201 ? (512 << 10) - 128 : __NPU_ARCH__ == 3510 ? 512 << 10 : 1 << 20;
+    constexpr uint32_t TOTAL_L0A_SIZE = 64 << 10, TOTAL_L0B_SIZE = 64 << 10;
+    constexpr uint32_t TOTAL_L0C_SIZE = (__NPU_ARCH__ == 2201 || __NPU_ARCH__ == 3002 ? 128 : 256) << 10;
     constexpr uint32_t TMP_UB_OFFSET = (__NPU_ARCH__ == 2201 ? 184 : 248) << 10;
     constexpr int32_t TOTAL_VEC_LOCAL_SIZE = (__NPU_ARCH__ == 2201 || __NPU_ARCH__ == 3002 ? 184 : 248) << 10;
     constexpr size_t RESERVED_WORKSPACE = (__NPU_ARCH__ == 2002 ? 2 : 16) << 20;
     #if __NPU_ARCH__ != 2002
     constexpr uint32_t CACHE_LINE_SIZE = 64;
+    #endif
+    #if __NPU_ARCH__ == 2201 || __NPU_ARCH__ == 3510
+    constexpr uint16_t SYNC_AIC_FLAG = 11, SYNC_AIV_FLAG = 12, SYNC_AIC_AIV_FLAG = 13, SYNC_AIV_ONLY_ALL = 14;
     #endif
     #if __NPU_ARCH__ == 3510
     using ::fp8_e8m0_t;

@@ -10,6 +10,11 @@ struct MatmulType {
     static constexpr bool isTrans = transposes, ibShare = shared;
 };
 
+// Huawei's have only these forms, so wider arguments are cut to 16 bits unless the template fits.
+inline uint16_t CeilDiv(uint16_t value, uint16_t by) { return (value + by - 1) / by; }
+inline uint16_t CeilAlign(uint16_t value, uint16_t to) { return CeilDiv(value, to) * to; }
+template <class T> T CeilAlign(T value, T to) { return T((value + to - 1) / to) * to; }
+
 template <class T> struct GetMmDstType {
     using Type = std::conditional_t<SupportType<T, int8_t, int4b_t, int32_t>(), int32_t, float>;
 };

@@ -16,6 +16,9 @@ template <class Tiling> u32 plan_squares(Tiling& tiling, u32 bytes, u32 width)
 }  // namespace npurig::shapes
 
 namespace npurig::shapes::exported {
+constexpr u32 BLOCK_CUBE = 16, ONE_BLK_SIZE = 32;
+constexpr int32_t CUBE_MAX_SIZE = 256;
+
 inline void GetBroadCastMaxMinTmpSize(Platform, Shape from, Shape to, u32 width, bool, u32& most, u32& least)
 {
     const u32 count = from.GetShapeSize(), total = to.GetShapeSize();
