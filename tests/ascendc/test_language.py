@@ -207,6 +207,19 @@ def test_a_runaway_loop_meets_the_limit():
         kernel.launch([np.uint32(65_536)], steps=100_000)
 
 
+def test_the_user_can_move_the_limit(run, monkeypatch):
+    source = "__global__ void k() { for (int i = 0; i < 5000; ++i) {} }"
+    monkeypatch.setenv("NPURIG_MAX_STEPS", "4e3")
+    with pytest.raises(npurig.DeviceFaultError, match=r"after 4,000 steps.*NPURIG_MAX_STEPS"):
+        run(source)
+    monkeypatch.setenv("NPURIG_MAX_STEPS", "6000")
+    run(source)
+    for mistaken in ("many", "0", "inf"):
+        monkeypatch.setenv("NPURIG_MAX_STEPS", mistaken)
+        with pytest.raises(npurig.InputError, match=f"NPURIG_MAX_STEPS .* not '{mistaken}'"):
+            run(source)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -126,7 +128,7 @@ class Kernel:
         """
         given = self.check(arguments, blocks, geometry)
         tensors = [*(each for each in arguments if isinstance(each, Buffer)), *beyond]
-        limit = steps or BASE_STEPS + STEPS_PER_BYTE * sum(tensor.data.size for tensor in tensors)
+        limit = steps or _step_limit(tensors)
         team = self.team
         observers = [*([CubeMemoryUse()] if team.knows_cube else []), *(make() for make in OBSERVERS), *watch]
         at_once = team.blocks_at_once(self._chip)
@@ -182,6 +184,15 @@ class Kernel:
         left.end_launch()
         noted.conclude(stopped_by)
         return scheduler.state(Approximations).leeway
+
+
+def _step_limit(tensors: Sequence[Buffer]) -> int:
+    if not (text := os.environ.get("NPURIG_MAX_STEPS")):
+        return BASE_STEPS + STEPS_PER_BYTE * sum(tensor.data.size for tensor in tensors)
+    with suppress(ValueError, OverflowError):
+        if (limit := int(float(text))) > 0:
+            return limit
+    raise InputError(f"NPURIG_MAX_STEPS must be a number above 0, such as 1e9, not {text!r}")
 
 
 def _explained(found: Finding, core: Core) -> Finding:

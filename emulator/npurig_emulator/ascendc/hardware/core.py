@@ -89,7 +89,8 @@ class Meter:
         self.steps = self._limit = steps
 
     def runaway(self, place: Place) -> RigError:
-        return place.fault(f"still running after {self._limit:,} steps; does this loop end?", AICORE_TIMEOUT)
+        detail = f"still running after {self._limit:,} steps; does this loop end? If it does, raise NPURIG_MAX_STEPS"
+        return place.fault(detail, AICORE_TIMEOUT)
 
 
 class Core(Meter, HoldsStates):
