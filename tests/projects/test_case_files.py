@@ -100,6 +100,23 @@ def test_rows_pass_fail_and_skip(home):
     assert not list(home.rglob("__pycache__"))
 
 
+@pytest.mark.parametrize(
+    ("own", "other", "attributes"),
+    [
+        ("factor", "axis", "{'axes': 2}"),
+        ("factor", "axes", "{'axis': 2}"),
+        ("bias", "axes", "{'factor': 2, 'axis': 3}"),
+    ],
+)
+def test_axis_and_axes_stand_for_each_other(home, own, other, attributes):
+    for path in (home / "op_host").glob("*.cpp"):
+        path.write_text(path.read_text().replace(f'("{own}")', f'("{other}")'))
+    golden = f"def golden(x, bias, **named): return 2 * x[0] + {3 if own == 'bias' else 0}"
+    (home / "tests/assets/golden.py").write_text(f"__golden__ = {{'kernel': {{'scaled_sum': 'golden'}}}}\n{golden}")
+    shapes = "(((100,),), (100,))" if own == "bias" else "(((100,),), None)"
+    assert run(written(home, {"input_shapes": shapes, "attributes": attributes})) == ["passed"]
+
+
 def test_a_folder_says_which_chip_its_rows_are_for(home):
     assert "the rows in arch35 are not for Ascend910B" in run(written(home, {}), soc="910B")[0]
 

@@ -31,6 +31,7 @@ from npurig.toolchain.operator_folder import OperatorFolder, plain_name
 
 DEFAULT_MAX_ELEMENTS = 1 << 22
 _PROMOTED = {"float16": "float32", "bfloat16": "float32", "float32": "float64", "complex64": "complex128"}
+_TWINS = {"axis": "axes", "axes": "axis"}
 
 
 @dataclass
@@ -108,11 +109,18 @@ class Case:
             if row.value(column):
                 raise NotModelledError(f"{row.path}, line {row.line}: npurig does not read the files in {column}")
 
+    def _key_for(self, name: str, definition: Definition) -> str:
+        """As in TTK, a row may say `axis` for `axes`, or the reverse."""
+        other = _TWINS.get(name, name)
+        is_taken = other in [port.name for port in definition.inputs] + [each.name for each in definition.attributes]
+        return name if name in self.attributes or is_taken else other
+
     def random_inputs(self, definition: Definition, rng: np.random.Generator) -> list[Array | None]:
         pairs = zip(self.inputs.flat, self.inputs.spread("input_data_ranges", are_numbers), strict=True)
         arrays = [random_input(rng, tensor, limits) if tensor else None for tensor, limits in pairs]
         for port, entry in zip(definition.inputs, self.inputs.nested(arrays), strict=False):
-            if entry is not None and (value := self.attributes.get(port.name)) is not None:
+            value = self.attributes.get(self._key_for(port.name, definition))
+            if entry is not None and value is not None:
                 members = flattened([entry])
                 is_one_each = isinstance(entry, list) and is_sequence(value) and len(value) == len(members)
                 for array, each in zip(members, value if is_one_each else [value] * len(members), strict=True):
@@ -138,7 +146,7 @@ class Case:
 
     def keywords(self, definition: Definition, chip: Chip, wider: Mapping[str, str]) -> dict[str, Any]:
         """What a golden and an input generator are given besides the inputs."""
-        inputs = {port.name for port in definition.inputs}
+        inputs = {self._key_for(port.name, definition) for port in definition.inputs}
         found = {str(key): each for key, each in self.attributes.items() if key not in inputs}
         found = {key: each for key, each in found.items() if not key.startswith(("!", "#", "@"))}
         fields = {
@@ -201,7 +209,7 @@ class Case:
         plan = operator.plan(
             chip,
             *self._by_port("input_shapes", definition.inputs, self.inputs.nested(inputs)),
-            *(self.attributes.get(each.name) for each in definition.attributes),
+            *(self.attributes.get(self._key_for(each.name, definition)) for each in definition.attributes),
             out=self._by_port("output_shapes", definition.outputs, outputs) if definition.outputs else None,
         )
         self._share_memory(plan)
