@@ -199,9 +199,9 @@ class Memory:
         self._next_address += -(-request.nbytes // _ALIGNMENT) * _ALIGNMENT + _GAP
 
     def _address_for(self, request: Allocate) -> int:
-        start, stop = request.known_as, request.known_as + request.nbytes
+        start, stop = request.known_as, request.known_as + request.nbytes + _GAP
         # Two programs that run at once know their buffers by the same addresses.
-        if not start or any(each.address < stop and start < each.address + each.nbytes for each in self._live.values()):
+        if not start or any(start - each.nbytes - _GAP < each.address < stop for each in self._live.values()):
             return self._next_address
         return start
 
@@ -229,30 +229,35 @@ class Memory:
         """The bytes that a pointer leads to."""
         if allocation := self._around(address):
             return _checked(allocation, address - allocation.address, nbytes, user)
-        for name, addresses in self._freed.values():
-            if address in addresses:
-                raise Finding("use-after-free", f"{user} follows a pointer into {name}, which has been freed")
+        if freed := self._freed_at(address):
+            raise Finding("use-after-free", f"{user} follows a pointer into {freed[0]}, which has been freed")
         raise Finding("out-of-bounds", f"{user} follows a pointer to {address:#x}, which lies in no buffer")
 
     def reached_from(self, regions: Iterable[Region]) -> tuple[list[Allocation], list[tuple[str, range]]]:
         """What their pointer fields lead to, and so on from there: allocations, and the names of any that are freed."""
         found: dict[Allocation, None] = {}
-        freed, waiting = [], list(regions)
+        freed: list[tuple[str, range]] = []
+        waiting = list(regions)
         while waiting:
             region = waiting.pop()
             for offset in region.allocation.pointers(region.start, region.stop):
                 address = int.from_bytes(region.allocation.data[offset : offset + POINTER_BYTES].tobytes(), "little")
                 target = self._around(address)
                 if target is None:
-                    freed += [each for each in self._freed.values() if address in each[1]]
+                    if gone := self._freed_at(address):
+                        freed.append(gone)
                 elif target not in found:
                     found[target] = None
                     waiting.append(Region(target, 0, target.nbytes))
         return list(found), freed
 
     def _around(self, address: int) -> Allocation | None:
-        known = (*self._live.values(), *self._stale)
+        known = (*self._live.values(), *reversed(self._stale))
         return next((each for each in known if 0 <= address - each.address < each.nbytes + _GAP), None)
+
+    def _freed_at(self, address: int) -> tuple[str, range] | None:
+        """The latest, because a program has the addresses of the one before it."""
+        return next((each for each in reversed(self._freed.values()) if address in each[1]), None)
 
     def leaks(self) -> tuple[str, ...]:
         return tuple(f"{each.name} ({each.nbytes} bytes)" for each in self._live.values() if each.must_free)

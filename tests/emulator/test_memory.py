@@ -84,6 +84,32 @@ def test_a_pointer_is_followed_only_into_live_memory():
             memory.region_at(address, 1, "it")
 
 
+@pytest.mark.parametrize("keep_stale", [False, True])
+def test_an_address_that_is_used_again_means_its_latest_buffer(keep_stale):
+    memory, address = Memory(find_chip("910B"), 0x1000), 1 << 32
+    for buffer in (1, 2):
+        memory.allocate(commands.Allocate(buffer, 40, known_as=address))
+        memory.whole(buffer).allocation.pointed_at = True
+        memory.free(buffer, keep_stale=keep_stale)
+    if keep_stale:
+        assert str(memory.region_at(address, 8, "it")) == "bytes 0..8 of buffer 2"
+    else:
+        with pytest.raises(npurig.Finding, match="into buffer 2"):
+            memory.region_at(address, 8, "it")
+
+
+@pytest.mark.parametrize("starts", [(0, 64), (64, 0)])
+def test_buffers_that_ask_to_be_neighbours_are_told_apart(starts):
+    memory = Memory(find_chip("910B"), 0x1000)
+    for buffer, start in enumerate(starts):
+        memory.allocate(commands.Allocate(buffer, 64, known_as=(1 << 32) + start))
+    for buffer in (0, 1):
+        address = memory.whole(buffer).address
+        assert str(memory.region_at(address, 8, "it")) == f"bytes 0..8 of buffer {buffer}"
+        with pytest.raises(npurig.Finding, match="out-of-bounds"):
+            memory.region_at(address + 64, 8, "it")
+
+
 @given(st.lists(st.tuples(st.integers(0, 12), st.lists(st.booleans(), max_size=12), st.booleans()), max_size=8))
 def test_definedness_matches_a_flag_per_byte(writes):
     memory = Memory(find_chip("910B"), 0)

@@ -179,3 +179,29 @@ int main()
 }
 """
     assert run(tmp_path, text).output == "1 1 1 1"
+
+
+def test_a_program_is_not_blamed_for_what_an_earlier_one_freed_at_its_addresses(tmp_path):
+    (tmp_path / "main.asc").write_text("""#include "acl/acl.h"
+#include "kernel_operator.h"
+__global__ __vector__ void put(__gm__ uint64_t* table, int which) { *(__gm__ int*)table[which] = 7; }
+int main(int, char** argv)
+{
+    void *both[2], *table;
+    int got;
+    aclrtSetDevice(0);
+    aclrtMalloc(&both[0], atoi(argv[1]), ACL_MEM_MALLOC_HUGE_FIRST);
+    aclrtMalloc(&both[1], 32, ACL_MEM_MALLOC_HUGE_FIRST), aclrtMalloc(&table, 32, ACL_MEM_MALLOC_HUGE_FIRST);
+    aclrtMemcpy(table, 16, both, 16, ACL_MEMCPY_HOST_TO_DEVICE);
+    aclrtFree(both[0]);
+    put<<<1, 0, nullptr>>>((uint64_t*)table, atoi(argv[2]));
+    aclrtSynchronizeDevice();
+    aclrtMemcpy(&got, 4, both[1], 4, ACL_MEMCPY_DEVICE_TO_HOST);
+    printf("%d", got);
+}
+""")
+    with npurig.open_device("emulator", soc="910B") as device:
+        for nbytes in (1 << 20, 32):
+            assert npurig.run_program(device, tmp_path / "main.asc", args=[nbytes, 1]).output == "7"
+        with pytest.raises(npurig.Finding, match=r"use-after-free.* is the 64 bytes of device memory"):
+            npurig.run_program(device, tmp_path / "main.asc", args=[64, 0])
