@@ -52,6 +52,17 @@ def test_a_replay_has_the_recorded_chip_seed_results_and_errors(recording):
         npurig.open_device(f"replay:{recording}", soc="950")
 
 
+@pytest.mark.parametrize("recorded_at", [0, 1 << 36], ids=["an earlier release", "another host"])
+def test_a_replay_does_not_depend_on_a_programs_addresses(tmp_path, recorded_at):
+    path, request = tmp_path / "program.npurec", commands.Allocate(1, 32, must_free=False, known_as=1 << 40)
+    with npurig.open_device(soc="910B3", record=path) as device:
+        device.execute(msgspec.structs.replace(request, known_as=recorded_at))
+    with replay(path) as device:
+        device.execute(request)
+    with pytest.raises(npurig.StaleRecordingError, match="nbytes"), replay(path) as device:
+        device.execute(msgspec.structs.replace(request, nbytes=64))
+
+
 @pytest.mark.parametrize("change", [{"values": nudged(VALUES, 4)}, {"by": nudged(3, -2)}])
 def test_inputs_within_a_few_ulp_are_replaced_by_the_recorded_ones(recording, change):
     with replay(recording) as device:

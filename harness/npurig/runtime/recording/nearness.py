@@ -15,6 +15,7 @@ from npurig.runtime.recording.archive import Archive
 from npurig.runtime.recording.trees import KIND, digest_of, from_tree, to_tree
 
 _NEAR = "ulp:4"
+_FOR_THE_EMULATOR = {commands.Launch.__name__: ("accepted", "keep_going"), commands.Allocate.__name__: ("known_as",)}
 
 
 def as_recorded(command: commands.Command, recorded: Any, archive: Archive) -> commands.Command:
@@ -37,9 +38,10 @@ def as_recorded(command: commands.Command, recorded: Any, archive: Archive) -> c
 
 def for_the_card(command: Any) -> Any:
     """The tree of a command, without what only the emulator heeds. A recorded answer does not depend on that."""
-    if not isinstance(command, dict) or command.get(KIND) != commands.Launch.__name__:
+    if not isinstance(command, dict):
         return command
-    return {name: each for name, each in command.items() if name not in ("accepted", "keep_going")}
+    unheeded = _FOR_THE_EMULATOR.get(str(command.get(KIND)), ())
+    return {name: each for name, each in command.items() if name not in unheeded}
 
 
 def _with_recorded_data(write: commands.Write, recorded: Any, archive: Archive) -> commands.Write:
