@@ -69,6 +69,19 @@ def test_an_absent_tensor_keeps_its_index_under_a_generated_function(tmp_path, k
     assert seen_by_tiling(tmp_path, build)[1:] == expected
 
 
+@pytest.mark.parametrize(
+    ("path", "text", "inputs"),
+    [
+        ("build_out/autogen/aclnn_probe.cpp", "", 2),
+        ("op_host/op_api/aclnn_probe.cpp", "int aclnnProbe() { return aclnnInnerProbe(); }", 2),
+        ("op_host/op_api/aclnn_probe.cpp", "int aclnnProbe() { return l0op::Probe(); }", 1),
+    ],
+    ids=["left by a build", "wraps a generated one", "by hand"],
+)
+def test_only_a_function_that_is_wholly_written_by_hand_closes_the_gaps(tmp_path, path, text, inputs):
+    assert seen_by_tiling(tmp_path, {f"ops/probe/{path}": text})[6] == inputs
+
+
 @pytest.mark.parametrize(("folders", "origin"), [("${OPBASE_INC_DIRS} common/inc", OF_OPBASE), ("common/inc", OWN)])
 def test_opbase_comes_first_in_a_build_that_uses_it(tmp_path, folders, origin):
     assert seen_by_tiling(tmp_path, {"ops/cmake/variables.cmake": f"set(OP_TILING_INCLUDE {folders})"})[0] == origin

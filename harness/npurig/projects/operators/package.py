@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from npurig.projects.operators.plan import Plan
 from npurig.runtime import signature
 from npurig.runtime.handles import Tensor
 from npurig.toolchain.cmake import cmake_commands
+from npurig.toolchain.text import COMMENT, read_text
 
 _OF_ATTRIBUTES = {
     "Bool": "bool",
@@ -30,12 +32,19 @@ _OF_ATTRIBUTES = {
 
 def is_generated(home: Path) -> bool:
     """A function that is written by hand may have any parameters, so it cannot be called from the OpDef."""
-    return not _aclnn_kinds(home) & {"aclnn_exclude", "aclnn_inner"} and not any(home.glob("**/aclnn_*.cpp"))
+    return not _aclnn_kinds(home) & {"aclnn_exclude", "aclnn_inner"} and not _written_by_hand(home)
 
 
 def is_launched_by_generated(home: Path) -> bool:
     """Whether a generated function runs the tiling, even if one that is written by hand wraps it."""
-    return is_generated(home) or "aclnn_inner" in _aclnn_kinds(home)
+    if is_generated(home) or "aclnn_inner" in _aclnn_kinds(home):
+        return True
+    return any("aclnnInner" in re.sub(COMMENT, "", read_text(each)) for each in _written_by_hand(home))
+
+
+def _written_by_hand(home: Path) -> list[Path]:
+    """A build leaves the functions that it generates in a folder named autogen."""
+    return [each for each in home.glob("**/aclnn_*.cpp") if "autogen" not in each.relative_to(home).parts]
 
 
 def _aclnn_kinds(home: Path) -> set[str]:
