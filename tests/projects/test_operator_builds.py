@@ -106,3 +106,18 @@ def test_a_macro_of_a_tensor_that_the_operator_lacks_is_not_defined(tmp_path):
     probe = loaded(tmp_path, {"ops/probe/op_kernel/probe.cpp": kernel})
     with npurig.open_device("emulator", soc="910B") as device:
         assert device.call(probe, x=np.zeros(5, "float32"), out=[None, npurig.Out(1, "float32")])[-1] == 5
+
+
+def test_tiling_keys_are_read_under_the_formats_that_the_kernel_is_compiled_with(tmp_path):
+    kernel = """extern "C" __global__ __aicore__ void probe(
+        GM_ADDR bias, GM_ADDR x, GM_ADDR extra, GM_ADDR y, GM_ADDR workspace, GM_ADDR tiling)
+    {
+    #if FORMAT_X < FORMAT_MAX
+        if (TILING_KEY_IS(0)) *(__gm__ float*)y = 3;
+    #else
+        if (TILING_KEY_IS(1)) *(__gm__ float*)y = 4;
+    #endif
+    }"""
+    probe = loaded(tmp_path, {"ops/probe/op_kernel/probe.cpp": kernel})
+    with npurig.open_device("emulator", soc="910B") as device:
+        assert device.call(probe, x=np.zeros(5, "float32"), out=[None, npurig.Out(1, "float32")])[-1] == 3

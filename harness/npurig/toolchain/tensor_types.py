@@ -69,3 +69,4 @@ _FORMATS = (
 )
 FORMATS = tuple(_FORMATS.split())
 """In the order of their numbers."""
+FORMAT_MACROS = {f"FORMAT_{name}": number for number, name in enumerate(FORMATS)} | {"FORMAT_MAX": 0xFF}

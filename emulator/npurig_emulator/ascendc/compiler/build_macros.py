@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from npurig.toolchain.operator_entry import WHOLE_BUILD
-from npurig.toolchain.tensor_types import FORMATS, TENSOR_TYPES
+from npurig.toolchain.tensor_types import FORMAT_MACROS, TENSOR_TYPES
 
 UNSET = "__npurig_unset_"
 """Before the name of one that an `#if` needs and that nobody gave. clang names it if that `#if` is reached."""
@@ -17,7 +17,7 @@ _ORIGINALS = {spelling: f"DT_{name}" for name, spelling in _TYPES.items()} | {
     "int": "DT_INT32",
     "float16_t": "DT_FLOAT16",
 }
-_FORMATS = {f"FORMAT_{name}": str(number) for number, name in enumerate(FORMATS)} | {"FORMAT_MAX": "0xff"}
+_FORMATS = {name: str(number) for name, number in FORMAT_MACROS.items()}
 """Macros in an operator's build only. Elsewhere they are an enum's values, so they are defined only when needed."""
 _CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:el)?if\b((?:.*\\\n)*.*)", re.MULTILINE)
 _ADVICE = {"ORIG_DTYPE_": "DT_FLOAT", "DTYPE_": "float", "FORMAT_": "FORMAT_ND", "TILING_KEY_VAR": "1"}

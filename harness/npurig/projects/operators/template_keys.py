@@ -14,7 +14,7 @@ from npurig.device.commands import Source
 from npurig.device.errors import NotModelledError
 from npurig.projects.headers import own_headers
 from npurig.toolchain.includes import read_alone
-from npurig.toolchain.tensor_types import FORMATS, TENSOR_TYPES, TYPES_BY_NUMBER
+from npurig.toolchain.tensor_types import FORMAT_MACROS, TENSOR_TYPES, TYPES_BY_NUMBER
 
 _KINDS = ("BOOL", "DTYPE", "DATATYPE", "FORMAT", "UINT", "KERNEL_TYPE")
 _CCE_VERSIONS = {3510: 310, 2201: 220, 2002: 200, 3002: 300}
@@ -59,8 +59,7 @@ class Keys:
         macros = {"__CCE_AICORE__": version, "__NPU_ARCH__": chip.arch, "ASCENDC_TPL_KERNEL": 1}
         if chip.arch in (2201, 3510):
             macros |= dict.fromkeys((f"__DAV_C{version}__", f"__DAV_C{version}_VEC__", "__DAV_VEC__"), 1)
-        numbers = {each.constant: each.number for each in TENSOR_TYPES.values()}
-        numbers |= {f"FORMAT_{name}": number for number, name in enumerate(FORMATS)}
+        numbers = {each.constant: each.number for each in TENSOR_TYPES.values()} | FORMAT_MACROS
         macros |= numbers | {f"C_{name}": number for name, number in numbers.items()}
         first = constants + _MARKS + "".join(f"#define {name} {value}\n" for name, value in macros.items())
         texts = {**source.includes, source.name: source.text}
