@@ -5,7 +5,6 @@ A compiler drops the load of such a value, so it need not be set, nor wait for a
 
 from __future__ import annotations
 
-from collections import defaultdict
 from functools import lru_cache
 
 from npurig_emulator.ascendc.translate import ir
@@ -68,10 +67,4 @@ def _is_variable(function: ir.Function, name: str) -> bool:
 
 @lru_cache(maxsize=256)
 def _users_in(function: ir.Function) -> _Users:
-    users = defaultdict(list)
-    for block in function.blocks.values():
-        for instruction in block:
-            for operand in instruction.operands:
-                if isinstance(operand, ir.Local):
-                    users[operand.name].append(instruction)
-    return users
+    return ir.users_among(each for block in function.blocks.values() for each in block)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -88,6 +90,16 @@ class Function:
     """The node of debug information of each stack slot that has a name in the source."""
     ends: dict[Instruction, list[str]] = field(default_factory=dict)
     """The stack slots whose lifetime ends just before an instruction."""
+
+
+def users_among(instructions: Iterable[Instruction]) -> defaultdict[str, list[Instruction]]:
+    """Those that take each local value, by its name."""
+    users = defaultdict(list)
+    for instruction in instructions:
+        for operand in instruction.operands:
+            if isinstance(operand, Local):
+                users[operand.name].append(instruction)
+    return users
 
 
 class Variable(NamedTuple):

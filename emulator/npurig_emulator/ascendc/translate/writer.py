@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -142,13 +141,10 @@ class Writer:
         self.values: dict[str, Value] = {}
         self.definitions: dict[str, ir.Instruction] = {}
         self.labels: dict[ir.Instruction, str] = {}
-        self.users: defaultdict[str, list[ir.Instruction]] = defaultdict(list)
         for label in self.flow.order:
             for instruction in function.blocks[label]:
                 self.definitions[instruction.name], self.labels[instruction] = instruction, label
-                for operand in instruction.operands:
-                    if isinstance(operand, ir.Local):
-                        self.users[operand.name].append(instruction)
+        self.users = ir.users_among(each for label in self.flow.order for each in function.blocks[label])
 
     def emit(self, text: str) -> Statement:
         self.statements.append(statement := Statement(text, self.place))

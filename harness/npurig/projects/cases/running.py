@@ -111,9 +111,10 @@ class Case:
 
     def _key_for(self, name: str, definition: Definition) -> str:
         """As in TTK, a row may say `axis` for `axes`, or the reverse."""
-        other = _TWINS.get(name, name)
-        is_taken = other in [port.name for port in definition.inputs] + [each.name for each in definition.attributes]
-        return name if name in self.attributes or is_taken else other
+        if name in self.attributes or name not in _TWINS:
+            return name
+        declared = [port.name for port in definition.inputs] + [each.name for each in definition.attributes]
+        return name if _TWINS[name] in declared else _TWINS[name]
 
     def random_inputs(self, definition: Definition, rng: np.random.Generator) -> list[Array | None]:
         pairs = zip(self.inputs.flat, self.inputs.spread("input_data_ranges", are_numbers), strict=True)

@@ -287,9 +287,10 @@ def _padded_in(site: Site, as_bits: bool = False) -> Run:
                 raise place.finding("out-of-bounds", f"a write of {count} rows of {pitch} bytes at {target}")
             row = np.frombuffer(bytes(filler or [POISON_BYTE]) * pitch, np.uint8, pitch)
             tile, known = np.tile(row, (count, 1)), np.full((count, pitch), filler is not None)
+            repeats_first = not compact and _repeats_first_element(core, dtype, padding)
             for each, read in zip((tile, known), _read_rows(core, origin, rows, size, source_gap, place), strict=True):
                 each[:, left : left + pieces * size] = read.reshape(count, -1)
-                if not compact and _repeats_first_element(core, dtype, padding):
+                if repeats_first:
                     each[:, size:] = np.tile(each[:, : dtype.itemsize], (pitch - size) // dtype.itemsize)
             for there, here, length in _rows(count, pitch, pitch + gap_blocks * BLOCK_BYTES, pitch):
                 data, defined = tile.ravel()[here : here + length], known.ravel()[here : here + length]
